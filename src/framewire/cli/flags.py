@@ -1,0 +1,84 @@
+"""Command-line flags made from the library's option values, so that each option is defined once."""
+
+import dataclasses
+import inspect
+import types
+import typing
+from collections.abc import Callable, Collection, Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command that takes `**flags` one flag for each field of `groups`.
+
+    A flag that was not given arrives as None; `given` drops those, which leaves defaults to the library.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = [
+            _parameter(field, typing.get_type_hints(group)[field.name])
+            for group in groups
+            for field in dataclasses.fields(group)
+            if field.name not in omit
+        ]
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _parameter(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
+    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    kinds = [kind for kind in (typing.get_args(hint) if is_union else [hint]) if kind is not types.NoneType]
+    flag = field.name.replace("_", "-")
+    text = field.metadata["help"]
+    if field.default is not None and field.default is not False:
+        text += f" Default: {field.default}."
+    if kinds == [bool]:
+        declared = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
+        annotation: Any = Annotated[bool | None, typer.Option(declared, help=text)]
+    else:
+        metavar = "|".join(map(_metavar, kinds))
+        flag_option = typer.Option(f"--{flag}", help=text, metavar=metavar, parser=_parser(kinds, metavar))
+        annotation = Annotated[str | None, flag_option]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _metavar(kind: Any) -> str:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return "|".join(map(str, arguments))
+    if origin in (Sequence, tuple):
+        return f"{_metavar(arguments[0])},..."
+    return {int: "N", str: "TEXT"}.get(kind, "NUMBER")
+
+
+def _parser(kinds: list[Any], metavar: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        for kind in kinds:
+            try:
+                return _convert(text, kind)
+            except (ValueError, ZeroDivisionError):
+                continue
+        raise typer.BadParameter(f"expected {metavar}, not {text!r}.")
+
+    return parse
+
+
+def _convert(text: str, kind: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return arguments[list(map(str, arguments)).index(text)]
+    if origin in (Sequence, tuple):
+        return tuple(_convert(part, arguments[0]) for part in text.split(","))
+    return kind(text)

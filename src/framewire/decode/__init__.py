@@ -1,0 +1,1 @@
+"""Reading: index, plan, decode, picture."""

@@ -1,0 +1,66 @@
+"""Bounds on what one request may cost."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from framewire.errors import DeadlineExceeded, LimitExceeded
+from framewire.options import check_int, check_number, option
+
+GiB = 1 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one request may cost. The defaults admit 8K, three hours and 768 frames; None lifts a limit."""
+
+    max_source_bytes: int | None = option(64 * GiB, "Largest source, in bytes.")
+    max_frame_pixels: int | None = option(1 << 27, "Most pixels in one frame or image, stored or returned.")
+    max_output_frames: int | None = option(100_000, "Most frames in one result.")
+    max_output_bytes: int | None = option(8 * GiB, "Largest result, in bytes.")
+    deadline_seconds: float | None = option(3600.0, "Longest time for the whole request, in seconds.")
+
+    def __post_init__(self) -> None:
+        for name in ("max_source_bytes", "max_frame_pixels", "max_output_frames", "max_output_bytes"):
+            check_int(name, getattr(self, name))
+        check_number("deadline_seconds", self.deadline_seconds)
+
+    def check_source_bytes(self, size: int) -> None:
+        self._check("max_source_bytes", size, f"The source has at least {size:,} bytes", "Send a smaller one")
+
+    def check_frame_size(self, width: int, height: int) -> None:
+        self._check(
+            "max_frame_pixels", width * height, f"The picture is {width}x{height}", "Use a smaller one"
+        )
+
+    def check_output_frames(self, count: int) -> None:
+        self._check("max_output_frames", count, f"The result would have {count:,} frames", "Ask for fewer")
+
+    def check_output_bytes(self, size: int) -> None:
+        self._check("max_output_bytes", size, f"The result would take {size:,} bytes", "Ask for less")
+
+    def _check(self, name: str, amount: int, finding: str, advice: str) -> None:
+        allowed = getattr(self, name)
+        if allowed is not None and amount > allowed:
+            raise LimitExceeded(f"{finding}; {name} allows {allowed:,}. {advice}, or raise the limit.")
+
+
+class Deadline:
+    """The moment at which a request must be over. Long loops call `check`; waits use `remaining`."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = seconds
+        self._ends_at = math.inf if seconds is None else time.monotonic() + seconds
+
+    def remaining(self) -> float | None:
+        """Seconds left, never negative, or None where there is no deadline."""
+        return None if self.seconds is None else max(0.0, self._ends_at - time.monotonic())
+
+    def check(self) -> None:
+        if time.monotonic() >= self._ends_at:
+            raise self.error()
+
+    def error(self) -> DeadlineExceeded:
+        return DeadlineExceeded(
+            f"The request did not finish within {self.seconds:g} s. Ask for less, or raise deadline_seconds."
+        )

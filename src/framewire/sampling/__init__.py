@@ -1,0 +1,1 @@
+"""Pure arithmetic: which frames, and at what size."""
