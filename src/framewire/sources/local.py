@@ -1,0 +1,203 @@
+"""Sources on this machine: memory, files, pipes and the caller's file objects."""
+
+import io
+import os
+import select
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
+from framewire.limits import Deadline, Limits
+from framewire.sources.access import ANY, Access, check_path
+from framewire.sources.base import ByteSource
+from framewire.sources.cache import Cache, cache_key
+from framewire.sources.spool import Spool
+
+CHUNK_BYTES = 1 << 20
+
+
+class MemorySource(ByteSource):
+    def __init__(self, data: bytes | bytearray | memoryview, label: str) -> None:
+        view = memoryview(data)
+        self._view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        self.label = label
+        self.size = view.nbytes
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        data = self._view[offset : offset + size].tobytes()
+        self.bytes_read += len(data)
+        return data
+
+    def close(self) -> None:
+        # Lets the caller resize a bytearray again.
+        self._view = memoryview(b"")
+
+
+class FileSource(ByteSource):
+    """A regular file, whose descriptor this takes over."""
+
+    def __init__(self, descriptor: int, label: str, cache: Cache | None) -> None:
+        facts = os.fstat(descriptor)
+        self._file = io.FileIO(descriptor)
+        self._cache = cache
+        self._identity = (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        self.label = label
+        self.size = facts.st_size
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        if offset >= self.size:
+            return b""
+        try:
+            data = os.pread(self._file.fileno(), min(size, self.size - offset), offset)
+        except OSError as exc:
+            raise SourceUnavailable(f"Cannot read {self.label}: {exc.strerror}.") from exc
+        self.bytes_read += len(data)
+        return data
+
+    def recall(self, name: str) -> bytes | None:
+        return None if self._cache is None else self._cache._get(cache_key("file", *self._identity, name))
+
+    def remember(self, name: str, data: bytes) -> None:
+        if self._cache is not None:
+            self._cache._put(cache_key("file", *self._identity, name), data)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class SpooledSource(ByteSource):
+    """A stream that cannot seek, read to its end at once."""
+
+    def __init__(self, read: Callable[[int], bytes], label: str, limits: Limits, deadline: Deadline) -> None:
+        self._spool = Spool()
+        self.label = label
+        self.size = 0
+        try:
+            while chunk := read(CHUNK_BYTES):
+                limits.check_source_bytes(self.size + len(chunk))
+                deadline.check()
+                self._spool.write_at(self.size, chunk)
+                self.size += len(chunk)
+        except BaseException:
+            self._spool.close()
+            raise
+        self.bytes_read = self.size
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self._spool.read_at(offset, max(0, min(size, self.size - offset)))
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+class SeekableSource(ByteSource):
+    """The whole of a caller's seekable file object, wherever it was positioned. The position is put back."""
+
+    def __init__(self, file: Any, label: str) -> None:
+        self._file = file
+        self._lock = threading.Lock()
+        self.label = label
+        with _callers_errors(label):
+            self._position = file.tell()
+            file.seek(0, os.SEEK_END)
+            self.size = file.tell()
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        size = min(size, self.size - offset)
+        parts = []
+        with self._lock, _callers_errors(self.label):
+            if size > 0:
+                self._file.seek(offset)
+            while size > 0 and (part := _read_bytes(self._file, size)):
+                parts.append(part)
+                size -= len(part)
+                self.bytes_read += len(part)
+        return b"".join(parts)
+
+    def close(self) -> None:
+        with self._lock, suppress(Exception):
+            self._file.seek(self._position)
+
+
+def open_path(
+    path: str, access: Access, limits: Limits, deadline: Deadline, cache: Cache | None
+) -> ByteSource:
+    label = path if path.isprintable() else ascii(path)
+    if not path or "\0" in path:
+        raise InvalidRequest("The source is empty or holds a NUL character. Give a path, a URL or content.")
+    check_path(access, path, label)
+    try:
+        # Without O_NONBLOCK, opening a pipe that has no writer would wait past any deadline.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except (OSError, UnicodeError) as exc:
+        raise SourceUnavailable(
+            f"Cannot read {label}: {getattr(exc, 'strerror', 'not a valid name')}."
+        ) from exc
+    try:
+        if ANY not in access.allow_folders:
+            # A link may have been swapped since the check, so judge the file that was really opened.
+            with suppress(OSError):
+                check_path(access, os.readlink(f"/proc/self/fd/{descriptor}"), label)  # noqa: PTH115
+        mode = os.fstat(descriptor).st_mode
+        if stat.S_ISREG(mode):
+            return FileSource(os.dup(descriptor), label, cache)
+        if stat.S_ISFIFO(mode):
+            return SpooledSource(lambda size: _read_pipe(descriptor, size, deadline), label, limits, deadline)
+        found = "a folder" if stat.S_ISDIR(mode) else "a device"
+        raise SourceUnavailable(f"{label} is {found}. Name a media file.")
+    finally:
+        os.close(descriptor)
+
+
+def open_file_object(file: Any, limits: Limits, deadline: Deadline) -> ByteSource:
+    name = getattr(file, "name", None)
+    label = name if isinstance(name, str) and name.isprintable() and "://" not in name else "the file object"
+    if getattr(file, "closed", False):
+        raise InvalidRequest(f"Cannot read {label}: it is closed.")
+    with _callers_errors(label):
+        _read_bytes(file, 0)
+        seekable = (
+            file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
+        )
+    if seekable:
+        return SeekableSource(file, label)
+
+    def read(size: int) -> bytes:
+        with _callers_errors(label):
+            return _read_bytes(file, size)
+
+    return SpooledSource(read, label, limits, deadline)
+
+
+def _read_bytes(file: Any, size: int) -> bytes:
+    data = file.read(size)
+    if isinstance(data, bytes | bytearray | memoryview):
+        return bytes(data)
+    if isinstance(data, str):
+        raise InvalidRequest("The file object is in text mode. Open it with 'rb'.")
+    if hasattr(data, "__await__"):
+        getattr(data, "close", lambda: None)()
+    raise InvalidRequest(
+        f"The file object's read() gave {type(data).__name__}, not bytes. Pass a blocking binary file."
+    )
+
+
+def _read_pipe(descriptor: int, size: int, deadline: Deadline) -> bytes:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    while not poll.poll(100):
+        deadline.check()
+    return os.read(descriptor, size)
+
+
+@contextmanager
+def _callers_errors(label: str) -> Iterator[None]:
+    try:
+        yield
+    except FramewireError:
+        raise
+    except Exception as exc:
+        raise SourceUnavailable(f"Reading {label} raised {type(exc).__name__}.") from exc
