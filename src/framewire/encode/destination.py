@@ -1,0 +1,62 @@
+"""Files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import av
+
+from framewire.errors import FramewireError, InvalidRequest
+
+PathLike = str | os.PathLike[str]
+
+
+class WriteFailed(FramewireError, OSError):
+    """The output could not be encoded or stored. Whatever was at its path is untouched."""
+
+
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Translate the disk's and FFmpeg's errors. A caller's own code must not run inside this."""
+    try:
+        yield
+    except FramewireError:
+        raise
+    except (OSError, av.FFmpegError) as exc:
+        error = WriteFailed(f"Could not write {what}: {exc.strerror or exc}.")
+        error.errno = exc.errno
+        raise error from exc
+
+
+def to_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InvalidRequest(f"path must name a file, which this {type(path).__name__} does not.")
+    if os.fspath(path).endswith(("/", os.sep)) or not Path(path).name:
+        raise InvalidRequest(f"{os.fspath(path)!r} names a folder. Add a file name.")
+    return Path(path).expanduser()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a new file beside `path`, which takes its place if the block succeeds and is removed if not."""
+    with writing(path):
+        target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise InvalidRequest(f"{path} exists and is not a regular file. Name a file to write.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".framewire-{secrets.token_hex(8)}.part")
+        draft.touch(exist_ok=False)
+    try:
+        yield draft
+        with writing(path):
+            # Some file systems report a full disk only now, and a crash must not leave an empty file.
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            with suppress(OSError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

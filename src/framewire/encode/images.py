@@ -1,0 +1,120 @@
+"""Still images, as bytes or as files."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.options import PixelOptions
+from framewire.encode.pixels import PixelReader, packed
+from framewire.errors import InvalidRequest
+from framewire.media import Pixels
+from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+
+ImageFormat = Literal["png", "jpeg", "webp"]
+
+_FORMAT_OF_SUFFIX = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+_LONGEST_SIDE = {"png": 2**31 - 1, "jpeg": 65_500, "webp": 16_383}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions:
+    """How an image is compressed."""
+
+    format: ImageFormat = option("png", "Image format, if not the suffix's.")
+    quality: int = option(90, "For JPEG and WebP: from 0 (smallest) to 100 (best; lossless in WebP).")
+    compress_level: int = option(1, "For PNG: from 0 (fastest) to 9 (smallest). All are lossless.")
+
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, get_args(ImageFormat))
+        check_int("quality", self.quality, minimum=0, maximum=100)
+        check_int("compress_level", self.compress_level, minimum=0, maximum=9)
+
+
+def encode_image(image: Any, **options: Any) -> bytes:
+    """One image as a PNG, unless `options` (those of `PixelOptions` and `ImageOptions`) say otherwise."""
+    pixel_options, image_options = _split_options(options)
+    first, *others = itertools.islice(_stills(image, pixel_options), 2)
+    if others:
+        raise InvalidRequest("This holds several images. Encode each by itself, or call save_images.")
+    return compress(first, image_options)
+
+
+def save_images(images: Any, path: PathLike, **options: Any) -> list[Path]:
+    """Write one image to `path`, or several to `name-0000.png` and so on, and give the paths written.
+
+    No file is put in place until all have been written. A path without a suffix gets the format's.
+    """
+    path = to_path(path)
+    named = _FORMAT_OF_SUFFIX.get(path.suffix.lower())
+    if named is None and path.suffix and options.get("format") is None:
+        raise InvalidRequest(
+            f"The suffix {path.suffix!r} names no image format that can be written. "
+            f"Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or state the format."
+        )
+    pixel_options, image_options = _split_options({**options, "format": options.get("format") or named})
+    if named not in (None, image_options.format):
+        raise InvalidRequest(
+            f"format={image_options.format!r} contradicts the suffix {path.suffix!r}. Give only one."
+        )
+    if not path.suffix:
+        path = path.with_suffix("." + image_options.format.replace("jpeg", "jpg"))
+    # Compressed at once, because an iterator may fill one buffer again for its next image.
+    files = (compress(still, image_options) for still in _stills(images, pixel_options))
+    head = list(itertools.islice(files, 2))
+    paths = []
+    with ExitStack() as drafts:
+        for number, data in enumerate(itertools.chain(head, files)):
+            paths.append(path.with_stem(f"{path.stem}-{number:04d}") if len(head) > 1 else path)
+            draft = drafts.enter_context(replacing(paths[-1]))
+            with writing(paths[-1]):
+                draft.write_bytes(data)
+    return paths
+
+
+def _split_options(keywords: dict[str, Any]) -> tuple[PixelOptions, ImageOptions]:
+    refuse_unknown(keywords, field_names(PixelOptions, ImageOptions))
+    given = {name: value for name, value in keywords.items() if value is not None}
+    if given.get("format") == "jpg":
+        given["format"] = "jpeg"
+    return pick(PixelOptions, given), pick(ImageOptions, given)
+
+
+def _stills(images: Any, options: PixelOptions) -> Iterator[Pixels]:
+    reader = PixelReader(options, stills=True)
+    for chunk in reader.read(images):
+        yield from chunk
+    if reader.size is None:
+        raise InvalidRequest("There is no image to write. If this is an iterator, it may have been used up.")
+
+
+def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -> bytes:
+    """One (H, W, C) frame as a file. A `realtime` one is quick to make, and keeps full colour in JPEG."""
+    from PIL import Image
+
+    height, width, channels = pixels.shape
+    if max(height, width) > _LONGEST_SIDE[options.format]:
+        raise InvalidRequest(
+            f"The image is {width}x{height}, and {options.format} allows "
+            f"{_LONGEST_SIDE[options.format]} pixels a side. Write a PNG."
+        )
+    pixels = packed(pixels, min(channels, 3) if options.format == "jpeg" else channels)
+    settings: dict[str, dict[str, Any]] = {
+        "png": {"compress_level": options.compress_level},
+        # Halving the colour's resolution would be the most visible loss at high quality.
+        "jpeg": {"quality": options.quality, "subsampling": 0 if realtime or options.quality >= 90 else 2},
+        "webp": {
+            "quality": options.quality,
+            "lossless": options.quality == 100,
+            "method": 0 if realtime else 4,
+        },
+    }
+    file = io.BytesIO()
+    image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+    with writing("the image"):
+        image.save(file, options.format, **settings[options.format])
+    return file.getvalue()

@@ -1,0 +1,97 @@
+"""How to read a model's output, and how to compress it."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal, get_args
+
+from framewire.errors import InvalidRequest
+from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+
+Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
+CodecName = Literal["h264", "hevc", "av1", "vp9", "gif", "webp"]
+FormatName = Literal["mp4", "mov", "mkv", "webm", "gif", "webp"]
+Rate = float | Fraction | str
+
+_NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 96, 120, 240)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PixelOptions:
+    """What an array's axes and numbers mean."""
+
+    layout: Layout | None = option(None, "Order of the axes, where the shape allows more than one reading.")
+    value_range: tuple[float, float] | None = option(
+        None, "The floats that mean black and white, if not 0,1."
+    )
+
+    def __post_init__(self) -> None:
+        if self.layout is not None:
+            check_choice("layout", self.layout, get_args(Layout))
+        if self.value_range is not None:
+            object.__setattr__(self, "value_range", _value_range(self.value_range))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions:
+    """How a video is compressed. Codec and format follow from each other and from the file's suffix."""
+
+    codec: CodecName | None = option(None, "Video codec, if not the format's usual one.")
+    format: FormatName | None = option(None, "File format, if not the suffix's or the codec's usual one.")
+    quality: int = option(80, "From 0 (smallest) to 100 (best).")
+    codec_options: Mapping[str, str | float] | None = option(None, "FFmpeg's own options for the encoder.")
+    threads: int | None = option(None, "Encoder threads, if not to suit the usable CPUs.")
+
+    def __post_init__(self) -> None:
+        if self.codec is not None:
+            check_choice("codec", self.codec, get_args(CodecName))
+        if self.format is not None:
+            check_choice("format", self.format, get_args(FormatName))
+        if self.quality is None:
+            object.__setattr__(self, "quality", EncodeOptions.quality)
+        check_int("quality", self.quality, minimum=0, maximum=100)
+        check_int("threads", self.threads, maximum=128)
+        if self.codec_options is not None and not (
+            isinstance(self.codec_options, Mapping)
+            and all(
+                isinstance(name, str) and isinstance(value, str | numbers.Real)
+                for name, value in self.codec_options.items()
+            )
+        ):
+            raise InvalidRequest(
+                'codec_options must map names to text or numbers, as in {"crf": "18"}, '
+                f"not {reprlib.repr(self.codec_options)}."
+            )
+
+
+def split_options(keywords: Mapping[str, Any]) -> tuple[PixelOptions, EncodeOptions]:
+    refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions))
+    return pick(PixelOptions, keywords), pick(EncodeOptions, keywords)
+
+
+def frame_rate(fps: Rate) -> Fraction:
+    """`fps` as an exact fraction. 29.97 and its kin mean the NTSC rates that they stand for."""
+    rate = Fraction(0)
+    if isinstance(fps, numbers.Real | str) and not isinstance(fps, bool):
+        # Through float, because Fraction("1e999999999") would compute for minutes.
+        with suppress(ValueError, OverflowError, ZeroDivisionError):
+            rate = Fraction(fps) if isinstance(fps, str) and "/" in fps else Fraction(float(fps))
+    if not 0.01 <= rate <= 1000:
+        raise InvalidRequest(
+            f'fps must be from 0.01 to 1000, as a number or as in "30000/1001", not {reprlib.repr(fps)}.'
+        )
+    return next((ntsc for ntsc in _NTSC_RATES if abs(rate - ntsc) < 0.001), rate.limit_denominator(1001))
+
+
+def _value_range(value: Any) -> tuple[float, float]:
+    with suppress(TypeError, ValueError, OverflowError):
+        low, high = map(float, value)
+        if not isinstance(value, str) and low < high and math.isfinite(high - low):
+            return low, high
+    raise InvalidRequest(
+        f"value_range must be two numbers, black then white, as in (-1, 1), not {reprlib.repr(value)}."
+    )
