@@ -2,8 +2,6 @@
 
 import math
 import os
-import threading
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -44,47 +42,27 @@ def cgroup_quota(root: Path, membership: str) -> float:
     return quota
 
 
-class CoreBudget:
-    """Lends the usable CPUs to pieces of work, first come first served."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._changed = threading.Condition()
-        self._waiting: deque[object] = deque()
-        self._lent = 0
-
-    @contextmanager
-    def lease(self, wanted: int, timeout: float | None = None) -> Iterator[int]:
-        """Wait for one core, and take up to `wanted` if nobody else waits. Gives 0 if the time runs out."""
-        granted = self._take(wanted, timeout)
-        try:
-            yield granted
-        finally:
-            with self._changed:
-                self._lent -= granted
-                self._changed.notify_all()
-
-    def _take(self, wanted: int, timeout: float | None) -> int:
-        ticket = object()
-        total = usable_cpus()
-        with self._changed:
-            self._waiting.append(ticket)
-            try:
-                if not self._changed.wait_for(
-                    lambda: self._waiting[0] is ticket and self._lent < total, timeout
-                ):
-                    return 0
-                granted = max(1, min(wanted, total - self._lent - (len(self._waiting) - 1)))
-                self._lent += granted
-                return granted
-            finally:
-                self._waiting.remove(ticket)
-                self._changed.notify_all()
-
-
-cores = CoreBudget()
+# One entry for each call at work. Adding to and removing from a set needs no lock.
+_calls: set[object] = set()
 if hasattr(os, "register_at_fork"):
-    # The threads that held cores do not exist in a forked child.
-    os.register_at_fork(after_in_child=cores.reset)
+    os.register_at_fork(after_in_child=_calls.clear)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Count the caller among those that share the CPUs."""
+    token = object()
+    _calls.add(token)
+    try:
+        yield
+    finally:
+        _calls.discard(token)
+
+
+def fair_threads(at_most: int | None = None) -> int:
+    """The threads that a call inside `working` may keep busy just now.
+
+    Nobody waits for a turn: a call that is stuck on a slow download must not hold up the others.
+    """
+    share = math.ceil(usable_cpus() / max(1, len(_calls)))
+    return min(share, at_most or share)

@@ -50,7 +50,10 @@ class Deadline:
 
     def __init__(self, seconds: float | None) -> None:
         self.seconds = seconds
-        self._ends_at = math.inf if seconds is None else time.monotonic() + seconds
+        self.restart()
+
+    def restart(self) -> None:
+        self._ends_at = math.inf if self.seconds is None else time.monotonic() + self.seconds
 
     def remaining(self) -> float | None:
         """Seconds left, never negative, or None where there is no deadline."""

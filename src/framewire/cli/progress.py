@@ -1,6 +1,6 @@
 """A progress bar for long work."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -26,15 +26,12 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int | None], None]
         disable=not console.is_terminal,
     )
     task = bar.add_task(description, total=None)
-    shown_from = time.monotonic() + _QUIET_SECONDS
-
-    def update(done: int, total: int | None) -> None:
-        bar.update(task, completed=done, total=total)
-        if time.monotonic() >= shown_from:
-            bar.start()
-
+    timer = threading.Timer(_QUIET_SECONDS, bar.start)
+    timer.start()
     try:
-        yield update
+        yield lambda done, total: bar.update(task, completed=done, total=total)
     finally:
+        timer.cancel()
+        timer.join()
         if bar.live.is_started:
             bar.stop()

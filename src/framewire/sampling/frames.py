@@ -1,0 +1,95 @@
+"""From a `Sampling` and a timeline to frame indices."""
+
+import math
+
+import numpy as np
+
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.limits import Limits
+from framewire.media import Indices
+from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling
+from framewire.sampling.timeline import Timeline
+
+
+def choose_frames(timeline: Timeline, sampling: Sampling, limits: Limits) -> Indices:
+    """The frames that `sampling` names, whether or not they decode."""
+    if sampling.indices is not None:
+        if max(sampling.indices) >= len(timeline):
+            raise InvalidRequest(
+                f"Index {max(sampling.indices)} is past the end: the frames are 0 to {len(timeline) - 1}."
+            )
+        return np.array(sampling.indices, np.int64)
+    if sampling.timestamps is not None:
+        if max(sampling.timestamps) > timeline.duration + timeline.slack:
+            raise InvalidRequest(
+                f"Timestamp {max(sampling.timestamps)} s is past the end, at {timeline.duration:.3f} s."
+            )
+        return timeline.on_screen(np.array(sampling.timestamps, np.float64))
+    if sampling.fps is not None:
+        return _at_rate(timeline, sampling, float(sampling.fps), limits)
+    span = timeline.span(sampling.start, sampling.end)
+    if sampling.first or sampling.last:
+        intact = _intact(timeline, span)
+        return intact[: sampling.first] if sampling.first else intact[-(sampling.last or 0) :]
+    count = sampling.num_frames or sampling.max_frames or DEFAULT_NUM_FRAMES
+    count = min(count, sampling.max_frames or count, len(span))
+    if sampling.spacing == "index":
+        return span.start + evenly(len(span), count)
+    moments = np.linspace(timeline.times[span[0]], timeline.times[span[-1]], count)
+    return span.start + _make_distinct(timeline.on_screen(moments) - span.start, len(span))
+
+
+def replace_lost(picks: Indices, timeline: Timeline, sampling: Sampling) -> Indices:
+    """`picks`, with a frame that decodes standing in for each one that does not."""
+    if not timeline.lost[picks].any():
+        return picks
+    span = timeline.span(sampling.start, sampling.end)
+    intact = _intact(timeline, range(min(span.start, picks.min()), span.stop))
+    before = np.maximum(np.searchsorted(intact, picks, side="right") - 1, 0)
+    if sampling.rule not in (None, "num_frames"):
+        # A player holds the last good picture until the next keyframe.
+        held: Indices = intact[before]
+        return np.unique(held) if sampling.fps and not sampling.repeat else held
+    # Callers stack clips into batches, so the count is kept while there are frames to keep it with.
+    if len(intact) <= len(picks):
+        return intact
+    after = np.minimum(before + 1, len(intact) - 1)
+    nearest = np.where(picks - intact[before] <= intact[after] - picks, before, after)
+    return intact[_make_distinct(nearest, len(intact))]
+
+
+def evenly(total: int, count: int) -> Indices:
+    """floor(linspace(0, total - 1, count)), in the floats that other samplers use, so that all agree."""
+    return np.linspace(0, total - 1, count).astype(np.int64)
+
+
+def _intact(timeline: Timeline, span: range) -> Indices:
+    intact = span.start + np.flatnonzero(~timeline.lost[span.start : span.stop])
+    if not len(intact):
+        raise InvalidMedia("The video is damaged, and no frame decodes in the span that was asked for.")
+    return intact
+
+
+def _make_distinct(ascending: Indices, total: int) -> Indices:
+    """Move repeats to their next free neighbours below `total`."""
+    steps = np.arange(len(ascending))
+    return np.minimum(np.maximum.accumulate(ascending - steps), total - len(ascending)) + steps
+
+
+def _at_rate(timeline: Timeline, sampling: Sampling, fps: float, limits: Limits) -> Indices:
+    span = timeline.span(sampling.start, sampling.end)
+    start = float(sampling.start or 0)
+    end = min(float(sampling.end or math.inf), timeline.duration)
+    num_ticks = max(1, math.ceil(min((end - timeline.slack - start) * fps, 2**53)))
+    if sampling.repeat:
+        count = min(num_ticks, sampling.max_frames or num_ticks)
+        limits.check_output_frames(count)
+        ticks = np.arange(count) if count == num_ticks else evenly(num_ticks, count)
+        return np.minimum(timeline.on_screen(start + ticks / fps), span[-1])
+    # Going by frames, not by ticks, keeps an absurd rate cheap: a frame counts if a tick falls in its turn.
+    times = timeline.times[: span.stop]
+    first_tick = np.clip(np.ceil((times - timeline.slack - start) * fps), 0, num_ticks)
+    picks = np.flatnonzero(np.diff(first_tick, append=num_ticks) > 0)
+    if sampling.max_frames and len(picks) > sampling.max_frames:
+        return picks[evenly(len(picks), sampling.max_frames)]
+    return picks
