@@ -1,5 +1,6 @@
 """Numbers of any type and range to uint8, rounded, without a copy of the whole clip."""
 
+import itertools
 import math
 import sys
 import warnings
@@ -14,7 +15,7 @@ from framewire.errors import InvalidRequest
 from framewire.media import Pixels
 
 # A strip passes through five operations, so it and its scratch copy must stay in a core's own cache.
-_STRIP_VALUES = 96 * 1024
+_STRIP_VALUES = 48 * 1024
 # Small enough for the allocator to reuse one chunk's pages for the next.
 _CHUNK_VALUES = 4 << 20
 # Each copy from a device waits for it, so these are larger: five frames of 720p.
@@ -28,7 +29,6 @@ class Quantizer:
 
     def __init__(self, value_range: tuple[float, float] | None) -> None:
         self._stated = value_range
-        self._scratch = np.empty(_STRIP_VALUES, np.float32)
         self._nans = self._infinities = 0
 
     def chunks(self, video: Any) -> Iterator[Pixels]:
@@ -87,35 +87,33 @@ class Quantizer:
         else:
             result = np.empty(video.shape, np.uint8)
             sources, targets = video[:, None], result[:, None]
-        row_values = math.prod(sources.shape[3:])
-        rows = max(1, _STRIP_VALUES // row_values)
-        if len(self._scratch) < row_values:
-            self._scratch = np.empty(row_values, np.float32)
-        for plane in np.ndindex(sources.shape[:2]):
-            source, target = sources[plane], targets[plane]
-            for top in range(0, height, rows):
-                self._strip(source[top : top + rows], target[top : top + rows], low, high)
-        return result
-
-    def _strip(self, source: NDArray[Any], target: Pixels, low: float, high: float) -> None:
-        scratch = self._scratch[: source.size].reshape(source.shape)
-        if source.dtype != np.float32:
-            scratch[...] = source
-            source = scratch
-        least, most = float(source.min()), float(source.max())
-        if not math.isfinite(least + most):
-            self._nans += int(np.isnan(source).sum())
-            self._infinities += int(np.isinf(source).sum())
-            source = np.nan_to_num(source, nan=low, neginf=low, posinf=high)
+        rows = min(height, max(1, _STRIP_VALUES // math.prod(sources.shape[3:])))
+        # numpy clips several times faster against arrays than against numbers.
+        buffers = np.empty((3, rows, *sources.shape[3:]), np.float32)
+        buffers[1], buffers[2] = low, high
+        for frame, plane, top in itertools.product(*map(range, sources.shape[:2]), range(0, height, rows)):
+            source = sources[frame, plane, top : top + rows]
+            scratch = buffers[0, : len(source)]
+            if source.dtype != np.float32:
+                scratch[...] = source
+                source = scratch
             least, most = float(source.min()), float(source.max())
-        if least < low or most > high:
+            if not math.isfinite(least + most):
+                self._nans += int(np.isnan(source).sum())
+                self._infinities += int(np.isinf(source).sum())
+                source = np.nan_to_num(source, nan=low, neginf=low, posinf=high)
+                least, most = float(source.min()), float(source.max())
             self._check_range(least, most, low, high)
-            source = source.clip(low, high, out=scratch)
-        scale = 255 / (high - low)
-        np.multiply(source, scale, out=scratch)
-        # The cast truncates, so the added half makes it round.
-        scratch += 0.5 - low * scale
-        target[...] = scratch
+            if least < low:
+                source = np.maximum(source, buffers[1, : len(source)], out=scratch)
+            if most > high:
+                source = np.minimum(source, buffers[2, : len(source)], out=scratch)
+            scale = 255 / (high - low)
+            np.multiply(source, scale, out=scratch)
+            # The cast truncates, so the added half makes it round.
+            scratch += 0.5 - low * scale
+            targets[frame, plane, top : top + rows] = scratch
+        return result
 
     def _on_device(self, video: Any, low: float, high: float) -> Any:
         torch = sys.modules["torch"]

@@ -54,7 +54,7 @@ class VideoTrack:
         self.frame_count = 0
         self._time_base = 1 / rate
         self._reformatter = VideoReformatter()
-        self._planar: VideoFrame | None = None
+        self._canvas: VideoFrame | None = None
         settings = _settings(codec, options, live)
         self._pixel_format = settings.pop("pix_fmt", codec.pixel_format)
         self._is_yuv = codec.pixel_format.startswith("yuv")
@@ -123,19 +123,24 @@ class VideoTrack:
         return list(self.stream.encode(None))
 
     def _rgb_frame(self, pixels: Pixels) -> VideoFrame:
+        """Models keep their channels apart, and so does gbrp: weaving them would double the conversion's cost."""
         height, width, channels = pixels.shape
-        if channels == 3 and pixels.flags.c_contiguous and (width, height) == self._size:
-            return VideoFrame.from_numpy_buffer(pixels, format="rgb24")
-        # Models keep their channels apart, and so does gbrp: weaving them together would cost more than
-        # the rest of the conversion.
-        if self._planar is None:
-            self._planar = VideoFrame(*self._size, "gbrp")
-        for plane, channel in zip(self._planar.planes, (1, 2, 0), strict=True):
-            rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : self._size[0]]
-            rows[:height, :width] = pixels[..., channel % channels]
+        is_woven = channels == 3 and pixels.strides[1:] == (3, 1)
+        planes = [pixels] if is_woven else [pixels[..., channel % channels] for channel in (1, 2, 0)]
+        # swscale reads whole vectors, so only rows that end on one can be lent to it.
+        fits = (width, height) == self._size and width % 32 == 0
+        if fits and not is_woven and pixels.flags.writeable and planes[0].flags.c_contiguous:
+            return VideoFrame.from_dlpack(tuple(planes), format="gbrp")
+        format = "rgb24" if is_woven else "gbrp"
+        if self._canvas is None or self._canvas.format.name != format:
+            self._canvas = VideoFrame(*self._size, format)
+        for source, plane in zip(planes, self._canvas.planes, strict=True):
+            shape = (self._size[1], self._size[0], *source.shape[2:])
+            rows = np.ndarray(shape, np.uint8, memoryview(plane), strides=(plane.line_size, *([3, 1] if is_woven else [1])))
+            rows[:height, :width] = source
             rows[:height, width:] = rows[:height, width - 1 : width]
             rows[height:] = rows[height - 1]
-        return self._planar
+        return self._canvas
 
 
 def _settings(codec: Codec, options: EncodeOptions, live: bool) -> dict[str, str]:
