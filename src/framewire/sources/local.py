@@ -5,7 +5,7 @@ import os
 import select
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -71,23 +71,19 @@ class FileSource(ByteSource):
 class SpooledSource(ByteSource):
     """A stream that cannot seek, read to its end at once."""
 
-    def __init__(self, read: Callable[[int], bytes], label: str, limits: Limits, deadline: Deadline) -> None:
+    def __init__(self, chunks: Iterable[bytes], label: str) -> None:
         self._spool = Spool()
         self.label = label
-        self.size = 0
         try:
-            while chunk := read(CHUNK_BYTES):
-                limits.check_source_bytes(self.size + len(chunk))
-                deadline.check()
-                self._spool.write_at(self.size, chunk)
-                self.size += len(chunk)
+            for chunk in chunks:
+                self._spool.append(chunk)
         except BaseException:
             self._spool.close()
             raise
-        self.bytes_read = self.size
+        self.bytes_read = self.size = self._spool.size
 
     def read_at(self, offset: int, size: int) -> bytes:
-        return self._spool.read_at(offset, max(0, min(size, self.size - offset)))
+        return self._spool.read_at(offset, size)
 
     def close(self) -> None:
         self._spool.close()
@@ -145,7 +141,8 @@ def open_path(
         if stat.S_ISREG(mode):
             return FileSource(os.dup(descriptor), label, cache)
         if stat.S_ISFIFO(mode):
-            return SpooledSource(lambda size: _read_pipe(descriptor, size, deadline), label, limits, deadline)
+            chunks = _chunks(lambda size: _read_pipe(descriptor, size, deadline), limits, deadline)
+            return SpooledSource(chunks, label)
         found = "a folder" if stat.S_ISDIR(mode) else "a device"
         raise SourceUnavailable(f"{label} is {found}. Name a media file.")
     finally:
@@ -153,6 +150,35 @@ def open_path(
 
 
 def open_file_object(file: Any, limits: Limits, deadline: Deadline) -> ByteSource:
+    label, seekable = _inspect(file)
+    if seekable:
+        return SeekableSource(file, label)
+    return SpooledSource(chunks_of_file_object(file, limits, deadline), label)
+
+
+def chunks_of_file_object(file: Any, limits: Limits, deadline: Deadline) -> Iterator[bytes]:
+    """The bytes that `open_file_object` would give, in order."""
+    label, seekable = _inspect(file)
+    if not seekable:
+        with _callers_errors(label):
+            yield from _chunks(lambda size: _read_bytes(file, size), limits, deadline)
+        return
+    with SeekableSource(file, label) as source:
+        limits.check_source_bytes(source.size)
+        yield from _chunks(lambda size: source.read_at(source.bytes_read, size), limits, deadline)
+
+
+def _chunks(read: Callable[[int], bytes], limits: Limits, deadline: Deadline) -> Iterator[bytes]:
+    size = 0
+    while chunk := read(CHUNK_BYTES):
+        size += len(chunk)
+        limits.check_source_bytes(size)
+        deadline.check()
+        yield chunk
+
+
+def _inspect(file: Any) -> tuple[str, bool]:
+    """A file object's label, and whether it can seek."""
     name = getattr(file, "name", None)
     label = name if isinstance(name, str) and name.isprintable() and "://" not in name else "the file object"
     if getattr(file, "closed", False):
@@ -162,14 +188,7 @@ def open_file_object(file: Any, limits: Limits, deadline: Deadline) -> ByteSourc
         seekable = (
             file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
         )
-    if seekable:
-        return SeekableSource(file, label)
-
-    def read(size: int) -> bytes:
-        with _callers_errors(label):
-            return _read_bytes(file, size)
-
-    return SpooledSource(read, label, limits, deadline)
+    return label, bool(seekable)
 
 
 def _read_bytes(file: Any, size: int) -> bytes:

@@ -73,7 +73,9 @@ def _open_text(
     if scheme == "file":
         return open_path(_file_url_path(text.strip()), access, limits, deadline, cache)
     if scheme is not None:
-        raise InvalidRequest(f"{scheme}: URLs cannot be read.")
+        from framewire.sources.remote import open_remote
+
+        return open_remote(text.strip(), headers, access, limits, deadline, cache)
     if not _names_a_file(text, access):
         signature = inline.base64_signature(text)
         if signature is not None and signature.kind != "other":

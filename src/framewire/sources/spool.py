@@ -1,4 +1,4 @@
-"""Scratch space for bytes that cannot be asked for again."""
+"""Scratch space for bytes that cannot be asked for again, or should not be."""
 
 import os
 import tempfile
@@ -11,44 +11,61 @@ MEMORY_BYTES = 4 << 20
 
 
 class Spool:
-    """Bytes at any offset: in memory up to a few megabytes, then in a sparse file that has no name."""
+    """Bytes that only grow: in memory up to a few megabytes, then in a file that has no name."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.size = 0
+        self.file: IO[bytes] | None = None
         self._memory = bytearray()
-        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._closed = False
 
-    def write_at(self, offset: int, data: bytes) -> None:
-        stop = offset + len(data)
+    def append(self, data: bytes) -> int:
+        """Add `data`, and give the offset at which it lies."""
         with self._lock:
-            if self._file is None and stop <= MEMORY_BYTES:
-                self._memory.extend(bytes(max(0, offset - len(self._memory))))
-                self._memory[offset:stop] = data
-                return
-            try:
-                if self._file is None:
-                    self._file = tempfile.TemporaryFile(prefix="framewire-")  # noqa: SIM115
-                    self._file.write(self._memory)
-                    self._memory = bytearray()
-                self._file.seek(offset)
-                self._file.write(data)
-                self._file.flush()
-            except OSError as exc:
-                raise SourceUnavailable(
-                    f"The source could not be spooled to disk: {exc.strerror}. "
-                    "Free some space, or point TMPDIR at a larger disk."
-                ) from exc
+            self._check_open()
+            offset = self.size
+            if offset + len(data) <= MEMORY_BYTES:
+                self._memory += data
+            else:
+                self._append_to_file(data)
+            self.size += len(data)
+            return offset
 
     def read_at(self, offset: int, size: int) -> bytes:
         with self._lock:
-            if self._file is None:
+            self._check_open()
+            if self.file is None:
                 return bytes(self._memory[offset : offset + size])
-            self._file.seek(offset, os.SEEK_SET)
-            return self._file.read(size)
+            return os.pread(self.file.fileno(), max(0, min(size, self.size - offset)), offset)
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             self._memory = bytearray()
-            if self._file is not None:
-                self._file.close()
-                self._file = None
+            if self.file is not None:
+                self.file.close()
+
+    def _append_to_file(self, data: bytes) -> None:
+        try:
+            if self.file is None:
+                self.file = tempfile.TemporaryFile(prefix="framewire-", buffering=0)  # noqa: SIM115
+                write_all(self.file.fileno(), self._memory, 0)
+                self._memory = bytearray()
+            write_all(self.file.fileno(), data, self.size)
+        except OSError as exc:
+            raise SourceUnavailable(
+                f"The source could not be spooled to disk: {exc.strerror}. "
+                "Free some space, or point TMPDIR at a larger disk."
+            ) from exc
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise SourceUnavailable("The source has been closed.")
+
+
+def write_all(descriptor: int, data: bytes | bytearray | memoryview, offset: int) -> None:
+    view = memoryview(data)
+    while view:
+        written = os.pwrite(descriptor, view, offset)
+        view, offset = view[written:], offset + written
