@@ -1,0 +1,316 @@
+"""The reading calls, run where a bad file can do no harm to the caller."""
+
+import dataclasses
+import os
+import threading
+import weakref
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+from framewire import decode
+from framewire.errors import InvalidRequest, LimitExceeded
+from framewire.limits import Deadline, Limits
+from framewire.media import Audio, Clip, VideoInfo
+from framewire.sources import Access, Cache
+from framewire.workers.batches import Batches
+from framewire.workers.frames import into_callers_array, load_shared_video
+from framewire.workers.pool import Job, Pool, PoolOptions, PoolState, closed_error
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+T = TypeVar("T")
+_DEFAULTS = PoolOptions()
+
+
+class QueueFull(LimitExceeded):
+    """Every worker is busy and the queue is full. The same request may succeed later."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoaderStats(PoolState):
+    """A `Loader` at one moment, and how its requests have ended so far."""
+
+    max_queue: int
+    completed: int
+    failed: int
+    cancelled: int
+    refused: int
+
+
+class Loader:
+    """Reads media for strangers, in worker processes that are replaced when they hang, crash or swell.
+
+    The methods take the keywords of the functions of the same names. `access`, `limits` and `cache` are
+    what a call gets unless it gives its own; `access` is `Access.untrusted()` by default. Threads and event
+    loops may share a Loader. A copy in another process, forked or pickled, starts workers of its own.
+    """
+
+    _pool: Pool | None
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        *,
+        access: Access | None = None,
+        limits: Limits | None = None,
+        cache: Cache | bool | None = True,
+        threads: int | None = None,
+        max_queue: int = _DEFAULTS.max_queue,
+        max_worker_bytes: int | None = _DEFAULTS.max_worker_bytes,
+    ) -> None:
+        self._options = PoolOptions(
+            workers=workers, threads=threads, max_queue=max_queue, max_worker_bytes=max_worker_bytes
+        )
+        self.access = _given("access", access, Access) or Access.untrusted()
+        self.limits = _given("limits", limits, Limits) or Limits()
+        self.cache = Cache() if cache is True else _given("cache", None if cache is False else cache, Cache)
+        self._closed = False
+        self._start_afresh()
+
+    def probe(self, source: Any, **options: Any) -> VideoInfo:
+        return self._read(decode.probe, source, **options)
+
+    def load_video(self, source: Any, **options: Any) -> Clip:
+        out = options.pop("out", None)
+        return into_callers_array(self._read(load_shared_video, source, **options), out)
+
+    def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]:
+        """Holds one worker until it ends or is closed. The deadline is for each batch."""
+        job = self._reading_job(decode.iter_video, source, options)
+        with self._admission() as pool, _streaming(pool, _sendable(job)) as batches:
+            while (clip := _wait(batches.next())) is not None:
+                yield clip
+
+    def load_image(self, source: Any, **options: Any) -> "Image":
+        return self._read(decode.load_image, source, **options)
+
+    def load_audio(self, source: Any, **options: Any) -> Audio:
+        return self._read(decode.load_audio, source, **options)
+
+    def load(self, source: Any, **options: Any) -> "Clip | Image | Audio":
+        return self._read(decode.load, source, **options)
+
+    async def aprobe(self, source: Any, **options: Any) -> VideoInfo:
+        return await self._aread(decode.probe, source, **options)
+
+    async def aload_video(self, source: Any, **options: Any) -> Clip:
+        out = options.pop("out", None)
+        clip = await self._aread(load_shared_video, source, **options)
+        return clip if out is None else await _in_thread(into_callers_array, clip, out)
+
+    async def aiter_video(self, source: Any, **options: Any) -> AsyncIterator[Clip]:
+        job = self._reading_job(decode.iter_video, source, options)
+        with self._admission() as pool, _streaming(pool, await _sendable_async(job)) as batches:
+            while (clip := await _await(batches.next())) is not None:
+                yield clip
+
+    async def aload_image(self, source: Any, **options: Any) -> "Image":
+        return await self._aread(decode.load_image, source, **options)
+
+    async def aload_audio(self, source: Any, **options: Any) -> Audio:
+        return await self._aread(decode.load_audio, source, **options)
+
+    async def aload(self, source: Any, **options: Any) -> "Clip | Image | Audio":
+        return await self._aread(decode.load, source, **options)
+
+    def stats(self) -> LoaderStats:
+        pool = self._pool
+        state = pool.state() if pool else PoolState(workers=0, busy=0, queued=0, restarts=0)
+        outcomes = {name: self._outcomes[name] for name in ("completed", "failed", "cancelled", "refused")}
+        return LoaderStats(**dataclasses.asdict(state), **outcomes, max_queue=self._options.max_queue)
+
+    def close(self) -> None:
+        """End the workers. Requests that are unfinished fail."""
+        with self._lock:
+            self._closed = True
+        if self._pool is not None:
+            self._pool.close()
+
+    def __enter__(self) -> Self:
+        self._running_pool()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await _in_thread(self.close)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_lock", "_pool", "_in_flight", "_outcomes")
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_afresh()
+
+    # The four methods below, and `_open_pool`, are for the rest of the package.
+
+    def _read(self, function: Callable[..., T], source: Any, /, **options: Any) -> T:
+        """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
+        job = self._reading_job(function, source, options)
+        with self._admission() as pool:
+            return cast(T, _wait(pool.submit(_sendable(job))))
+
+    async def _aread(self, function: Callable[..., T], source: Any, /, **options: Any) -> T:
+        job = self._reading_job(function, source, options)
+        with self._admission() as pool:
+            return cast(T, await _await(pool.submit(await _sendable_async(job))))
+
+    def _run(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+        """Run any importable function with just these arguments, under the Loader's own deadline."""
+        with self._admission() as pool:
+            return cast(T, _wait(pool.submit(self._plain_job(function, args, keywords))))
+
+    async def _arun(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+        with self._admission() as pool:
+            return cast(T, await _await(pool.submit(self._plain_job(function, args, keywords))))
+
+    def _open_pool(self) -> Pool:
+        """Where the work runs. A subclass overrides this to run it elsewhere."""
+        from framewire.workers.local_pool import LocalPool
+
+        return LocalPool(self._options, self.cache)
+
+    def _plain_job(
+        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Job:
+        deadline = Deadline(self.limits.deadline_seconds)
+        return Job(function=function, args=args, keywords=keywords, deadline=deadline)
+
+    def _reading_job(self, function: Callable[..., Any], source: Any, options: dict[str, Any]) -> Job:
+        # None must mean this Loader's policy. Passed on, it would mean the plain functions' full trust.
+        access = _given("access", options.get("access"), Access) or self.access
+        limits = _given("limits", options.get("limits"), Limits) or self.limits
+        cache = _given("cache", options.get("cache", self.cache), Cache)
+        if isinstance(source, bytes | bytearray | memoryview):
+            limits.check_source_bytes(memoryview(source).nbytes)
+            source = source.tobytes() if isinstance(source, memoryview) else source
+        elif isinstance(source, os.PathLike) and not hasattr(source, "read"):
+            # A directory entry, or a path class of the caller's own, would not get there.
+            source = Path(os.fsdecode(source))
+        keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
+        deadline = Deadline(limits.deadline_seconds)
+        return Job(function=function, args=(source,), keywords=keywords, deadline=deadline)
+
+    def _running_pool(self) -> Pool:
+        with self._lock:
+            if self._closed:
+                raise closed_error()
+            if self._pool is None:
+                self._pool = self._open_pool()
+                weakref.finalize(self, self._pool.close)
+            return self._pool
+
+    @contextmanager
+    def _admission(self) -> Iterator[Pool]:
+        pool = self._running_pool()
+        workers = pool.state().workers
+        with self._lock:
+            if self._in_flight >= workers + self._options.max_queue:
+                self._outcomes["refused"] += 1
+                raise QueueFull(
+                    f"All {workers} workers are busy and {self._options.max_queue} requests are waiting. "
+                    "Try again shortly, or raise workers or max_queue."
+                )
+            self._in_flight += 1
+        outcome = "cancelled"
+        try:
+            yield pool
+            outcome = "completed"
+        except Exception:
+            outcome = "failed"
+            raise
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+                self._outcomes[outcome] += 1
+
+    def _start_afresh(self) -> None:
+        # Reentrant, because the collector may end an abandoned coroutine while its thread holds the lock.
+        self._lock = threading.RLock()
+        self._pool = None
+        self._in_flight = 0
+        self._outcomes: Counter[str] = Counter()
+        _loaders.add(self)
+
+
+def _wait(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    finally:
+        # After Ctrl-C this stops the work. The name goes because an error's traceback would keep it in a cycle.
+        future.cancel()
+        del future
+
+
+def _await(future: Future[Any]) -> Awaitable[Any]:
+    # Imported late, since a program without an event loop should not pay for it.
+    import asyncio
+
+    return asyncio.wrap_future(future)
+
+
+async def _in_thread(function: Callable[..., T], *args: Any) -> T:
+    import asyncio
+
+    return await asyncio.to_thread(function, *args)
+
+
+def _sendable(job: Job) -> Job:
+    """The job, with a file object made into something that can leave this process."""
+    if not hasattr(job.args[0], "read"):
+        return job
+    from framewire.workers.files import sendable
+
+    return dataclasses.replace(job, args=(sendable(job.args[0], job.keywords["limits"], job.deadline),))
+
+
+async def _sendable_async(job: Job) -> Job:
+    import asyncio
+
+    if not hasattr(job.args[0], "read"):
+        return job
+    try:
+        return await asyncio.wait_for(_in_thread(_sendable, job), job.deadline.remaining())
+    except TimeoutError:
+        raise job.deadline.error() from None
+
+
+@contextmanager
+def _streaming(pool: Pool, job: Job) -> Iterator[Batches]:
+    if not pool.can_stream:
+        raise InvalidRequest("iter_video needs local workers. Call load_video with start and end instead.")
+    batches = Batches()
+    future = pool.submit(dataclasses.replace(job, batches=batches))
+    future.add_done_callback(lambda _: batches.put(None))
+    try:
+        yield batches
+        future.result()
+    finally:
+        future.cancel()
+
+
+def _given(name: str, value: object, kind: type[T]) -> T | None:
+    if value is None or isinstance(value, kind):
+        return value
+    raise InvalidRequest(f"{name} must be a framewire.{kind.__name__}, not {type(value).__name__}.")
+
+
+_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for loader in list(_loaders):
+        loader._start_afresh()
+
+
+os.register_at_fork(after_in_child=_after_fork)

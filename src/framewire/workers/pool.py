@@ -1,0 +1,95 @@
+"""What a `Loader` needs from the place where its work runs: local processes, or a cluster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from framewire.errors import InvalidRequest
+from framewire.limits import Deadline
+from framewire.options import check_int, option
+from framewire.workers.batches import Batches
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolOptions:
+    """How much a `Loader` may run and hold."""
+
+    workers: int | None = option(None, "Worker processes. By default one for each CPU, from 2 to 16.")
+    threads: int | None = option(None, "Decoding threads for all workers together. By default one a CPU.")
+    max_queue: int = option(256, "Requests that may wait for a worker. More are refused.")
+    max_worker_bytes: int | None = option(4 << 30, "Memory that one worker may use, apart from its frames.")
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "threads", "max_worker_bytes"):
+            check_int(name, getattr(self, name))
+        if self.max_queue is None:
+            raise InvalidRequest("The queue is always bounded: max_queue must be a number of requests.")
+        check_int("max_queue", self.max_queue, minimum=0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Job:
+    """`function(*args, **keywords)`, to be run elsewhere. The clock of `deadline` is already running.
+
+    In a reading job, `args[0]` is the source and `keywords` holds `access`, `limits`, `threads` and `cache`.
+    Everything pickles, but two keywords belong to the caller's process and need a pool's care: `cache`,
+    and the callback `progress`. With `batches`, the function returns an iterator, whose items go there; the
+    deadline is then for each item, and counts only while the caller waits for one.
+    """
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+    deadline: Deadline
+    batches: Batches | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolState:
+    """The first three are of this moment; `restarts`, hits and misses only grow."""
+
+    workers: int
+    busy: int
+    queued: int
+    restarts: int
+    cache_hits: int = 0
+    cache_misses: int = 0
+    cache_bytes: int = 0
+
+
+class Pool(ABC):
+    """Runs jobs. No method but `close` may block, since an event loop calls them."""
+
+    # Whether it takes jobs that have `batches`.
+    can_stream = False
+
+    @abstractmethod
+    def submit(self, job: Job) -> Future[Any]:
+        """Queue a job; the `Loader` has already bounded their number.
+
+        The future ends by the job's deadline, with the function's result or error, `DeadlineExceeded`,
+        `WorkerCrashed` or, past the memory cap, `LimitExceeded`. It stays pending until then, so that
+        `cancel` succeeds at any time, and cancelling stops the work. End it with `settle`.
+        """
+
+    @abstractmethod
+    def state(self) -> PoolState: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Fail what is unfinished with `closed_error()`, and leave nothing running."""
+
+
+def settle(future: Future[Any], result: Any = None, error: BaseException | None = None) -> None:
+    """End a pending future, unless its owner has cancelled it. Call this once for each future."""
+    if future.set_running_or_notify_cancel():
+        if error is None:
+            future.set_result(result)
+        else:
+            future.set_exception(error)
+
+
+def closed_error() -> InvalidRequest:
+    return InvalidRequest("The Loader has been closed. Keep it open until its requests are done.")
