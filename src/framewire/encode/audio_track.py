@@ -29,8 +29,10 @@ class AudioTrack:
         # The encoder holds back a fixed number of samples, which is less time at a high rate.
         keeps_rate = not live and sample_rate in (av.Codec(encoder, "w").audio_rates or ())
         rate = sample_rate if keeps_rate else _USUAL_RATE
-        self.stream: Any = container.add_stream(encoder, rate=rate, layout=CHANNEL_LAYOUTS[channels])
-        self.stream.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * channels
+        bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * channels
+        self.stream: Any = container.add_stream(
+            encoder, rate=rate, layout=CHANNEL_LAYOUTS[channels], bit_rate=bit_rate
+        )
         self.stream.codec_context.open()
 
     def check(self, audio: Audio) -> None:

@@ -26,6 +26,11 @@ class Codec:
     # For encoders that log to standard error unless a variable tells them not to.
     environment: Mapping[str, str] = field(default_factory=dict)
     max_fps: int = 1000
+    nvenc: "Codec | None" = None
+
+    @property
+    def is_yuv(self) -> bool:
+        return self.pixel_format.startswith("yuv")
 
     def quality_value(self, quality: int) -> int:
         return round(float(np.interp(quality, _QUALITY_POINTS, self.quality_values)))
@@ -40,6 +45,18 @@ class Format:
     options: Mapping[str, str] = field(default_factory=dict)
 
 
+def _nvenc(encoder: str, quality_values: tuple[int, int, int, int], mp4_tag: str | None = None) -> Codec:
+    return Codec(
+        encoder=encoder,
+        format="mp4",
+        quality_option="cq",
+        quality_values=quality_values,
+        options={"preset": "p4"},
+        live_options={"tune": "ll", "zerolatency": "1", "delay": "0", "bf": "0", "forced-idr": "1"},
+        mp4_tag=mp4_tag,
+    )
+
+
 CODECS = {
     # CRF stops short of 0, because lossless H.264 needs a profile that few players have.
     "h264": Codec(
@@ -48,6 +65,7 @@ CODECS = {
         quality_values=(45, 25, 18, 8),
         options={"preset": "veryfast"},
         live_options={"tune": "zerolatency", "forced-idr": "1"},
+        nvenc=_nvenc("h264_nvenc", (48, 30, 22, 10)),
     ),
     "hevc": Codec(
         encoder="libx265",
@@ -55,6 +73,7 @@ CODECS = {
         quality_values=(46, 27, 20, 10),
         options={"preset": "veryfast", "x265-params": "log-level=none"},
         mp4_tag="hvc1",  # Apple's players refuse FFmpeg's default, hev1.
+        nvenc=_nvenc("hevc_nvenc", (48, 31, 23, 11), mp4_tag="hvc1"),
     ),
     "av1": Codec(
         encoder="libsvtav1",
@@ -62,6 +81,7 @@ CODECS = {
         quality_values=(63, 40, 28, 10),
         options={"preset": "9"},
         environment={"SVT_LOG": "1"},
+        nvenc=_nvenc("av1_nvenc", (60, 38, 28, 12)),
     ),
     "vp9": Codec(
         encoder="libvpx-vp9",

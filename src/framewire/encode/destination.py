@@ -39,6 +39,10 @@ def to_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def numbered(path: Path, number: int) -> Path:
+    return path.with_stem(f"{path.stem}-{number:04d}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a new file beside `path`, which takes its place if the block succeeds and is removed if not."""

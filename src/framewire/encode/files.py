@@ -8,12 +8,12 @@ from typing import Any
 
 from framewire.encode.codecs import choose
 from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.encoder import EncoderSetup
 from framewire.encode.muxer import Muxer
 from framewire.encode.options import Rate, frame_rate, split_options
 from framewire.encode.pixels import PixelReader, is_chunked
 from framewire.encode.shapes import split_pair
 from framewire.encode.sound import check_sample_rate, to_audio
-from framewire.encode.video_track import check_codec
 from framewire.errors import InvalidRequest
 
 
@@ -58,9 +58,8 @@ def _prepare(
 ) -> Callable[[Path, object], None]:
     """Check all that can be checked before a frame is made or a folder created, and give the writer."""
     pixel_options, options = split_options(keywords)
-    rate = frame_rate(fps)
     codec, format = choose(options, suffix)
-    check_codec(codec, rate)
+    setup = EncoderSetup(codec, options, frame_rate(fps))
     check_sample_rate(sample_rate)
     video, paired = split_pair(output)
     audio = only_sound(audio, paired)
@@ -71,7 +70,7 @@ def _prepare(
     def write(draft: Path, label: object) -> None:
         reader = PixelReader(pixel_options)
         with writing(label):
-            muxer = Muxer(draft, codec, format, options, rate, sound_may_follow=chunked or callable(audio))
+            muxer = Muxer(draft, setup, format, sound_may_follow=chunked or callable(audio))
 
         def add_audio(sound: Any, *start: Any) -> None:
             if sound is not None:

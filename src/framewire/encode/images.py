@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
 from framewire.encode.options import PixelOptions
 from framewire.encode.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
@@ -69,7 +69,7 @@ def save_images(images: Any, path: PathLike, **options: Any) -> list[Path]:
     paths = []
     with ExitStack() as drafts:
         for number, data in enumerate(itertools.chain(head, files)):
-            paths.append(path.with_stem(f"{path.stem}-{number:04d}") if len(head) > 1 else path)
+            paths.append(numbered(path, number) if len(head) > 1 else path)
             draft = drafts.enter_context(replacing(paths[-1]))
             with writing(paths[-1]):
                 draft.write_bytes(data)

@@ -10,8 +10,8 @@ from typing import Any
 import av
 
 from framewire.encode.audio_track import AudioTrack
-from framewire.encode.codecs import Codec, Format
-from framewire.encode.options import EncodeOptions
+from framewire.encode.codecs import Format
+from framewire.encode.encoder import EncoderSetup
 from framewire.encode.video_track import VideoTrack
 from framewire.errors import InvalidRequest
 from framewire.media import Audio, Pixels
@@ -21,7 +21,7 @@ class _Backlog:
     """Compressed frames that wait on disk, so that a long video takes no more memory than a short one."""
 
     def __init__(self, folder: Path) -> None:
-        self.file = tempfile.SpooledTemporaryFile(4 << 20, dir=folder)  # noqa: SIM115
+        self.file = tempfile.SpooledTemporaryFile(4 << 20, dir=str(folder))  # noqa: SIM115
         self._facts: list[tuple[Any, ...]] = []
 
     def add(self, packet: Any) -> None:
@@ -41,17 +41,8 @@ class _Backlog:
 class Muxer:
     """A file's header lists its tracks, so with `sound_may_follow` frames wait until that is settled."""
 
-    def __init__(
-        self,
-        path: Path,
-        codec: Codec,
-        format: Format,
-        options: EncodeOptions,
-        rate: Fraction,
-        *,
-        sound_may_follow: bool,
-    ) -> None:
-        self._codec, self._format, self._options, self._rate = codec, format, options, rate
+    def __init__(self, path: Path, setup: EncoderSetup, format: Format, *, sound_may_follow: bool) -> None:
+        self._setup, self._format, self._rate = setup, format, setup.rate
         self._container = av.open(str(path), "w", format=format.muxer, container_options=dict(format.options))
         self._video: VideoTrack | None = None
         self._audio: AudioTrack | None = None
@@ -66,7 +57,7 @@ class Muxer:
         """Queue sound that begins `start` seconds into the video."""
         if self._format.audio_encoder is None:
             raise InvalidRequest(
-                f"A {self._format.muxer} file cannot hold sound. Write an MP4, or drop audio."
+                f"A {self._format.muxer} file cannot hold sound. Write an MP4, or leave the audio out."
             )
         if self._video is None:
             # The video is to be the first track, and cannot be opened before its size is known.
@@ -82,7 +73,7 @@ class Muxer:
     def add_frames(self, chunk: Pixels) -> None:
         if self._video is None:
             size = chunk.shape[2], chunk.shape[1]
-            self._video = VideoTrack(self._container, self._codec, self._options, self._rate, size)
+            self._video = VideoTrack(self._container, self._setup, size)
             if self._early_audio:
                 self.add_audio(*self._early_audio)
         for frame in self._video.convert(chunk):

@@ -1,6 +1,6 @@
 """The one path from a model's output, in whatever form, to chunks of uint8 (T, H, W, C)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,12 @@ class PixelReader:
             yield from self.read_piece(video, whole=True)
         self.warn()
 
-    def read_all(self, piece: Any) -> Iterator[Pixels]:
-        """One piece of a live stream. If it is refused, the reader is as it was before."""
+    def read_all(self, piece: Any) -> Generator[Pixels, None, None]:
+        """One chunk of a live stream. If it is refused, the reader is as it was before."""
         before = self.size, self._seen_layout
         try:
-            yield from self.read_piece(piece)
+            for part in piece if is_chunked(piece) else [piece]:
+                yield from self.read_piece(part)
             self.warn()
         except BaseException:
             self.size, self._seen_layout = before
@@ -102,7 +103,7 @@ class PixelReader:
             return
         if not height or not width:
             raise InvalidRequest(f"A frame of {width}x{height} has no pixels.")
-        if self.size not in (None, (width, height)) and self.size and not self._stills:
+        if self.size and self.size != (width, height) and not self._stills:
             raise InvalidRequest(
                 f"A frame of {width}x{height} arrived in a video of {self.size[0]}x{self.size[1]}. "
                 "Resize it, or begin another video."

@@ -15,7 +15,7 @@ from framewire.errors import InvalidRequest
 from framewire.media import Pixels
 
 # A strip passes through five operations, so it and its scratch copy must stay in a core's own cache.
-_STRIP_VALUES = 48 * 1024
+_STRIP_VALUES = 96 * 1024
 # Small enough for the allocator to reuse one chunk's pages for the next.
 _CHUNK_VALUES = 4 << 20
 # Each copy from a device waits for it, so these are larger: five frames of 720p.

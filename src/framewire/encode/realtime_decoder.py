@@ -26,10 +26,15 @@ class FrameDecoder:
 
     def decode(self, header: Mapping[str, Any], payload: bytes) -> Pixels:
         """uint8 (T, H, W, C) frames. A batch that is refused leaves the decoder as it was."""
+        if not isinstance(header, Mapping) or not isinstance(payload, bytes | bytearray | memoryview):
+            raise InvalidMedia(
+                f"A batch is a map and bytes, not a {type(header).__name__} and a {type(payload).__name__}."
+            )
         content_type = header.get("content_type")
         if not isinstance(content_type, str) or content_type not in BY_CONTENT_TYPE:
             raise InvalidMedia(
-                f"The batch's content_type is {reprlib.repr(content_type)}, not one of {', '.join(BY_CONTENT_TYPE)}."
+                f"The batch's content_type is {reprlib.repr(content_type)}, "
+                f"not one of {', '.join(BY_CONTENT_TYPE)}."
             )
         encoding = BY_CONTENT_TYPE[content_type]
         following = self._check_order(header)
@@ -55,7 +60,8 @@ class FrameDecoder:
         if self._expected is not None and self._expected != (chunk, batch):
             raise InvalidMedia(
                 f"Batch {batch} of chunk {chunk} arrived where batch {self._expected[1]} of chunk "
-                f"{self._expected[0]} was due: one is missing or out of order. Call reset() to go on without it."
+                f"{self._expected[0]} was due: one is missing or out of order. "
+                "Call reset() to go on without it."
             )
         return (chunk + 1, 0) if is_last else (chunk, batch + 1)
 
@@ -107,7 +113,7 @@ def _raw(payload: bytes, shape: tuple[int, ...]) -> Pixels:
 
 
 def _inflate(payload: bytes, shape: tuple[int, ...]) -> Pixels:
-    from isal import igzip_lib
+    from isal import igzip_lib, isal_zlib
 
     frames = np.empty(shape, np.uint8)
     inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP)
@@ -121,7 +127,7 @@ def _inflate(payload: bytes, shape: tuple[int, ...]) -> Pixels:
             frame[:] = np.frombuffer(data, np.uint8)
         if not inflater.eof and inflater.decompress(b"", 1):
             raise InvalidMedia(f"The batch inflates to more than the {frames.nbytes:,} bytes of its frames.")
-    except igzip_lib.IsalError as exc:
+    except isal_zlib.error as exc:
         raise InvalidMedia(f"The batch is damaged, or is not gzip: {exc}.") from exc
     if not inflater.eof or inflater.unused_data:
         raise InvalidMedia("The batch does not end where its gzip stream does.")
@@ -136,7 +142,8 @@ def _images(header: Mapping[str, Any], payload: bytes, shape: tuple[int, ...], f
     is_list = isinstance(lengths, list | tuple) and all(isinstance(n, int) and n > 0 for n in lengths)
     if not is_list or len(lengths) != count or sum(lengths) != len(payload):
         raise InvalidMedia(
-            f"payload_lengths {reprlib.repr(lengths)} does not divide {len(payload):,} bytes into {count} images."
+            f"payload_lengths {reprlib.repr(lengths)} does not divide {len(payload):,} bytes "
+            f"into {count} images."
         )
     frames, file = np.empty(shape, np.uint8), io.BytesIO(payload)
     for frame, length in zip(frames, lengths, strict=True):

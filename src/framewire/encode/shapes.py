@@ -71,6 +71,12 @@ def find_layout(shape: tuple[int, ...], stated: str | None, favoured: Sequence[S
     return readings[0]
 
 
+def frame_count(video: Any, stated: str | None) -> int:
+    """How many frames a whole array holds."""
+    shape = tuple(video.shape)
+    return _sizes(shape, find_layout(shape, stated))[0]
+
+
 def _sizes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
     return tuple(shape[layout.index(axis)] if axis in layout else 1 for axis in "THWC")
 

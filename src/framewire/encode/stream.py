@@ -1,6 +1,7 @@
 """Live video as fragmented MP4, a chunk at a time."""
 
 import io
+from contextlib import closing
 from fractions import Fraction
 from types import TracebackType
 from typing import Any, Self
@@ -10,13 +11,14 @@ import av
 from framewire.encode.audio_track import AudioTrack
 from framewire.encode.codecs import CODECS, FORMATS, choose
 from framewire.encode.destination import writing
+from framewire.encode.encoder import EncoderSetup
 from framewire.encode.files import only_sound
 from framewire.encode.fragments import Run, Sample, avc_codec_string, fragment, length_prefixed
 from framewire.encode.options import Rate, frame_rate, split_options
 from framewire.encode.pixels import PixelReader
 from framewire.encode.shapes import split_pair
 from framewire.encode.sound import CHANNEL_LAYOUTS, check_sample_rate, to_audio
-from framewire.encode.video_track import VideoTrack, check_codec
+from framewire.encode.video_track import VideoTrack
 from framewire.errors import InvalidRequest
 from framewire.media import Audio
 from framewire.options import check_choice
@@ -38,13 +40,13 @@ class StreamEncoder:
     def __init__(
         self, *, fps: Rate, sample_rate: int | None = None, channels: int | None = None, **options: Any
     ) -> None:
-        pixel_options, self._options = split_options(options)
+        pixel_options, encode_options = split_options(options)
         self._rate = frame_rate(fps)
-        self._codec, format = choose(self._options)
-        if self._codec.live_options is None or format is not FORMATS["mp4"]:
-            live = ", ".join(name for name, codec in CODECS.items() if codec.live_options is not None)
+        codec, format = choose(encode_options)
+        if codec.live_options is None or format is not FORMATS["mp4"]:
+            live = ", ".join(name for name, row in CODECS.items() if row.live_options is not None)
             raise InvalidRequest(f"A live stream is {live} in mp4. Leave codec and format out.")
-        check_codec(self._codec, self._rate)
+        self._setup = EncoderSetup(codec, encode_options, self._rate, live=True)
         check_sample_rate(sample_rate)
         if channels is not None:
             check_choice("channels", channels, CHANNEL_LAYOUTS)
@@ -81,27 +83,31 @@ class StreamEncoder:
             raise InvalidRequest("The stream is closed. Make a new StreamEncoder.")
         chunk, paired = split_pair(chunk)
         sound = self._checked_sound(only_sound(audio, paired))
-        with writing("the stream"):
-            # All that can be refused comes before the first frame reaches the encoder.
-            video, audio_track, init_segment, frames = self._video, self._audio, b"", []
-            for pixels in self._reader.read_all(chunk):
-                if video is None:
-                    video, audio_track, init_segment = self._open((pixels.shape[2], pixels.shape[1]), sound)
-                frames += video.convert(pixels)
-            if video is None or not frames:
-                if sound is not None and sound.duration:
-                    raise InvalidRequest("The chunk has sound but no frames. Send sound with its frames.")
-                return b""
-            if init_segment:
-                self._video, self._audio, self._init_segment = video, audio_track, init_segment
-                self._frame_ticks = round(1 / self._rate / video.stream.time_base)
-                self._sample_rate = sound.sample_rate if sound else self._sample_rate
-            try:
+        # All that can be refused comes before the first frame reaches the encoder.
+        video, audio_track, init_segment = self._video, self._audio, b""
+        frames: list[av.VideoFrame] = []
+        with closing(self._reader.read_all(chunk)) as parts:
+            for pixels in parts:
+                with writing("the stream"):
+                    if video is None:
+                        size = pixels.shape[2], pixels.shape[1]
+                        video, audio_track, init_segment = self._open(size, sound)
+                    frames += video.convert(pixels)
+        if video is None or not frames:
+            if sound is not None and sound.duration:
+                raise InvalidRequest("The chunk has sound but no frames. Send sound with its frames.")
+            return b""
+        if init_segment:
+            self._video, self._audio, self._init_segment = video, audio_track, init_segment
+            self._frame_ticks = round(1 / self._rate / video.stream.time_base)
+            self._sample_rate = sound.sample_rate if sound else self._sample_rate
+        try:
+            with writing("the stream"):
                 runs = [self._video_run(video, frames, keyframe), *self._audio_runs(sound, video.seconds)]
-            except BaseException:
-                # The encoder has taken frames that no viewer will get, and later ones would refer to them.
-                self._release()
-                raise
+        except BaseException:
+            # The encoder has taken frames that no viewer will get, and later ones would refer to them.
+            self._release()
+            raise
         return init_segment + self._fragment(runs)
 
     def close(self) -> bytes:
@@ -139,7 +145,7 @@ class StreamEncoder:
     ) -> tuple[VideoTrack, AudioTrack | None, bytes]:
         header = io.BytesIO()
         with av.open(header, "w", format="mp4", container_options=_MUXER_OPTIONS) as container:
-            video = VideoTrack(container, self._codec, self._options, self._rate, size, live=True)
+            video = VideoTrack(container, self._setup, size)
             audio = None
             if sample_rate := sound.sample_rate if sound else self._sample_rate:
                 channels = self._channels or (len(sound.samples) if sound else 2)

@@ -1,0 +1,71 @@
+"""Model output that numpy saved to disk."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framewire.errors import InvalidMedia, InvalidRequest
+
+_NPY_SIGNATURE, _NPZ_SIGNATURE = b"\x93NUMPY", b"PK\x03\x04"
+_VIDEO_NAMES = ("frames", "video")
+
+
+@dataclass(frozen=True)
+class SavedOutput:
+    """An array of frames, and whatever was stored beside it."""
+
+    video: Any
+    audio: Any = None
+    sample_rate: int | None = None
+    fps: float | None = None
+
+
+def is_array_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_NPY_SIGNATURE)).startswith((_NPY_SIGNATURE, _NPZ_SIGNATURE))
+
+
+def load_saved(path: Path, key: str | None = None) -> SavedOutput:
+    """Read a .npy, which stays on disk, or a .npz. Pickled objects are refused, never run."""
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            if key is not None:
+                raise InvalidRequest(f"{path} holds a single array, so key does not apply. Leave it out.")
+            return SavedOutput(loaded)
+        with loaded:
+            return _from_archive(loaded, path, key)
+    except InvalidRequest:
+        raise
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as exc:
+        raise InvalidMedia(
+            f"{path} is damaged, or holds something other than arrays of numbers ({exc}). "
+            "Write it with numpy.save or numpy.savez."
+        ) from exc
+
+
+def _from_archive(archive: Any, path: Path, key: str | None) -> SavedOutput:
+    if key is None:
+        others = [name for name in archive if name not in ("audio", "sample_rate", "fps", "timestamps")]
+        candidates = [name for name in others if name in _VIDEO_NAMES] or others
+        key = candidates[0] if len(candidates) == 1 else None
+    if key is None or key not in archive:
+        raise InvalidRequest(f"{path} holds {', '.join(archive) or 'nothing'}. Name the video with key.")
+    video = archive[key]
+    if not isinstance(video, np.ndarray):
+        raise ValueError(f"{key} is not an array")
+    fps, sample_rate = (
+        float(np.asarray(archive[name]).item()) if name in archive else None
+        for name in ("fps", "sample_rate")
+    )
+    if fps is None and "timestamps" in archive:
+        times = np.asarray(archive["timestamps"], np.float64).ravel()
+        if len(times) > 1 and times[-1] > times[0]:
+            fps = float((len(times) - 1) / (times[-1] - times[0]))
+    return SavedOutput(video, archive.get("audio"), round(sample_rate) if sample_rate else None, fps)

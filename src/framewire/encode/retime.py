@@ -1,0 +1,31 @@
+"""Frames that have their own times, at a constant rate."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from framewire.media import Clip, Pixels
+
+
+def tick_count(seconds: float, rate: Fraction) -> int:
+    """How many frames at `rate` have their middle before `seconds`.
+
+    Going by the middle keeps each frame of a steady video, however its container rounded the times.
+    The small bias settles the ties that halving a rate brings, so that all fall the same way.
+    """
+    return max(0, math.ceil(seconds * rate - 0.4))
+
+
+def at_constant_rate(clips: Iterable[Clip], rate: Fraction) -> Iterator[Pixels]:
+    """One (H, W, 3) frame for each tick of `rate`, repeated or dropped so that motion keeps its speed."""
+    shown, ticks, duration = None, 0, 0.0
+    for clip in clips:
+        duration = clip.info.duration
+        for frame, seconds in zip(clip.frames, clip.timestamps, strict=True):
+            if shown is not None and (due := tick_count(seconds, rate)) > ticks:
+                yield from itertools.repeat(shown, due - ticks)
+                ticks = due
+            shown = frame
+    if shown is not None:
+        yield from itertools.repeat(shown, max(1, tick_count(duration, rate)) - ticks)
