@@ -15,6 +15,8 @@ from framewire.media import Audio
 
 _BITS_PER_CHANNEL = 80_000
 _USUAL_RATE = 48_000
+# At this bit rate the default search is slower, and garbles the first moments of a pure tone.
+_OPTIONS = {"aac": {"aac_coder": "fast"}}
 
 
 class AudioTrack:
@@ -31,7 +33,11 @@ class AudioTrack:
         rate = sample_rate if keeps_rate else _USUAL_RATE
         bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * channels
         self.stream: Any = container.add_stream(
-            encoder, rate=rate, layout=CHANNEL_LAYOUTS[channels], bit_rate=bit_rate
+            encoder,
+            rate=rate,
+            layout=CHANNEL_LAYOUTS[channels],
+            bit_rate=bit_rate,
+            options=_OPTIONS.get(encoder),
         )
         self.stream.codec_context.open()
 

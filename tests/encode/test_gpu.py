@@ -1,0 +1,138 @@
+"""The choice of device runs everywhere. Tests that need a GPU skip without one, in CI too."""
+
+import dataclasses
+
+import av
+import numpy as np
+import pytest
+
+from framewire import InvalidRequest
+from framewire.encode import StreamEncoder, encode_video, iter_pixels, save_video
+from framewire.encode.codecs import CODECS
+from tests.encode import playback
+from tests.encode.playback import colour_bars, numbered, numbers, tone
+from tests.support.needs import need_module
+
+# NVENC refuses small pictures.
+SIZE = 320, 256
+X264_SIGNATURE = b"x264 - core"
+
+
+def can_run(encoder):
+    """Asks FFmpeg directly, so that a fault in framewire's own trial fails a test and does not skip it."""
+    try:
+        context = av.CodecContext.create(encoder, "w")
+        context.width, context.height, context.pix_fmt = *SIZE, "yuv420p"
+        context.open()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
+def need_nvenc(codec="h264"):
+    if not can_run(f"{codec}_nvenc"):
+        pytest.skip(f"no GPU here runs {codec}_nvenc")
+
+
+@pytest.fixture
+def no_nvenc():
+    if can_run("h264_nvenc"):
+        pytest.skip("this machine has NVENC")
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """x264 in NVENC's place, told from the CPU's own by its preset."""
+    gpu = dataclasses.replace(CODECS["h264"], options={"preset": "ultrafast"})
+    monkeypatch.setitem(CODECS, "h264", dataclasses.replace(CODECS["h264"], nvenc=gpu))
+
+
+def test_cuda_without_a_gpu_is_a_clear_error_before_any_frame(no_nvenc, tmp_path):
+    video = iter(numbered(3))
+    with pytest.raises(InvalidRequest, match=r'h264_nvenc.*device="cpu"'):
+        save_video(video, tmp_path / "a.mp4", fps=8, device="cuda")
+    assert (len(list(video)), list(tmp_path.iterdir())) == (3, [])
+    with pytest.raises(InvalidRequest, match="h264_nvenc"):
+        StreamEncoder(fps=8, device="cuda")
+
+
+def test_auto_without_a_gpu_uses_the_cpu_and_says_so(no_nvenc):
+    with pytest.warns(RuntimeWarning, match="Encoding on the CPU.*h264_nvenc"):
+        assert encode_video(numbered(3), fps=8, device="auto") == encode_video(numbered(3), fps=8)
+    with pytest.warns(RuntimeWarning, match="Encoding on the CPU"):
+        data = StreamEncoder(fps=8, device="auto").write(numbered(3))
+    assert numbers(playback.frames(data)) == [0, 1, 2]
+
+
+def test_a_codec_that_nvenc_lacks():
+    with pytest.raises(InvalidRequest, match="no match for libvpx-vp9"):
+        encode_video(numbered(1), fps=8, codec="vp9", device="cuda")
+    with pytest.warns(RuntimeWarning, match="Encoding on the CPU"):
+        encode_video(numbered(1), fps=8, codec="vp9", device="auto")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("device", [None, "cpu", "cuda", "auto"])
+def test_a_working_gpu_encoder_is_used_only_on_request(stand_in, device):
+    data = encode_video(numbered(3), fps=8, device=device)
+    assert (b"cabac=0" in data) == (device in ("cuda", "auto"))
+
+
+def test_auto_falls_back_from_a_size_that_only_the_gpu_refuses(monkeypatch):
+    # x265 refuses tiny frames, as NVENC does.
+    monkeypatch.setitem(CODECS, "h264", dataclasses.replace(CODECS["h264"], nvenc=CODECS["hevc"]))
+    tiny = numbered(2, size=(8, 8))
+    with pytest.warns(RuntimeWarning, match="refuses frames of 8x8"):
+        assert X264_SIGNATURE in encode_video(tiny, fps=8, device="auto")
+    with pytest.raises(InvalidRequest, match="refuses frames of 8x8"):
+        encode_video(tiny, fps=8, device="cuda")
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
+def test_ffmpeg_knows_every_nvenc_setting(codec):
+    gpu = CODECS[codec].nvenc
+    if gpu.encoder not in av.codecs_available:
+        pytest.skip(f"this FFmpeg has no {gpu.encoder}")
+    known = {option.name for option in av.CodecContext.create(gpu.encoder, "w").supported_options.private}
+    assert {*gpu.options, *gpu.live_options, gpu.quality_option} - known <= {"bf"}
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
+def test_nvenc_writes_true_colours(codec):
+    need_nvenc(codec)
+    data = encode_video(iter(colour_bars(9, 256)), fps=24, codec=codec, device="cuda")
+    (video,) = playback.streams(data)
+    assert (video["codec_name"], video["color_space"], video["nb_read_packets"]) == (codec, "bt709", "9")
+    assert playback.bar_error(playback.frames(data)) <= 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_auto_takes_nvenc_and_keeps_every_frame():
+    need_nvenc()
+    data = encode_video(
+        numbered(40, size=SIZE), fps=24, device="auto", audio=tone(1, 48000), sample_rate=48000
+    )
+    assert X264_SIGNATURE not in data
+    assert numbers(playback.frames(data)) == list(range(40))
+
+
+def test_nvenc_streams_without_holding_a_frame_back():
+    need_nvenc()
+    stream = StreamEncoder(fps=24, device="cuda")
+    first, second = (stream.write(numbered(5, start, SIZE)) for start in (0, 5))
+    assert numbers(playback.frames(first)) == [0, 1, 2, 3, 4]
+    assert numbers(playback.frames(stream.init_segment + second)) == [5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "bfloat16", "uint8"])
+def test_a_gpu_tensor_gives_the_cpus_pixels_in_little_memory(kind):
+    torch = need_module("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("torch sees no GPU")
+    video = torch.rand(3, 60, 720, 1280, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    video = (video * 255 if kind == "uint8" else video).to(getattr(torch, kind))
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    pixels = np.concatenate(list(iter_pixels(video)))
+    assert torch.cuda.max_memory_allocated() - before < 150e6
+    assert np.array_equal(pixels, np.concatenate(list(iter_pixels(video.cpu()))))
