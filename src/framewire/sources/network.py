@@ -155,6 +155,10 @@ def _proxy_for(access: Access, url: httpx.URL) -> str | None:
 
 
 def _as_proxy(text: str) -> httpcore.Proxy:
+    if not text.lower().startswith(("http://", "https://")):
+        raise SourceUnavailable(
+            "The proxy that the environment names is not an http(s) proxy. Name one, or none."
+        )
     proxy = httpx.Proxy(text)
     return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth)
 

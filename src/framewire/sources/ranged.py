@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
+from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
 from framewire.sources.blocks import Blocks
 from framewire.sources.cache import cache_key
@@ -85,6 +86,9 @@ class RemoteSource(ByteSource):
         # Reading ahead doubles while the reader goes straight on, as it does through an MP4's index.
         straight_on = block == self._read_ahead.stop
         length = 2 * len(self._read_ahead) if straight_on else 1
+        # A jump to near the end is a jump to an index, and all of it will be wanted.
+        if (self._all.stop - block) * 100 <= self._all.stop:
+            length = self._all.stop - block
         self._read_ahead = self._take(block, max(needed_stop, block + length))
         self._start(self._read_ahead)
         self._jumps += not straight_on
@@ -135,9 +139,12 @@ class RemoteSource(ByteSource):
                 failure = exc
             with self._changed:
                 self._in_flight.difference_update(run)
-                if failure is not None:
+                if isinstance(failure, DeadlineExceeded):
+                    # A reader sees that for itself, and an iterator's deadline starts again with each batch.
+                    self._queue.appendleft(run)
+                elif failure is not None:
                     self._failures.update(dict.fromkeys(run, failure))
                     self._queue.clear()
-                run = self._next_run() if self._threads <= CONNECTIONS else range(0)
+                run = self._next_run() if failure is None and self._threads <= CONNECTIONS else range(0)
                 self._threads -= not run
                 self._changed.notify_all()
