@@ -6,8 +6,10 @@ FramewireError
 ├── SourceUnavailable   the bytes could not be had
 ├── AccessDenied        the access policy forbids the source
 ├── LimitExceeded       the work would pass one of `Limits`
+│   └── QueueFull       too many requests are waiting already
 ├── DeadlineExceeded    the time ran out
 ├── WorkerCrashed       the process that held the request died
+├── WriteFailed         the output could not be encoded or stored
 └── MissingExtra        an optional dependency is not installed
 """
 

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import ClassVar
 
 from framewire.errors import DeadlineExceeded, LimitExceeded
 from framewire.options import check_int, check_number, option
@@ -48,6 +49,9 @@ class Limits:
 class Deadline:
     """The moment at which a request must be over. Long loops call `check`; waits use `remaining`."""
 
+    # Set by a worker process, to end its one request early.
+    interrupted: ClassVar[bool] = False
+
     def __init__(self, seconds: float | None) -> None:
         self.seconds = seconds
         self.restart()
@@ -60,10 +64,12 @@ class Deadline:
         return None if self.seconds is None else max(0.0, self._ends_at - time.monotonic())
 
     def check(self) -> None:
-        if time.monotonic() >= self._ends_at:
+        if self.interrupted or time.monotonic() >= self._ends_at:
             raise self.error()
 
     def error(self) -> DeadlineExceeded:
+        if self.interrupted:
+            return DeadlineExceeded("The request was stopped before it finished.")
         return DeadlineExceeded(
             f"The request did not finish within {self.seconds:g} s. Ask for less, or raise deadline_seconds."
         )

@@ -7,7 +7,7 @@ import numpy as np
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Indices
-from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling
+from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import Timeline
 
 
@@ -31,8 +31,7 @@ def choose_frames(timeline: Timeline, sampling: Sampling, limits: Limits) -> Ind
     if sampling.first or sampling.last:
         intact = _intact(timeline, span)
         return intact[: sampling.first] if sampling.first else intact[-(sampling.last or 0) :]
-    count = sampling.num_frames or sampling.max_frames or DEFAULT_NUM_FRAMES
-    count = min(count, sampling.max_frames or count, len(span))
+    count = min(sampling.budget, len(span))
     if sampling.spacing == "index":
         return span.start + evenly(len(span), count)
     moments = np.linspace(timeline.times[span[0]], timeline.times[span[-1]], count)

@@ -31,6 +31,9 @@ class Sampling:
     spacing: Literal["index", "time"] = option("index", "Space num_frames evenly by position or by time.")
     repeat: bool = option(False, "With fps, give one frame for every tick, even if it repeats.")
     tolerance: float | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
+    select: Literal["even", "changes"] = option(
+        "even", "Spend the frames evenly, or where the picture changes."
+    )
 
     def __post_init__(self) -> None:
         for name in ("num_frames", "max_frames", "first", "last"):
@@ -38,6 +41,7 @@ class Sampling:
         check_number("fps", self.fps)
         check_span(self.start, self.end)
         check_choice("spacing", self.spacing, ("index", "time"))
+        check_choice("select", self.select, ("even", "changes"))
         check_choice("repeat", self.repeat, (False, True))
         if self.tolerance is None or isinstance(self.tolerance, str):
             check_choice("tolerance, if not a number of seconds,", self.tolerance, ("auto",))
@@ -53,6 +57,12 @@ class Sampling:
     def rule(self) -> str | None:
         """The name of the option that chooses the frames, if one was given."""
         return next((name for name in _RULES if getattr(self, name) is not None), None)
+
+    @property
+    def budget(self) -> int:
+        """The most frames to take, where they are chosen by count."""
+        count = self.num_frames or self.max_frames or DEFAULT_NUM_FRAMES
+        return min(count, self.max_frames or count)
 
     def _freeze(self, name: str) -> tuple[Any, ...]:
         """Store a list, range, array or tensor as a tuple of plain numbers."""
@@ -78,6 +88,7 @@ class Sampling:
         for name, is_given, goes_with in (
             ("max_frames", self.max_frames is not None, ("num_frames", "fps")),
             ("spacing", self.spacing != "index", ("num_frames",)),
+            ("select", self.select != "even", ("num_frames",)),
             ("repeat", self.repeat, ("fps",)),
             ("start", self.start is not None, spans),
             ("end", self.end is not None, spans),
@@ -85,6 +96,8 @@ class Sampling:
         ):
             if is_given and rule not in goes_with:
                 raise InvalidRequest(f"{name} goes with {' or '.join(goes_with)}, not with {rule}.")
+        if self.select == "changes" and (self.tolerance != 0 or self.spacing != "index"):
+            raise InvalidRequest('select="changes" places the frames itself. Drop tolerance and spacing.')
 
 
 @dataclass(frozen=True, kw_only=True)

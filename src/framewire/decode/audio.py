@@ -1,0 +1,196 @@
+"""Sound, on the same clock as the video's frames."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.decode.coded import CodedVideo
+from framewire.decode.demuxer import BROADCAST, Demuxer, identify
+from framewire.decode.job import Decoding, Job
+from framewire.decode.listing import opening_frames
+from framewire.decode.times import BROADCAST_JUMP_SECONDS
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Audio, Damage, Report
+from framewire.options import check_int, option
+from framewire.sampling.options import check_span
+from framewire.sources import ByteSource
+
+Samples = NDArray[np.float32]
+# Decoders and the resampler need this much sound before the span to be exact at its start.
+_LEAD_SECONDS = 0.5
+# Recorders stamp packets with this much jitter. A larger step is a real gap or overlap.
+_JITTER_SECONDS = 0.04
+_LAYOUTS = ("mono", "stereo", "2.1", "quad", "5.0", "5.1", "6.1", "7.1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listening:
+    """Which sound to take, and in what form."""
+
+    sample_rate: int | None = option(None, "Samples a second. Default: the source's own rate.")
+    channels: int | None = option(None, "Mix to this many channels. Default: the source's own.")
+    start: float | None = option(None, "Where the span begins, in seconds.")
+    end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
+
+    def __post_init__(self) -> None:
+        check_int("sample_rate", self.sample_rate, minimum=100, maximum=768_000)
+        check_int("channels", self.channels, maximum=len(_LAYOUTS))
+        check_span(self.start, self.end)
+
+
+def read_audio(job: Job, source: ByteSource, listening: Listening) -> Audio:
+    signature = identify(source)
+    if signature and signature.kind == "image":
+        raise InvalidMedia(f"There is no audio in {source.label}: it is a {signature.name} image.")
+    start, end = float(listening.start or 0), float(listening.end or math.inf)
+    with Demuxer(source, job.deadline) as demuxer, job.stage("decode"):
+        stream = demuxer.choose_audio(job.decoding.stream)
+        video = _video_clock(job, source, whole=False) if demuxer.video_streams() else None
+        tape = _Tape(job, listening)
+        damage: list[Damage] = []
+        for seconds, frame in _timed_frames(job, source, demuxer, stream, video and video[0], start, damage):
+            tape.add(seconds, frame)
+            if seconds >= end + _LEAD_SECONDS:
+                break
+    tape.finish()
+    if video and tape.ends_at < (start if end == math.inf else end):
+        # Sound that stops before the picture does is followed by silence.
+        video_end = (_video_clock(job, source, whole=True) or (0, 0))[1]
+        tape.ends_at = max(tape.ends_at, video_end)
+    if start >= tape.ends_at and (start or tape.rate):
+        raise InvalidRequest(f"start is {start} s, but the sound ends before that.")
+    tape.take_format_of(stream.codec_context)
+    if not tape.rate or (damage and not tape.pieces):
+        raise InvalidMedia(f"No sound of {source.label} decodes: it is damaged or encrypted.")
+    job.set_damage(source.label, damage)
+    return Audio(samples=tape.cut(start, min(end, tape.ends_at)), sample_rate=tape.rate, report=job.report)
+
+
+def _video_clock(job: Job, source: ByteSource, *, whole: bool) -> tuple[float, float] | None:
+    """The first frame's time on the file's clock, and the duration. None where the video is unreadable."""
+    quiet = replace(job, decoding=Decoding(threads=job.decoding.threads), report=Report())
+    try:
+        with closing(CodedVideo(quiet, source, None if whole else opening_frames(1, 0))) as video:
+            if not whole:
+                video.settle()
+            return video.index.origin, video.timeline.duration
+    except InvalidMedia:
+        return None
+
+
+def _timed_frames(
+    job: Job,
+    source: ByteSource,
+    demuxer: Demuxer,
+    stream: Any,
+    origin: float | None,
+    start: float,
+    damage: list[Damage],
+) -> Iterator[tuple[float, av.AudioFrame]]:
+    """Decoded frames from shortly before `start`, with their seconds from `origin`."""
+    demuxer.read_only(stream)
+    tick, decoder = float(stream.time_base), stream.codec_context
+    if origin is None:
+        # With no video, time counts from the first sample, which comes after the encoder's delay.
+        origin = (stream.start_time or 0) * tick
+    # Other formats seek by an estimate from the bit rate, and then make up the times.
+    if start > _LEAD_SECONDS and demuxer.format in ("mov", "matroska"):
+        demuxer.seek(stream, ticks=int(min((origin + start - _LEAD_SECONDS) / tick, 2**62)))
+    elif demuxer.format != "mov":
+        source.will_read_all()
+    expected = None
+    for packet in itertools.chain(demuxer.packets(stream), [None]):
+        job.deadline.check()
+        if packet is not None and packet.pts is not None:
+            seconds = packet.pts * tick - origin
+            step = 0 if expected is None else seconds - expected
+            if step < -1 or (step > BROADCAST_JUMP_SECONDS and demuxer.format in BROADCAST):
+                origin, seconds = origin + step, seconds - step
+            expected = seconds + (packet.duration or 0) * tick
+            if packet.duration and expected < start - _LEAD_SECONDS and not decoder.is_open:
+                continue
+        try:
+            frames = decoder.decode(packet)
+        except av.FFmpegError:
+            at = max(0.0, expected or 0.0)
+            if damage and at - (damage[-1].end or 0) < _LEAD_SECONDS:
+                damage[-1] = replace(damage[-1], end=at)
+            elif at > start:
+                damage.append(Damage(start=at, end=at, reason="some sound does not decode"))
+            continue
+        for frame in frames:
+            yield (math.nan if frame.pts is None else frame.pts * tick - origin), frame
+
+
+class _Tape:
+    """Resampled sound, in pieces that each have their own place in time."""
+
+    def __init__(self, job: Job, listening: Listening) -> None:
+        self._job = job
+        self.rate, self.channels = int(listening.sample_rate or 0), int(listening.channels or 0)
+        self.pieces: list[tuple[float, list[Samples]]] = []
+        self.ends_at = 0.0
+        self._resampler: av.AudioResampler | None = None
+        self._form: tuple[str, str, int] | None = None
+        self._layout = _LAYOUTS[self.channels - 1] if self.channels else ""
+        self._bytes = 0
+
+    def take_format_of(self, sound: Any) -> None:
+        self.rate, self.channels = self.rate or sound.sample_rate, self.channels or sound.layout.nb_channels
+
+    def add(self, seconds: float, frame: av.AudioFrame) -> None:
+        form = (frame.format.name, frame.layout.name, frame.sample_rate)
+        follows = math.isnan(seconds) or (self.pieces and abs(seconds - self.ends_at) <= _JITTER_SECONDS)
+        if form != self._form or not follows:
+            self.finish()
+            self.take_format_of(frame)
+            if not self._layout or frame.layout.nb_channels == self.channels:
+                self._layout = frame.layout.name
+            # Without the ceiling, mixing stereo to mono would make it louder than full scale.
+            self._resampler = av.AudioResampler(
+                "flt", self._layout, self.rate, options={"rematrix_maxval": "1"}
+            )
+            self._form, self.ends_at = form, self.ends_at if follows else seconds
+            self.pieces.append((self.ends_at, []))
+        self.ends_at += frame.samples / frame.sample_rate
+        frame.pts = None
+        self._resample(frame)
+
+    def finish(self) -> None:
+        if self._resampler:
+            self._resample(None)
+            self._resampler = None
+
+    def _resample(self, frame: av.AudioFrame | None) -> None:
+        assert self._resampler is not None
+        try:
+            resampled = self._resampler.resample(frame)
+        except av.FFmpegError as exc:
+            raise InvalidMedia(
+                f"Sound of the form {self._form} cannot be converted: {exc.strerror}."
+            ) from exc
+        for out in resampled:
+            samples = np.frombuffer(out.planes[0], np.float32, out.samples * self.channels).copy()
+            self._bytes += samples.nbytes
+            self._job.limits.check_output_bytes(self._bytes)
+            self.pieces[-1][1].append(samples.reshape(-1, self.channels).T)
+
+    def cut(self, start: float, end: float) -> Samples:
+        count = max(0, round((end - start) * self.rate))
+        self._job.limits.check_output_bytes(4 * count * self.channels)
+        samples = np.zeros((self.channels, count), np.float32)
+        for seconds, chunks in self.pieces:
+            at = round((seconds - start) * self.rate)
+            for chunk in chunks:
+                low, high = max(at, 0), min(at + chunk.shape[1], count)
+                if low < high:
+                    samples[:, low:high] = chunk[:, low - at : high - at]
+                at += chunk.shape[1]
+        return samples

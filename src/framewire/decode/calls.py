@@ -1,0 +1,145 @@
+"""The reading calls. docs/reading.md describes their keywords."""
+
+from collections.abc import Generator, Sequence
+from functools import partial
+from typing import Any
+
+from PIL import Image
+
+from framewire.cpus import working
+from framewire.decode import images, stills
+from framewire.decode.audio import Listening, read_audio
+from framewire.decode.choosing import chooser, every_frame
+from framewire.decode.clips import ClipReader, Out
+from framewire.decode.demuxer import identify
+from framewire.decode.job import Job, start_job
+from framewire.decode.listing import opening_frames
+from framewire.decode.opening import kind_of, open_video, opened
+from framewire.decode.video import Video
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Audio, Clip, Pixels, VideoInfo
+from framewire.options import check_choice, check_int, pick
+from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.size import output_size
+from framewire.sources import ByteSource, Source
+
+Visual = Source | Image.Image | Pixels | Sequence[Image.Image | Pixels]
+
+
+def probe(source: Visual, *, exact: bool = True, **options: Any) -> VideoInfo:
+    """Describe a video as a player shows it.
+
+    With `exact=False` a file that has no index is not read through, and count, duration and rate are estimates.
+    """
+    check_choice("exact", exact, (False, True))
+    job = start_job(options)
+    with working(), open_video(job, source, None if exact else opening_frames(1, 0)) as video:
+        if exact:
+            video.settle()
+        return video.info()
+
+
+def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
+    """Read frames of a video, with their true times.
+
+    Frames are chosen by `num_frames` (32 by default), `fps`, `indices`, `timestamps`, `first` or `last`, with
+    `max_frames`, `start`, `end`, `spacing`, `repeat`, `tolerance` and `select`. They are sized by `width`, `height`,
+    `fit`, `max_pixels` and `multiple_of`. `out` is an array to decode into, or a function from a shape to one.
+    """
+    job = start_job(options, Sampling, Sizing)
+    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
+    with working(), opened(job, source) as data:
+        return _load_video(job, data, sampling, sizing, out)
+
+
+def _load_video(job: Job, source: Any, sampling: Sampling, sizing: Sizing, out: Out = None) -> Clip:
+    if sampling.first:
+        with open_video(job, source, opening_frames(sampling.first, sampling.start or 0)) as video:
+            clip = _reader(job, video, sizing).read(chooser(job, video, sampling), out)
+            # Damage may have cost frames that a longer listing can make up for.
+            if len(clip) == sampling.first or not job.report.damage:
+                return clip
+    with open_video(job, source) as video:
+        return _reader(job, video, sizing).read(chooser(job, video, sampling), out)
+
+
+def _reader(job: Job, video: Video, sizing: Sizing) -> ClipReader:
+    return ClipReader(job, video, output_size(video.view.size, sizing), sizing.fit)
+
+
+def iter_video(source: Visual, *, batch_size: int = 16, **options: Any) -> Generator[Clip, None, None]:
+    """Read a video as clips of `batch_size` frames, in constant memory.
+
+    Takes the keywords of `load_video`, but gives every frame unless they say otherwise. Limits on the result and
+    the deadline apply to each batch.
+    """
+    check_int("batch_size", 0 if batch_size is None else batch_size)
+    job = start_job(options, Sampling, Sizing)
+    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), batch_size)
+
+
+def _batches(
+    job: Job, source: Any, sampling: Sampling, sizing: Sizing, size: int
+) -> Generator[Clip, None, None]:
+    job.deadline.restart()
+    with opened(job, source) as data, open_video(job, data) as video:
+        is_dense = sampling == Sampling(start=sampling.start, end=sampling.end)
+        choose = partial(every_frame, video, sampling.start, sampling.end) if is_dense else None
+        batches = _reader(job, video, sizing).batches(choose or chooser(job, video, sampling), size)
+        try:
+            while True:
+                # Between batches the time and the cores are the caller's.
+                with working():
+                    batch = next(batches, None)
+                if batch is None:
+                    return
+                batch.report.bytes_read = getattr(data, "bytes_read", 0)
+                yield batch
+                job.deadline.restart()
+        finally:
+            batches.close()
+
+
+def load_image(source: Source | Image.Image | Pixels, **options: Any) -> Image.Image:
+    """Read an image as upright RGB, sized by the same keywords as a video. An animation gives its first frame."""
+    job = start_job(options, Sizing)
+    sizing = pick(Sizing, options)
+    with opened(job, source) as data:
+        return _load_image(job, data, sizing)
+
+
+def _load_image(job: Job, source: Any, sizing: Sizing) -> Image.Image:
+    if not isinstance(source, ByteSource):
+        return images.resize(stills.given_picture(job, source), sizing, job.limits)
+    signature = identify(source)
+    if signature is None or signature.kind != "image":
+        kind = kind_of(job, source)
+        raise InvalidMedia(f"There is no image in {source.label}: it is {kind}. Read it with load_{kind}.")
+    with images.translating_errors(source.label, signature.name):
+        image = images.upright_rgb(images.open_image(source, signature.name, job.limits))
+    job.deadline.check()
+    return images.resize(image, sizing, job.limits)
+
+
+def load_audio(source: Source, **options: Any) -> Audio:
+    """Read sound as float32, at `sample_rate` and with `channels` (the source's own by default).
+
+    `start` and `end` are on the clock of the video's timestamps, so the same span gives the matching sound.
+    """
+    job = start_job(options, Listening)
+    listening = pick(Listening, options)
+    with opened(job, source) as data:
+        if not isinstance(data, ByteSource):
+            raise InvalidRequest("Frames have no sound. Give a path, a URL, bytes or a file.")
+        return read_audio(job, data, listening)
+
+
+def load(source: Visual, **options: Any) -> Clip | Image.Image | Audio:
+    """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
+    job = start_job(options, Sampling, Sizing, Listening)
+    sampling, sizing, listening = pick(Sampling, options), pick(Sizing, options), pick(Listening, options)
+    with working(), opened(job, source) as data:
+        kind = kind_of(job, data)
+        if kind == "audio":
+            return read_audio(job, data, listening)
+        return _load_image(job, data, sizing) if kind == "image" else _load_video(job, data, sampling, sizing)

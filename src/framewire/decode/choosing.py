@@ -1,0 +1,49 @@
+"""Which frames of an opened video a request means."""
+
+import numpy as np
+
+from framewire.decode.clips import Choose, ClipReader
+from framewire.decode.job import Job
+from framewire.decode.video import Video
+from framewire.media import Indices
+from framewire.sampling.changes import SCAN_FPS, ChangeFinder, scan_size
+from framewire.sampling.frames import choose_frames, replace_lost
+from framewire.sampling.options import Sampling
+from framewire.sampling.size import Size
+from framewire.sampling.tolerance import move_to_cheaper
+
+_SCAN_BATCH = 8
+
+
+def chooser(job: Job, video: Video, sampling: Sampling) -> Choose:
+    """A function that gives the frames for the video's timeline as it stands at the time."""
+    if sampling.select == "changes":
+        changes = _find_changes(job, video, sampling)
+        return lambda: changes[~video.timeline.lost[changes]]
+
+    def choose() -> Indices:
+        timeline = video.timeline
+        picks = replace_lost(choose_frames(timeline, sampling, job.limits), timeline, sampling)
+        costs = video.costs() if sampling.tolerance else None
+        return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
+
+    return choose
+
+
+def every_frame(video: Video, start: float | None, end: float | None) -> Indices:
+    span = video.timeline.span(start, end)
+    return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
+
+
+def _find_changes(job: Job, video: Video, sampling: Sampling) -> Indices:
+    def looks() -> Indices:
+        ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
+        last = Sampling(last=1, start=sampling.start, end=sampling.end)
+        return np.union1d(chooser(job, video, ticks)(), chooser(job, video, last)())
+
+    finder = ChangeFinder()
+    reader = ClipReader(job, video, Size(*scan_size(*video.view.size)), "stretch")
+    for batch in reader.batches(looks, _SCAN_BATCH):
+        for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
+            finder.feed(index, seconds, frame)
+    return np.array(finder.choose(sampling.budget), np.int64)

@@ -1,0 +1,298 @@
+"""A video that FFmpeg decodes: by the fast path while its index can be trusted, and plainly otherwise."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+import av
+import numpy as np
+
+from framewire.decode import listing
+from framewire.decode.demuxer import Demuxer
+from framewire.decode.index import UNDECODABLE, FrameIndex, build_index
+from framewire.decode.job import Job
+from framewire.decode.packets import Misplaced, PacketReader
+from framewire.decode.plain import PlainDecode
+from framewire.decode.runs import Run, plan_runs, schedule
+from framewire.decode.scan import Enough
+from framewire.decode.seeking import Seeker, Trouble
+from framewire.decode.table import KEY, PacketTable
+from framewire.decode.track import Track
+from framewire.decode.video import Frames, Revised, Take, Video
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Indices, VideoInfo
+from framewire.sampling.timeline import Timeline
+from framewire.sampling.tolerance import Costs
+from framewire.sources import ByteSource
+
+_CONTAINER_NAMES = {"mov": "mp4"}
+
+
+class CodedVideo(Video):
+    """With `enough`, a container that has no index is listed only so far."""
+
+    index: FrameIndex
+
+    def __init__(self, job: Job, source: ByteSource, enough: Enough | None = None) -> None:
+        self._job, self._source, self._partial = job, source, enough is not None
+        self._seeker: Seeker | None = None
+        with ExitStack() as stack:
+            with job.stage("open"):
+                self._demuxer = demuxer = stack.enter_context(Demuxer(source, job.deadline))
+                self._track = track = Track(demuxer.choose_video(job.decoding.stream), job.limits)
+            with job.stage("index"):
+                table = listing.list_packets(source, demuxer, track, enough)
+                self._reader = PacketReader(source, table, track.stream.index, job.deadline)
+                stack.callback(self._reader.close)
+                try:
+                    self._begin(table)
+                except Misplaced as exc:
+                    raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
+            self._resources = stack.pop_all()
+
+    def _begin(self, table: PacketTable) -> None:
+        job, track = self._job, self._track
+        self._first_frame = first = listing.decode_first_frame(
+            job, self._source.label, track, table, self._reader
+        )
+        self.view = first.view
+        self._clock = listing.clock_of(self._demuxer, track, first)
+        distrust = listing.why_not_seekable(self._demuxer.format, track, table, first)
+        if not distrust:
+            table = listing.hide_undecodable(track, table, self._reader)
+        if distrust := distrust or table.distrust:
+            self._go_plain(table, distrust)
+            return
+        self._adopt(build_index(table, self._clock))
+        key = int(table.has(KEY).argmax())
+        [(_, first_key)] = self._reader.read(key, key)
+        self._seeker = Seeker(job, track, self.index, self._reader, first_key)
+        if self.timeline.lost.all():
+            self._go_plain(table, "no frame is free of damage")
+        elif job.decoding.device != "cpu":
+            self._try_gpu(self._seeker, key)
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.index.timeline
+
+    def info(self) -> VideoInfo:
+        stream, timeline = self._track.stream, self.timeline
+        count, duration = len(timeline), timeline.duration
+        fps = count / duration
+        for stated in (stream.average_rate, stream.guessed_rate):
+            # Times are rounded to ticks, so a stated rate that explains them is the more exact.
+            if stated and abs(count / stated - duration) <= min(2 * self._clock.tick, 0.002):
+                fps = float(stated)
+        if not self.index.table.complete:
+            duration = max(duration, self._estimate_duration())
+            count = max(count, stream.frames or round(duration * fps))
+        return VideoInfo(
+            width=self.view.size.width,
+            height=self.view.size.height,
+            num_frames=count,
+            duration=duration,
+            fps=fps,
+            codec=self._track.codec,
+            hdr=self._first_frame.hdr,
+            has_audio=bool(self._demuxer.container.streams.audio),
+            exact=not self._partial,
+            container=_CONTAINER_NAMES.get(self._demuxer.format, self._demuxer.format),
+            stream=stream.index,
+            video_streams=tuple(stream.index for stream in self._demuxer.video_streams()),
+        )
+
+    def _estimate_duration(self) -> float:
+        stream, table = self._track.stream, self.index.table
+        if stream.duration:
+            return stream.duration * self._clock.tick
+        if self._demuxer.container.duration:
+            return self._demuxer.container.duration / av.time_base
+        listed = max(int((table.pos + table.size).max()), int(table.size.sum()))
+        return self.timeline.duration * self._source.size / listed
+
+    def costs(self) -> Costs | None:
+        return self._seeker and Costs(self.index.key_of[self.index.packet_of], self.index.packet_of)
+
+    def frames_to_decode(self, wanted: Indices) -> int:
+        if self._seeker is None:
+            return len(self.timeline)
+        return sum(run.last - run.first + 1 for run in self._plan(self._seeker, wanted))
+
+    def settle(self) -> None:
+        if self._seeker is None and self.index.table.shown is None:
+            with self._job.stage("index"):
+                plain = self._plain()
+                deque(plain.frames(), maxlen=0)
+                self._adopt_survey(plain)
+
+    def stream(self, wanted: Indices) -> Frames:
+        if self._seeker is None:
+            yield from self._stream_plainly(wanted)
+            return
+        runs = self._plan(self._seeker, wanted, join=True)
+        self._reader.announce([(run.first, run.last) for run in runs])
+        reached = -1
+        for run in runs:
+            try:
+                threads = self._frame_threads(self._job.threads()) if run.last > run.first else 1
+                with closing(self._seeker.decode(run, threads)) as frames:
+                    for reached, frame in frames:
+                        yield reached, frame
+            except Trouble:
+                # A joined run can be the whole file, so only the part that has not come out is examined.
+                key = max(run.first, int(self.index.key_of[self.index.packet_of[max(reached, 0)]]))
+                raise self._revise(self._seeker, [replace(run, first=key)]) from None
+
+    def deliver(self, wanted: Indices, take: Take) -> None:
+        seeker = self._seeker
+        if seeker is None:
+            super().deliver(wanted, take)
+            return
+        cores = self._job.threads()
+        pixels = self.view.size.width * self.view.size.height
+        queue = deque(schedule(self._plan(seeker, wanted), self.index, pixels, cores))
+        self._reader.announce([(run.first, run.last) for run, _ in queue])
+        troubled: list[Run] = []
+
+        def work(rank: int) -> None:
+            # A thread bows out when calls that began later need its core.
+            while rank < self._job.threads() and not seeker.stopped:
+                try:
+                    run, share = queue.popleft()
+                except IndexError:
+                    return
+                try:
+                    threads = self._frame_threads(min(share, self._job.threads()))
+                    with closing(seeker.decode(run, threads)) as frames:
+                        for number, frame in frames:
+                            take(number, frame)
+                except Trouble:
+                    troubled.append(run)
+
+        _in_threads(work, min(cores, len(queue)), seeker)
+        if troubled:
+            raise self._revise(seeker, troubled)
+
+    def close(self) -> None:
+        if self._seeker:
+            self._seeker.close()
+        self._resources.close()
+
+    def _frame_threads(self, cores: int) -> int:
+        # Frame threads often wait for each other, so one more than the cores keeps them all busy.
+        return 1 if cores == 1 or (self._seeker and self._seeker.gpu) else min(cores + 1, 16)
+
+    def _plan(self, seeker: Seeker, wanted: Indices, *, join: bool = False) -> list[Run]:
+        return plan_runs(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
+
+    def _revise(self, seeker: Seeker, troubled: list[Run]) -> Revised:
+        index = self.index
+        for run in sorted(troubled, key=lambda run: run.first):
+            trouble = seeker.diagnose(run)
+            # Damage that was known already does not explain this, and would be found again for ever.
+            if trouble.packet is None or trouble.packet in index.broken:
+                self._go_plain(index.table, trouble.reason)
+                return Revised(renumbered=True)
+            index = index.with_broken({trouble.packet: UNDECODABLE})
+        if index.timeline.lost.all():
+            self._go_plain(index.table, "no frame is free of damage")
+            return Revised(renumbered=True)
+        self._adopt(index)
+        return Revised()
+
+    def _adopt(self, index: FrameIndex | None) -> None:
+        if index is None:
+            raise InvalidMedia(f"There is no frame to show in {self._source.label}. Send an intact file.")
+        self.index = index
+        if self._seeker:
+            self._seeker.index = index
+        self._job.report.repairs = list(index.repairs)
+        self._job.set_damage(self._source.label, index.damage())
+
+    def _go_plain(self, table: PacketTable, reason: str) -> None:
+        if self._job.decoding.device == "cuda":
+            raise InvalidRequest(f'This video has to be decoded on the CPU: {reason}. Use device="auto".')
+        self._seeker = None
+        where = " on the CPU" if self._job.decoding.device == "auto" else ""
+        self._job.note_fallback(f"decoded from the start{where}, because {reason}")
+        self._adopt_plain(replace(table, distrust=reason))
+
+    def _adopt_plain(self, table: PacketTable) -> None:
+        index = build_index(table, self._clock)
+        # Where damage has touched every frame, the concealed ones that a player shows are better than none.
+        self._adopt(index.with_none_lost() if index and index.timeline.lost.all() else index)
+
+    def _adopt_survey(self, plain: PlainDecode) -> None:
+        table = plain.survey()
+        listing.remember(self._source, self._track, table)
+        self._adopt_plain(table)
+
+    def _plain(self) -> PlainDecode:
+        return PlainDecode(self._job, self._source, self._track, self.index.table)
+
+    def _stream_plainly(self, wanted: Indices) -> Frames:
+        plain, left = self._plain(), set(wanted.tolist())
+        with closing(plain.frames()) as frames:
+            if self.index.table.shown is None:
+                # The packets usually do count the frames, and then this one pass is all that it takes.
+                yield from ((number, frame) for number, (_, frame) in enumerate(frames) if number in left)
+                self._adopt_survey(plain)
+                raise Revised
+            numbers: dict[int, deque[int]] = defaultdict(deque)
+            for number, packet in enumerate(self.index.packet_of[: wanted[-1] + 1].tolist()):
+                numbers[packet].append(number)
+            for packet, frame in frames:
+                if numbers[packet] and (number := numbers[packet].popleft()) in left:
+                    left.remove(number)
+                    yield number, frame
+                    if not left:
+                        return
+        missing = self.index.packet_of[np.array(list(left))].tolist()
+        self._adopt(self.index.with_broken(dict.fromkeys(missing, UNDECODABLE)))
+        raise Revised
+
+    def _try_gpu(self, seeker: Seeker, key: int) -> None:
+        try:
+            if not self._track.new_decoder(1, gpu=True).is_hwaccel:
+                raise Trouble("the codec has no NVDEC decoder")
+            seeker.gpu = True
+            deque(seeker.decode(Run(key, key, frozenset()), 1), maxlen=0)
+        except (Trouble, av.FFmpegError, RuntimeError, ValueError) as exc:
+            seeker.gpu = False
+            unfit = f"NVDEC cannot decode this {self._track.codec} stream"
+            reason = unfit if isinstance(exc, Trouble) else "no CUDA device could be opened"
+            if self._job.decoding.device == "cuda":
+                raise InvalidRequest(f'device="cuda" failed: {reason}. Use device="auto" or "cpu".') from exc
+            self._job.note_fallback(f"decoded on the CPU, because {reason}")
+
+
+def _in_threads(work: Callable[[int], None], count: int, seeker: Seeker) -> None:
+    """Run `work(rank)` on `count` threads, this one included. The first error stops the others."""
+    errors: list[BaseException] = []
+
+    def guarded(rank: int) -> None:
+        try:
+            work(rank)
+        except BaseException as exc:
+            errors.append(exc)
+            seeker.stopped = True
+
+    helpers = [
+        threading.Thread(target=guarded, args=(rank,), name="framewire-decode") for rank in range(1, count)
+    ]
+    for helper in helpers:
+        helper.start()
+    try:
+        guarded(0)
+        for helper in helpers:
+            helper.join()
+    except BaseException:
+        seeker.stopped = True
+        for helper in helpers:
+            helper.join()
+        raise
+    if errors:
+        raise errors[0]

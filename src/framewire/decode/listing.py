@@ -1,0 +1,159 @@
+"""From a source to its track, its first frame and its packet table, as cheaply as the container allows."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any
+
+import av
+import numpy as np
+
+from framewire.decode import mp4
+from framewire.decode.bitstream import NalStream, has_start_codes
+from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.job import Job
+from framewire.decode.packets import PacketReader, as_packet
+from framewire.decode.scan import Enough, scan
+from framewire.decode.table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.times import Clock
+from framewire.decode.track import REORDERING, SEEKABLE, FirstFrame, Track
+from framewire.errors import InvalidMedia
+from framewire.sources import ByteSource
+
+# Frames are reordered by at most 16, so listing this many more settles the order of those before.
+_MARGIN = 32
+# An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
+_PLACEHOLDER_BYTES = 8
+_KEYFRAMES_TRIED = 64
+_DEFAULT_RATE = 25.0
+_BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
+
+
+def opening_frames(count: int, start: float) -> Enough:
+    """Stop a scan once it has `count` frames from `start` seconds on."""
+    origin: float | None = None
+    has_key, found = False, 0
+
+    def enough(packet: Packet) -> bool:
+        nonlocal origin, has_key, found
+        has_key = has_key or packet.is_keyframe
+        if has_key and start and packet.pts is not None:
+            seconds = float(packet.pts * packet.time_base)
+            origin = seconds if origin is None else origin
+            found += seconds - origin >= start
+        elif has_key and not start:
+            found += 1
+        return found >= count + _MARGIN
+
+    return enough
+
+
+def list_packets(source: ByteSource, demuxer: Demuxer, track: Track, enough: Enough | None) -> PacketTable:
+    # Other codecs may need what the demuxer attaches to a packet, such as a palette.
+    if (
+        demuxer.format == "mov"
+        and track.codec in SEEKABLE
+        and (table := mp4.read_table(source, track.stream))
+    ):
+        return table
+    stored = source.recall(_cache_name(track))
+    if stored and (table := PacketTable.from_bytes(stored)):
+        return table
+    table = scan(source, demuxer, track.stream, enough)
+    remember(source, track, table)
+    return table
+
+
+def remember(source: ByteSource, track: Track, table: PacketTable) -> None:
+    if table.complete and not table.in_place:
+        source.remember(_cache_name(track), table.to_bytes())
+
+
+def _cache_name(track: Track) -> str:
+    return f"packets-v{FORMAT_VERSION}-{track.stream.index}"
+
+
+def decode_first_frame(
+    job: Job, label: str, track: Track, table: PacketTable, reader: PacketReader
+) -> FirstFrame:
+    def candidates() -> Iterator[Packet]:
+        keys = np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist()
+        spans = [(key, key) for key in keys] + [(0, len(table) - 1)] * bool(len(table))
+        for first, last in spans:
+            with closing(reader.read(first, last)) if first < last else _whole(reader, first) as packets:
+                for number, stored in packets:
+                    job.deadline.check()
+                    # A copy, because a decoder gives no frame for a packet that is outside the edit list.
+                    packet = as_packet(bytes(stored) if table.flags[number] & HIDDEN else stored, number)
+                    packet.is_keyframe = first == last
+                    yield packet
+
+    with closing(candidates()) as packets:  # type: ignore[type-var]
+        first_frame = track.first_frame(packets)
+    if first_frame is None:
+        why = "it is cut short before its first frame" if table.truncated else "it is damaged or encrypted"
+        raise InvalidMedia(f"No {track.codec} frame of {label} decodes: {why}. Send an intact file.")
+    return first_frame
+
+
+def _whole(reader: PacketReader, number: int) -> Any:
+    """One packet, read to the end so that the reader keeps its demuxer for the next use."""
+    return closing(item for item in list(reader.read(number, number)))
+
+
+def clock_of(demuxer: Demuxer, track: Track, first_frame: FirstFrame) -> Clock:
+    stated = [track.stream.average_rate, track.stream.guessed_rate, first_frame.rate]
+    if demuxer.format in _BARE_STREAMS:
+        stated.reverse()
+    rate = next((float(rate) for rate in stated if rate and 0 < rate < 1000), _DEFAULT_RATE)
+    may_reorder = track.codec in REORDERING or first_frame.reorders
+    return Clock(float(track.time_base), rate, may_reorder, demuxer.format in BROADCAST)
+
+
+def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
+    """The reason that the packets cannot be taken for the frames, or "" if they can."""
+    if track.codec not in SEEKABLE:
+        return f"{track.codec} is not known to decode exactly from a keyframe"
+    if not table.has(KEY).any():
+        return "it marks no keyframes"
+    if first_frame.reorders and (format == "avi" or (table.pts == MISSING).any()):
+        return "it reorders frames, and its container does not say how"
+    if first_frame.interlaced and track.codec in ("h264", "hevc") and format not in ("mov", "matroska"):
+        return "its packets may hold fields, not frames"
+    if track.codec == "mpeg4" and (table.size <= _PLACEHOLDER_BYTES).any():
+        return "some packets hold no frame"
+    return table.distrust
+
+
+def hide_undecodable(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+    """Hide what a player cannot show: frames that need an earlier keyframe than the first, and a cut one."""
+    flags = table.flags.copy()
+    key = int(table.has(KEY).argmax())
+    flags[:key] |= HIDDEN
+    opening = slice(key, key + _MARGIN)
+    early = (
+        (table.pts[opening] < table.pts[key]) & (table.pts[opening] != MISSING) & ~table.has(HIDDEN)[opening]
+    )
+    early &= np.cumsum(table.has(KEY)[opening]) == 1
+    if track.codec in REORDERING and early.any():
+        leading = set((key + np.flatnonzero(early)).tolist())
+        if leading & _decodable(track, reader, key, max(leading)):
+            return replace(table, distrust="it starts with frames that are shown before their keyframe")
+        flags[list(leading)] |= HIDDEN
+    if flags[-1] & CUT:
+        # Units with start codes decode up to the cut, and players show the result. Other packets are refused.
+        [(_, stored)] = reader.read(key, key)
+        if not (isinstance(track.bitstream, NalStream) and has_start_codes(bytes(stored))):
+            flags[-1] |= HIDDEN
+    return replace(table, flags=flags)
+
+
+def _decodable(track: Track, reader: PacketReader, first: int, last: int) -> set[int | None]:
+    decoder = track.new_decoder(1)
+    packets = (as_packet(stored, number) for number, stored in reader.read(first, last))
+    found: set[int | None] = set()
+    for packet in itertools.chain(packets, [None]):
+        with suppress(av.FFmpegError):
+            found.update(frame.pts for frame in decoder.decode(packet))
+    return found

@@ -1,0 +1,77 @@
+"""Telling what a source holds, and opening it as a video."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from framewire.decode import stills
+from framewire.decode.coded import CodedVideo
+from framewire.decode.demuxer import Demuxer, identify
+from framewire.decode.job import Job
+from framewire.decode.scan import Enough
+from framewire.decode.video import Video
+from framewire.sources import ByteSource
+from framewire.sources.signatures import Signature
+
+
+@contextmanager
+def opened(job: Job, source: Any) -> Iterator[Any]:
+    """The bytes of `source`, or the source itself where it is frames or is open already."""
+    if stills.is_given_frames(source) or isinstance(source, ByteSource):
+        yield source
+        return
+    with job.open(source) as data:
+        try:
+            yield data
+        finally:
+            job.report.bytes_read = data.bytes_read
+
+
+@contextmanager
+def open_video(job: Job, source: Any, enough: Enough | None = None) -> Iterator[Video]:
+    with opened(job, source) as data, closing(_video_of(job, data, enough)) as video:
+        job.limits.check_frame_size(*video.view.size)
+        yield video
+
+
+def _video_of(job: Job, source: Any, enough: Enough | None) -> Video:
+    if not isinstance(source, ByteSource):
+        return stills.from_frames(job, source)
+    signature = identify(source)
+    if (
+        signature
+        and signature.kind == "image"
+        and (signature.name == "webp" or not _moves(source, signature))
+    ):
+        with job.stage("open"):
+            return stills.from_image_file(job, source, signature.name)
+    return CodedVideo(job, source, enough)
+
+
+def kind_of(job: Job, source: Any) -> str:
+    """Whether an opened source is an "image", a "video" or "audio"."""
+    if not isinstance(source, ByteSource):
+        return "video" if isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4 else "image"
+    signature = identify(source)
+    if signature and signature.kind == "image" and not _moves(source, signature):
+        return "image"
+    if signature and signature.name == "webp":
+        return "video"
+    with Demuxer(source, job.deadline) as demuxer:
+        if signature and signature.name == "gif":
+            packets = demuxer.packets()
+            return "video" if next(packets, None) and next(packets, None) else "image"
+        return "audio" if demuxer.container.streams.audio and not demuxer.video_streams() else "video"
+
+
+def _moves(source: ByteSource, signature: Signature) -> bool:
+    """Whether an image file may hold an animation."""
+    head = source.read_at(0, 32)
+    if signature.name == "png":
+        at = 8
+        while (chunk := source.read_at(at, 8))[4:] not in (b"acTL", b"IDAT", b"") and at < 1 << 20:
+            at = min(at + 12 + int.from_bytes(chunk[:4]), source.size)
+        return chunk[4:] == b"acTL"
+    if signature.name == "webp":
+        return head[12:16] == b"VP8X" and len(head) > 20 and bool(head[20] & 2)
+    return signature.name == "gif" or (signature.name == "avif" and head[8:12] == b"avis")

@@ -1,0 +1,142 @@
+"""Videos that FFmpeg does not decode: an animated WebP, a still image, or frames that the caller already has."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from framewire.decode.images import open_image, translating_errors, upright_rgb
+from framewire.decode.job import Job
+from framewire.decode.picture import View, from_pixels
+from framewire.decode.video import Frames, Video
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Damage, Indices, VideoInfo
+from framewire.sampling.size import Size
+from framewire.sampling.timeline import Timeline
+from framewire.sources import ByteSource
+
+# Browsers show a frame that asks for 10 ms or less for 100 ms.
+_SHORTEST_MS, _DEFAULT_MS = 10, 100
+
+
+class Stills(Video):
+    """`picture` gives a frame by its number, and is asked in ascending order."""
+
+    def __init__(
+        self, job: Job, codec: str, durations: list[float], picture: Callable[[int], Image.Image]
+    ) -> None:
+        if job.decoding.stream:
+            raise InvalidRequest(f"stream={job.decoding.stream} is not video. The video streams are [0].")
+        self._job, self._codec, self._picture = job, codec, picture
+        ends = np.round(np.cumsum(durations), 9)
+        self._timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), np.zeros(len(ends), np.bool_))
+        self._first = picture(0)
+        self.view = View(Size(*self._first.size))
+
+    @property
+    def timeline(self) -> Timeline:
+        return self._timeline
+
+    def info(self) -> VideoInfo:
+        count, duration = len(self._timeline), self._timeline.duration
+        width, height = self.view.size
+        return VideoInfo(
+            width=width,
+            height=height,
+            num_frames=count,
+            duration=duration,
+            fps=count / duration,
+            codec=self._codec,
+            container=self._codec,
+        )
+
+    def stream(self, wanted: Indices) -> Frames:
+        for number in wanted.tolist():
+            self._job.deadline.check()
+            self._job.report.frames_decoded += 1
+            yield number, from_pixels(np.asarray(self._picture(number) if number else self._first))
+
+
+def from_image_file(job: Job, source: ByteSource, kind: str) -> Stills:
+    durations = [1.0]
+    if kind == "webp":
+        source, durations = _webp_animation(job, source)
+    image = open_image(source, kind, job.limits)
+
+    def picture(number: int) -> Image.Image:
+        with translating_errors(source.label, kind):
+            # One by one, so that a long animation still meets the deadline.
+            for step in range(min(image.tell() + 1, number), number + 1) if len(durations) > 1 else ():
+                job.deadline.check()
+                image.seek(step)
+                image.load()
+            return upright_rgb(image)
+
+    return Stills(job, kind, durations, picture)
+
+
+def from_frames(job: Job, frames: Any) -> Stills:
+    if isinstance(frames, Image.Image) or getattr(frames, "ndim", None) in (2, 3):
+        frames = [frames]
+    if not len(frames):
+        raise InvalidMedia("The list of frames is empty. Give at least one.")
+    if len(frames) > 1:
+        job.report.repairs.append("the frames came with no times, so they were spaced at 1 a second")
+    return Stills(job, "frames", [1.0] * len(frames), lambda number: given_picture(job, frames[number]))
+
+
+def is_given_frames(source: object) -> bool:
+    return isinstance(source, Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1
+
+
+def given_picture(job: Job, frame: Any) -> Image.Image:
+    """A PIL image or a uint8 array as upright RGB."""
+    if not isinstance(frame, Image.Image):
+        pixels = (
+            np.asarray(frame.cpu() if hasattr(frame, "cpu") else frame) if hasattr(frame, "ndim") else None
+        )
+        if (
+            pixels is None
+            or pixels.dtype != np.uint8
+            or pixels.ndim < 2
+            or pixels.shape[2:] not in ((), (1,), (3,), (4,))
+        ):
+            found = type(frame).__name__ if pixels is None else f"{pixels.dtype} of shape {pixels.shape}"
+            raise InvalidRequest(f"A frame is a PIL image or a uint8 array of shape (H, W, 3), not {found}.")
+        frame = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    if 0 in frame.size:
+        raise InvalidMedia(f"A frame of {frame.width}x{frame.height} has no pixels.")
+    job.limits.check_frame_size(*frame.size)
+    with translating_errors("the frame", "PIL"):
+        return upright_rgb(frame)
+
+
+def _chunks(source: ByteSource) -> Iterator[tuple[bytes, int, int]]:
+    """Each whole chunk of a RIFF file: its type, and where its content starts and stops."""
+    at = 12
+    while at + 8 <= source.size:
+        header = source.read_at(at, 8)
+        size = int.from_bytes(header[4:], "little")
+        if at + 8 + size > source.size:
+            return
+        yield header[:4], at + 8, at + 8 + size + size % 2
+        at += 8 + size + size % 2
+
+
+def _webp_animation(job: Job, source: ByteSource) -> tuple[ByteSource, list[float]]:
+    """How long each frame lasts, which Pillow tells only by decoding it, and a source that Pillow will open."""
+    source.will_read_all()
+    durations, whole = [], 0
+    for kind, start, stop in _chunks(source):
+        job.deadline.check()
+        if kind == b"ANMF":
+            milliseconds = int.from_bytes(source.read_at(start + 12, 3), "little")
+            durations.append((milliseconds if milliseconds > _SHORTEST_MS else _DEFAULT_MS) / 1000)
+            whole = stop
+    if durations and int.from_bytes(source.read_at(4, 4), "little") + 8 > source.size:
+        job.set_damage(
+            source.label, [Damage(start=sum(durations[:-1]), end=None, reason="the file is cut short")]
+        )
+        source = job.open(b"RIFF" + (whole - 8).to_bytes(4, "little") + source.read_at(8, whole - 8))
+    return source, durations or [1.0]

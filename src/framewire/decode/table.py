@@ -1,0 +1,68 @@
+"""What a container says about each packet of one video stream."""
+
+import io
+import zipfile
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.media import Indices
+
+MISSING = np.iinfo(np.int64).min
+
+KEY = 1
+# Decoded for the sake of other frames, and never shown: outside an edit list, or a VP8 alternate reference.
+HIDDEN = 2
+CORRUPT = 4
+AFTER_GAP = 8
+# The end of the file falls inside it.
+CUT = 16
+
+# Part of the name that a cache keeps a table under. Raise it when a field or a flag changes its meaning.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PacketTable:
+    """Packets in decoding order, with times in the stream's ticks.
+
+    `in_place` means that a packet is just the `size` bytes at `pos`. `complete` is false where only the start of
+    the stream was listed. `distrust` says why decoding cannot begin at a keyframe, if it cannot.
+
+    `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and the
+    packets that gave errors.
+    """
+
+    pos: Indices
+    size: Indices
+    pts: Indices
+    dts: Indices
+    flags: NDArray[np.uint8]
+    last_duration: int = 0
+    in_place: bool = False
+    complete: bool = True
+    truncated: bool = False
+    distrust: str = ""
+    shown: Indices | None = None
+    failed: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def has(self, flag: int) -> NDArray[np.bool_]:
+        return (self.flags & flag).astype(np.bool_)
+
+    def to_bytes(self) -> bytes:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        out = io.BytesIO()
+        np.savez(out, **{name: value for name, value in values.items() if value is not None})
+        return out.getvalue()
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "PacketTable | None":
+        try:
+            with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+                return PacketTable(**{name: v if v.ndim else v.item() for name, v in stored.items()})
+        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+            return None

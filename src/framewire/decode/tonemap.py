@@ -1,0 +1,82 @@
+"""HDR and wide-gamut pictures to SDR BT.709, through small tables, after they have been shrunk."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.media import Pixels
+
+Floats = NDArray[np.float32]
+PQ, HLG = 16, 18
+HDR_TRANSFERS = (PQ, HLG)
+# Linear RGB in each set of primaries (by its H.273 number: BT.2020 and Display P3) to BT.709.
+TO_BT709 = {
+    9: ((1.6605, -0.5876, -0.0729), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1188)),
+    12: ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0982)),
+}
+_BT2020_LUMA = np.array((0.2627, 0.6780, 0.0593), np.float32)
+# BT.2408's diffuse white, which becomes 1.0, and the brightest that each transfer can be.
+_WHITE_NITS = 203
+_PEAK = {PQ: 10_000 / _WHITE_NITS, HLG: 1000 / _WHITE_NITS}
+# Light below the knee is left alone. All the rest, up to the peak, is fitted in above it.
+_KNEE = 0.35
+_GAMMA = 2.4
+_STEPS = 4096
+_STRIP_PIXELS = 1 << 15
+
+
+def to_sdr(rgb: NDArray[np.uint16], transfer: int, primaries: int) -> Pixels:
+    """`rgb` is (H, W, 3), full range, still in the source's transfer and primaries."""
+    matrix = np.array(TO_BT709.get(primaries, np.eye(3)), np.float32)
+    out = np.empty(rgb.shape, np.uint8)
+    rows = max(1, _STRIP_PIXELS // rgb.shape[1])
+    for top in range(0, len(rgb), rows):
+        codes = np.ascontiguousarray((rgb[top : top + rows] >> 4).reshape(-1, 3).T)
+        light = _to_light(transfer).take(codes)
+        if transfer == HLG:
+            # HLG holds the scene's light. A 1000-nit display raises its luminance to the power 1.2.
+            light *= _mix(_BT2020_LUMA, light) ** np.float32(0.2) * np.float32(_PEAK[HLG])
+        light = np.stack([_mix(row, light) for row in matrix]).clip(min=0)
+        if transfer in _PEAK:
+            light *= _roll_off(light.max(axis=0), _PEAK[transfer])
+        # The table is indexed by the square root, which gives the shadows enough steps.
+        steps = (np.sqrt(light.clip(max=1)) * (_STEPS - 1) + 0.5).astype(np.uint16)
+        out[top : top + rows].reshape(-1, 3)[:] = _to_code().take(steps).T
+    return out
+
+
+def _mix(weights: Floats, planes: Floats) -> Floats:
+    # A matrix product would wake BLAS, whose threads ignore our budget.
+    mixed: Floats = weights[0] * planes[0] + weights[1] * planes[1] + weights[2] * planes[2]
+    return mixed
+
+
+def _roll_off(brightest: Floats, peak: float) -> Floats:
+    """The gain for each pixel. It is the same for all three channels, which keeps the hue."""
+    over, top = np.maximum(brightest - _KNEE, 0) / (1 - _KNEE), (peak - _KNEE) / (1 - _KNEE)
+    mapped = _KNEE + (1 - _KNEE) * over * (1 + over / top**2) / (1 + over)
+    gain: Floats = np.minimum(mapped, 1) / np.maximum(brightest, _KNEE)
+    return gain
+
+
+@cache
+def _to_light(transfer: int) -> Floats:
+    signal = (np.arange(_STEPS) * 16 / 65280).clip(max=1)
+    if transfer == PQ:
+        root = signal ** (1 / 78.84375)
+        light = (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+        light *= _PEAK[PQ]
+    elif transfer == HLG:
+        upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        light = np.where(signal <= 0.5, signal**2 / 3, upper)
+    else:
+        light = signal**_GAMMA
+    table: Floats = light.astype(np.float32)
+    return table
+
+
+@cache
+def _to_code() -> Pixels:
+    codes: Pixels = np.rint(255 * np.linspace(0, 1, _STEPS) ** (2 / _GAMMA)).astype(np.uint8)
+    return codes

@@ -1,0 +1,60 @@
+"""What the reading calls need from an opened video, whatever decodes it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from contextlib import closing
+
+import av
+
+from framewire.decode.picture import View
+from framewire.media import Indices, VideoInfo
+from framewire.sampling.timeline import Timeline
+from framewire.sampling.tolerance import Costs
+
+Frames = Generator[tuple[int, av.VideoFrame], None, None]
+Take = Callable[[int, av.VideoFrame], None]
+
+
+class Revised(Exception):
+    """Decoding has changed the timeline, so the frames have to be chosen again.
+
+    Unless `renumbered`, the frames that were already handed on still have the right numbers.
+    """
+
+    def __init__(self, *, renumbered: bool = False) -> None:
+        self.renumbered = renumbered
+
+
+class Video(ABC):
+    view: View
+
+    @property
+    @abstractmethod
+    def timeline(self) -> Timeline: ...
+
+    @abstractmethod
+    def info(self) -> VideoInfo: ...
+
+    @abstractmethod
+    def stream(self, wanted: Indices) -> Frames:
+        """The `wanted` frames, which ascend, one by one with their numbers. May raise `Revised`."""
+
+    def deliver(self, wanted: Indices, take: Take) -> None:
+        """Call `take` for each wanted frame, in any order and from any thread. May raise `Revised`."""
+        with closing(self.stream(wanted)) as frames:
+            for number, frame in frames:
+                take(number, frame)
+
+    def costs(self) -> Costs | None:
+        """None where no frame is cheaper than its neighbours."""
+        return None
+
+    def frames_to_decode(self, wanted: Indices) -> int:
+        """The most frames that have to be decoded to get these."""
+        return int(wanted.max()) + 1
+
+    def settle(self) -> None:  # noqa: B027
+        """Make the timeline final, even if that takes a decode of everything."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
