@@ -177,7 +177,7 @@ class _Tape:
                 f"Sound of the form {self._form} cannot be converted: {exc.strerror}."
             ) from exc
         for out in resampled:
-            samples = np.frombuffer(out.planes[0], np.float32, out.samples * self.channels).copy()
+            samples = np.array(out.to_ndarray(), np.float32)
             self._bytes += samples.nbytes
             self._job.limits.check_output_bytes(self._bytes)
             self.pieces[-1][1].append(samples.reshape(-1, self.channels).T)

@@ -29,7 +29,8 @@ Visual = Source | Image.Image | Pixels | Sequence[Image.Image | Pixels]
 def probe(source: Visual, *, exact: bool = True, **options: Any) -> VideoInfo:
     """Describe a video as a player shows it.
 
-    With `exact=False` a file that has no index is not read through, and count, duration and rate are estimates.
+    With `exact=False` a file that has no index is not read through, and count, duration and rate are
+    estimates.
     """
     check_choice("exact", exact, (False, True))
     job = start_job(options)
@@ -43,8 +44,9 @@ def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
     """Read frames of a video, with their true times.
 
     Frames are chosen by `num_frames` (32 by default), `fps`, `indices`, `timestamps`, `first` or `last`, with
-    `max_frames`, `start`, `end`, `spacing`, `repeat`, `tolerance` and `select`. They are sized by `width`, `height`,
-    `fit`, `max_pixels` and `multiple_of`. `out` is an array to decode into, or a function from a shape to one.
+    `max_frames`, `start`, `end`, `spacing`, `repeat`, `tolerance` and `select`. They are sized by `width`,
+    `height`, `fit`, `max_pixels` and `multiple_of`. `out` is an array to decode into, or a function from a
+    shape to one.
     """
     job = start_job(options, Sampling, Sizing)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
@@ -70,8 +72,8 @@ def _reader(job: Job, video: Video, sizing: Sizing) -> ClipReader:
 def iter_video(source: Visual, *, batch_size: int = 16, **options: Any) -> Generator[Clip, None, None]:
     """Read a video as clips of `batch_size` frames, in constant memory.
 
-    Takes the keywords of `load_video`, but gives every frame unless they say otherwise. Limits on the result and
-    the deadline apply to each batch.
+    Takes the keywords of `load_video`, but gives every frame unless they say otherwise. Limits on the result
+    and the deadline apply to each batch.
     """
     check_int("batch_size", 0 if batch_size is None else batch_size)
     job = start_job(options, Sampling, Sizing)
@@ -101,7 +103,7 @@ def _batches(
 
 
 def load_image(source: Source | Image.Image | Pixels, **options: Any) -> Image.Image:
-    """Read an image as upright RGB, sized by the same keywords as a video. An animation gives its first frame."""
+    """Read an image as upright RGB, sized as a video would be. An animation gives its first frame."""
     job = start_job(options, Sizing)
     sizing = pick(Sizing, options)
     with opened(job, source) as data:

@@ -66,7 +66,7 @@ class ClipReader:
         self._video.deliver(np.array(sorted(slots_of)), take)
 
     def batches(self, choose: Choose, batch_size: int) -> Generator[Clip, None, None]:
-        """The same frames, so many at a time. Only one batch is held, and decoding goes on where it stopped."""
+        """The same frames, so many at a time. Decoding goes on where the last batch stopped."""
         self._video.settle()
         picks = choose()
         if (np.diff(picks) < 0).any():
@@ -74,14 +74,12 @@ class ClipReader:
                 yield self._hand_over(self.read(lambda: choose()[at : at + batch_size]))  # noqa: B023
             return
         numbers: list[int] = []
-        done = 0
-        for number, frame, left in self._in_order(choose):
+        for done, (number, frame, left) in enumerate(self._in_order(choose), 1):
             if not numbers:
                 frames = self._allocate(min(batch_size, left), None)
             with self._job.stage("decode"):
                 self._painter.paint(frame, frames[len(numbers)])
             numbers.append(number)
-            done += 1
             if self._job.progress:
                 self._job.progress(done, done + left - 1)
             if len(numbers) == len(frames):
@@ -154,8 +152,7 @@ def _as_frames(out: Any, shape: Shape) -> Pixels:
     size = int(np.prod(shape))
     fits = array.size >= size and (array.ndim == 1 or array.shape[1:] == shape[1:])
     if not (fits and array.dtype == np.uint8 and array.flags.c_contiguous and array.flags.writeable):
-        flaw = "" if array.flags.c_contiguous else "strided " if array.flags.writeable else "read-only "
-        flaw = flaw or ("" if array.flags.writeable else "read-only ")
+        flaw = "strided " * (not array.flags.c_contiguous) + "read-only " * (not array.flags.writeable)
         raise InvalidRequest(
             f"{wanted}, or with room for more frames. It is {flaw}{array.dtype} of shape {array.shape}."
         )

@@ -114,7 +114,9 @@ class CodedVideo(Video):
         return self.timeline.duration * self._source.size / listed
 
     def costs(self) -> Costs | None:
-        return self._seeker and Costs(self.index.key_of[self.index.packet_of], self.index.packet_of)
+        if self._seeker is None:
+            return None
+        return Costs(self.index.key_of[self.index.packet_of], self.index.packet_of)
 
     def frames_to_decode(self, wanted: Indices) -> int:
         if self._seeker is None:

@@ -32,7 +32,12 @@ class HoleFinder:
         return hole
 
     def ends_in_hole(self) -> bool:
-        return not self._leads_to(self._source.size) or self._declared_size() > self._source.size
+        size = self._source.size
+        # Chrome ends a recording with the first byte of a next block, and loses nothing by it.
+        ends_well = self._leads_to(size) or (
+            self._source.read_at(size - 1, 1) == b"\xa3" and self._leads_to(size - 1)
+        )
+        return not ends_well or self._declared_size() > size
 
     def _declared_size(self) -> int:
         _, at, size = self._element(0)

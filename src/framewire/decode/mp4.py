@@ -101,7 +101,7 @@ def _positions(boxes: dict[bytes, memoryview], sizes: Indices) -> Indices:
 
 
 def _table(boxes: dict[bytes, memoryview], entries: Any, file_size: int) -> PacketTable:
-    descriptions = boxes[b"stsd"]
+    descriptions = bytes(boxes[b"stsd"][:16])
     if int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
         raise _NotPlain
     if b"elst" in boxes:

@@ -34,7 +34,7 @@ class Orientation(NamedTuple):
 
     @staticmethod
     def from_matrix(matrix: Sequence[int]) -> "Orientation":
-        """A display matrix sends (x, y) to (ax + cy, bx + dy). Other angles go to the nearest quarter turn."""
+        """A display matrix sends (x, y) to (ax + cy, bx + dy). Odd angles are rounded to quarter turns."""
         a, b, _, c, d = matrix[:5]
         if abs(a) + abs(d) >= abs(b) + abs(c):
             return Orientation(False, a < 0, d < 0)
@@ -62,7 +62,7 @@ class View(NamedTuple):
 
 
 class Painter(threading.local):
-    """Paints frames onto canvases. Each thread has its own scalers, which keep their tables between frames."""
+    """Paints frames onto canvases. Each thread has its own scalers, which keep their tables."""
 
     def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map

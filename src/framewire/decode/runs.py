@@ -23,7 +23,7 @@ class Run:
 
 
 def plan_runs(index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False) -> list[Run]:
-    """One run for each keyframe that `frames` need, in file order. With `join`, runs that touch become one."""
+    """One run for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
     packets = index.packet_of[frames]
     packets = packets[np.lexsort((packets, index.key_of[packets]))]
     keys = index.key_of[packets]
@@ -46,8 +46,8 @@ def plan_runs(index: FrameIndex, frames: Indices, *, look_ahead: bool, join: boo
 def schedule(runs: list[Run], index: FrameIndex, frame_pixels: int, cores: int) -> list[tuple[Run, int]]:
     """The runs, longest first, each with the number of cores that it should spread over.
 
-    One decoder to a core wastes least. A run gets FFmpeg's frame threads only where it would otherwise still be
-    going when the other cores have nothing left.
+    One decoder to a core wastes least. A run gets FFmpeg's frame threads only where it would otherwise still
+    be going when the other cores have nothing left.
     """
     per_frame = frame_pixels / _PIXELS_PER_BYTE
     costs = [

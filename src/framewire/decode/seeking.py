@@ -1,7 +1,8 @@
 """The fast path: decode a run from its keyframe, leave out what nothing needs, and check what comes out.
 
-A frame is handed on only when every packet before it has given the frame that the index promised, in the order
-that it promised. Anything else is `Trouble`, which `diagnose` puts down to damage or to a misleading index.
+A frame is handed on only when every packet before it has given the frame that the index promised, in the
+order that it promised. Anything else is `Trouble`, which `diagnose` puts down to damage or to a misleading
+index.
 """
 
 import threading

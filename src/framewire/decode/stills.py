@@ -1,4 +1,4 @@
-"""Videos that FFmpeg does not decode: an animated WebP, a still image, or frames that the caller already has."""
+"""Videos that FFmpeg does not decode: an animated WebP, a still image, or the caller's own frames."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -125,7 +125,7 @@ def _chunks(source: ByteSource) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _webp_animation(job: Job, source: ByteSource) -> tuple[ByteSource, list[float]]:
-    """How long each frame lasts, which Pillow tells only by decoding it, and a source that Pillow will open."""
+    """A source that Pillow will open, and the frames' durations, which it tells only by decoding."""
     source.will_read_all()
     durations, whole = [], 0
     for kind, start, stop in _chunks(source):

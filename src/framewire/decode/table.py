@@ -27,11 +27,11 @@ FORMAT_VERSION = 1
 class PacketTable:
     """Packets in decoding order, with times in the stream's ticks.
 
-    `in_place` means that a packet is just the `size` bytes at `pos`. `complete` is false where only the start of
-    the stream was listed. `distrust` says why decoding cannot begin at a keyframe, if it cannot.
+    `in_place` means that a packet is just the `size` bytes at `pos`. `complete` is false where only the start
+    of the stream was listed. `distrust` says why decoding cannot begin at a keyframe, if it cannot.
 
-    `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and the
-    packets that gave errors.
+    `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and
+    the packets that gave errors.
     """
 
     pos: Indices

@@ -26,7 +26,7 @@ def packet_times(table: PacketTable, clock: Clock) -> tuple[Seconds, list[str]]:
     repairs = []
     has_pts, has_dts = table.pts != MISSING, table.dts != MISSING
     ticks, known = (table.pts, has_pts) if has_pts.sum() >= has_dts.sum() else (table.dts, has_dts)
-    times = ticks * clock.tick
+    times: Seconds = np.multiply(ticks, clock.tick, dtype=np.float64)
     if not known.any() or (len(table) > 1 and np.ptp(times[known]) == 0):
         repairs.append(f"the frames have no usable times, so they were spaced at {clock.rate:g} a second")
         return (times[known][0] if known.any() else 0) + np.arange(len(table)) / clock.rate, repairs
@@ -54,9 +54,7 @@ def usual_gap(ascending: Seconds, rate: float) -> float:
 
 def _interpolate(times: Seconds, known: Indices, rate: float) -> Seconds:
     numbers = np.arange(len(times))
-    step = usual_gap(np.diff(times[known], prepend=times[known[0]]).cumsum(), rate) / usual_gap(
-        known * 1.0, 1
-    )
+    step = usual_gap(np.sort(times[known]), rate) / usual_gap(known.astype(np.float64), 1)
     beyond = numbers - numbers.clip(known[0], known[-1])
     filled: Seconds = np.interp(numbers, known, times[known]) + beyond * step
     return filled

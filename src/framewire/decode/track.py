@@ -116,8 +116,8 @@ class Track:
         self._limits.check_frame_size(decoder.width, decoder.height)
         if self._limits.max_frame_pixels and self._parameters["width"] and not decoder.width:
             raise LimitExceeded(
-                f"The picture is larger than its container says, and than the {self._limits.max_frame_pixels:,} "
-                "pixels that max_frame_pixels allows. Use a smaller one, or raise the limit."
+                f"The picture is larger than its container says, and than max_frame_pixels allows "
+                f"({self._limits.max_frame_pixels:,}). Use a smaller one, or raise the limit."
             )
 
     def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext) -> FirstFrame:

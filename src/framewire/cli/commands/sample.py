@@ -1,0 +1,78 @@
+"""`framewire sample`."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import typer
+
+import framewire as fw
+from framewire.cli.flags import given, with_flags
+from framewire.cli.progress import progress_bar
+from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
+from framewire.cli.sheet import contact_sheet
+from framewire.decode.job import Decoding
+from framewire.encode.destination import replacing, writing
+from framewire.sampling.options import Sampling, Sizing
+
+_SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_OUTPUT_HELP = "A contact sheet (.jpg, .png, .webp), arrays (.npz), or a folder for one image a frame."
+
+
+@with_flags(Sampling, Sizing, Decoding, fw.Limits)
+def command(
+    source: SourceArgument,
+    output: Annotated[str, typer.Option("-o", "--output", metavar="PATH", help=_OUTPUT_HELP)] = "sheet.jpg",
+    image_format: Annotated[
+        Literal["png", "jpg", "webp"], typer.Option(help="The format of the images in a folder.")
+    ] = "png",
+    **flags: Any,
+) -> None:
+    """Take frames from a video, with their true times."""
+    path = Path(output)
+    suffix = "" if output.endswith(("/", os.sep)) or path.is_dir() else path.suffix.lower()
+    if suffix not in ("", ".npz", *_SHEET_SUFFIXES):
+        raise fw.InvalidRequest(f"Cannot write {suffix} files. The output is one of these: {_OUTPUT_HELP}")
+    if _same_file(path, source):
+        raise fw.InvalidRequest(f"The output {output} is the source itself. Name another with -o.")
+
+    began = time.perf_counter()
+    with progress_bar("Decoding") as progress:
+        clip = fw.load_video(source_of(source), progress=progress, **with_limits(given(flags)))
+    seconds = time.perf_counter() - began
+    print_notes(clip.report)
+
+    if suffix == ".npz":
+        with replacing(path) as draft, writing(path), draft.open("wb") as file:
+            np.savez(file, frames=clip.frames, timestamps=clip.timestamps, indices=clip.indices)
+    elif suffix:
+        fw.save_images(contact_sheet(clip), path)
+    else:
+        _save_each(clip, path, image_format)
+    count, height, width, _ = clip.frames.shape
+    print(
+        f"{count} of {clip.info.num_frames} frames at {width}x{height}, "
+        f"{clip.timestamps.min():.3f} to {clip.timestamps.max():.3f} s, read in {seconds:.2f} s -> {output}"
+    )
+
+
+def _same_file(path: Path, source: str) -> bool:
+    try:
+        return path.samefile(source)
+    except (OSError, ValueError):
+        return False
+
+
+def _save_each(clip: fw.Clip, folder: Path, image_format: str) -> None:
+    listed = []
+    with progress_bar("Saving") as progress:
+        for slot, frame in enumerate(clip.frames):
+            name = f"frame-{slot:05}.{image_format}"
+            fw.save_images(frame[None], folder / name, layout="THWC")
+            listed.append({"file": name, "index": int(clip.indices[slot]), "seconds": clip.timestamps[slot]})
+            progress(slot + 1, len(clip))
+    with replacing(folder / "frames.json") as draft, writing(folder):
+        draft.write_text(json.dumps(listed, indent=1) + "\n")
