@@ -60,6 +60,16 @@ def test_colour_bars_come_back_within_three_levels(tmp_path, capfd, name, codec,
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("codec", ["h264", "hevc", "av1", "vp9"])
+def test_videos_shorter_than_the_encoders_delay(codec):
+    for count in (1, 2, 3):
+        with av.open(io.BytesIO(encode_video(numbered(count), fps=8, codec=codec))) as container:
+            packets = [packet for packet in container.demux() if packet.size]
+            assert -2 / 8 <= packets[0].dts * packets[0].time_base <= 0
+            assert sorted(packet.pts * packet.time_base * 8 for packet in packets) == list(range(count))
+            assert container.duration == count * 125_000
+
+
 def test_planar_floats_are_stored_as_the_bt709_formula_says():
     planar = np.ascontiguousarray(colour_bars(2).transpose(3, 0, 1, 2)) / np.float32(127.5) - 1
     data = encode_video(planar, fps=24, value_range=(-1, 1), quality=100)

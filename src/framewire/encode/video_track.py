@@ -70,7 +70,12 @@ class VideoTrack:
         return list(self.stream.encode(frame))
 
     def flush(self) -> list[Any]:
-        return list(self.stream.encode(None))
+        packets = list(self.stream.encode(None))
+        # x265 leaves decode times unset until its third frame. Two frames cannot have been reordered.
+        if self.frame_count <= 2:
+            for packet in packets:
+                packet.dts = packet.pts
+        return packets
 
     def _rgb_frame(self, pixels: Pixels) -> VideoFrame:
         """Models keep their channels apart, and so does gbrp: weaving them would double the cost."""

@@ -1,5 +1,6 @@
-"""Model output that numpy saved to disk."""
+"""Model output that was saved to disk: as numpy arrays, or as a folder of images."""
 
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -11,6 +12,19 @@ import numpy as np
 from framewire.errors import InvalidMedia, InvalidRequest
 
 _NPY_SIGNATURE, _NPZ_SIGNATURE = b"\x93NUMPY", b"PK\x03\x04"
+_IMAGE_SUFFIXES = {
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".jpeg",
+    ".jpg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 _VIDEO_NAMES = ("frames", "video")
 
 
@@ -69,3 +83,18 @@ def _from_archive(archive: Any, path: Path, key: str | None) -> SavedOutput:
         if len(times) > 1 and times[-1] > times[0]:
             fps = float((len(times) - 1) / (times[-1] - times[0]))
     return SavedOutput(video, archive.get("audio"), round(sample_rate) if sample_rate else None, fps)
+
+
+def list_images(folder: Path) -> tuple[list[Path], list[str]]:
+    """The images in `folder`, in order, and the names of its other files. Hidden files are neither."""
+    files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
+    images = sorted((file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES), key=_natural_order)
+    if not images:
+        raise InvalidRequest(f"{folder} holds no images. It needs files such as 0001.png or 0001.jpg.")
+    return images, sorted(file.name for file in set(files) - set(images))
+
+
+def _natural_order(file: Path) -> tuple[list[Any], str]:
+    """Puts 2.png before 10.png."""
+    parts = re.split(r"(\d+)", file.stem.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], file.name
