@@ -42,7 +42,7 @@ def numbered_clip(
     mux=None,
     times=None,
 ):
-    """Write a clip and give its path. `times` are in milliseconds, and `mux` holds the container's options."""
+    """Write a clip and give its path. `times` are in milliseconds; `mux` holds the container's options."""
     tick = Fraction(1, 1000) if times is not None else 1 / Fraction(fps)
     with av.open(str(path), "w", container_options=mux or {}) as out:
         stream = out.add_stream(codec, Fraction(fps), options={**QUIET.get(codec, {}), **(options or {})})
@@ -61,13 +61,11 @@ def plain_decode(path, stream=None):
     frames = []
     with av.open(str(path)) as container:
         video = container.streams.best("video") if stream is None else container.streams[stream]
-        video.codec_context.thread_count = 1
+        video.codec_context.thread_count, tick = 1, video.time_base
         for packet in container.demux(video):
             with suppress(av.InvalidDataError):
                 frames += packet.decode()
-    times = np.array(
-        [np.nan if frame.pts is None else frame.pts * video.time_base for frame in frames], float
-    )
+    times = np.array([np.nan if frame.pts is None else frame.pts * tick for frame in frames], float)
     pixels = [frame.to_ndarray(format="rgb24", interpolation="BICUBIC", threads=1) for frame in frames]
     return np.stack(pixels), times - times[0]
 
