@@ -28,7 +28,7 @@ def test_only_the_announced_ranges_are_fetched_and_near_ones_together(server):
         data.will_read(packets)
         for start, stop in packets:
             assert data.read_at(start, stop - start) == DATA[start:stop]
-        assert data.bytes_read == server.bytes_sent < MiB
+        assert data.bytes_read == server.bytes_sent <= MiB
     assert len(server.seen) == 3
 
 
@@ -36,7 +36,7 @@ def test_ranges_download_together_and_without_a_reader():
     with FileServer(latency=0.2) as server, opened(server.serve("/a", DATA)) as data:
         data.will_read([(at * MiB, at * MiB + 100) for at in range(1, 6)])
         gives_up_at = time.monotonic() + 20
-        while data.bytes_read < 6 * 64 * KiB and time.monotonic() < gives_up_at:
+        while data.bytes_read < 7 * 64 * KiB and time.monotonic() < gives_up_at:
             time.sleep(0.01)
         assert len(server.seen) == 6
         assert 2 <= server.most_at_once <= 5

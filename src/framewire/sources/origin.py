@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 # The unit of fetching and caching. Larger blocks would waste more at both ends of each range.
 BLOCK_BYTES = 64 << 10
+# What the first request asks for. A demuxer reads a little past one block to learn what a file holds.
+HEAD_BLOCKS = 2
 RETRY_DELAYS = (0.1, 0.3, 0.9)
 
 

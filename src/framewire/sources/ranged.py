@@ -8,6 +8,7 @@ from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
 from framewire.sources.blocks import Blocks
 from framewire.sources.cache import cache_key
+from framewire.sources.origin import HEAD_BLOCKS
 from framewire.sources.ranges import blocks_of, plan_runs
 
 CONNECTIONS = 4
@@ -30,7 +31,7 @@ class RemoteSource(ByteSource):
         self._in_flight: set[int] = set()
         self._failures: dict[int, Exception] = {}
         self._threads = 0
-        self._read_ahead = range(1)
+        self._read_ahead = range(HEAD_BLOCKS)
         self._jumps = 0
 
     @property

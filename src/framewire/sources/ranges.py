@@ -16,7 +16,7 @@ def blocks_of(start: int, stop: int) -> range:
 def plan_runs(ranges: Sequence[tuple[int, int]], size: int) -> list[range]:
     """Runs of blocks in the order of `ranges`. Each takes in a small gap that lies after it.
 
-    Runs that touch are left apart, since their bytes are needed at different times; `Fetcher` joins them
+    Runs that touch are left apart, since their bytes are needed at different times; `RemoteSource` joins them
     into one request where there is room.
     """
     runs = [run for start, stop in ranges if (run := blocks_of(max(0, start), min(stop, size)))]

@@ -13,7 +13,7 @@ from framewire.sources.access import Access
 from framewire.sources.base import ByteSource
 from framewire.sources.blocks import POLL_SECONDS, Blocks, cut_into_blocks
 from framewire.sources.cache import Cache, cache_key
-from framewire.sources.origin import BLOCK_BYTES, Origin, Patience, Reply, Version
+from framewire.sources.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, Patience, Reply, Version
 from framewire.sources.ranged import RemoteSource
 from framewire.sources.ranges import blocks_of
 
@@ -129,7 +129,7 @@ class _Opening:
             if not version.ranged:
                 self._download_whole(reply, blocks)
             elif reply.start == 0:
-                blocks.absorb(reply.chunks, range(1))
+                blocks.absorb(reply.chunks, range(HEAD_BLOCKS))
         except BaseException:
             blocks.close()
             raise

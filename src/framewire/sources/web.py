@@ -19,7 +19,7 @@ from framewire.limits import Limits
 from framewire.sources import network
 from framewire.sources.access import Access, check_host
 from framewire.sources.cache import cache_key
-from framewire.sources.origin import BLOCK_BYTES, Origin, PassingFault, Patience, Reply, Version
+from framewire.sources.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, PassingFault, Patience, Reply, Version
 
 MAX_REDIRECTS = 10
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
@@ -63,7 +63,7 @@ class WebOrigin(Origin):
 
     def open(self, known: Version | None) -> Reply:
         # One byte is enough to learn the size and the validators, where the rest is probably cached.
-        response = self._get(self._first, f"bytes=0-{0 if known else BLOCK_BYTES - 1}", known)
+        response = self._get(self._first, f"bytes=0-{0 if known else HEAD_BLOCKS * BLOCK_BYTES - 1}", known)
         self._last = response.target
         if response.status == 304 and known is not None:
             self._discard(response)

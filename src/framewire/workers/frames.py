@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framewire import decode
-from framewire.errors import InvalidRequest
+from framewire.decode.clips import _as_frames
 from framewire.media import Clip
 
 
@@ -20,14 +20,7 @@ def load_shared_video(source: Any, **options: Any) -> Clip:
 def into_callers_array(clip: Clip, out: Any) -> Clip:
     if out is None:
         return clip
-    shape = clip.frames.shape
-    array = out(shape) if callable(out) else out
-    if not (
-        isinstance(array, np.ndarray)
-        and (array.shape, array.dtype) == (shape, np.uint8)
-        and array.flags.c_contiguous
-        and array.flags.writeable
-    ):
-        raise InvalidRequest(f"out must be a writable, C-contiguous uint8 array of shape {shape}.")
+    shape: Any = clip.frames.shape
+    array = _as_frames(out(shape) if callable(out) else out, shape)
     np.copyto(array, clip.frames)
     return dataclasses.replace(clip, frames=array)

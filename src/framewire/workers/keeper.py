@@ -21,6 +21,7 @@ from framewire.workers.wire import TICK_SECONDS, Disconnected, Parcel, pack
 GRACE_SECONDS = 0.5
 _START_SECONDS = 120.0
 _ACCEPT_SECONDS = 10.0
+_REST_SECONDS = 1.0
 _ATTEMPTS = 3
 
 log = logging.getLogger("framewire.workers")
@@ -50,18 +51,27 @@ class Keeper(threading.Thread):
     def run(self) -> None:
         failed_starts = 0
         while not self._room.closed:
-            ready = False
             try:
                 process = self._start_worker()
-                ready, failed_starts = True, 0
+                self._room.ready.add(self)
                 while True:
                     self._serve_next(process)
             except Exception as exc:
                 error = self._explain(exc)
+            failed_starts = 0 if self in self._room.ready else failed_starts + 1
+            self._room.ready.discard(self)
             self._give_up(error)
-            failed_starts += not ready
             if failed_starts >= _ATTEMPTS:
-                self._room.refuse_next(WorkerCrashed(f"No worker could be started. {error}"))
+                self._rest(error)
+
+    def _rest(self, error: FramewireError) -> None:
+        """Workers will not start. Say so to whoever waits in vain, and try again when someone else does."""
+        if not self._room.ready:
+            self._room.refuse_all(lambda: WorkerCrashed(f"No worker could be started. {error}"))
+        rests_until = time.monotonic() + _REST_SECONDS
+        while not self._room.closed and (time.monotonic() < rests_until or not len(self._room)):
+            self._room.sweep()
+            time.sleep(TICK_SECONDS)
 
     def _start_worker(self) -> WorkerProcess:
         self._answer_by, self._stop_by = time.monotonic() + _START_SECONDS, math.inf
@@ -117,7 +127,7 @@ class Keeper(threading.Thread):
                 except Exception as exc:
                     raise _Unfit(WorkerCrashed(f"The worker's answer could not be read: {exc}")) from exc
                 if kind == "accepted":
-                    request.accepted, self._answer_by = True, math.inf
+                    request.worker, self._answer_by = process.pid, math.inf
                 elif kind == "progress":
                     request.report_progress(facts[0])
                 elif kind == "item" and request.job.batches is not None and not request.settled:
@@ -206,7 +216,7 @@ class Keeper(threading.Thread):
         if request is not None:
             request.attempts += 1
             # A worker that was lost before it accepted the request says nothing about the request.
-            if isinstance(error, WorkerCrashed) and not request.accepted and request.attempts < _ATTEMPTS:
+            if isinstance(error, WorkerCrashed) and request.worker is None and request.attempts < _ATTEMPTS:
                 self._room.leave(put_back=request)
             else:
                 self._room.leave()

@@ -247,7 +247,7 @@ def _wait(future: Future[Any]) -> Any:
     try:
         return future.result()
     finally:
-        # After Ctrl-C this stops the work. The name goes because an error's traceback would keep it in a cycle.
+        # After Ctrl-C this stops the work. The name goes, or an error's traceback would keep it in a cycle.
         future.cancel()
         del future
 

@@ -2,9 +2,11 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from framewire.errors import DeadlineExceeded, WorkerCrashed
 from framewire.workers.pool import Job, closed_error, settle
 
 
@@ -15,12 +17,16 @@ class Request:
         self.job = job
         self.future: Future[Any] = Future()
         self.settled = False
-        self.accepted = False
+        # The process that has accepted it.
+        self.worker: int | None = None
         self.attempts = 0
 
     def settle(self, result: Any = None, error: BaseException | None = None) -> None:
         if not self.settled:
             self.settled = True
+            if self.worker is not None and isinstance(error, DeadlineExceeded | WorkerCrashed):
+                # For matching with the log. A note is not part of the message that a client is shown.
+                error.add_note(f"Worker {self.worker} held the request.")
             settle(self.future, result, error)
 
     def is_unwanted(self) -> bool:
@@ -49,6 +55,7 @@ class WaitingRoom:
         self.workers = workers
         self.busy = 0
         self.closed = False
+        self.ready: set[object] = set()
         self._queue: deque[Request] = deque()
         self._changed = threading.Condition()
 
@@ -89,14 +96,6 @@ class WaitingRoom:
         if put_back is not None:
             put_back.settle(error=closed_error())
 
-    def refuse_next(self, error: Exception) -> None:
-        """Wait for a request and fail it. A worker that cannot start is thus tried once a request."""
-        while not self.closed:
-            if request := self.take(1.0):
-                self.leave()
-                request.settle(error=error)
-                return
-
     def sweep(self) -> None:
         """End the requests that were cancelled, or ran out of time, while they waited."""
         with self._changed:
@@ -106,10 +105,14 @@ class WaitingRoom:
         for request in unwanted:
             request.lapse()
 
+    def refuse_all(self, error: Callable[[], Exception]) -> None:
+        with self._changed:
+            waiting, self._queue = self._queue, deque()
+        for request in waiting:
+            request.settle(error=error())
+
     def close(self) -> None:
         with self._changed:
             self.closed = True
-            waiting, self._queue = self._queue, deque()
             self._changed.notify_all()
-        for request in waiting:
-            request.settle(error=closed_error())
+        self.refuse_all(closed_error)

@@ -1,0 +1,18 @@
+import time
+
+import psutil
+
+
+def eventually(condition, seconds=30):
+    gives_up_at = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < gives_up_at, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
