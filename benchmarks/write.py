@@ -133,7 +133,7 @@ def in_child(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="for framewire and x264; the others get two")
+    parser.add_argument("--rounds", type=int, default=5, help="for framewire and x264; the others get three")
     parser.add_argument("--no-peers", action="store_true", help="leave out torchcodec and diffusers")
     arguments = parser.parse_args()
     methods = {}
@@ -151,24 +151,27 @@ def main():
         __import__("torchcodec.encoders")
         __import__("diffusers.utils.export_utils")
         methods["export_to_video", "medium"] = diffusers
-    methods["framewire, 810 frames", "veryfast"] = partial(framewire, preset="veryfast", repeats=10)
+    longest = "framewire, 810 frames", "veryfast"
+    methods[longest] = partial(framewire, preset="veryfast", repeats=10)
     # In a child, because CUDA does not survive a fork.
     if obstacle := in_child(nvenc_obstacle):
         print(f"No NVENC row. {obstacle}", file=sys.stderr)
     else:
         methods["NVENC, start-up included", "p4"] = partial(framewire, preset="p4", device="cuda")
-    rounds = {"framewire": arguments.rounds, "x264 alone": arguments.rounds, "framewire, 810 frames": 1}
+    quick = [key for key in methods if key[0].split(",")[0] in ("x264 alone", "framewire") and key != longest]
+    hungry = [key for key in methods if key not in quick and key != longest]
+    # Round by round, so that a slow spell of the machine falls on each alike. Those that take much memory
+    # run back to back instead: a virtual machine is slow to supply pages that have lain unused.
+    attempts = quick * arguments.rounds + [key for key in hungry for _ in range(3)] + [longest]
     load_inputs()
 
     results = {key: [] for key in methods}
     with tempfile.TemporaryDirectory() as folder:
         paths = {key: f"{folder}/{number}.mp4" for number, key in enumerate(methods)}
-        # Round by round, so that a slow spell of the machine falls on every method.
-        for done, key in itertools.product(range(max(2, arguments.rounds)), methods):
-            if done < rounds.get(key[0], rounds.get(key[0].split(",")[0], 2)):
-                results[key].append(in_child(attempt, methods[key], paths[key]))
-        seconds = {key: min(taken for taken, _ in attempts) for key, attempts in results.items()}
-        memory = {key: max(extra for _, extra in attempts) for key, attempts in results.items()}
+        for key in attempts:
+            results[key].append(in_child(attempt, methods[key], paths[key]))
+        seconds = {key: min(taken for taken, _ in found) for key, found in results.items()}
+        memory = {key: max(extra for _, extra in found) for key, found in results.items()}
         print("| Method | Preset | Seconds | Extra MB | File MB | PSNR dB |\n|---|---|---|---|---|---|")
         for key, path in paths.items():
             figures = f"{seconds[key]:.2f} | {memory[key]:.0f} | {Path(path).stat().st_size / 1e6:.2f}"

@@ -122,6 +122,7 @@ def test_a_pause_in_a_video_of_varying_rate_keeps_its_length(encode):
         container.mux(stream.encode(None))
     encode("a.mkv --fps 10")
     assert shown()[:7] == [0, 1, 1, 1, 1, 2, 3]
+    assert "no room for 1 of its frames" in encode("a.mkv")[2]
 
 
 def test_a_real_video_of_odd_size(encode):

@@ -113,7 +113,7 @@ def _raw(payload: bytes, shape: tuple[int, ...]) -> Pixels:
 
 
 def _inflate(payload: bytes, shape: tuple[int, ...]) -> Pixels:
-    from isal import igzip_lib, isal_zlib
+    from isal import igzip_lib
 
     frames = np.empty(shape, np.uint8)
     inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP)
@@ -127,7 +127,7 @@ def _inflate(payload: bytes, shape: tuple[int, ...]) -> Pixels:
             frame[:] = np.frombuffer(data, np.uint8)
         if not inflater.eof and inflater.decompress(b"", 1):
             raise InvalidMedia(f"The batch inflates to more than the {frames.nbytes:,} bytes of its frames.")
-    except isal_zlib.error as exc:
+    except igzip_lib.IsalError as exc:  # type: ignore[misc]
         raise InvalidMedia(f"The batch is damaged, or is not gzip: {exc}.") from exc
     if not inflater.eof or inflater.unused_data:
         raise InvalidMedia("The batch does not end where its gzip stream does.")

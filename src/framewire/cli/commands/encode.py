@@ -209,7 +209,8 @@ def _read_video(source: str, fps: Fraction | None) -> _Input:
             yield clip
 
     sound = (lambda: _read_audio(source, None)) if info.has_audio else None
-    return _Input(at_constant_rate(clips(), rate), tick_count(info.duration, rate), rate, sound)
+    frames = at_constant_rate(clips(), rate, warn=fps is None)
+    return _Input(frames, tick_count(info.duration, rate), rate, sound)
 
 
 def _read_audio(source: str, sample_rate: int | None) -> Audio:
