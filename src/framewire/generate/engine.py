@@ -1,0 +1,263 @@
+"""One model, and the requests that take turns at it."""
+
+import dataclasses
+import importlib
+import threading
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Self, get_args
+
+from framewire.encode.destination import PathLike
+from framewire.enhance import Enhancer
+from framewire.errors import DeadlineExceeded, InvalidRequest
+from framewire.generate.errors import Cancelled
+from framewire.generate.job import Job
+from framewire.generate.loading import ModelOptions, load_generator
+from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
+from framewire.generate.plan import Plan, make_plan
+from framewire.generate.protocol import Traits
+from framewire.generate.references import Reader, read_references
+from framewire.generate.request import REFERENCES, Request
+from framewire.generate.results import Result
+from framewire.generate.run import Progress, Run, as_failure
+from framewire.generate.saving import check_encoding, output_paths
+from framewire.generate.stream import Stream
+from framewire.generate.threads import Lane
+from framewire.limits import Limits
+from framewire.options import check_choice, field_names, refuse_unknown
+from framewire.sources import Access
+
+_KEEPABLE = ("frames", "samples", "trajectory", "decoded_steps")
+_ENDLESS_FRAMES = 2**31 - 1
+
+Asked = Request | str | Sequence[str]
+
+
+class Engine:
+    """Runs a generation model. Any thread may call it; requests and LoRA calls take effect in order.
+
+    `model` is a hub id, a folder, `module:object`, a `Generator` or a diffusers pipeline, and `options` are
+    the fields of `ModelOptions`. References are read by `reader`, with `access` and `limits` if given.
+    Each call takes a `Request`, or a prompt and the keywords of `Request.of`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        reader: Reader | None = None,
+        access: Access | None = None,
+        limits: Limits | None = None,
+        **options: Any,
+    ) -> None:
+        refuse_unknown(options, field_names(ModelOptions))
+        self.name = (
+            str(model) if isinstance(model, str) or hasattr(model, "__fspath__") else type(model).__name__
+        )
+        self._generator = load_generator(model, ModelOptions(**options))
+        self.traits: Traits = self._generator.traits
+        self._reader, self._limits = reader, limits or Limits()
+        self._read_options = {
+            name: value for name, value in (("access", access), ("limits", limits)) if value
+        }
+        self._lanes = _Lanes()
+        self._shut_down = weakref.finalize(self, self._lanes.close)
+
+    def check(self, request: Asked, **keywords: Any) -> Plan:
+        """Refuse what can be refused without reading a file, and say what would be made. It is quick.
+
+        Store `plan.request`, whose seed is chosen, to have the same outputs from a second attempt.
+        """
+        if not isinstance(request, Request):
+            request = Request.of(prompt=request, **keywords)
+        elif keywords:
+            raise InvalidRequest(
+                f"Give {', '.join(keywords)} in the Request, or give a prompt instead of one."
+            )
+        adapt = getattr(self._generator, "adapt", None)
+        plan = make_plan(request, adapt(request) if adapt else self.traits, self._limits)
+        if request.lora:
+            self._adapters().check(request.lora)
+        check_encoding(plan)
+        return plan
+
+    def submit(
+        self,
+        request: Asked,
+        output: PathLike | None = None,
+        *,
+        id: str | None = None,
+        keep: Collection[str] | None = None,
+        progress: Progress | None = None,
+        **keywords: Any,
+    ) -> Job:
+        """Check the request and read its references, in this thread, and then queue it.
+
+        `keep` names what the result holds in memory, of "frames", "samples", "trajectory" and
+        "decoded_steps"; by default, the frames if there is no `output` to save to.
+        `progress(done, total)` is called on the model's thread.
+        """
+        plan = self.check(request, **keywords)
+        kept = _kept(keep, plan, saving=output is not None)
+        paths = None if output is None else output_paths(output, plan)
+        run, _ = self._prepare(plan)
+        run.keep = kept
+        job = Job(id or uuid.uuid4().hex, run, paths, self._limits, progress)
+        self._lanes.start(partial(job._generate, self._lanes.writer), job, Job.cancel)
+        return job
+
+    def generate(self, request: Asked, output: PathLike | None = None, **keywords: Any) -> Result:
+        """`submit`, and wait. An interrupt cancels the job."""
+        job = self.submit(request, output, **keywords)
+        try:
+            return job.result()
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
+
+    def stream(
+        self, request: Asked, *, id: str | None = None, endless: bool = False, **keywords: Any
+    ) -> Stream:
+        """Queue a request for one output, whose chunks are taken as they are made.
+
+        With `endless`, a model that works in chunks goes on until the stream is closed, whatever the length.
+        """
+        plan = self.check(request, **keywords)
+        if len(plan.outputs) > 1:
+            raise InvalidRequest(f"A stream has one output, not {len(plan.outputs)}. Open one for each.")
+        run, enhancer = self._prepare(plan)
+        if endless and plan.traits.chunked:
+            run.plan = dataclasses.replace(run.plan, num_frames=_ENDLESS_FRAMES, notes=())
+        stream = Stream(id or uuid.uuid4().hex, run, enhancer, self._limits)
+        self._lanes.start(run.execute, stream, Stream.close)
+        return stream
+
+    def set_lora(self, lora: Any, *, mode: MergeMode = "auto", timeout: float | None = None) -> LoraState:
+        """Make one LoRA or a list the only ones on their targets; an empty list removes and forgets all.
+
+        "auto" merges where the weights allow it. Like the other LoRA calls, this waits for the requests
+        before it; if its turn has not come in `timeout` seconds, it does nothing and raises.
+        """
+        check_choice("mode", mode, get_args(MergeMode))
+        adapters = self._adapters()
+        return self._in_turn(partial(adapters.set, adapters.find(to_loras(lora)), mode), timeout)
+
+    def merge_lora(
+        self, target: str = "all", *, strength: float | None = None, timeout: float | None = None
+    ) -> LoraState:
+        """Merge the LoRAs last set on `target`, at their own strengths or all at `strength`."""
+        if strength is not None:
+            check_strength(strength)
+        return self._in_turn(partial(self._adapters().merge, target, strength), timeout)
+
+    def unmerge_lora(self, target: str = "all", *, timeout: float | None = None) -> LoraState:
+        """Give `target` its own weights back, exactly. Its LoRAs stop acting, and stay ready to merge."""
+        return self._in_turn(partial(self._adapters().unmerge, target), timeout)
+
+    def list_loras(self) -> LoraState:
+        """The LoRAs that are set. It does not wait for the model."""
+        adapters = getattr(self._generator, "adapters", None)
+        return adapters.state if adapters else LoraState()
+
+    def close(self) -> None:
+        """Cancel whatever is queued or running, and wait until it has stopped."""
+        self._shut_down()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _prepare(self, plan: Plan) -> tuple[Run, Enhancer]:
+        """Do all that needs a disk or a network, so that a slow source never holds the model."""
+        request, references, stages = plan.request, None, {}
+        enhancer = Enhancer(plan.enhancement, limits=self._limits)
+        if any(getattr(request, name) is not None for name in REFERENCES):
+            started = time.perf_counter()
+            reader: Any = self._reader or importlib.import_module("framewire.decode")
+            references = read_references(plan, reader, self._read_options)
+            stages["references"] = time.perf_counter() - started
+            plan = make_plan(request, plan.traits, self._limits, references.size)
+        if plan.width and plan.height:
+            enhancer.output_size(plan.width, plan.height)
+        adapters = getattr(self._generator, "adapters", None)
+        setup = partial(adapters.for_request, adapters.find(request.lora)) if adapters else nullcontext
+        run = Run(
+            owner=self,
+            generator=self._generator,
+            plan=plan,
+            references=references,
+            setup=setup,
+            stage_seconds=stages,
+        )
+        return run, enhancer
+
+    def _adapters(self) -> Any:
+        adapters = getattr(self._generator, "adapters", None)
+        if adapters is None:
+            raise InvalidRequest("This model does not take a lora.")
+        return adapters
+
+    def _in_turn(self, change: Callable[[], LoraState], timeout: float | None) -> LoraState:
+        future: Future[LoraState] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(change())
+                except BaseException as exc:
+                    future.set_exception(as_failure(exc))
+
+        self._lanes.start(work, future, lambda _: None)
+        try:
+            future.exception(timeout)
+        except TimeoutError:
+            if future.cancel():
+                raise DeadlineExceeded(f"The model was still busy after {timeout:g} s. Try later.") from None
+        return future.result()
+
+
+def _kept(keep: Collection[str] | None, plan: Plan, *, saving: bool) -> frozenset[str]:
+    if keep is None:
+        keep = () if saving else ("frames",)
+    kept = {keep} if isinstance(keep, str) else set(keep)
+    for name in kept:
+        check_choice("Each of keep", name, _KEEPABLE)
+    if "decoded_steps" in kept:
+        kept.add("trajectory")
+    if "trajectory" in kept and "trajectory" not in plan.traits.accepts:
+        raise InvalidRequest("This model does not show its denoising steps, so it has no trajectory to keep.")
+    return frozenset(kept)
+
+
+class _Lanes:
+    """The model's thread and the writer's. They hold no idle engine, so that one can be collected."""
+
+    def __init__(self) -> None:
+        self.model, self.writer = Lane("framewire-model"), Lane("framewire-writer")
+        self._lock = threading.RLock()
+        self._stoppers: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
+        self._closed = False
+
+    def start(self, work: Callable[[], None], handle: Any, stop: Callable[[Any], None]) -> None:
+        with self._lock:
+            if self._closed:
+                raise Cancelled("The engine is closed.")
+            self._stoppers[handle] = stop
+            self.model.submit(work)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for handle, stop in list(self._stoppers.items()):
+            stop(handle)
+        wait = not (self.model.is_current or self.writer.is_current)
+        # The model's thread still hands work to the writer's, so it is the one to close it.
+        self.model.submit(partial(self.writer.close, wait=wait))
+        self.model.close(wait=wait)

@@ -1,0 +1,110 @@
+"""A request that runs in the background."""
+
+import threading
+from collections import Counter
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Literal
+
+from framewire.enhance import Enhancer
+from framewire.errors import DeadlineExceeded
+from framewire.generate.errors import Cancelled
+from framewire.generate.results import Output, Result
+from framewire.generate.run import Progress, Run, as_failure
+from framewire.generate.saving import OutputWriter
+from framewire.generate.threads import Lane
+from framewire.limits import Limits
+
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
+
+
+class Job:
+    """Made by `Engine.submit`. Any thread may use it.
+
+    `future` ends with the `Result` or the error, once the model is free and no file is half written; pass
+    it to `asyncio.wrap_future` to await it. `outputs` grows as each is finished, and those outlast a failure.
+    """
+
+    def __init__(
+        self, id: str, run: Run, paths: list[Path] | None, limits: Limits, on_progress: Progress | None
+    ) -> None:
+        self.id, self.plan = id, run.plan
+        self.outputs: list[Output] = []
+        self.future: Future[Result] = Future()
+        # Only `cancel` may end a job, not a waiter who gives up on its future.
+        self.future.set_running_or_notify_cancel()
+        self._run, self._paths, self._limits, self._on_progress = run, paths, limits, on_progress
+        self._fraction = 0.0
+        self._lock = threading.Lock()
+        self._claimed = False
+        self._model_free = threading.Event()
+        run.on_progress = self._advance
+
+    @property
+    def status(self) -> Status:
+        if not self.future.done():
+            return "running" if self._claimed else "queued"
+        error = self.future.exception()
+        return "completed" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1. It never falls, and reaches 1 only when the job is completed."""
+        return 1.0 if self.status == "completed" else min(self._fraction, 0.99)
+
+    def cancel(self) -> None:
+        """End a queued job now, or a running one at its next step. It does not wait."""
+        self._run.channel.stop()
+        if self._claim():
+            self._run.references = None
+            self.future.set_exception(Cancelled("The job was cancelled before it began."))
+
+    def result(self, timeout: float | None = None) -> Result:
+        """Wait for the job. After `timeout` seconds this raises `DeadlineExceeded`, and the job goes on."""
+        try:
+            self.future.exception(timeout)
+        except TimeoutError:
+            raise DeadlineExceeded(f"The job is still {self.status} after {timeout:g} s.") from None
+        return self.future.result()
+
+    def _claim(self) -> bool:
+        with self._lock:
+            claimed, self._claimed = self._claimed, True
+        return not claimed
+
+    def _advance(self, done: int, total: int) -> None:
+        self._fraction = max(self._fraction, done / total)
+        if self._on_progress:
+            self._on_progress(done, total)
+
+    def _generate(self, writer: Lane) -> None:
+        if self._claim():
+            writer.submit(self._write)
+            self._run.execute()
+            self._model_free.set()
+
+    def _write(self) -> None:
+        run = self._run
+        try:
+            for index, (prompt, seed) in enumerate(self.plan.outputs):
+                writer = OutputWriter(run, Enhancer(self.plan.enhancement, limits=self._limits), self._limits)
+                path = self._paths[index] if self._paths else None
+                id = f"{self.id}:{index}"
+                self.outputs.append(writer.write(id=id, index=index, prompt=prompt, seed=seed, path=path))
+            run.channel.take()
+        except BaseException as exc:
+            run.channel.stop()
+            self._model_free.wait()
+            self.future.set_exception(as_failure(exc))
+            return
+        stages: Counter[str] = Counter()
+        for seconds in (run.stage_seconds, *(output.stage_seconds for output in self.outputs)):
+            stages.update(seconds)
+        self.future.set_result(
+            Result(
+                id=self.id,
+                outputs=tuple(self.outputs),
+                stage_seconds=dict(stages),
+                peak_memory_mb=run.peak_memory_mb,
+            )
+        )

@@ -1,0 +1,86 @@
+"""Reading a pipeline from a folder or the hub, and putting it on a device."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from framewire.enhance.weights import choose_device, first_line
+from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.extras import import_extra
+from framewire.generate.errors import GenerationFailed
+from framewire.generate.pipelines.generator import PipelineGenerator
+
+if TYPE_CHECKING:
+    from framewire.generate.loading import ModelOptions
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
+    source = _locate(name)
+    torch = import_extra("torch", extra="models")
+    diffusers = import_extra("diffusers", extra="models")
+    device = choose_device(options.device, extra="models")
+    dtype = getattr(torch, options.dtype or ("float32" if device == "cpu" else "bfloat16"))
+    files = {"revision": options.revision, "variant": options.variant}
+    if not Path(source).is_dir():
+        try:
+            source = diffusers.DiffusionPipeline.download(source, **files)
+        except Exception as exc:
+            raise SourceUnavailable(
+                f"{name} is not a folder, and the model hub gave no diffusers pipeline: {first_line(exc)}"
+            ) from exc
+    # Wan's autoencoder, which several families share, is meant to stay in float32.
+    index = Path(source, "model_index.json").read_text(errors="replace")
+    dtypes = {"default": dtype, "vae": torch.float32} if "AutoencoderKLWan" in index else dtype
+    try:
+        with _no_loading_bars(diffusers):
+            pipeline = diffusers.DiffusionPipeline.from_pretrained(
+                source, dtype=dtypes, variant=options.variant
+            )
+        place = partial(_place, pipeline, device, options.offload)
+        place()
+    except Exception as exc:
+        raise GenerationFailed(f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}") from exc
+    return PipelineGenerator(pipeline, place if options.offload else None)
+
+
+def _locate(name: str) -> str:
+    """A mistake is found here at once, and not after the seconds that importing torch takes."""
+    path = Path(name).expanduser()
+    if name and path.exists():
+        if not (path / "model_index.json").is_file():
+            raise InvalidRequest(
+                f"{name} is not a diffusers pipeline, which is a folder with a model_index.json. "
+                "For a generator of your own, write module:object or file.py:object."
+            )
+        return str(path)
+    if not _HUB_ID.fullmatch(name):
+        raise SourceUnavailable(
+            f"There is no model at {name!r}. Give a folder, a hub id (owner/name) or module:object."
+        )
+    return name
+
+
+def _place(pipeline: Any, device: str, offload: str | None) -> None:
+    if offload is None:
+        pipeline.to(device)
+    else:
+        getattr(pipeline, f"enable_{offload}_cpu_offload")(device=device)
+
+
+@contextmanager
+def _no_loading_bars(diffusers: Any) -> Iterator[None]:
+    """They are drawn for every component, terminal or not. A download's bars are left alone."""
+    libraries = diffusers, import_extra("transformers", extra="models")
+    drawing = [each.utils.logging for each in libraries if each.utils.logging.is_progress_bar_enabled()]
+    for logging in drawing:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        for logging in drawing:
+            logging.enable_progress_bar()
