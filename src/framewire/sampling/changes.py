@@ -27,6 +27,7 @@ from framewire.sampling.changes_regions import (
     find_jump,
     is_small,
     merge,
+    to_grey,
 )
 
 # Two looks at a state that lasts a fifth of a second, at a size that still shows one digit of a 1080p screen.
@@ -39,6 +40,8 @@ MAX_STRETCHES = 1024
 # The mean difference in grey level at which a slow fade has become another picture.
 DRIFT = 6
 THIN_LETTER_EDGES = 400
+# Less than a caret takes to go out and come back.
+THIN_LETTER_SECONDS = 0.5
 
 
 def scan_size(width: int, height: int) -> tuple[int, int]:
@@ -115,9 +118,13 @@ class ChangeFinder:
             self._settle()
         return _rank([self._stills[0], *self._candidates], [*self._stills, self._latest], budget)
 
+    def count_changes(self) -> int:
+        """How many changes have settled so far, of those that are still candidates."""
+        return sum(moment.kind == "settled" for moment in self._candidates)
+
     def _start(self, frame: Pixels) -> None:
         self._frame = frame.copy()
-        self._grey = _to_grey(frame)
+        self._grey = to_grey(frame)
         self._sketch = self._grey[::8, ::8].copy()
         # A playing video changes without a rest; clocks, spinners and block cursors come round every second.
         self._motion = Streaks(frame.shape, max_rest=0.35, min_length=1.0)
@@ -131,7 +138,7 @@ class ChangeFinder:
             band = slice(rows[0], rows[-1] + 1)
             self._frame[band] = frame[band]
             self._grey = before.copy()
-            self._grey[band] = _to_grey(frame[band])
+            self._grey[band] = to_grey(frame[band])
             boxes = changed_boxes(before[band], self._grey[band], top=int(rows[0]))
         boxes = self._pointer.remove_from(boxes, before, self._grey) if boxes else []
         restless = [box for box in boxes if self._is_restless(box, now.seconds)]
@@ -152,7 +159,7 @@ class ChangeFinder:
     def _add_thin_letter(self, now: Moment, before: Grey) -> None:
         """An "l" looks just like a caret. Where either follows fresh text, take the later frame."""
         last = self._candidates[-1] if self._candidates else None
-        if not last or last.kind != "settled" or now.seconds - last.seconds > TYPING_PAUSE_SECONDS:
+        if not last or last.kind != "settled" or now.seconds - last.seconds > THIN_LETTER_SECONDS:
             return
         tails = [Box(box.right, box.top, box.right + GAP, box.bottom) for box in self._last_strokes]
         if any(edges(self._grey, tail) - edges(before, tail) > THIN_LETTER_EDGES for tail in tails):
@@ -204,17 +211,6 @@ class ChangeFinder:
         self._sketch = self._grey[::8, ::8].copy()
         if len(self._candidates) > MAX_CANDIDATES:
             self._candidates = _rank(self._candidates, [], MAX_CANDIDATES // 2)
-
-
-def _to_grey(frame: Pixels) -> Grey:
-    if frame.ndim == 2:
-        return frame.astype(np.int16)
-    grey = frame[..., 1].astype(np.int16)
-    grey *= 2
-    grey += frame[..., 0]
-    grey += frame[..., 2]
-    grey >>= 2
-    return grey
 
 
 def _join(boxes: list[Box]) -> tuple[Box, ...]:

@@ -41,6 +41,11 @@ class Box(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    def grown(self, margin: int) -> "Box":
+        return Box(
+            max(self.left - margin, 0), max(self.top - margin, 0), self.right + margin, self.bottom + margin
+        )
+
     def touches(self, other: "Box", gap: int = 0) -> bool:
         return (
             self.left < other.right + gap
@@ -48,6 +53,17 @@ class Box(NamedTuple):
             and self.top < other.bottom + gap
             and other.top < self.bottom + gap
         )
+
+
+def to_grey(frame: NDArray[np.uint8]) -> Grey:
+    if frame.ndim == 2:
+        return frame.astype(np.int16)
+    grey = frame[..., 1].astype(np.int16)
+    grey *= 2
+    grey += frame[..., 0]
+    grey += frame[..., 2]
+    grey >>= 2
+    return grey
 
 
 def enclose(boxes: Iterable[Box]) -> Box:
@@ -75,7 +91,7 @@ def runs(flags: Mask, gap: int) -> list[tuple[int, int]]:
     return list(zip(at[np.r_[0, breaks + 1]].tolist(), (at[np.r_[breaks, -1]] + 1).tolist(), strict=True))
 
 
-def find_boxes(mask: Mask, gap: int = GAP, top: int = 0, most: int = MAX_BOXES) -> list[Box]:
+def find_boxes(mask: Mask, *, gap: int = GAP, row_gap: int = GAP, most: int = MAX_BOXES) -> list[Box]:
     """Cut the mask along empty rows and columns until no piece can be cut further."""
     found: list[Box] = []
     pieces = [Box(0, 0, mask.shape[1], mask.shape[0])]
@@ -83,12 +99,11 @@ def find_boxes(mask: Mask, gap: int = GAP, top: int = 0, most: int = MAX_BOXES) 
         piece = pieces.pop()
         parts = [
             Box(piece.left + left, piece.top + upper, piece.left + right, piece.top + lower)
-            for upper, lower in runs(mask[piece.slices].any(axis=1), gap)
+            for upper, lower in runs(mask[piece.slices].any(axis=1), row_gap)
             for left, right in runs(mask[piece.slices][upper:lower].any(axis=0), gap)
         ]
         (found if parts == [piece] else pieces).extend(parts)
-    boxes = [enclose(found + pieces)] if pieces else found
-    return [Box(box.left, box.top + top, box.right, box.bottom + top) for box in boxes]
+    return [enclose(found + pieces)] if pieces else found
 
 
 def changed_boxes(before: Grey, after: Grey, top: int = 0) -> list[Box]:
@@ -126,7 +141,7 @@ def find_jump(boxes: Sequence[Box], before: Grey, after: Grey) -> tuple[Box, Box
 
 
 def edges(grey: Grey, box: Box) -> int:
-    patch = grey[max(box.top - 1, 0) : box.bottom + 1, max(box.left - 1, 0) : box.right + 1]
+    patch = grey[box.grown(1).slices]
     return int(np.abs(np.diff(patch, axis=0)).sum() + np.abs(np.diff(patch, axis=1)).sum())
 
 
@@ -170,6 +185,9 @@ class Pointer:
             residue = np.abs(after[left.slices] - backdrop[left.slices]) > 2 * SHARP_DIFFERENCE
             restored = bool(np.count_nonzero(residue) < 4)
         others = [box for box in small if box != left and (restored or _mismatch(box, left) <= 12)]
+        if not restored and edges(after, left) > edges(before, left):
+            # Something was drawn beside the pointer, such as a letter. The pointer itself has not gone.
+            others = []
         if others:
             reached = min(others, key=lambda box: _mismatch(box, left))
             self.found_at(reached, before)

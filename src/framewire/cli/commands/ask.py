@@ -1,0 +1,68 @@
+"""`framewire ask`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import framewire as fw
+from framewire.cli.flags import given, with_flags
+from framewire.cli.reading import print_notes, source_of, with_limits
+from framewire.options import field_names, pick
+from framewire.sampling.options import Sampling, Sizing
+from framewire.understand.asking import load_for
+from framewire.understand.backend import Message, ReplyOptions
+from framewire.understand.backends import BackendOptions, open_backend
+
+_HELP = "A video, an image or several of them (paths, URLs, or - for standard input), and then the question."
+
+
+@with_flags(BackendOptions, ReplyOptions, Sampling, Sizing, fw.Limits)
+def command(
+    arguments: Annotated[list[str], typer.Argument(metavar='SOURCE... "QUESTION"', help=_HELP)], **flags: Any
+) -> None:
+    """Ask a vision-language model about a video or images."""
+    *sources, question = arguments
+    if not sources or not question.strip() or _is_file(question):
+        raise fw.InvalidRequest(
+            'Give the media and then the question: framewire ask clip.mp4 "What happens?"'
+        )
+    flags = given(flags)
+    writing = pick(ReplyOptions, flags)
+    reading = {
+        name: it for name, it in flags.items() if name not in field_names(BackendOptions, ReplyOptions)
+    }
+    # Loading a model takes long, so find the mistakes that can be found without it first.
+    pick(Sampling, reading), pick(Sizing, reading)
+    for source in sources:
+        if (
+            source != "-"
+            and not re.match(r"[a-z0-9+]{2,}:", source)
+            and len(source) < 256
+            and not Path(source).exists()
+        ):
+            raise fw.SourceUnavailable(
+                f"There is no file {source}. If it is part of the question, add quotes."
+            )
+
+    backend = open_backend(**{name: flags[name] for name in field_names(BackendOptions) if name in flags})
+    media = [load_for(backend, source_of(source), **with_limits(reading)) for source in sources]
+    for clip in media:
+        if isinstance(clip, fw.Clip):
+            print_notes(clip.report)
+    with backend.chat([Message([*media, question])], writing) as reply:
+        for piece in reply:
+            # A model's text must not steer the terminal.
+            print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)
+    print()
+    if reply.finish and reply.finish.reason == "length":
+        print("note: the answer was cut short. Raise --max-new-tokens for the rest.", file=sys.stderr)
+
+
+def _is_file(text: str) -> bool:
+    try:
+        return Path(text).is_file()
+    except (OSError, ValueError):
+        return False

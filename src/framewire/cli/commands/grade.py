@@ -1,0 +1,134 @@
+"""`framewire grade`."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import framewire as fw
+from framewire.cli.flags import given, with_flags
+from framewire.cli.progress import progress_bar
+from framewire.cli.reading import source_of, with_limits
+from framewire.encode.destination import replacing, writing
+from framewire.options import field_names, pick
+from framewire.understand.backend import ModelError
+from framewire.understand.backends import BackendOptions, open_backend
+from framewire.understand.grading.folders import find_videos
+from framewire.understand.grading.grader import GradeOptions, grade
+from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.reports import csv_report, printable
+from framewire.understand.grading.rubric import Step, load_rubric
+
+_FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}
+
+
+@with_flags(BackendOptions, GradeOptions, fw.Limits)
+def command(
+    video: Annotated[
+        str,
+        typer.Argument(
+            metavar="VIDEO", help="A path, a URL, - for standard input, or a folder of recordings."
+        ),
+    ],
+    rubric: Annotated[str, typer.Argument(metavar="RUBRIC", help="A JSON, YAML, CSV or text file of steps.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="PATH", help="Write to this file instead of printing."),
+    ] = None,
+    format: Annotated[
+        Literal["text", "json", "html", "csv"] | None,
+        typer.Option(help="Default: by the output's suffix, else text; a folder always gives CSV."),
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Check a recording against a rubric, step by step."""
+    flags = given(flags)
+    pick(GradeOptions, flags)
+    steps = load_rubric(rubric)
+    is_folder = os.path.isdir(video)  # noqa: PTH112 (it does not raise for a long data URL)
+    chosen = _choose_format(format, output, is_folder)
+    if (
+        output
+        and output.exists()
+        and any(os.path.realpath(output) == os.path.realpath(it) for it in (video, rubric))
+    ):
+        raise fw.InvalidRequest(f"The output {output} is one of the inputs. Name another with -o.")
+    options = with_limits({name: it for name, it in flags.items() if name not in field_names(BackendOptions)})
+    videos = find_videos(Path(video)) if is_folder else []
+    # Loading a model and grading take long, so find the mistakes that can be found without them first.
+    if not is_folder and video != "-":
+        fw.probe(video, exact=False, limits=options["limits"])
+    if output:
+        with writing(output):
+            output.parent.mkdir(parents=True, exist_ok=True)
+        if output.is_dir():
+            raise fw.InvalidRequest(f"The output {output} is a folder. Add a file name.")
+    options["backend"] = open_backend(
+        **{name: flags[name] for name in field_names(BackendOptions) if name in flags}
+    )
+    if is_folder:
+        _grade_folder(Path(video), videos, steps, options, output)
+        return
+    with progress_bar("Grading") as progress:
+        grades = grade(source_of(video), steps, progress=progress, **options)
+    name = "video" if video == "-" or video.startswith("data:") else Path(video.split("?")[0]).name[:200]
+    reports: dict[str, Callable[[], str]] = {
+        "text": grades.to_text,
+        "json": grades.to_json,
+        "html": lambda: grades.to_html(name),
+        "csv": lambda: csv_report([(name, grades)], steps),
+    }
+    _write(reports[chosen](), output, chosen)
+
+
+def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> str:
+    named = _FORMATS.get(output.suffix.lower()) if output else None
+    if output and not (format or named or is_folder):
+        raise fw.InvalidRequest(
+            f"The name {output} tells no format. End it in {', '.join(_FORMATS)}, or give --format."
+        )
+    chosen = format or named or ("csv" if is_folder else "text")
+    if is_folder and chosen != "csv":
+        raise fw.InvalidRequest(f"A folder is graded to one CSV file, not to {chosen}. Use -o grades.csv.")
+    return chosen
+
+
+def _grade_folder(
+    folder: Path, videos: list[Path], steps: list[Step], options: dict[str, Any], output: Path | None
+) -> None:
+    results: list[tuple[str, Grades | Exception]] = []
+    try:
+        for number, path in enumerate(videos, 1):
+            name = path.relative_to(folder).as_posix()
+            try:
+                with progress_bar(f"{number}/{len(videos)} {printable(name)}") as progress:
+                    results.append(
+                        (name, grade(path, steps, progress=progress, **options).without_evidence())
+                    )
+            except fw.FramewireError as exc:
+                print(printable(f"error: {name}: {exc}"), file=sys.stderr)
+                results.append((name, exc))
+                # A server that is down would fail every other video too, each after its retries.
+                if len(results) >= 3 and all(isinstance(it, ModelError) for _, it in results[-3:]):
+                    results += [(it.relative_to(folder).as_posix(), exc) for it in videos[number:]]
+                    break
+            if output:
+                _write(csv_report(results, steps), output, "csv")
+    finally:
+        if results:
+            _write(csv_report(results, steps), output, "csv")
+    if any(isinstance(result, Exception) for _, result in results):
+        raise typer.Exit(1)
+
+
+def _write(report: str, output: Path | None, format: str) -> None:
+    if output is None:
+        sys.stdout.buffer.write(report.encode(errors="replace"))
+        sys.stdout.buffer.flush()
+        return
+    with replacing(output) as draft, writing(output):
+        # Without the byte-order mark, Excel reads UTF-8 as its own code page.
+        draft.write_bytes(report.encode("utf-8-sig" if format == "csv" else "utf-8", errors="replace"))

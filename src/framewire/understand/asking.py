@@ -1,0 +1,107 @@
+"""Asking a question about a video or some images."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Audio, Clip
+from framewire.options import field_names, pick
+from framewire.sampling.options import Sampling
+from framewire.understand.backend import Backend, Message, Reply, ReplyOptions, Schema, capacity_of
+from framewire.understand.backends import as_backend
+from framewire.understand.reader import Reader, default_reader, rereadable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Models make a token of about every thousand pixels, so these keep a video near 24,000 tokens.
+VIDEO_PIXELS = 24_000_000
+MIN_FRAME_PIXELS, MAX_FRAME_PIXELS = 448 * 252, 1024 * 576
+IMAGE_PIXELS = 2560 * 1440
+_COUNTS = ("num_frames", "max_frames", "indices", "timestamps", "first", "last")
+_SIZES = ("width", "height", "max_pixels")
+_MODEL_RULES = ("preset", "max_visual_tokens")
+
+
+def ask(
+    source: Any,
+    question: str,
+    *,
+    backend: Backend | str | None = None,
+    reader: Reader | None = None,
+    schema: Schema | None = None,
+    **options: Any,
+) -> Reply:
+    """Ask about a video, an image, or a list of them. Iterate over the reply as it is written, or `read` it.
+
+    `options` are the fields of `ReplyOptions` and the keywords of `load`. With a JSON `schema`, the reply is
+    held to it where the backend can do that.
+    """
+    if not isinstance(question, str) or not question.strip():
+        raise InvalidRequest("The question is empty. Say what you want to know.")
+    sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InvalidRequest("There is nothing to ask about. Give a video or an image.")
+    writing = pick(ReplyOptions, options)
+    reading = {name: value for name, value in options.items() if name not in field_names(ReplyOptions)}
+    backend = as_backend(backend)
+    media = [load_for(backend, each, reader=reader, **reading) for each in sources]
+    return backend.chat([Message([*media, question])], writing, schema=schema)
+
+
+def load_for(
+    backend: Backend,
+    source: Any,
+    *,
+    kind: Literal["video", "image"] | None = None,
+    reader: Reader | None = None,
+    **options: Any,
+) -> "Clip | Image":
+    """Read a video or an image, with as many frames and pixels as suit `backend` unless `options` say."""
+    if isinstance(source, Clip):
+        return source
+    reader = reader or default_reader()
+    options = {name: value for name, value in options.items() if value is not None}
+    for_image = {
+        name: it for name, it in options.items() if name not in (*field_names(Sampling), *_MODEL_RULES)
+    }
+    if not any(name in options for name in _SIZES):
+        for_image["max_pixels"] = IMAGE_PIXELS
+    if kind == "image":
+        image: Image = reader.load_image(source, **for_image)
+        return image
+    for_video = _video_options(backend, options)
+    if kind == "video":
+        return reader.load_video(source, **for_video)
+    with rereadable(source, options.get("limits")) as again:
+        media: Clip | Image | Audio = reader.load(again, **for_video)
+        if isinstance(media, Audio):
+            raise InvalidMedia("The source holds only sound. The model takes videos and images.")
+        # A lone picture can afford more pixels than one frame among many.
+        was_shrunk = not isinstance(media, Clip) and media.width * media.height > MIN_FRAME_PIXELS * 0.9
+        if was_shrunk and for_image.get("max_pixels") != for_video.get("max_pixels"):
+            return load_for(backend, again, kind="image", reader=reader, **options)
+        return media
+
+
+def frame_pixels(count: int) -> int:
+    return min(max(VIDEO_PIXELS // max(count, 1), MIN_FRAME_PIXELS), MAX_FRAME_PIXELS)
+
+
+def _video_options(backend: Backend, options: dict[str, Any]) -> dict[str, Any]:
+    if any(name in options for name in _MODEL_RULES):
+        return options
+    capacity, chosen = capacity_of(backend), dict(options)
+    if not any(name in options for name in _COUNTS):
+        chosen["max_frames"] = capacity.max_frames if "fps" in options else capacity.usual_frames
+    if not any(name in options for name in _SIZES):
+        counts = [chosen[name] for name in _COUNTS if name in chosen]
+        count = (
+            counts[0]
+            if isinstance(counts[0], int)
+            else len(counts[0])
+            if hasattr(counts[0], "__len__")
+            else 1
+        )
+        chosen["max_pixels"] = frame_pixels(count)
+    return chosen

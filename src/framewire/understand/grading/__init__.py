@@ -1,0 +1,1 @@
+"""Grading a recording against a rubric."""

@@ -1,0 +1,131 @@
+"""From a video and a rubric to grades."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from PIL import Image
+
+from framewire.errors import InvalidRequest
+from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire.sampling.changes import MAX_CANDIDATES
+from framewire.sampling.options import check_span
+from framewire.understand.backend import Backend, capacity_of
+from framewire.understand.backends import as_backend
+from framewire.understand.grading.closeup import close_up, overview
+from framewire.understand.grading.finding import Finding
+from framewire.understand.grading.grades import Evidence, Grades, StepGrade
+from framewire.understand.grading.judge import grade_by_judging
+from framewire.understand.grading.recording import Progress, Recording
+from framewire.understand.grading.rubric import Step, load_rubric
+from framewire.understand.grading.transcribe import grade_by_reading
+from framewire.understand.reader import Reader, default_reader, rereadable
+
+_READING_KEYWORDS = ("access", "limits", "threads", "headers", "cache", "stream", "strict")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradeOptions:
+    """How a recording is graded."""
+
+    method: Literal["auto", "judge", "read"] = option(
+        "auto",
+        "judge: the model gives verdicts. read: it only transcribes, which suits small models on screens.",
+    )
+    max_changes: int = option(256, "Look at no more than this many changes, the largest first.")
+    start: float | None = option(None, "Where the span begins, in seconds.")
+    end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("auto", "judge", "read"))
+        check_int(
+            "max_changes", 0 if self.max_changes is None else self.max_changes, maximum=MAX_CANDIDATES // 4
+        )
+        check_span(self.start, self.end)
+
+
+def grade(
+    source: Any,
+    rubric: Any,
+    *,
+    backend: Backend | str | None = None,
+    reader: Reader | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Grades:
+    """Say of each step of `rubric` whether, and when, the video shows it done.
+
+    `rubric` is a file's path or a list of steps. Put a stranger's through `parse_rubric` first, which never
+    opens a file. `options` are the fields of `GradeOptions`, and `access`, `limits` and the like.
+    """
+    refuse_unknown(options, [*field_names(GradeOptions), *_READING_KEYWORDS])
+    chosen = pick(GradeOptions, options)
+    if progress is not None and not callable(progress):
+        raise InvalidRequest("progress must be a function that takes (done, total).")
+    report: Progress = progress or (lambda done, total: None)
+    steps = load_rubric(rubric)
+    reading = {name: options[name] for name in _READING_KEYWORDS if name in options}
+    with rereadable(source, options.get("limits")) as again:
+        recording = Recording(reader or default_reader(), again, reading)
+        backend = as_backend(backend)
+        recording.scan(chosen.max_changes, chosen.start, chosen.end, report)
+        method = chosen.method
+        if method == "auto":
+            method = "read" if capacity_of(backend).is_small and recording.is_screen else "judge"
+        findings = (grade_by_reading if method == "read" else grade_by_judging)(
+            backend, recording, steps, report
+        )
+        graded = _with_evidence(recording, steps, findings)
+    late = _out_of_order(findings)
+    return Grades(
+        steps=tuple(replace(step, out_of_order=n in late) for n, step in enumerate(graded)),
+        model=backend.name,
+        method=method,
+        info=recording.info,
+        changes=len(recording.moments) - 1,
+        warnings=tuple(recording.warnings),
+    )
+
+
+def _with_evidence(
+    recording: Recording, steps: Sequence[Step], findings: Sequence[Finding]
+) -> list[StepGrade]:
+    moments = [finding.moment for finding in findings if finding.moment]
+    frames = recording.frames([index for it in moments for index in (it.before_index, it.index)])
+    graded = []
+    for step, finding in zip(steps, findings, strict=True):
+        result = StepGrade(
+            step=step.step,
+            description=step.description,
+            completed=finding.completed,
+            notes=finding.notes,
+            undone=finding.undone,
+        )
+        if finding.moment:
+            before, after = next(frames), next(frames)
+            shown = before if finding.at_before else after
+            detail = close_up(before.pixels, after.pixels, finding.moment.boxes)
+            picture = overview(shown.pixels) if detail else Image.fromarray(shown.pixels)
+            evidence = Evidence(frame=_jpeg(picture), close_up=_jpeg(detail) if detail else None)
+            result = replace(result, timestamp=shown.seconds, frame_index=shown.index, evidence=evidence)
+        graded.append(result)
+    return graded
+
+
+def _out_of_order(findings: Sequence[Finding]) -> set[int]:
+    """The fewest completed steps without which the others are in the rubric's order."""
+    times = {
+        n: finding.moment.index for n, finding in enumerate(findings) if finding.completed and finding.moment
+    }
+    runs: list[list[int]] = [[]]
+    for n, time in times.items():
+        fitting = [run for run in runs if not run or times[run[-1]] <= time]
+        runs.append([*max(fitting, key=len), n])
+    return set(times).difference(runs[max(range(len(runs)), key=lambda n: len(runs[n]))])
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=85, subsampling=0)
+    return file.getvalue()

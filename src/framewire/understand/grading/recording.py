@@ -1,0 +1,88 @@
+"""A video as the list of its changes, whose frames are fetched a few at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from framewire.media import Pixels
+from framewire.sampling.changes import SCAN_FPS, ChangeFinder, Moment, scan_size
+from framewire.sampling.changes_regions import Box
+from framewire.understand.reader import Reader
+
+Progress = Callable[[int, int | None], None]
+
+FETCH_BYTES = 128 << 20
+# Motion has no natural steps, so it is looked at this often, and short videos at least MIN_LOOKS times.
+MOTION_SECONDS = 2.0
+MIN_LOOKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    index: int
+    seconds: float
+    pixels: Pixels
+
+
+class Recording:
+    """`moments` are the first frame and then each change. Their boxes are in displayed pixels."""
+
+    def __init__(self, reader: Reader, source: Any, reading: Mapping[str, Any]) -> None:
+        self._reader, self._source, self._reading = reader, source, reading
+        self.info = reader.probe(source, **reading)
+        self.moments: list[Moment] = []
+        self.last_index = 0
+        self.warnings: list[str] = []
+
+    @property
+    def is_screen(self) -> bool:
+        """Whether the picture mostly rests between changes, as a screen does and a camera's does not."""
+        kinds = [moment.kind for moment in self.moments]
+        return kinds.count("settled") >= kinds.count("moving")
+
+    def scan(self, max_changes: int, start: float | None, end: float | None, progress: Progress) -> None:
+        finder = ChangeFinder()
+        width, height = scan_size(self.info.width, self.info.height)
+        options = {"fps": SCAN_FPS, "width": width, "height": height, "start": start, "end": end}
+        for clip in self._reader.iter_video(self._source, batch_size=16, **options, **self._reading):
+            for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
+                finder.feed(index, seconds, frame)
+            self.last_index = int(clip.indices[-1])
+            progress(0, None)
+            damage = [f"Part of the video could not be read: {part}." for part in clip.report.damage]
+            self.warnings += [text for text in damage if text not in self.warnings]
+        if finder.count_changes() > max_changes:
+            self.warnings.append(
+                f"The video has more than {max_changes} changes, and only the largest were looked at. "
+                "Raise max_changes to see them all."
+            )
+        moments = _thin_motion(finder.moments(max_changes + 1))
+        scale = self.info.width / width
+        self.moments = [replace(it, boxes=tuple(scaled(box, scale) for box in it.boxes)) for it in moments]
+
+    def frames(self, indices: Sequence[int], **sizing: Any) -> Iterator[Frame]:
+        count = max(2, FETCH_BYTES // (3 * self.info.width * self.info.height))
+        for at in range(0, len(indices), count):
+            wanted = indices[at : at + count]
+            clip = self._reader.load_video(self._source, indices=wanted, **sizing, **self._reading)
+            for index, seconds, pixels in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
+                yield Frame(int(index), float(seconds), pixels)
+
+
+def scaled(box: Box, scale: float) -> Box:
+    left, top, right, bottom = (side * scale for side in box)
+    return Box(int(left), int(top), math.ceil(right), math.ceil(bottom))
+
+
+def _thin_motion(moments: list[Moment]) -> list[Moment]:
+    gap = min(MOTION_SECONDS, (moments[-1].seconds - moments[0].seconds) / MIN_LOOKS)
+    kept = moments[:1]
+    for moment, following in zip(moments[1:], [*moments[2:], None], strict=False):
+        if moment.kind == "settled":
+            kept.append(moment)
+        elif moment.kind == "moving":
+            ends_soon = following and following.kind == "settled" and following.seconds - moment.seconds < gap
+            if following is None or (moment.seconds - kept[-1].seconds >= gap and not ends_soon):
+                kept.append(replace(moment, before_index=kept[-1].index))
+    return kept
