@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from framewire import handover
 from framewire.extras import import_extra
+from framewire.model_inputs import MODEL_INPUTS, Form, PresetName, form_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -64,7 +66,8 @@ class Clip:
     """Frames with their facts.
 
     `frames` is uint8 RGB (T, H, W, 3), C-contiguous and writable. `timestamps` are seconds from the first
-    frame that a player shows, and `indices` are positions among the frames that it shows.
+    frame that a player shows, and `indices` are positions among the frames that it shows. `preset` is the
+    one that they were read with, and decides how they are handed to a model.
     """
 
     frames: Pixels
@@ -72,6 +75,7 @@ class Clip:
     indices: Indices
     info: VideoInfo
     report: Report
+    preset: PresetName | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -89,6 +93,62 @@ class Clip:
         from PIL import Image
 
         return [Image.fromarray(frame) for frame in self.frames]
+
+    @property
+    def form(self) -> Form:
+        """How the frames go to the model so that their times stay true."""
+        return form_of(self.preset, self.timestamps, self.indices, self.info.fps)
+
+    @property
+    def visual_tokens(self) -> int | None:
+        """The tokens that the preset's model spends on the pictures. None where no model is named."""
+        count, height, width, _ = self.frames.shape
+        return MODEL_INPUTS[self.preset].tokens(count, width, height, self.form)
+
+    def chat_content(self) -> list[dict[str, str]]:
+        """The parts that stand for the clip in a message, for a chat template."""
+        return handover.chat_content(self)
+
+    def to_transformers(self) -> dict[str, Any]:
+        """Keywords for a transformers processor, beside a text that was made from `chat_content`."""
+        return handover.to_transformers(self)
+
+    def to_vllm(self) -> dict[str, Any]:
+        """The keys of a vLLM request, beside a "prompt" that was made from `chat_content`."""
+        return handover.to_vllm(self)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan:
+    """What `load_video` would give, and what that would cost.
+
+    Where the pictures choose the frames (`select="changes"`), `exact` is false: `indices` and `timestamps`
+    are None, the size is final, and the other figures are upper bounds.
+    """
+
+    num_frames: int
+    width: int
+    height: int
+    indices: Indices | None
+    timestamps: Seconds | None
+    preset: PresetName | None
+    form: Form
+    visual_tokens: int | None
+    frames_to_decode: int
+    exact: bool
+    info: VideoInfo
+    report: Report
+
+    @property
+    def output_bytes(self) -> int:
+        return self.num_frames * self.height * self.width * 3
+
+    def __repr__(self) -> str:
+        tokens = "" if self.visual_tokens is None else f", {self.visual_tokens} visual tokens"
+        return (
+            f"<Plan of {'' if self.exact else 'at most '}{self.num_frames} frames, "
+            f"{self.width}x{self.height}{tokens}, {self.frames_to_decode} to decode>"
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

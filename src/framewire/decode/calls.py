@@ -1,5 +1,6 @@
 """The reading calls. docs/reading.md describes their keywords."""
 
+import dataclasses
 from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Any
@@ -9,18 +10,18 @@ from PIL import Image
 from framewire.cpus import working
 from framewire.decode import images, stills
 from framewire.decode.audio import Listening, read_audio
-from framewire.decode.choosing import chooser, every_frame
+from framewire.decode.choosing import chooser, every_frame, recipe_for
 from framewire.decode.clips import ClipReader, Out
 from framewire.decode.demuxer import identify
 from framewire.decode.job import Job, start_job
 from framewire.decode.listing import opening_frames
 from framewire.decode.opening import kind_of, open_video, opened
+from framewire.decode.planning import plan_video
 from framewire.decode.video import Video
 from framewire.errors import InvalidMedia, InvalidRequest
-from framewire.media import Audio, Clip, Pixels, VideoInfo
+from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
 from framewire.options import check_choice, check_int, pick
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.size import output_size
 from framewire.sources import ByteSource, Source
 
 Visual = Source | Image.Image | Pixels | Sequence[Image.Image | Pixels]
@@ -45,8 +46,8 @@ def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
 
     Frames are chosen by `num_frames` (32 by default), `fps`, `indices`, `timestamps`, `first` or `last`, with
     `max_frames`, `start`, `end`, `spacing`, `repeat`, `tolerance` and `select`. They are sized by `width`,
-    `height`, `fit`, `max_pixels` and `multiple_of`. `out` is an array to decode into, or a function from a
-    shape to one.
+    `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
+    `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
     """
     job = start_job(options, Sampling, Sizing)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
@@ -57,16 +58,34 @@ def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
 def _load_video(job: Job, source: Any, sampling: Sampling, sizing: Sizing, out: Out = None) -> Clip:
     if sampling.first:
         with open_video(job, source, opening_frames(sampling.first, sampling.start or 0)) as video:
-            clip = _reader(job, video, sizing).read(chooser(job, video, sampling), out)
+            clip = _read(job, video, sampling, sizing, out)
             # Damage may have cost frames that a longer listing can make up for.
             if len(clip) == sampling.first or not job.report.damage:
                 return clip
     with open_video(job, source) as video:
-        return _reader(job, video, sizing).read(chooser(job, video, sampling), out)
+        return _read(job, video, sampling, sizing, out)
 
 
-def _reader(job: Job, video: Video, sizing: Sizing) -> ClipReader:
-    return ClipReader(job, video, output_size(video.view.size, sizing), sizing.fit)
+def _read(job: Job, video: Video, sampling: Sampling, sizing: Sizing, out: Out) -> Clip:
+    recipe = recipe_for(job, video, sampling, sizing)
+    while True:
+        clip = ClipReader(job, video, recipe.size, recipe.fit).read(chooser(job, video, recipe.sampling), out)
+        # Decoding may have revised the timeline, on which a preset's size and token count depend.
+        used, recipe = recipe, recipe_for(job, video, sampling, sizing)
+        if recipe == used:
+            return dataclasses.replace(clip, preset=sampling.preset)
+
+
+def plan(source: Visual, **options: Any) -> Plan:
+    """Tell the frames, size, visual tokens and decoding cost of `load_video` with the same keywords.
+
+    Only the index is read, and the first frame, which gives the displayed size.
+    """
+    job = start_job(options, Sampling, Sizing)
+    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
+    enough = opening_frames(sampling.first, sampling.start or 0) if sampling.first else None
+    with working(), open_video(job, source, enough) as video:
+        return plan_video(job, video, sampling, sizing)
 
 
 def iter_video(source: Visual, *, batch_size: int = 16, **options: Any) -> Generator[Clip, None, None]:
@@ -87,7 +106,11 @@ def _batches(
     with opened(job, source) as data, open_video(job, data) as video:
         is_dense = sampling == Sampling(start=sampling.start, end=sampling.end)
         choose = partial(every_frame, video, sampling.start, sampling.end) if is_dense else None
-        batches = _reader(job, video, sizing).batches(choose or chooser(job, video, sampling), size)
+        if sampling.preset:
+            video.settle()
+        recipe = recipe_for(job, video, sampling, sizing)
+        reader = ClipReader(job, video, recipe.size, recipe.fit)
+        batches = reader.batches(choose or chooser(job, video, recipe.sampling), size)
         try:
             while True:
                 # Between batches the time and the cores are the caller's.
@@ -96,7 +119,7 @@ def _batches(
                 if batch is None:
                     return
                 batch.report.bytes_read = getattr(data, "bytes_read", 0)
-                yield batch
+                yield dataclasses.replace(batch, preset=sampling.preset)
                 job.deadline.restart()
         finally:
             batches.close()

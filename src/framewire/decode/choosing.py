@@ -8,11 +8,21 @@ from framewire.decode.video import Video
 from framewire.media import Indices
 from framewire.sampling.changes import SCAN_FPS, ChangeFinder, scan_size
 from framewire.sampling.frames import choose_frames, replace_lost
-from framewire.sampling.options import Sampling
-from framewire.sampling.size import Size
+from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.recipe import Recipe, follow_preset
+from framewire.sampling.size import Size, output_size
 from framewire.sampling.tolerance import move_to_cheaper
 
 _SCAN_BATCH = 8
+
+
+def recipe_for(job: Job, video: Video, sampling: Sampling, sizing: Sizing) -> Recipe:
+    """The request, with its preset and token budget worked out for the timeline as it stands."""
+    if sampling.preset is None:
+        return Recipe(sampling, output_size(video.view.size, sizing), sizing.fit)
+    return follow_preset(
+        video.timeline, video.info(), sampling, sizing, lambda fitted: chooser(job, video, fitted)()
+    )
 
 
 def chooser(job: Job, video: Video, sampling: Sampling) -> Choose:
@@ -23,7 +33,8 @@ def chooser(job: Job, video: Video, sampling: Sampling) -> Choose:
 
     def choose() -> Indices:
         timeline = video.timeline
-        picks = replace_lost(choose_frames(timeline, sampling, job.limits), timeline, sampling)
+        fps = video.info().fps if sampling.preset else None
+        picks = replace_lost(choose_frames(timeline, sampling, job.limits, fps), timeline, sampling)
         costs = video.costs() if sampling.tolerance else None
         return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
 
@@ -35,15 +46,17 @@ def every_frame(video: Video, start: float | None, end: float | None) -> Indices
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
 
-def _find_changes(job: Job, video: Video, sampling: Sampling) -> Indices:
-    def looks() -> Indices:
-        ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
-        last = Sampling(last=1, start=sampling.start, end=sampling.end)
-        return np.union1d(chooser(job, video, ticks)(), chooser(job, video, last)())
+def scanned_frames(job: Job, video: Video, sampling: Sampling) -> Indices:
+    """The frames that `select="changes"` looks at, and chooses among."""
+    ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
+    last = Sampling(last=1, start=sampling.start, end=sampling.end)
+    return np.union1d(chooser(job, video, ticks)(), chooser(job, video, last)())
 
+
+def _find_changes(job: Job, video: Video, sampling: Sampling) -> Indices:
     finder = ChangeFinder()
     reader = ClipReader(job, video, Size(*scan_size(*video.view.size)), "stretch")
-    for batch in reader.batches(looks, _SCAN_BATCH):
+    for batch in reader.batches(lambda: scanned_frames(job, video, sampling), _SCAN_BATCH):
         for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
             finder.feed(index, seconds, frame)
     return np.array(finder.choose(sampling.budget), np.int64)

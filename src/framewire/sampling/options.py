@@ -3,9 +3,10 @@
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from framewire.errors import InvalidRequest
+from framewire.model_inputs import PresetName
 from framewire.options import check_choice, check_int, check_number, option
 
 DEFAULT_NUM_FRAMES = 32
@@ -34,15 +35,21 @@ class Sampling:
     select: Literal["even", "changes"] = option(
         "even", "Spend the frames evenly, or where the picture changes."
     )
+    preset: PresetName | None = option(None, "Follow the frame and size rules of this model's processor.")
+    max_visual_tokens: int | None = option(
+        None, "Fit the count and size to this many of the preset's tokens."
+    )
 
     def __post_init__(self) -> None:
-        for name in ("num_frames", "max_frames", "first", "last"):
+        for name in ("num_frames", "max_frames", "first", "last", "max_visual_tokens"):
             check_int(name, getattr(self, name), maximum=_LARGEST)
         check_number("fps", self.fps)
         check_span(self.start, self.end)
         check_choice("spacing", self.spacing, ("index", "time"))
         check_choice("select", self.select, ("even", "changes"))
         check_choice("repeat", self.repeat, (False, True))
+        if self.preset is not None:
+            check_choice("preset", self.preset, get_args(PresetName))
         if self.tolerance is None or isinstance(self.tolerance, str):
             check_choice("tolerance, if not a number of seconds,", self.tolerance, ("auto",))
         else:
@@ -98,6 +105,10 @@ class Sampling:
                 raise InvalidRequest(f"{name} goes with {' or '.join(goes_with)}, not with {rule}.")
         if self.select == "changes" and (self.tolerance != 0 or self.spacing != "index"):
             raise InvalidRequest('select="changes" places the frames itself. Drop tolerance and spacing.')
+        if self.max_visual_tokens and self.preset in (None, "vllm"):
+            raise InvalidRequest(
+                "max_visual_tokens needs a preset that names a model, such as qwen3-vl, to count tokens by."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

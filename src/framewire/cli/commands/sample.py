@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,16 +11,24 @@ import numpy as np
 import typer
 
 import framewire as fw
+from framewire import decode
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
 from framewire.cli.sheet import contact_sheet
 from framewire.decode.job import Decoding
 from framewire.encode.destination import replacing, writing
+from framewire.media import Plan
 from framewire.sampling.options import Sampling, Sizing
 
 _SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 _OUTPUT_HELP = "A contact sheet (.jpg, .png, .webp), arrays (.npz), or a folder for one image a frame."
+_FORMS = {
+    "video": "sent as a video",
+    "doubled": "with each frame doubled to keep its own time",
+    "images": "sent as images with their times",
+    "listed": "sent as a video with a list of its times",
+}
 
 
 @with_flags(Sampling, Sizing, Decoding, fw.Limits)
@@ -29,6 +38,10 @@ def command(
     image_format: Annotated[
         Literal["png", "jpg", "webp"], typer.Option(help="The format of the images in a folder.")
     ] = "png",
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Tell the frames, size, tokens and cost. Decode and write nothing."),
+    ] = False,
     **flags: Any,
 ) -> None:
     """Take frames from a video, with their true times."""
@@ -39,9 +52,14 @@ def command(
     if _same_file(path, source):
         raise fw.InvalidRequest(f"The output {output} is the source itself. Name another with -o.")
 
+    options = with_limits(given(flags))
+    if dry_run:
+        _print_plan(decode.plan(source_of(source), **options), options["limits"])
+        return
+
     began = time.perf_counter()
     with progress_bar("Decoding") as progress:
-        clip = fw.load_video(source_of(source), progress=progress, **with_limits(given(flags)))
+        clip = fw.load_video(source_of(source), progress=progress, **options)
     seconds = time.perf_counter() - began
     print_notes(clip.report)
 
@@ -53,10 +71,43 @@ def command(
     else:
         _save_each(clip, path, image_format)
     count, height, width, _ = clip.frames.shape
+    tokens = "" if clip.visual_tokens is None else f" ({clip.visual_tokens:,} visual tokens)"
     print(
-        f"{count} of {clip.info.num_frames} frames at {width}x{height}, "
+        f"{count} of {clip.info.num_frames} frames at {width}x{height}{tokens}, "
         f"{clip.timestamps.min():.3f} to {clip.timestamps.max():.3f} s, read in {seconds:.2f} s -> {output}"
     )
+
+
+def _print_plan(plan: Plan, limits: fw.Limits) -> None:
+    print_notes(plan.report)
+    bound, total = (
+        "" if plan.exact else "at most ",
+        f"{'' if plan.info.exact else 'about '}{plan.info.num_frames:,}",
+    )
+    rows = {"frames": f"{bound}{plan.num_frames:,} of {total}"}
+    if plan.indices is not None and plan.timestamps is not None:
+        rows["indices"] = _abridged([str(index) for index in plan.indices])
+        rows["seconds"] = _abridged([f"{seconds:.3f}" for seconds in plan.timestamps])
+    rows["size"] = f"{plan.width}x{plan.height}, from {plan.info.width}x{plan.info.height}"
+    rows["visual tokens"] = (
+        "unknown without a --preset that names a model"
+        if plan.visual_tokens is None
+        else f"{bound}{plan.visual_tokens:,} for {plan.preset}, {_FORMS[plan.form]}"
+    )
+    rows["decoding"] = f"at most {plan.frames_to_decode:,} frames"
+    rows["memory"] = f"{bound}{plan.output_bytes / 1e6:,.1f} MB"
+    for name, value in rows.items():
+        print(f"{name:<15}{value}")
+    try:
+        limits.check_frame_size(plan.width, plan.height)
+        limits.check_output_frames(plan.num_frames)
+        limits.check_output_bytes(plan.output_bytes)
+    except fw.LimitExceeded as exc:
+        print(f"warning: {exc}", file=sys.stderr)
+
+
+def _abridged(items: list[str]) -> str:
+    return ", ".join(items if len(items) <= 10 else [*items[:6], "...", *items[-3:]])
 
 
 def _same_file(path: Path, source: str) -> bool:

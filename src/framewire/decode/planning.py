@@ -1,0 +1,47 @@
+"""What reading an opened video would give and cost, found without decoding its frames."""
+
+import numpy as np
+
+from framewire.decode.choosing import chooser, recipe_for, scanned_frames
+from framewire.decode.job import Job
+from framewire.decode.video import Video
+from framewire.media import Indices, Plan
+from framewire.model_inputs import MODEL_INPUTS, form_of
+from framewire.sampling.options import Sampling, Sizing
+
+
+def plan_video(job: Job, video: Video, sampling: Sampling, sizing: Sizing) -> Plan:
+    sampling, size, _ = recipe_for(job, video, sampling, sizing)
+    info, model = video.info(), MODEL_INPUTS[sampling.preset]
+    if sampling.select == "changes":
+        scanned = scanned_frames(job, video, sampling)
+        indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven
+        frames_to_decode = video.frames_to_decode(scanned) + _worst_cost(video, scanned, count)
+    else:
+        indices = chooser(job, video, sampling)()
+        timestamps, count = video.timeline.times[indices], len(indices)
+        form = form_of(sampling.preset, timestamps, indices, info.fps)
+        frames_to_decode = video.frames_to_decode(np.unique(indices))
+    return Plan(
+        num_frames=count,
+        width=size.width,
+        height=size.height,
+        indices=indices,
+        timestamps=timestamps,
+        preset=sampling.preset,
+        form=form,
+        visual_tokens=model.tokens(count, *size, form),
+        frames_to_decode=frames_to_decode,
+        exact=indices is not None,
+        info=info,
+        report=job.report,
+    )
+
+
+def _worst_cost(video: Video, candidates: Indices, count: int) -> int:
+    """The most frames that have to be decoded to get any `count` of the candidates."""
+    cost_of_all, costs = video.frames_to_decode(candidates), video.costs()
+    if costs is None:
+        return cost_of_all
+    each = costs.last_packet[candidates] - costs.first_packet[candidates] + 1
+    return min(cost_of_all, int(np.sort(each)[-count:].sum()))
