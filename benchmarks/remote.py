@@ -1,0 +1,122 @@
+"""Workload E over a slow HTTP server: the bytes fetched, and the time beside downloading and using a peer.
+
+python -m benchmarks.remote
+"""
+
+import multiprocessing
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+import framewire as fw
+from benchmarks.peers import PEERS, SETTINGS
+from benchmarks.workloads import HEIGHT, WIDTH, WORKLOADS
+from tests.support.http import FileServer
+
+WORKLOAD = WORKLOADS["E"]
+
+
+@contextmanager
+def serving(files, **slowness):
+    """Serve {name: (path, behaviour)} from another process, which keeps its work out of ours.
+
+    Gives the base URL, and a function for the (requests, bytes) that it has sent since it was last asked.
+    """
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, files, slowness))
+    process.start()
+    theirs.close()
+
+    def traffic():
+        ours.send(None)
+        return ours.recv()
+
+    try:
+        yield ours.recv(), traffic
+    finally:
+        ours.close()
+        process.join()
+
+
+def _serve(pipe, files, slowness):
+    with FileServer(**slowness) as server:
+        for name, (path, behaviour) in files.items():
+            server.serve(name, Path(path).read_bytes(), **behaviour)
+        pipe.send(server.base)
+        while True:
+            try:
+                pipe.recv()
+            except EOFError:
+                return
+            pipe.send((len(server.seen), server.bytes_sent))
+            server.seen.clear()
+
+
+def timed(function, *args):
+    started = time.perf_counter()
+    result = function(*args)
+    return time.perf_counter() - started, result
+
+
+def download(url, file):
+    with httpx.stream("GET", url, trust_env=False) as response:
+        file.writelines(response.iter_raw())
+    file.flush()
+
+
+def fastest_peer(path):
+    """Every setting runs on a few frames, and the best two on the whole workload."""
+    trials = []
+    for name, settings in SETTINGS.items():
+        # Without seeking, OpenCV decodes all ten minutes.
+        for setting in (setting for setting in settings if setting.get("seek", True)):
+            run = partial(PEERS[name], path, **setting)
+            try:
+                run(1)
+            except Exception as exc:
+                print(f"{name} does not run here: {str(exc)[:80]}", file=sys.stderr)
+                break
+            trials.append((timed(run, 6)[0], f"{name} {setting}", run))
+    if not trials:
+        sys.exit("No peer is installed. Install torchcodec, decord or OpenCV.")
+    return min((timed(run, WORKLOAD.num_frames)[0], title) for _, title, run in sorted(trials)[:2])
+
+
+def main():
+    path = WORKLOAD.path()
+    sample = partial(fw.load_video, num_frames=WORKLOAD.num_frames, width=WIDTH, height=HEIGHT)
+    calls = {"probe": fw.probe, "tolerance=auto": partial(sample, tolerance="auto"), "exact": sample}
+    with serving({"/e.mp4": (path, {})}, latency=0.03, bits_per_second=100e6) as (base, traffic):
+        url, size = f"{base}/e.mp4", path.stat().st_size
+        print(f"{WORKLOAD.title}; {size / 1e6:.0f} MB at 100 Mbit/s and 30 ms a request")
+        fw.probe(url)
+        for title, call in calls.items():
+            local_seconds, local = timed(call, path)
+            runs = []
+            for _ in range(2):
+                traffic()
+                runs.append(timed(call, url))
+            requests, sent = traffic()
+            seconds, remote = min(runs, key=lambda run: run[0])
+            if not (remote == local if title == "probe" else np.array_equal(remote.frames, local.frames)):
+                sys.exit(f"{title}: the remote result differs from the local one")
+            print(
+                f"{title:15} {sent / size:6.1%} of the file in {requests:2} requests, "
+                f"{seconds:5.2f} s (local {local_seconds:.2f} s), identical to the local read"
+            )
+        with tempfile.NamedTemporaryFile(suffix=".mp4") as file:
+            download_seconds, _ = timed(download, url, file)
+            peer_seconds, peer = fastest_peer(file.name)
+    total = download_seconds + peer_seconds
+    print(f"download {download_seconds:.2f} s + {peer} {peer_seconds:.2f} s = {total:.2f} s")
+    print(f"exact is {total / seconds:.2f}x as fast")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""The reading calls through a Loader and over HTTP, checked by the numbers painted into the frames."""
+
+import asyncio
+import io
+import time
+import wave
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import framewire as fw
+from tests.support.clips import numbered_clip, paint, painted_numbers
+from tests.support.http import FileServer
+from tests.workers.watching import eventually
+
+LAYOUTS = {"index at the end": {}, "index first": {"movflags": "faststart"}}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("clips")
+
+
+@pytest.fixture(scope="module")
+def video(folder):
+    return numbered_clip(folder / "a.mp4", 120, size=(192, 128), options={"g": "20"})
+
+
+@pytest.fixture(scope="module")
+def loader(folder):
+    access = fw.Access.untrusted(allow_hosts=["127.0.0.1"], allow_folders=[folder])
+    with fw.Loader(2, access=access, limits=fw.Limits(deadline_seconds=60)) as running:
+        yield running
+
+
+@pytest.fixture
+def server():
+    with FileServer() as running:
+        yield running
+
+
+@pytest.fixture(params=["sync", "async"])
+def call(request, loader):
+    def call(name, *args, **options):
+        if request.param == "sync":
+            return getattr(loader, name)(*args, **options)
+        return asyncio.run(getattr(loader, "a" + name)(*args, **options))
+
+    return call
+
+
+def test_video_matches_the_plain_call(call, video):
+    options = {"indices": [119, 0, 41, 41, 77, 3], "height": 120}
+    clip, plain = call("load_video", video, **options), fw.load_video(video, **options)
+    assert painted_numbers(clip.frames) == options["indices"]
+    np.testing.assert_array_equal(clip.frames, plain.frames, strict=True)
+    np.testing.assert_array_equal(clip.timestamps, plain.timestamps)
+    assert clip.frames.flags.c_contiguous
+    assert clip.frames.flags.writeable
+    assert call("probe", video) == clip.info == plain.info
+    assert painted_numbers(call("load", video.read_bytes(), last=5).frames) == [115, 116, 117, 118, 119]
+
+
+def test_images_frames_and_sound(call):
+    picture, png, wav = Image.fromarray(paint(9, (480, 320))), io.BytesIO(), io.BytesIO()
+    picture.save(png, "PNG")
+    assert call("load_image", png).tobytes() == call("load", png).tobytes() == picture.tobytes()
+    assert painted_numbers(call("load_video", [picture, paint(5, (480, 320))], width=96).frames) == [9, 5]
+    samples = np.arange(100_000).astype("<i2")
+    with wave.open(wav, "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(samples.tobytes())
+    np.testing.assert_array_equal(call("load_audio", wav).samples, [samples / 32768])
+
+
+def test_out_and_progress(call, video):
+    out, counts = np.zeros((6, 128, 192, 3), np.uint8), []
+    clip = call("load_video", video, first=4, out=out, progress=lambda *pair: counts.append(pair))
+    assert painted_numbers(out[:4]) == [0, 1, 2, 3]
+    assert np.shares_memory(clip.frames, out)
+    assert counts[-1] == (4, 4)
+
+
+def test_errors_keep_their_types(call, video):
+    for error, source, options in [
+        (fw.AccessDenied, __file__, {}),
+        (fw.InvalidMedia, b"not a video", {}),
+        (fw.InvalidRequest, video, {"max_frame": 3}),
+        (fw.InvalidRequest, 7, {}),
+        (fw.SourceUnavailable, video.with_name("absent.mp4"), {}),
+        (fw.LimitExceeded, video, {"limits": fw.Limits(max_output_frames=2)}),
+    ]:
+        with pytest.raises(error):
+            call("load_video", source, **options)
+
+
+def test_iterating_gives_every_frame(loader, video):
+    async def gather():
+        return [batch async for batch in loader.aiter_video(video, batch_size=7)]
+
+    for batches in (list(loader.iter_video(video, batch_size=7)), asyncio.run(gather())):
+        assert [number for batch in batches for number in painted_numbers(batch.frames)] == list(range(120))
+    with pytest.raises(fw.InvalidMedia):
+        next(loader.iter_video(b"not a video"))
+
+
+def test_a_slow_consumer_holds_the_worker_back_and_is_not_timed(loader, video):
+    counts, limits = [0], fw.Limits(deadline_seconds=2)
+    batches = loader.iter_video(
+        video, batch_size=5, limits=limits, progress=lambda done, _: counts.append(done)
+    )
+    with closing(batches):
+        next(batches)
+        time.sleep(2.2)
+        assert max(counts) <= 4 * 5
+        assert [next(batches).indices[0] for _ in range(6)] == [5, 10, 15, 20, 25, 30]
+    eventually(lambda: loader.stats().busy == 0)
+    assert max(counts) < 120
+
+
+def test_an_iterator_reports_a_worker_that_dies(video):
+    with fw.Loader(1, access=fw.Access.trusted()) as loader:
+        batches = loader.iter_video(video, batch_size=2)
+        next(batches)
+        loader._pool._keepers[0].process._process.kill()
+        with pytest.raises(fw.WorkerCrashed):
+            list(batches)
+
+
+def test_a_dripping_download_ends_at_the_deadline_and_spares_its_worker(loader, server, video):
+    url, restarts = server.serve("/a", video.read_bytes(), faults=["drip"]), loader.stats().restarts
+    loader.probe(server.serve("/warm", video.read_bytes()))
+    with pytest.raises(fw.DeadlineExceeded):
+        loader.load_video(url, limits=fw.Limits(deadline_seconds=1.5))
+    eventually(lambda: loader.stats().busy == 0)
+    assert loader.stats().restarts == restarts
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_remote_mp4_is_fetched_in_part(server, tmp_path, layout):
+    lossless = {"g": "10", "qp": "0", "preset": "ultrafast"}
+    path = numbered_clip(tmp_path / "a.mp4", 300, size=(288, 192), options=lossless, mux=LAYOUTS[layout])
+    url = server.serve("/a", path.read_bytes())
+    clip = fw.load_video(url, indices=[102, 251])
+    assert painted_numbers(clip.frames) == [102, 251]
+    np.testing.assert_array_equal(clip.frames, fw.load_video(path, indices=[102, 251]).frames)
+    assert clip.report.bytes_read == server.bytes_sent < path.stat().st_size / 5
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_second_question_fetches_nothing_twice(loader, server, tmp_path, name):
+    path = numbered_clip(tmp_path / name, 120, size=(192, 128), options={"g": "20", "qp": "0"})
+    url, hits = server.serve("/a", path.read_bytes()), loader.stats().cache_hits
+    assert painted_numbers(loader.load_video(url, indices=[30, 100]).frames) == [30, 100]
+    assert painted_numbers(loader.load_video(url, fps=1).frames) == [0, 30, 60, 90]
+    assert server.bytes_sent <= path.stat().st_size
+    assert loader.stats().cache_hits > hits
+
+
+def test_a_download_that_fails_midway_is_not_taken_for_damage(server, tmp_path):
+    path = numbered_clip(tmp_path / "a.mkv", 120, size=(192, 128), options={"qp": "0"})
+    with pytest.raises(fw.SourceUnavailable, match="403"):
+        fw.load_video(server.serve("/a", path.read_bytes(), faults=[None, *[403] * 20]))
