@@ -34,7 +34,9 @@ def at_constant_rate(clips: Iterable[Clip], rate: Fraction, *, warn: bool = Fals
                 dropped += 1
             shown = frame
     if shown is not None:
-        yield from itertools.repeat(shown, max(1, tick_count(duration, rate)) - ticks)
+        left = max(1, tick_count(duration, rate)) - ticks
+        dropped += left <= 0
+        yield from itertools.repeat(shown, left)
     if warn and dropped:
         message = (
             f"The video's rate varies, and its mean of {float(rate):.4g} frames a second has no room for "
