@@ -286,7 +286,8 @@ def test_a_full_disk_leaves_none_of_several_images(old_file):
         ("a.mp4", {"codec_options": {"pix_fmt": "rgb24"}}, "planar YUV"),
         ("a.mp4", {"audio": np.zeros(9)}, "sample_rate"),
         ("a.webm", {"codec": "h264"}, "Write a .mp4"),
-        ("a.gif", {"fps": 60}, "slow motion"),
+        ("a.gif", {"fps": 60}, "at most 50 frames"),
+        ("a.mp4", {"fps": 300, "codec": "av1"}, "at most 240 frames"),
         ("a.avi", {}, "Use one of .mp4"),
         ("folder/", {}, "Add a file name"),
     ],
@@ -321,7 +322,7 @@ def test_no_frames_is_an_error(old_file, video):
 
 
 def test_a_path_that_cannot_be_a_file(old_file):
-    with pytest.raises(WriteFailed):
+    with pytest.raises(WriteFailed, match="Not a directory"):
         save_video(NOISE, old_file / "a.mp4", fps=8)
     with pytest.raises(InvalidRequest, match="not a regular file"):
         save_video(NOISE, old_file.parent, fps=8)

@@ -81,6 +81,7 @@ CODECS = {
         quality_values=(63, 40, 28, 10),
         options={"preset": "9"},
         environment={"SVT_LOG": "1"},
+        max_fps=240,
         nvenc=_nvenc("av1_nvenc", (60, 38, 28, 12)),
     ),
     "vp9": Codec(

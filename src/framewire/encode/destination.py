@@ -50,7 +50,9 @@ def replacing(path: Path) -> Iterator[Path]:
         target = Path(os.path.realpath(path))
         if target.exists() and not target.is_file():
             raise InvalidRequest(f"{path} exists and is not a regular file. Name a file to write.")
-        target.parent.mkdir(parents=True, exist_ok=True)
+        # If a file is in the folder's place, the next step says so more plainly.
+        with suppress(FileExistsError):
+            target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".framewire-{secrets.token_hex(8)}.part")
         draft.touch(exist_ok=False)
     try:

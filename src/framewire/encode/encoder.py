@@ -36,8 +36,8 @@ class EncoderSetup:
     def __post_init__(self) -> None:
         if self.rate > self.codec.max_fps:
             raise InvalidRequest(
-                f"Browsers play a {self.codec.format} file of over {self.codec.max_fps} frames a second in "
-                f"slow motion, and fps is {float(self.rate):g}. Lower it, or write an MP4."
+                f"{self.codec.encoder} is good for at most {self.codec.max_fps} frames a second, "
+                f"and fps is {float(self.rate):g}. Lower it, or write H.264."
             )
         self.settings(self.codec)
         if self.options.device == "cuda":
