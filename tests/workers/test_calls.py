@@ -59,6 +59,7 @@ def test_video_matches_the_plain_call(call, video):
     np.testing.assert_array_equal(clip.timestamps, plain.timestamps)
     assert clip.frames.flags.c_contiguous
     assert clip.frames.flags.writeable
+    assert call("plan", video, **options).indices.tolist() == options["indices"]
     assert call("probe", video) == clip.info == plain.info
     assert painted_numbers(call("load", video.read_bytes(), last=5).frames) == [115, 116, 117, 118, 119]
 
@@ -157,6 +158,15 @@ def test_a_second_question_fetches_nothing_twice(loader, server, tmp_path, name)
     assert painted_numbers(loader.load_video(url, fps=1).frames) == [0, 30, 60, 90]
     assert server.bytes_sent <= path.stat().st_size
     assert loader.stats().cache_hits > hits
+
+
+def test_a_file_is_scanned_once_whichever_worker_is_asked(loader, folder):
+    path = numbered_clip(
+        folder / "long.mkv", 900, size=(192, 128), options={"g": "20", "qp": "0", "preset": "ultrafast"}
+    )
+    first, *later = (loader.load_video(path, indices=[number]) for number in (500, 700, 300))
+    assert painted_numbers([clip.frames[0] for clip in later]) == [700, 300]
+    assert all(clip.report.bytes_read < first.report.bytes_read / 2 for clip in later)
 
 
 def test_a_download_that_fails_midway_is_not_taken_for_damage(server, tmp_path):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from framewire import decode
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.limits import Deadline, Limits
-from framewire.media import Audio, Clip, VideoInfo
+from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources import Access, Cache
 from framewire.workers.batches import Batches
 from framewire.workers.frames import into_callers_array, load_shared_video
@@ -75,6 +75,9 @@ class Loader:
     def probe(self, source: Any, **options: Any) -> VideoInfo:
         return self._read(decode.probe, source, **options)
 
+    def plan(self, source: Any, **options: Any) -> Plan:
+        return self._read(decode.plan, source, **options)
+
     def load_video(self, source: Any, **options: Any) -> Clip:
         out = options.pop("out", None)
         return into_callers_array(self._read(load_shared_video, source, **options), out)
@@ -97,6 +100,9 @@ class Loader:
 
     async def aprobe(self, source: Any, **options: Any) -> VideoInfo:
         return await self._aread(decode.probe, source, **options)
+
+    async def aplan(self, source: Any, **options: Any) -> Plan:
+        return await self._aread(decode.plan, source, **options)
 
     async def aload_video(self, source: Any, **options: Any) -> Clip:
         out = options.pop("out", None)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,10 @@ class WorkerProcess:
     """On Linux it dies with the thread that made it, so that thread must outlast it."""
 
     def __init__(self, tick: Callable[[], None]) -> None:
+        with _starting:
+            self._start(tick)
+
+    def _start(self, tick: Callable[[], None]) -> None:
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours, tick)
         _channels.add(self.channel)
@@ -78,12 +83,16 @@ class WorkerProcess:
 
 
 _channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
+# A process forked while a worker starts would keep that worker's ends of the socket and of Popen's pipe,
+# and we would wait on both for as long as it lives.
+_starting = threading.Lock()
 
 
 def _after_fork() -> None:
+    _starting.release()
     # A copy of our end would hide the parent's death from its workers.
     for channel in _channels:
         channel.close()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_after_fork)
