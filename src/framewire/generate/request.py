@@ -35,6 +35,11 @@ _MAX_SEED = 2**63 - 1
 _MAX_PROMPT_CHARACTERS = 100_000
 _JSON_VERSION = 1
 _GROUPS: dict[str, type[Any]] = {"enhancement": Enhancement, "encoding": EncodeOptions}
+# The flat keyword for each field of those. Beside a prompt, "device" would be taken for the model's.
+_KEYWORDS = {
+    name: {"encode_device" if field == "device" else field: field for field in field_names(group)}
+    for name, group in _GROUPS.items()
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,13 +91,13 @@ class Request:
     @classmethod
     def of(cls, /, **keywords: Any) -> Self:
         """A request from flat keywords: its own fields, and those of `Enhancement` and `EncodeOptions`."""
-        refuse_unknown(keywords, field_names(cls, *_GROUPS.values()))
+        refuse_unknown(keywords, [*field_names(cls), *_KEYWORDS["enhancement"], *_KEYWORDS["encoding"]])
         given = {name: value for name, value in keywords.items() if value is not None}
         for name, group in _GROUPS.items():
-            if loose := [field for field in field_names(group) if field in given]:
+            if loose := [keyword for keyword in _KEYWORDS[name] if keyword in given]:
                 if name in given:
                     raise InvalidRequest(f"{loose[0]} is a part of {name}. Give only one of them.")
-                given[name] = pick(group, given)
+                given[name] = group(**{_KEYWORDS[name][keyword]: given[keyword] for keyword in loose})
         return pick(cls, given)
 
     @classmethod
@@ -108,9 +113,9 @@ class Request:
         fields = {name: getattr(self, name) for name in field_names(Request) if name not in _GROUPS}
         fields |= {name: _stored_source(name, fields[name]) for name in REFERENCES}
         fields["lora"] = [dataclasses.asdict(lora) for lora in self.lora] or None
-        for name, group in _GROUPS.items():
+        for name, keywords in _KEYWORDS.items():
             if (value := getattr(self, name)) is not None:
-                fields |= {field: getattr(value, field) for field in field_names(group)}
+                fields |= {keyword: getattr(value, field) for keyword, field in keywords.items()}
         given = {name: value for name, value in fields.items() if value is not None}
         try:
             return {

@@ -6,6 +6,7 @@ If that fails, they are brought into line with the old one.
 
 import dataclasses
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from framewire.enhance.weights import find_weights, first_line, read_weights
-from framewire.errors import FramewireError, InvalidRequest
+from framewire.errors import InvalidRequest
 from framewire.extras import import_extra
 from framewire.generate.lora import Lora, LoraState, MergeMode
 from framewire.generate.pipelines.families import has_two_transformers
@@ -183,7 +184,8 @@ class Adapters:
         stacks = *setting.stacks.values(), *passing.values()
         wanted = {*setting.files.values(), *(file for stack in stacks for _, file in stack)}
         for key in [key for key in self._loaded if key[:2] not in {file[:2] for file in wanted}]:
-            self._unload(key)
+            with self._not_offloaded():
+                self._unload(key)
 
     def _uses(self, target: str, stack: _Stack) -> dict[str | None, Use]:
         uses = {}
@@ -215,23 +217,29 @@ class Adapters:
         source |= {"load_into_transformer_2": True} if second else {}  # type: ignore[dict-item]
         # Nicknames may hold dots, which torch refuses in a module's name.
         adapter = self._loaded[key] = f"a{uuid.uuid4().hex}"
-        try:
-            self._pipeline.load_lora_weights(
-                str(file.path.parent) if is_safetensors else tensors, adapter_name=adapter, **source
-            )
-            # For a LoRA of another model, diffusers only logs a warning.
-            if not any(network.layers(adapter) for network in self._networks.values()):
-                raise InvalidRequest(
-                    f"{file.name} does not fit this model: it has weights for none of its layers."
-                )
-        except Exception as exc:
-            self._unload(key)
-            if self._offload_again:
-                self._offload_again()
-            if isinstance(exc, FramewireError):
-                raise
-            raise InvalidRequest(f"{file.name} does not fit this model: {first_line(exc)}") from exc
+        # peft warns of a second adapter, and of its own tidying after a failure.
+        warnings.filterwarnings(
+            "ignore", "Already found a `peft_config`|Adapter .* was active", module="peft"
+        )
+        with self._not_offloaded():
+            try:
+                weights = str(file.path.parent) if is_safetensors else tensors
+                self._pipeline.load_lora_weights(weights, adapter_name=adapter, **source)
+                self._check_whole(adapter)
+            except Exception as exc:
+                self._unload(key)
+                raise InvalidRequest(f"{file.name} does not fit this model: {first_line(exc)}") from exc
         return adapter
+
+    def _check_whole(self, adapter: str) -> None:
+        """diffusers only logs these."""
+        layers = [layer for network in self._networks.values() for layer in network.layers(adapter)]
+        if not layers:
+            raise ValueError("it has weights for none of its layers.")
+        if any(
+            adapter in name and each.is_meta for layer in layers for name, each in layer.named_parameters()
+        ):
+            raise ValueError("some of its tensors are missing.")
 
     def _unload(self, key: tuple[Path, int, bool]) -> None:
         adapter = self._loaded.pop(key)
@@ -239,6 +247,18 @@ class Adapters:
             network.delete(adapter)
         if not self._loaded:
             self._pipeline.unload_lora_weights()
+
+    @contextmanager
+    def _not_offloaded(self) -> Iterator[None]:
+        """Left to itself, diffusers offloads again only after a success, and always for the first GPU."""
+        if self._offload_again is None:
+            yield
+            return
+        self._pipeline.remove_all_hooks()
+        try:
+            yield
+        finally:
+            self._offload_again()
 
 
 def _loadable(pipeline: Any) -> dict[str, Any]:

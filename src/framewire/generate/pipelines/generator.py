@@ -18,7 +18,7 @@ from framewire.generate.request import Request
 
 
 class PipelineGenerator:
-    """`offload_again` puts offloading back after a LoRA that failed to load has left it off."""
+    """`offload_again` puts offloading back, which is taken off while a LoRA is loaded."""
 
     def __init__(self, pipeline: Any, offload_again: Callable[[], None] | None = None) -> None:
         self._torch = import_extra("torch", extra="models")

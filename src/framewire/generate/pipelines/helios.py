@@ -38,10 +38,7 @@ class HeliosCall(WholeCall):
         multiple = self.pipeline.vae_scale_factor_spatial * self.pipeline.transformer.config.patch_size[-1]
         if _PYRAMID_STEPS in self._taken:
             stages = self._setting(request, _PYRAMID_STEPS)
-            if (
-                not isinstance(stages, list | tuple)
-                or not 0 < len(stages) <= self.pipeline.scheduler.config.stages
-            ):
+            if not isinstance(stages, list | tuple) or not 0 < len(stages) <= 8:
                 raise InvalidRequest(f"{_PYRAMID_STEPS} must list the steps of each stage, as in [2, 2, 2].")
             multiple <<= len(stages) - 1
         return dataclasses.replace(
@@ -54,7 +51,7 @@ class HeliosCall(WholeCall):
         chunk_frames, frames_left = traits.chunk_frames or 1, arguments["num_frames"]
         if "video" in arguments and len(arguments["video"]) < chunk_frames:
             raise InvalidRequest(
-                f"This model goes on from at least {chunk_frames} frames of video, not {len(arguments['video'])}."
+                f"This model needs at least {chunk_frames} frames of video, not {len(arguments['video'])}."
             )
         decode, prompt = (
             pipeline.vae.decode,
@@ -99,13 +96,14 @@ class HeliosCall(WholeCall):
         return (request.extra or {}).get(name, self._taken[name].default)
 
     def _unscaled(self, latents: Any) -> Any:
+        """The pipeline's own arithmetic, so that the last step decodes to exactly its frames."""
         vae = self.pipeline.vae
         latents = latents.to(vae.dtype)
         mean, deviation = (
             latents.new_tensor(values).view(1, -1, 1, 1, 1)
             for values in (vae.config.latents_mean, vae.config.latents_std)
         )
-        return latents * deviation + mean
+        return latents / (1 / deviation) + mean
 
 
 class _LivePrompt:

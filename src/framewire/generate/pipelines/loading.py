@@ -1,6 +1,7 @@
 """Reading a pipeline from a folder or the hub, and putting it on a device."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,6 +26,10 @@ def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
     diffusers = import_extra("diffusers", extra="models")
     device = choose_device(options.device, extra="models")
     dtype = getattr(torch, options.dtype or ("float32" if device == "cpu" else "bfloat16"))
+    offload = options.offload
+    if offload and device == "cpu":
+        warnings.warn("The model runs on the CPU, so there is nothing to offload.", stacklevel=2)
+        offload = None
     files = {"revision": options.revision, "variant": options.variant}
     if not Path(source).is_dir():
         try:
@@ -41,11 +46,11 @@ def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
                 source, dtype=dtypes, variant=options.variant
             )
-        place = partial(_place, pipeline, device, options.offload)
+        place = partial(_place, pipeline, device, offload)
         place()
     except Exception as exc:
         raise GenerationFailed(f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}") from exc
-    return PipelineGenerator(pipeline, place if options.offload else None)
+    return PipelineGenerator(pipeline, place if offload else None)
 
 
 def _locate(name: str) -> str:
