@@ -26,15 +26,12 @@ def chat_content(clip: "Clip") -> list[dict[str, str]]:
 
 
 def to_transformers(clip: "Clip") -> dict[str, Any]:
-    # Scoped to one modality, so that the caller's other pictures are processed as usual.
-    settings: dict[str, Any] = {"input_data_format": "channels_last", **_no_resizing(clip)}
+    # The settings are scoped to one modality, to leave the caller's other media alone where possible.
     if clip.form == "images":
         return {"images": clip.to_pil(), "images_kwargs": _no_resizing(clip)}
     frames, metadata = as_video(clip)
-    return {
-        "videos": [frames],
-        "videos_kwargs": {"video_metadata": [metadata], "do_sample_frames": False, **settings},
-    }
+    settings = {"video_metadata": [metadata], "do_sample_frames": False, "input_data_format": "channels_last"}
+    return {"videos": [frames], "videos_kwargs": {**settings, **_no_resizing(clip)}}
 
 
 def to_vllm(clip: "Clip") -> dict[str, Any]:
@@ -49,7 +46,7 @@ def to_vllm(clip: "Clip") -> dict[str, Any]:
 
 
 def as_video(clip: "Clip") -> tuple["Pixels", dict[str, Any]]:
-    """The frames, and the fields of transformers' `VideoMetadata` from which a model gets their true times."""
+    """The frames, and the fields of transformers' `VideoMetadata` that give a model their true times."""
     info, frames = clip.info, clip.frames
     indices, fps, total = clip.indices, info.fps, info.num_frames
     if not keeps_rate(clip.timestamps, indices, fps):

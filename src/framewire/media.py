@@ -82,7 +82,8 @@ class Clip:
 
     def __repr__(self) -> str:
         count, height, width, _ = self.frames.shape
-        return f"<Clip of {count} frames, {width}x{height}, from {self.info.duration:.2f} s of {self.info.codec}>"
+        source = f"{self.info.duration:.2f} s of {self.info.codec}"
+        return f"<Clip of {count} frames, {width}x{height}, from {source}>"
 
     def to_torch(self) -> Any:
         """The frames as a uint8 (T, H, W, 3) tensor that shares their memory."""

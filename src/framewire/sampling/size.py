@@ -36,9 +36,11 @@ def output_size(displayed: Size, sizing: Sizing) -> Size:
     return Size(width, height)
 
 
-def patch_size(displayed: Size, patch: int, least: float, most: float, *, frames: int = 1) -> Size:
+def patch_size(
+    displayed: Size, patch: int, least: float, most: float, *, frames: int = 1, fewest_patches: int = 0
+) -> Size:
     """Qwen's rule: the nearest size in whole patches, scaled if `frames` of them pass a limit in pixels."""
-    width, height = (round(side / patch) * patch for side in displayed)
+    width, height = (max(fewest_patches, round(side / patch)) * patch for side in displayed)
     pixels = frames * displayed.height * displayed.width
     if frames * width * height > most:
         shrink = math.sqrt(pixels / most)

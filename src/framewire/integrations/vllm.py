@@ -1,0 +1,113 @@
+"""A video loader for vLLM's registry, named "framewire". vLLM finds `register` by its entry point."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from framewire import decode, handover
+from framewire.decode.clips import Shape
+from framewire.errors import FramewireError, InvalidRequest
+from framewire.integrations.notes import log_notes
+from framewire.limits import Limits
+from framewire.media import Clip, Pixels
+from framewire.model_inputs import MODEL_INPUTS
+from framewire.options import check_int, field_names, pick, refuse_unknown
+from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling, Sizing
+from framewire.sources import Access
+
+__all__ = ["register"]
+
+# The keywords may come from a request, so those that widen access or lift limits are not among them.
+_OPTIONS = (*field_names(Sampling, Sizing), "stream", "strict", "tone_map")
+# vLLM passes these to any loader. They tune its own decoders and samplers.
+_IGNORED = ("backend", "frame_recovery", "max_duration", "min_frames")
+_OWN_RULES = ("indices", "timestamps", "first", "last")
+
+
+def register() -> None:
+    """Add the loader. vLLM calls this in each of its processes, and uses the loader only if it is named."""
+    from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoLoader
+
+    members = {"load_bytes": staticmethod(_load_bytes), "__module__": __name__}
+    VIDEO_LOADER_REGISTRY.register("framewire")(type("FramewireVideoLoader", (VideoLoader,), members))
+
+
+def _load_bytes(
+    data: bytes, num_frames: int = -1, fps: float = -1, **keywords: Any
+) -> tuple[Pixels, dict[str, Any]]:
+    try:
+        refuse_unknown(keywords, (*_OPTIONS, *_IGNORED))
+        given = {name: value for name, value in keywords.items() if name in _OPTIONS and value is not None}
+        options = _options(_unless_off(num_frames), _unless_off(fps), given)
+        clip = _read(data, options)
+    except FramewireError as exc:
+        if isinstance(exc, ValueError):
+            raise
+        # vLLM answers a ValueError with 400, and anything else with 500.
+        raise ValueError(str(exc)) from exc
+    log_notes(clip.report)
+    frames, metadata = handover.as_video(clip)
+    # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
+    is_unsampled = _unless_off(num_frames) is None and not options.keys() & {"fps", *_OWN_RULES}
+    if is_unsampled and clip.preset == "vllm" and len(clip) == clip.info.num_frames:
+        whole = {"total_num_frames": len(clip), "fps": clip.info.fps, "frames_indices": clip.indices.tolist()}
+        return frames, {**metadata, **whole, "do_sample_frames": True}
+    return frames, {**metadata, "do_sample_frames": False}
+
+
+def _unless_off(value: Any) -> Any:
+    """To vLLM, a count or a rate that is not positive means that none is set."""
+    return None if isinstance(value, int | float) and value <= 0 else value
+
+
+def _options(num_frames: int | None, fps: float | None, given: dict[str, Any]) -> dict[str, Any]:
+    """vLLM's keywords as those of `load_video`. It passes num_frames and max_frames even unasked."""
+    options = {"preset": "vllm", **given}
+    ceiling = options.pop("max_frames", None)
+    check_int("num_frames", num_frames)
+    check_int("max_frames", ceiling)
+    if options.keys() & set(_OWN_RULES):
+        return options
+    if options["preset"] == "vllm":
+        num_frames = num_frames or ceiling or 2**53
+    elif num_frames == DEFAULT_NUM_FRAMES:
+        num_frames = None
+    if fps is None:
+        return {**options, "num_frames": num_frames, "max_frames": ceiling}
+    return {**options, "fps": fps, "max_frames": min(filter(None, (num_frames, ceiling)), default=None)}
+
+
+def _read(data: bytes, options: dict[str, Any]) -> Clip:
+    from vllm import envs
+
+    limits = Limits(max_frame_pixels=max(0, envs.VLLM_MAX_IMAGE_PIXELS) or None)
+    options = {**options, "access": Access.untrusted(), "limits": limits}
+    sampling = pick(Sampling, options)
+    model = MODEL_INPUTS[sampling.preset]
+    if not (model.patch and model.uneven == "images"):
+        return decode.load_video(data, out=_charged_array, **options)
+
+    # A loader can only give a video, and this model takes a video's frames to be evenly spaced.
+    plan = decode.plan(data, **options)
+    if plan.form == "video":
+        return decode.load_video(data, out=_charged_array, **options)
+    if plan.timestamps is None or sampling.rule in ("indices", "timestamps"):
+        raise InvalidRequest(
+            f"{sampling.preset} cannot take unevenly spaced frames as a video. Send them as images, with "
+            "Clip.to_vllm, or let the preset choose them."
+        )
+    # The rate varies, or a tolerance moved the frames: take what is on screen at even times.
+    ticks = np.linspace(plan.timestamps[0], plan.timestamps[-1], plan.num_frames)
+    options = {name: value for name, value in options.items() if name not in field_names(Sampling)}
+    options.update(preset=sampling.preset, timestamps=ticks, width=plan.width, height=plan.height)
+    return dataclasses.replace(decode.load_video(data, out=_charged_array, **options), timestamps=ticks)
+
+
+def _charged_array(shape: Shape) -> Pixels:
+    """Count the frames against the request's memory budget before they exist."""
+    from vllm.multimodal.video_decoders import charge_sampled_frames
+
+    count, height, width, _ = shape
+    charge_sampled_frames(count, width, height)
+    return np.empty(shape, np.uint8)

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from tests.support.clips import numbered_clip
+
+
+@pytest.fixture(scope="session")
+def steady(tmp_path_factory):
+    """10.3 s at 30 frames a second."""
+    path = tmp_path_factory.mktemp("presets") / "steady.mp4"
+    return numbered_clip(path, 309, size=(200, 120), options={"g": "40", "preset": "veryfast"})
+
+
+@pytest.fixture(scope="session")
+def uneven_times():
+    """A burst, a long idle stretch and another burst, as a screen recorder leaves them. In seconds."""
+    return np.concatenate([np.arange(30) * 40, 5000 + np.arange(6) * 700, 65_000 + np.arange(24) * 50]) / 1000
+
+
+@pytest.fixture(scope="session")
+def variable(tmp_path_factory, uneven_times):
+    path = tmp_path_factory.mktemp("presets") / "variable.mp4"
+    return numbered_clip(path, times=np.rint(uneven_times * 1000), size=(200, 120), options={"bf": "0"})
