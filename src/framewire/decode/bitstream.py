@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 Data = bytes | memoryview
+_SLICE_HEADER_BYTES = 128
 _START_CODE = re.compile(b"\0\0\1")
 _MPEG2_PICTURE = re.compile(b"\0\0\1\0.(.)", re.DOTALL)
 # Sequence headers and quantiser matrices outlive the picture that carries them.
@@ -35,6 +36,10 @@ class Bitstream:
     def has_parameters(self, data: Data) -> bool:
         """Whether the packet brings parameter sets, which later keyframes may rely on."""
         return False
+
+    def headers_only(self, data: Data) -> bytes | None:
+        """A keyframe cut down to what still makes the decoder give a frame that has all but the pixels."""
+        return None
 
 
 class _Mpeg2(Bitstream):
@@ -74,6 +79,14 @@ class _H264(NalStream):
 
     def has_parameters(self, data: Data) -> bool:
         return self._first_of_note(data) & 0x1F in (7, 8)
+
+    def headers_only(self, data: Data) -> bytes | None:
+        at = next((at for at in self.units(data) if data[at] & 0x1F in (1, 5)), None)
+        step = 0 if has_start_codes(data) else self._length_size
+        if at is None or (step and int.from_bytes(data[at - step : at]) <= _SLICE_HEADER_BYTES):
+            return None
+        length = _SLICE_HEADER_BYTES.to_bytes(step) if step else b""
+        return b"".join((data[: at - step], length, data[at : at + _SLICE_HEADER_BYTES]))
 
     def _first_of_note(self, data: Data) -> int:
         """The header of the first unit that is not a delimiter, SEI or filler."""

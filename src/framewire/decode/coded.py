@@ -67,8 +67,7 @@ class CodedVideo(Video):
             return
         self._adopt(build_index(table, self._clock))
         key = int(table.has(KEY).argmax())
-        [(_, first_key)] = self._reader.read(key, key)
-        self._seeker = Seeker(job, track, self.index, self._reader, first_key)
+        self._seeker = Seeker(job, track, self.index, self._reader, self._reader.one(key))
         if self.timeline.lost.all():
             self._go_plain(table, "no frame is free of damage")
         elif job.decoding.device != "cpu":

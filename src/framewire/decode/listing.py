@@ -1,10 +1,9 @@
 """From a source to its track, its first frame and its packet table, as cheaply as the container allows."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any
 
 import av
 import numpy as np
@@ -13,7 +12,7 @@ from framewire.decode import mp4
 from framewire.decode.bitstream import NalStream, has_start_codes
 from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.job import Job
-from framewire.decode.packets import PacketReader, as_packet
+from framewire.decode.packets import PacketReader, as_packet, view
 from framewire.decode.scan import Enough, scan
 from framewire.decode.table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
 from framewire.decode.times import Clock
@@ -77,29 +76,28 @@ def _cache_name(track: Track) -> str:
 def decode_first_frame(
     job: Job, label: str, track: Track, table: PacketTable, reader: PacketReader
 ) -> FirstFrame:
-    def candidates() -> Iterator[Packet]:
-        keys = np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist()
-        spans = [(key, key) for key in keys] + [(0, len(table) - 1)] * bool(len(table))
-        for first, last in spans:
-            with closing(reader.read(first, last)) if first < last else _whole(reader, first) as packets:
-                for number, stored in packets:
-                    job.deadline.check()
-                    # A copy, because a decoder gives no frame for a packet that is outside the edit list.
-                    packet = as_packet(bytes(stored) if table.flags[number] & HIDDEN else stored, number)
-                    packet.is_keyframe = first == last
-                    yield packet
+    def candidates() -> Generator[Packet, None, None]:
+        for key in np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist():
+            stored = reader.one(key)
+            # A copy, because a decoder gives no frame for a packet that is outside the edit list.
+            whole = bytes(stored) if table.flags[key] & HIDDEN else stored
+            for content in filter(None, (track.bitstream.headers_only(view(stored)), whole)):
+                packet = as_packet(content, key)
+                packet.is_keyframe = True
+                yield packet
+        with closing(reader.read(0, len(table) - 1)) as packets:
+            for number, stored in packets:
+                job.deadline.check()
+                packet = as_packet(stored, number)
+                packet.is_keyframe = False
+                yield packet
 
-    with closing(candidates()) as packets:  # type: ignore[type-var]
+    with closing(candidates()) as packets:
         first_frame = track.first_frame(packets)
     if first_frame is None:
         why = "it is cut short before its first frame" if table.truncated else "it is damaged or encrypted"
         raise InvalidMedia(f"No {track.codec} frame of {label} decodes: {why}. Send an intact file.")
     return first_frame
-
-
-def _whole(reader: PacketReader, number: int) -> Any:
-    """One packet, read to the end so that the reader keeps its demuxer for the next use."""
-    return closing(item for item in list(reader.read(number, number)))
 
 
 def clock_of(demuxer: Demuxer, track: Track, first_frame: FirstFrame) -> Clock:
@@ -141,11 +139,10 @@ def hide_undecodable(track: Track, table: PacketTable, reader: PacketReader) -> 
         if leading & _decodable(track, reader, key, max(leading)):
             return replace(table, distrust="it starts with frames that are shown before their keyframe")
         flags[list(leading)] |= HIDDEN
-    if flags[-1] & CUT:
-        # Units with start codes decode up to the cut, and players show the result. Other packets are refused.
-        [(_, stored)] = reader.read(key, key)
-        if not (isinstance(track.bitstream, NalStream) and has_start_codes(bytes(stored))):
-            flags[-1] |= HIDDEN
+    # Units with start codes decode up to the cut, and players show the result. Other packets are refused.
+    is_nal = isinstance(track.bitstream, NalStream)
+    if flags[-1] & CUT and not (is_nal and has_start_codes(view(reader.one(key)))):
+        flags[-1] |= HIDDEN
     return replace(table, flags=flags)
 
 

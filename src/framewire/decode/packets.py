@@ -86,6 +86,10 @@ class PacketReader:
         with self._lock:
             self._idle.append(cursor)
 
+    def one(self, key: int) -> Stored:
+        [(_, stored)] = self.read(key, key)
+        return stored
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().demuxer.close()

@@ -66,7 +66,7 @@ class Painter(threading.local):
 
     def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
-        self._scaler, self._converter = VideoReformatter(), VideoReformatter()
+        self._converter, self._scaler, self._packer = (VideoReformatter() for _ in range(3))
 
     def paint(self, frame: av.VideoFrame, canvas: Pixels) -> None:
         view, (height, width, _) = self._view, canvas.shape
@@ -104,8 +104,16 @@ class Painter(threading.local):
                 self._convert(self._converter, frame, Size(frame.width, frame.height), "rgba")
             )
         is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
-        pixels: Any = self._convert(self._scaler, frame, size, "rgb48le" if is_wide else "rgb24").to_ndarray()
-        return to_sdr(pixels, transfer, primaries) if is_wide else pixels
+        if is_wide:
+            planes: Any = self._convert(self._scaler, frame, size, "gbrp16le").planes
+            green, blue, red = (
+                np.frombuffer(plane, "<u2").reshape(size.height, -1)[:, : size.width] for plane in planes
+            )
+            return to_sdr((red, green, blue), transfer, primaries)
+        if size != (frame.width, frame.height):
+            # The same pixels as in one step, in under half the time: only planar output is vectorised.
+            frame = self._convert(self._scaler, frame, size, "gbrp")
+        return np.asarray(self._convert(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
 
     def _convert(
         self, scaler: VideoReformatter, frame: av.VideoFrame, size: Size, format: str

@@ -7,11 +7,12 @@ index.
 
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 import av
 import numpy as np
+from av.codec.context import Flags
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
@@ -19,11 +20,14 @@ from framewire.decode.demuxer import Packet
 from framewire.decode.index import FrameIndex
 from framewire.decode.job import Job
 from framewire.decode.packets import Misplaced, PacketReader, Stored, as_packet, view
+from framewire.decode.references import PRUNABLE, Trimmed, prune
 from framewire.decode.runs import Run
 from framewire.decode.table import CUT, KEY
 from framewire.decode.track import INTRA_ONLY, REORDERING, Track
+from framewire.decode.video import Frames
 
-Frames = Generator[tuple[int, av.VideoFrame], None, None]
+Packets = Iterable[tuple[int, Stored]]
+_MAX_HELD_BYTES = 64 << 20
 _INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
 _MAX_REORDER = 16
 
@@ -38,7 +42,8 @@ class Trouble(Exception):
 class _Checker:
     """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
 
-    def __init__(self, index: FrameIndex, run: Run, look_ahead: bool) -> None:
+    def __init__(self, index: FrameIndex, run: Run, look_ahead: bool, *, heeds_corrupt: bool) -> None:
+        self._heeds_corrupt = heeds_corrupt
         self._index, self._run, self._look_ahead = index, run, look_ahead
         self._awaited: dict[int, int] = {}
         self._held: deque[tuple[int, av.VideoFrame]] = deque()
@@ -60,7 +65,7 @@ class _Checker:
             raise Trouble("its frames do not match its packets")
         if self.is_orphan(packet):
             return
-        if frame.is_corrupt and not self._index.table.flags[packet] & CUT:
+        if frame.is_corrupt and self._heeds_corrupt and not self._index.table.flags[packet] & CUT:
             raise Trouble("a frame is corrupt", packet)
         if packet == self._run.first and frame.pict_type not in _INTRA:
             raise Trouble("a frame that is marked as a keyframe is not one")
@@ -104,26 +109,36 @@ class Seeker:
 
     def decode(self, run: Run, threads: int, *, thorough: bool = False) -> Frames:
         """The run's wanted frames, with their numbers, in the order that they are shown."""
-        checker = _Checker(self.index, run, self.look_ahead)
-        disposable = self._track.bitstream.is_disposable
+        bitstream = self._track.bitstream
         decoder, decoded, reusable = None, 0, not thorough
         try:
-            with closing(self._reader.read(run.first, run.last)) as packets:
+            with closing(self._reader.read(run.first, run.last)) as stored_packets:
+                packets, replaced = (stored_packets, {}) if thorough else self._prune(run, stored_packets)
+                # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no use
+                # for.
+                has_gaps = bool(replaced) and self._track.codec == "hevc"
+                checker = _Checker(self.index, run, self.look_ahead, heeds_corrupt=not has_gaps)
                 for number, stored in packets:
                     if self.stopped:
                         return
                     self._job.deadline.check()
                     if decoder is None:
                         decoder = self._decoder(run.first, stored, threads, thorough)
-                    needed = (
-                        thorough or number in run.wanted or (self.look_ahead and number - 1 in run.wanted)
-                    )
-                    if not needed and disposable(view(stored)):
+                        decoder.flags = (
+                            decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
+                        )
+                    shows = True
+                    if number - run.first in replaced:
+                        stored, shows = replaced[number - run.first]
+                    is_needed = thorough or self._must_see(run, number)
+                    if not view(stored) or (not is_needed and bitstream.is_disposable(view(stored))):
                         continue
-                    if self.index.table.flags[number] & KEY and not self._parameters_in_band:
-                        # Parameter sets that replace the container's would stay in the decoder.
-                        reusable = reusable and not self._track.bitstream.has_parameters(view(stored))
-                    checker.sent(number)
+                    if shows:
+                        checker.sent(number)
+                    # Parameter sets that replace the container's would stay in the decoder.
+                    reusable = reusable and (
+                        self._parameters_in_band or not bitstream.has_parameters(view(stored))
+                    )
                     decoded += 1
                     self._feed(decoder, as_packet(stored, number), number, checker)
                     yield from checker.release(at_end=False)
@@ -160,6 +175,23 @@ class Seeker:
 
     def close(self) -> None:
         self._warm.clear()
+
+    def _must_see(self, run: Run, number: int) -> bool:
+        return number in run.wanted or (self.look_ahead and number - 1 in run.wanted)
+
+    def _prune(self, run: Run, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
+        """Where headers tell what depends on what, the whole run is read before any of it is decoded."""
+        track, count = self._track, run.last - run.first + 1
+        if track.codec not in PRUNABLE or 2 * len(run.wanted) > count:
+            return packets, {}
+        if self.index.table.size[run.first : run.last + 1].sum() > _MAX_HELD_BYTES:
+            return packets, {}
+        held = list(packets)
+        contents = [view(stored) for _, stored in held]
+        if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
+            return held, {}
+        wanted = [at for at in range(count) if self._must_see(run, run.first + at)]
+        return held, prune(track.bitstream, track.extradata, contents, wanted)
 
     def _feed(
         self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _Checker
@@ -206,7 +238,7 @@ class Seeker:
         """The latest keyframe before `key` that brings parameter sets."""
         for earlier in np.flatnonzero(self.index.table.flags[:key] & KEY)[::-1].tolist():
             if earlier not in self._parameters:
-                [(_, stored)] = self._reader.read(earlier, earlier)
+                stored = self._reader.one(earlier)
                 brings = self._track.bitstream.has_parameters(view(stored))
                 self._parameters[earlier] = bytes(stored) if brings else None
             if found := self._parameters[earlier]:

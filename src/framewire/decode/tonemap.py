@@ -1,5 +1,7 @@
 """HDR and wide-gamut pictures to SDR BT.709, through small tables, after they have been shrunk."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -20,19 +22,19 @@ _BT2020_LUMA = np.array((0.2627, 0.6780, 0.0593), np.float32)
 _WHITE_NITS = 203
 _PEAK = {PQ: 10_000 / _WHITE_NITS, HLG: 1000 / _WHITE_NITS}
 # Light below the knee is left alone. All the rest, up to the peak, is fitted in above it.
-_KNEE = 0.35
+_KNEE = 0.4
 _GAMMA = 2.4
 _STEPS = 4096
 _STRIP_PIXELS = 1 << 15
 
 
-def to_sdr(rgb: NDArray[np.uint16], transfer: int, primaries: int) -> Pixels:
-    """`rgb` is (H, W, 3), full range, still in the source's transfer and primaries."""
+def to_sdr(rgb: Sequence[NDArray[np.uint16]], transfer: int, primaries: int) -> Pixels:
+    """`rgb` is three planes, full range, still in the source's transfer and primaries."""
     matrix = np.array(TO_BT709.get(primaries, np.eye(3)), np.float32)
-    out = np.empty(rgb.shape, np.uint8)
-    rows = max(1, _STRIP_PIXELS // rgb.shape[1])
-    for top in range(0, len(rgb), rows):
-        codes = np.ascontiguousarray((rgb[top : top + rows] >> 4).reshape(-1, 3).T)
+    out = np.empty((*rgb[0].shape, 3), np.uint8)
+    rows = max(1, _STRIP_PIXELS // out.shape[1])
+    for top in range(0, len(out), rows):
+        codes = np.stack([plane[top : top + rows] >> 4 for plane in rgb]).reshape(3, -1)
         light = _to_light(transfer).take(codes)
         if transfer == HLG:
             # HLG holds the scene's light. A 1000-nit display raises its luminance to the power 1.2.
@@ -54,10 +56,21 @@ def _mix(weights: Floats, planes: Floats) -> Floats:
 
 def _roll_off(brightest: Floats, peak: float) -> Floats:
     """The gain for each pixel. It is the same for all three channels, which keeps the hue."""
-    over, top = np.maximum(brightest - _KNEE, 0) / (1 - _KNEE), (peak - _KNEE) / (1 - _KNEE)
-    mapped = _KNEE + (1 - _KNEE) * over * (1 + over / top**2) / (1 + over)
-    gain: Floats = np.minimum(mapped, 1) / np.maximum(brightest, _KNEE)
+    bend, above = _bend(peak), np.maximum(brightest, _KNEE)
+    gain: Floats = np.minimum(_KNEE + bend * np.log1p((above - _KNEE) / bend), 1) / above
     return gain
+
+
+@cache
+def _bend(peak: float) -> float:
+    """The scale of a logarithm that leaves the knee smoothly and reaches 1 at the peak.
+
+    A logarithm gives each stop of highlight about the same room, where other curves squeeze the brightest.
+    """
+    bend = 1 - _KNEE
+    for _ in range(32):
+        bend = (1 - _KNEE) / math.log1p((peak - _KNEE) / bend)
+    return bend
 
 
 @cache

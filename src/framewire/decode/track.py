@@ -52,7 +52,8 @@ class Track:
         self.stream = stream
         self.codec: str = context.codec.canonical_name
         self.time_base = stream.time_base or Fraction(1, 25)
-        self.bitstream = bitstream_of(self.codec, context.extradata or b"")
+        self.extradata = context.extradata or b""
+        self.bitstream = bitstream_of(self.codec, self.extradata)
         self._limits = limits
         self._parameters = {name: getattr(context, name) for name in _COPIED}
         with suppress(UnicodeError):
@@ -97,7 +98,7 @@ class Track:
         """Decode one frame from these packets, with the container's own decoder: only it has the rotation."""
         decoder = self._configure(self.stream.codec_context, 1)
         # Nobody sees these pixels.
-        decoder.options["skip_loop_filter"] = "all"
+        decoder.options.update(skip_loop_filter="all", ec="0")
         for packet in packets:
             with suppress(av.FFmpegError):
                 frames = decoder.decode(packet)
