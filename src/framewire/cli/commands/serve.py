@@ -1,0 +1,86 @@
+"""`framewire serve`."""
+
+import dataclasses
+import inspect
+import typing
+from typing import Any
+
+from framewire.cli.flags import Command, given, with_flags
+from framewire.errors import InvalidRequest
+from framewire.extras import import_extra
+from framewire.generate import ModelOptions
+from framewire.limits import Limits
+from framewire.options import field_names, pick
+from framewire.server.settings import ServerLimits, Settings
+from framewire.sources import Access, Cache
+from framewire.understand.backends import BackendOptions
+from framewire.workers import Loader
+from framewire.workers.pool import PoolOptions
+
+# The two models have options of the same names, so each flag says whose it is.
+_BACKEND_FLAGS = {
+    "vlm_device": "device",
+    "trust_remote_code": "trust_remote_code",
+    "upstream_key": "api_key",
+    "upstream_transport": "transport",
+}
+_ENGINE_FLAGS = {f"generator_{name}": name for name in field_names(ModelOptions)}
+
+
+def _renamed(group: type[Any], flags: dict[str, str]) -> type[Any]:
+    hints, fields = typing.get_type_hints(group), group.__dataclass_fields__
+    return dataclasses.make_dataclass(
+        group.__name__,
+        [
+            (
+                flag,
+                hints[name],
+                dataclasses.field(default=fields[name].default, metadata=fields[name].metadata),
+            )
+            for flag, name in flags.items()
+        ],
+    )
+
+
+def _with_variables(command: Command) -> Command:
+    for name, parameter in inspect.signature(command).parameters.items():
+        flag = typing.get_args(parameter.annotation)[1]
+        flag.envvar, flag.show_envvar = f"FRAMEWIRE_{name.upper()}", False
+        flag.help = flag.help.replace(" Default: ().", "").replace("('*',)", "*")
+    return command
+
+
+@_with_variables
+@with_flags(
+    Settings,
+    _renamed(BackendOptions, _BACKEND_FLAGS),
+    _renamed(ModelOptions, _ENGINE_FLAGS),
+    Access,
+    ServerLimits,
+    PoolOptions,
+)
+def command(**flags: Any) -> None:
+    """Serve the media routes and the page; with a model, also chat, grading or generation.
+
+    Every flag is also an environment variable: --api-key is FRAMEWIRE_API_KEY, and so on.
+    """
+    # An empty list is written as an empty value, as in --allow-hosts "".
+    flags = {name: () if value == ("",) else value for name, value in given(flags).items()}
+    settings = pick(Settings, flags)
+    backend_options = {name: flags[flag] for flag, name in _BACKEND_FLAGS.items() if flag in flags}
+    engine_options = {name: flags[flag] for flag, name in _ENGINE_FLAGS.items() if flag in flags}
+    if engine_options and not settings.generator:
+        raise InvalidRequest(f"--generator-{next(iter(engine_options))} needs --generator.")
+    loading = {
+        "access": Access.untrusted(**{name: flags[name] for name in field_names(Access) if name in flags}),
+        "limits": Limits(**dataclasses.asdict(pick(ServerLimits, flags))),
+        "cache": Cache(settings.cache_bytes) if settings.cache_bytes else None,
+        **dataclasses.asdict(pick(PoolOptions, flags)),
+    }
+    for module in ("fastapi", "uvicorn", "python_multipart", "websockets", "msgpack", "prometheus_client"):
+        import_extra(module, extra="server")
+    from framewire.server.running import serve
+    from framewire.workers.ray_loader import RayLoader
+
+    loader = RayLoader(settings.ray, **loading) if settings.ray else Loader(**loading)
+    serve(settings, loader, backend_options, engine_options)

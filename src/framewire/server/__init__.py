@@ -1,0 +1,1 @@
+"""The server behind `framewire serve`, and its client, which works without the extra."""

@@ -1,0 +1,127 @@
+"""The routes, put together as one ASGI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from framewire.errors import FramewireError
+from framewire.server.bodies import validation_refusal
+from framewire.server.errors import Refusal, as_refusal
+from framewire.server.gate import Gate, error_response
+from framewire.server.routes import (
+    chat,
+    files,
+    fragments_socket,
+    frames_socket,
+    grade,
+    handler,
+    images,
+    loras,
+    media,
+    page,
+    status,
+    videos,
+)
+from framewire.server.schemas import ErrorReply
+from framewire.server.services import Services
+
+_ROUTES = (
+    media,
+    files,
+    chat,
+    grade,
+    handler,
+    videos,
+    images,
+    loras,
+    fragments_socket,
+    frames_socket,
+    status,
+    page,
+)
+_DESCRIPTION = (
+    "Video in as the right frames with their true times; generated video out as files and streams. "
+    "There are also two WebSockets: /v1/realtime/video (fragmented MP4, as vLLM-Omni has it) and "
+    "/v1/realtime_video/generate (msgpack and frames, as SGLang has it)."
+)
+# A chat may have several reads waiting. The spare ones keep the store within reach of every other request.
+_THREADS_PER_MODEL_REQUEST, _SPARE_THREADS = 4, 32
+
+
+def create_app(services: Services) -> ASGIApp:
+    app = FastAPI(
+        title="framewire",
+        version=version("framewire"),
+        description=_DESCRIPTION,
+        lifespan=_lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
+        generate_unique_id_function=lambda route: route.name,
+        # Spans are exported where the standard OTEL_* variables name a collector, and otherwise cost nothing.
+        telemetry={
+            "auto_configure": True,
+            "metrics": False,
+            "logs": False,
+            "operation_spans": False,
+            "exclude": lambda scope: scope["path"] in ("/health", "/metrics"),
+        },
+    )
+    app.state.services = services
+    for module in _ROUTES:
+        app.include_router(module.router)
+    for kind in (FramewireError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _answer_error)
+    if services.settings.api_key:
+        schema = app.openapi()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
+        schema["paths"]["/health"]["get"]["security"] = []
+    return CORSMiddleware(
+        Gate(app, services),
+        allow_origins=services.settings.allow_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["*"],
+    )
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    services: Services = app.state.services
+    threads = services.settings.max_model_requests * _THREADS_PER_MODEL_REQUEST + _SPARE_THREADS
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "framewire-server"))
+    services.jobs.start()
+    yield
+    await services.jobs.stop()
+    if services.gateway:
+        await services.gateway.close()
+
+
+async def _answer_error(connection: HTTPConnection, exc: Any) -> Response:
+    if isinstance(exc, RequestValidationError):
+        return error_response(validation_refusal(exc.errors()))
+    if isinstance(exc, HTTPException):
+        asked = f"{connection.scope.get('method', '')} {connection.scope['path'][:200]}"
+        code = str(exc.detail).lower().replace(" ", "_")
+        response = error_response(
+            Refusal(exc.status_code, code, f"{exc.detail}: {asked}. /docs lists the routes.")
+        )
+        response.headers.update(exc.headers or {})
+        return response
+    if not isinstance(exc, FramewireError):
+        # The gate answers and logs it, once.
+        raise exc
+    return error_response(as_refusal(exc))

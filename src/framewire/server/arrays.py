@@ -1,0 +1,52 @@
+"""A clip on the wire, as a safetensors file: a standard format that needs no copy at either end."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from framewire.media import Clip, Damage, Report, VideoInfo
+
+MEDIA_TYPE = "application/vnd.safetensors"
+_VERSION = "1"
+# Widest first, so that each array is aligned.
+_ARRAYS = {"timestamps": ("F64", "<f8"), "indices": ("I64", "<i8"), "frames": ("U8", "u1")}
+
+
+def pack(clip: Clip, facts: Mapping[str, Any]) -> list[memoryview]:
+    """The parts of the file, in order. Each of `facts` becomes an entry of metadata, as JSON text."""
+    header: dict[str, Any] = {"__metadata__": {name: json.dumps(value) for name, value in facts.items()}}
+    header["__metadata__"]["version"] = _VERSION
+    parts, end = [], 0
+    for name, (code, dtype) in _ARRAYS.items():
+        array = np.ascontiguousarray(getattr(clip, name), dtype)
+        header[name] = {"dtype": code, "shape": array.shape, "data_offsets": [end, end + array.nbytes]}
+        parts.append(array.reshape(-1).view(np.uint8).data)
+        end += array.nbytes
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return [memoryview(len(text).to_bytes(8, "little") + text), *parts]
+
+
+def unpack(data: bytearray) -> Clip:
+    """The arrays share `data`'s memory."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    header, arrays = json.loads(data[8:start]), {}
+    for name, (_, dtype) in _ARRAYS.items():
+        first, last = header[name]["data_offsets"]
+        arrays[name] = np.frombuffer(memoryview(data)[start + first : start + last], dtype)
+        arrays[name] = arrays[name].reshape(header[name]["shape"])
+    facts = {name: json.loads(text) for name, text in header["__metadata__"].items()}
+    report = _known(Report, facts["report"])
+    report["damage"] = [Damage(**_known(Damage, each)) for each in report["damage"]]
+    return Clip(**arrays, info=to_info(facts["info"]), report=Report(**report), preset=facts["preset"])
+
+
+def to_info(fields: Mapping[str, Any]) -> VideoInfo:
+    return VideoInfo(**_known(VideoInfo, {**fields, "video_streams": tuple(fields["video_streams"])}))
+
+
+def _known(kind: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+    # A newer server may say more than this client has room for.
+    return {name: value for name, value in fields.items() if name in kind.__dataclass_fields__}

@@ -1,0 +1,91 @@
+"""The library's errors as statuses and codes, and back."""
+
+import errno
+import logging
+import re
+from typing import Any
+
+from framewire import errors
+from framewire.errors import FramewireError
+
+log = logging.getLogger("framewire.server")
+
+# By code, which is the name of an error's class in snake case.
+_STATUSES = {
+    "invalid_request": 400,
+    "access_denied": 403,
+    "limit_exceeded": 413,
+    "invalid_media": 422,
+    "source_unavailable": 422,
+    "queue_full": 429,
+    "missing_extra": 501,
+    "cancelled": 503,
+    "deadline_exceeded": 504,
+}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class Refusal(FramewireError):
+    """An answer other than success, in the terms that it goes out in."""
+
+    def __init__(self, status: int, code: str, message: str, *, param: str | None = None) -> None:
+        super().__init__(message)
+        # A client's text is quoted in messages, and may be huge or not be Unicode.
+        self.message = message[:2000].encode(errors="replace").decode()
+        self.status, self.code, self.param = status, code, param
+
+    def to_json(self) -> dict[str, Any]:
+        kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
+        return {"message": self.message, "type": kind, "param": self.param, "code": self.code}
+
+    @property
+    def headers(self) -> dict[str, str]:
+        # The OpenAI SDK repeats 408, 409 and 5xx unless it is told that the answer would be the same.
+        return {"Retry-After": "1"} if self.status in (429, 503) else {"X-Should-Retry": "false"}
+
+
+def invalid(message: str, param: str | None = None) -> Refusal:
+    return Refusal(400, "invalid_request", message, param=param)
+
+
+def not_found(what: str, id: str) -> Refusal:
+    return Refusal(404, "not_found", f"There is no {what} {id[:80]!r}. It may have expired or been deleted.")
+
+
+def busy(message: str) -> Refusal:
+    return Refusal(429, "queue_full", message)
+
+
+def shutting_down() -> Refusal:
+    return Refusal(503, "shutting_down", "The server is shutting down. Try again shortly.")
+
+
+def as_refusal(exc: BaseException) -> Refusal:
+    """What a client may be told of `exc`. The cause of the server's own failures goes to the log."""
+    if isinstance(exc, Refusal):
+        return exc
+    if isinstance(exc, FramewireError):
+        codes = [_code(kind) for kind in type(exc).__mro__]
+        known = next((code for code in codes if code in _STATUSES), None)
+        if known is None:
+            log.error("%s", exc, exc_info=exc.__cause__)
+        return Refusal(_STATUSES[known] if known else 500, known or codes[0], str(exc))
+    log.error("Unexpected failure", exc_info=exc)
+    if isinstance(exc, OSError) and exc.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal(507, "disk_full", "The server's disk is full.")
+    return Refusal(500, "internal_error", "The server failed. Its log has the cause, under the request's id.")
+
+
+def as_library_error(status: int, code: object, message: str) -> FramewireError:
+    """The error that the library would have raised, for the client to raise."""
+    from framewire.workers import QueueFull
+
+    kinds = [QueueFull, *(kind for kind in vars(errors).values() if isinstance(kind, type))]
+    by_status = {400: errors.InvalidRequest, 401: errors.AccessDenied, 403: errors.AccessDenied}
+    kind = next((kind for kind in kinds if _code(kind) == code), None)
+    error: FramewireError = (kind or by_status.get(status, errors.SourceUnavailable))(message)
+    return error
+
+
+def _code(kind: type) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower()

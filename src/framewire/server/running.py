@@ -1,0 +1,150 @@
+"""Starting a server, and stopping it without losing work."""
+
+import asyncio
+import contextlib
+import dataclasses
+import socket
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from types import FrameType
+from typing import Any
+
+import uvicorn
+
+from framewire.errors import InvalidRequest
+from framewire.generate import Engine
+from framewire.limits import Limits
+from framewire.server.admission import is_loopback
+from framewire.server.app import create_app
+from framewire.server.errors import log
+from framewire.server.gateway import Gateway
+from framewire.server.services import Services
+from framewire.server.settings import Settings
+from framewire.server.store import Store
+from framewire.server.telemetry import Metrics, log_to_stderr
+from framewire.understand import open_backend
+from framewire.understand.remote import RemoteBackend
+from framewire.workers import Loader
+
+_SOCKET_MESSAGE_BYTES = 32 << 20
+
+
+def serve(
+    settings: Settings, loader: Loader, backend_options: Mapping[str, Any], engine_options: Mapping[str, Any]
+) -> None:
+    """Serve until a signal. A port or a folder that is in use is found out before any model loads."""
+    log_to_stderr()
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings.host, settings.port))
+        store = Store(
+            settings.data_folder,
+            keep_seconds=settings.keep_seconds,
+            max_bytes=settings.max_data_bytes,
+            max_jobs=settings.max_jobs,
+        )
+        stack.enter_context(closing(store))
+        stack.enter_context(loader)
+        engine = backend = None
+        if settings.generator:
+            log.info("Loading %s", settings.generator)
+            engine = stack.enter_context(_open_engine(settings, loader, engine_options))
+        if settings.vlm or settings.upstream:
+            log.info("Opening %s", settings.vlm or "the upstream")
+            model = None if settings.vlm == "default" else settings.vlm
+            backend = open_backend(model, upstream=settings.upstream, **backend_options)
+        gateway = Gateway(backend) if isinstance(backend, RemoteBackend) else None
+        services = Services(
+            settings,
+            loader=loader,
+            store=store,
+            metrics=Metrics(),
+            engine=engine,
+            backend=backend,
+            gateway=gateway,
+        )
+        _Server(services).run([listener])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP
+    )
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as exc:
+        listener.close()
+        raise InvalidRequest(
+            f"Cannot listen on {host}, port {port}: {exc.strerror}. See --host and --port."
+        ) from exc
+    return listener
+
+
+def _open_engine(settings: Settings, loader: Loader, options: Mapping[str, Any]) -> Engine:
+    most = min(settings.max_generated_pixels, loader.limits.max_frame_pixels or settings.max_generated_pixels)
+    limits = dataclasses.replace(loader.limits, max_frame_pixels=most)
+    return Engine(settings.generator, reader=_ReferenceReader(loader), limits=limits, **options)
+
+
+class _ReferenceReader:
+    """Reads under the Loader's own limits, since a photo may well be larger than what can be generated."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def load_image(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
+        return self._loader.load_image(source, **options)
+
+    def load_video(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
+        return self._loader.load_video(source, **options)
+
+    def load_audio(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
+        return self._loader.load_audio(source, **options)
+
+
+class _Server(uvicorn.Server):
+    """On a signal it goes on answering, so that results can be fetched, until the work in hand is done."""
+
+    def __init__(self, services: Services) -> None:
+        config = uvicorn.Config(
+            create_app(services),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="on",
+            timeout_graceful_shutdown=1,
+            # Longer than clients keep an idle connection, or a request could meet one that is just closing.
+            timeout_keep_alive=75,
+            ws_max_size=_SOCKET_MESSAGE_BYTES,
+            # A ping waits behind the video that a slow viewer has yet to read.
+            ws_ping_timeout=services.settings.stall_seconds,
+            # It would run on the event loop, over video that is compressed already.
+            ws_per_message_deflate=False,
+        )
+        super().__init__(config)
+        self._services, self._signals = services, 0
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        settings = self._services.settings
+        host, port = (sockets or [])[0].getsockname()[:2]
+        if not is_loopback(host) and not settings.api_key:
+            log.warning("Anyone who can reach this address can use the server. See --api-key.")
+        log.info("Jobs and files are in %s", settings.data_folder)
+        log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._signals += 1
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._signals and not self._services.draining:
+            self._services.draining = True
+            self._drain = asyncio.create_task(self._drain_and_exit())
+        return await super().on_tick(counter) or self._signals > 1
+
+    async def _drain_and_exit(self) -> None:
+        seconds = self._services.settings.drain_seconds
+        log.info("Draining for up to %g s; a second signal stops sooner", seconds)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._services.drain(), seconds)
+        self.should_exit = True

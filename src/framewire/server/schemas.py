@@ -1,0 +1,133 @@
+"""The building blocks of request and reply models, and their place in the OpenAPI file."""
+
+import dataclasses
+import io
+import typing
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, WithJsonSchema, create_model
+
+Upload = Annotated[InstanceOf[io.FileIO], WithJsonSchema({"type": "string", "format": "binary"})]
+
+
+class Body(BaseModel):
+    """A misspelt field is an error, because ignoring it would give a wrong answer in silence."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+
+class Pointer(Body):
+    """One of these says where the media is."""
+
+    file_id: str | None = None
+    url: str | None = None
+    image_url: str | None = None
+    video_url: str | None = None
+    audio_url: str | None = None
+
+
+Reference = str | Pointer | Upload
+REFERENCE_HELP = "A URL, a data URL, base64, a file id or an upload."
+
+
+class ErrorDetail(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class ErrorReply(BaseModel):
+    error: ErrorDetail
+
+
+class Paging(BaseModel):
+    after: str | None = Field(None, description="The last id of the page before.")
+    limit: int = Field(20, ge=0, le=10_000)
+    order: Literal["asc", "desc"] = "desc"
+
+
+class Page(BaseModel):
+    object: Literal["list"] = "list"
+    first_id: str | None
+    last_id: str | None
+    has_more: bool
+
+
+class Deleted(BaseModel):
+    id: str
+    object: str
+    deleted: bool = True
+
+
+def page_fields(data: list[Any], has_more: bool) -> dict[str, Any]:
+    first, last = (data[0].id, data[-1].id) if data else (None, None)
+    return {"data": data, "first_id": first, "last_id": last, "has_more": has_more}
+
+
+def model_of(name: str, *groups: type[Any], omit: Collection[str] = ()) -> Any:
+    """A model with the fields of the library's option values, which go on checking their own ranges."""
+    fields: dict[str, Any] = {
+        field.name: (
+            typing.get_type_hints(group)[field.name] | None,
+            Field(None, description=field.metadata["help"]),
+        )
+        for group in groups
+        for field in dataclasses.fields(group)
+        if field.name not in omit
+    }
+    return create_model(name, __base__=Body, **fields)
+
+
+def given(body: BaseModel, names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(body, name)) is not None}
+
+
+def takes(model: type[BaseModel], *, json: bool = True, form: bool = True) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body."""
+    kinds = ["application/json"] * json + ["multipart/form-data"] * form
+    return {
+        "requestBody": {"required": True, "content": {kind: {"schema": _schema(model)} for kind in kinds}}
+    }
+
+
+def gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that answers with more than JSON."""
+    return {200: {"content": {kind: {} for kind in media_types}}}
+
+
+@cache
+def structured_fields(model: type[BaseModel]) -> dict[str, str]:
+    """The fields that a form may give as JSON text. Those of "numbers" it may also give as `1,2,3`."""
+    found = {}
+    for name, schema in _schema(model).get("properties", {}).items():
+        kinds = {arm.get("type") for arm in _arms(schema)} - {"null"}
+        items = {arm.get("items", {}).get("type") for arm in _arms(schema)} - {None}
+        if kinds & {"array", "object"}:
+            found[name] = (
+                "numbers" if kinds == {"array"} and items <= {"integer", "number"} and items else "json"
+            )
+    return found
+
+
+def _arms(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for arm in schema.get("anyOf", [schema]):
+        yield from _arms(arm) if "anyOf" in arm else [arm]
+
+
+@cache
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inlined(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        shared = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+        return {key: inlined(value) for key, value in (shared | node).items() if key != "$ref"}
+
+    return dict(inlined(schema))

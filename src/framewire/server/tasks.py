@@ -1,0 +1,80 @@
+"""What the routes have a Loader's workers do. The workers import this, so it needs no extra."""
+
+import dataclasses
+import json
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from framewire import decode
+from framewire.decode.job import start_job
+from framewire.decode.opening import kind_of, opened
+from framewire.encode import encode_image, to_data_url
+from framewire.media import Clip
+
+_SHEET_COLUMNS = 5
+
+
+def kind_of_source(source: Any, **options: Any) -> str:
+    job = start_job(options)
+    with opened(job, source) as data:
+        return str(kind_of(job, data))
+
+
+def clip_facts(clip: Clip) -> dict[str, Any]:
+    """Everything about a clip but its arrays, as JSON values."""
+    for_model = {"preset": clip.preset, "form": clip.form, "visual_tokens": clip.visual_tokens}
+    return {**for_model, "info": dataclasses.asdict(clip.info), "report": dataclasses.asdict(clip.report)}
+
+
+def frames_as_json(
+    source: Any, *, format: str, quality: int | None, **options: Any
+) -> tuple[bytes, dict[str, float]]:
+    """The whole reply and its time by stage. Compressing and quoting here keeps the event loop free."""
+    clip = decode.load_video(source, **options)
+    began = time.perf_counter()
+    frames = [
+        {
+            "index": index,
+            "timestamp": seconds,
+            "url": to_data_url(encode_image(frame, format=format, quality=quality)),
+        }
+        for frame, index, seconds in zip(
+            clip.frames, clip.indices.tolist(), clip.timestamps.tolist(), strict=True
+        )
+    ]
+    clip.report.stage_seconds["compress"] = time.perf_counter() - began
+    height, width = clip.frames.shape[1:3]
+    reply = {"object": "media.frames", "width": width, "height": height, **clip_facts(clip), "frames": frames}
+    return json.dumps(reply).encode(), clip.report.stage_seconds
+
+
+def thumbnail(source: Any, **options: Any) -> bytes:
+    """The middle frame, since many videos begin with a fade."""
+    middle = decode.probe(source, **options).num_frames // 2
+    clip = decode.load_video(source, indices=[middle], max_pixels=640 * 360, **options)
+    return encode_image(clip.frames[0], layout="HWC", format="webp")
+
+
+def spritesheet(source: Any, **options: Any) -> bytes:
+    frames = decode.load_video(source, num_frames=_SHEET_COLUMNS**2, max_pixels=192 * 108, **options).frames
+    count, height, width, _ = frames.shape
+    columns = min(count, _SHEET_COLUMNS)
+    cells = np.zeros((math.ceil(count / columns) * columns, height, width, 3), np.uint8)
+    cells[:count] = frames
+    sheet = cells.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)
+    return encode_image(sheet, layout="HWC", format="jpeg")
+
+
+def frame_list(url: str, *, max_pixels: int, **options: Any) -> Clip:
+    """vLLM's `data:video/jpeg;base64,` followed by one JPEG after another, with commas between."""
+    texts, limits = url.split(",")[1:], options["limits"]
+    limits.check_output_frames(len(texts))
+    limits.check_output_bytes(len(texts) * max_pixels * 3)
+    images = [
+        decode.load_image(f"data:image/jpeg;base64,{text}", max_pixels=max_pixels, **options)
+        for text in texts
+    ]
+    return decode.load_video(images, num_frames=len(images), **options)
