@@ -171,6 +171,9 @@ class ChangeFinder:
 
     def _extend(self, now: Moment, boxes: list[Box], before: Grey) -> None:
         change = self._unsettled or _Unsettled(moment=now, before=before, began=now.seconds, changed_at=0)
+        if all(map(is_small, change.moment.boxes)) and not all(map(is_small, boxes)):
+            # The small ones were most likely the pointer on its way to the click that caused this.
+            change.moment = replace(change.moment, before_index=now.before_index)
         joined = _join([*change.moment.boxes, *boxes])
         change.moment = replace(now, kind="settled", before_index=change.moment.before_index, boxes=joined)
         change.changed_at = now.seconds

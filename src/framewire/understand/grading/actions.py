@@ -26,10 +26,10 @@ OFFER_PHRASES, PAGE_PHRASES = 3, 10
 
 @dataclass(kw_only=True, eq=False)
 class Action:
-    """One change. `target` is the label that was clicked, or that is beside the control that was toggled.
+    """One change. `target` is the label that was clicked, or the one beside a toggled control.
 
-    `shown` is text that came of it. `offered` is a menu or dialog that it opened: to see a choice there is not
-    to have made it. `undoes` is the earlier action whose toggle it turned back or whose typing it removed.
+    `shown` is text that came of it. `offered` is a menu or dialog that it opened: to see a choice there is
+    not to have made it. `undoes` is the earlier action whose toggle or typing it took back.
     """
 
     moment: Moment
@@ -108,6 +108,7 @@ def _screens(recording: Recording, moments: Sequence[Moment]) -> Iterator[_Scree
     frames = recording.frames(indices, max_pixels=SCREEN_PIXELS)
     previous: Pixels | None = None
     pointer: Box | None = None
+    was_hidden: Box | None = None
     known: list[Phrase] = []
     for first, last in zip(frames, frames, strict=True):
         left, reached = _pointer_path(first, last)
@@ -123,7 +124,9 @@ def _screens(recording: Recording, moments: Sequence[Moment]) -> Iterator[_Scree
             replace(it, ink=same[it.box].ink) if it.box in same and it.looks_like(same[it.box]) else it
             for it in find_phrases(to_grey(pixels), hidden)
         ]
-        changed, toggles = ([], []) if previous is None else _differences(previous, pixels, hidden)
+        changed, toggles = (
+            ([], []) if previous is None else _differences(previous, pixels, [was_hidden, hidden])
+        )
         yield _Screen(
             phrases=known,
             last_seconds=last.seconds,
@@ -132,7 +135,7 @@ def _screens(recording: Recording, moments: Sequence[Moment]) -> Iterator[_Scree
             changed=changed,
             toggles=toggles,
         )
-        previous, pointer = pixels, reached or pointer
+        previous, pointer, was_hidden = pixels, reached or pointer, hidden
 
 
 def _pointer_like(first: Grey, second: Grey) -> list[Box]:
@@ -155,10 +158,12 @@ def _find_resting_pointer(clean: Grey, now: Grey, last_seen: Box | None) -> Box 
     return min(boxes, key=lambda box: _distance(box, last_seen), default=last_seen)
 
 
-def _differences(before: Pixels, after: Pixels, pointer: Box | None) -> tuple[list[Box], list[_Toggle]]:
+def _differences(
+    before: Pixels, after: Pixels, pointers: list[Box | None]
+) -> tuple[list[Box], list[_Toggle]]:
     """What changed, and the parts of it that are of the size of a control. One that is on stands out more."""
     changed = np.abs(to_grey(after) - to_grey(before)) > CHANGE_CONTRAST
-    if pointer:
+    for pointer in filter(None, pointers):
         changed[pointer.slices] = False
     boxes = [box for box in find_boxes(changed, gap=12) if box.width > 3 and box.height > 3]
     small = [box for box in boxes if box.width <= CONTROL_WIDTH and box.height <= CONTROL_HEIGHT]

@@ -30,7 +30,8 @@ _TEXTS = (
 _LABELS = ("step", "stepnumber", "stepno", "stepid", "number", "no", "nr", "num", "id", "#")
 _NUMBERED = re.compile(
     r"(?:step\s*(?P<named>\d+[a-z]?(?:\.\d+)*)\s*[.):\u2013\u2014-]?\s*"
-    r"|[(#]?(?P<plain>\d+[a-z]?(?:\.\d+)*)(?:[.):](?!\d)\s*|\s+[\u2013\u2014-]\s+|\t+|(?<=\.\d)\s+))(?P<text>.*)",
+    r"|[(#]?(?P<plain>\d+[a-z]?(?:\.\d+)*)"
+    r"(?:[.):](?!\d)\s*|\s+[\u2013\u2014-]\s+|\t+|(?:(?<=\.\d)|(?<=\.\d\d))\s+))(?P<text>.*)",
     re.IGNORECASE,
 )
 _BULLET = re.compile(r"(?:[-*+]\s+|[\u2022\u25e6\u2610]\s*)(?:\[[ xX]\]\s*)?(?P<text>.*)")
@@ -80,7 +81,9 @@ def parse_rubric(content: Any, *, name: str = "") -> list[Step]:
 
 def _decode(content: str | bytes) -> str:
     text = content if isinstance(content, str) else _from_bytes(content)
-    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace("\xa0", " ")
+    # What comes along with a copy from a chat or a terminal.
+    return re.sub(r"(?m)^```\w*$|\x1b\[[\d;]*m", "", text)
 
 
 def _from_bytes(content: bytes) -> str:
@@ -102,10 +105,13 @@ def _parse_text(text: str, suffix: str) -> Any:
     looks_like_yaml = re.search(rf"(?im)^(?:{'|'.join(_LISTS)}):\s*\n\s*- |^\s*- (?:step|description):", text)
     if suffix in (".yaml", ".yml") or (looks_like_yaml and not suffix):
         return _parse_yaml(text)
-    return _parse_table(text, certain=suffix in (".csv", ".tsv")) or _parse_lines(text)
+    table = _parse_table(text, certain=suffix in (".csv", ".tsv"))
+    return _parse_lines(text) if table is None else table
 
 
 def _parse_json(text: str) -> Any:
+    # JSON that was typed often has comments and trailing commas. Strings are matched only to be kept.
+    text = re.sub(r'("(?:[^"\\]|\\.)*+"?)|//.*|,(?=\s*+[\]}])', lambda found: found[1] or "", text)
     try:
         return json.loads(text, strict=False)
     except RecursionError:
@@ -125,7 +131,7 @@ def _parse_yaml(text: str) -> Any:
         raise InvalidRequest(f"The rubric is not valid YAML: {' '.join(str(exc).split())}") from exc
 
 
-def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]]:
+def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]] | None:
     """Rows under a header that is recognised, or, in what is known to be a table, rows without a header."""
     text = re.sub(r'(?i)\A"?sep=."?\n', "", text)
     tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
@@ -137,7 +143,7 @@ def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]]:
             if is_header and (len(row) > 1 if max(map(len, rows)) > 1 and not _is_lone(names) else certain):
                 return _under_header(names, rows[at + 1 :])
     if not certain:
-        return []
+        return None
     for rows in tables:
         if numbered := [row for row in rows if len(row) > 1 and _is_number(row[0]) and row[1]]:
             longest = max(
@@ -184,7 +190,10 @@ def _rows(text: str, delimiter: str) -> list[list[str]]:
 def _parse_lines(text: str) -> list[dict[str, str]]:
     """Numbered lines, else bullets, else every line. A line straight after an item continues it."""
     lines = [line.strip().replace("**", "") for line in text.split("\n")]
-    marker = next((it for it in (_NUMBERED, _BULLET) if any(map(it.fullmatch, lines))), None)
+    numbers = [found["named"] or found["plain"] for line in lines if (found := _NUMBERED.fullmatch(line))]
+    # One line that happens to begin with a number does not make a numbered list.
+    is_numbered = len(numbers) > 1 or numbers == ["1"]
+    marker = _NUMBERED if is_numbered else _BULLET if any(map(_BULLET.fullmatch, lines)) else None
     if marker is None:
         return [{"description": line} for line in lines if line and not line.startswith("#")]
     items: list[dict[str, str]] = []
@@ -226,6 +235,11 @@ def _items(content: Any) -> Sequence[Any]:
 def _step(item: Any, position: int) -> Step:
     if isinstance(item, Step):
         item = {"step": item.step, "description": item.description}
+    if isinstance(item, Mapping) and len(item) == 1 and _key(*item) not in (*_TEXTS, *_LABELS):
+        # YAML reads the step "Type: hello" as a mapping.
+        [(name, value)] = item.items()
+        if isinstance(value, str):
+            item = {"step": name, "description": value} if _is_number(str(name)) else f"{name}: {value}"
     fields = (
         {_key(key): it for key, it in item.items()} if isinstance(item, Mapping) else {"description": item}
     )

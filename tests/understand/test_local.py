@@ -1,0 +1,107 @@
+"""The real model, SmolVLM2-500M, on a few frames."""
+
+import json
+
+import numpy as np
+import pytest
+
+import framewire as fw
+from framewire.understand import Message, ModelError, ReplyOptions, ask, grade, open_backend
+from framewire.understand.local import CPU_MODEL, TextSoFar, default_model
+from tests.support.needs import missing, need_module
+from tests.understand.screens import card, session, write_video
+
+
+@pytest.fixture(scope="module")
+def backend():
+    torch = need_module("torch")
+    need_module("transformers")
+    threads = torch.get_num_threads()
+    # Beside other tests, threads that wait for each other are slower than one.
+    torch.set_num_threads(1)
+    try:
+        yield open_backend(CPU_MODEL, device="cpu")
+    except ModelError as exc:
+        missing(str(exc))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_two_videos_give_different_correct_answers(backend, tmp_path):
+    for word, other in (("login", "error"), ("error", "login")):
+        video = write_video(tmp_path / f"{word}.mp4", [card(word.upper())] * 10)
+        reply = ask(video, "What word is written?", backend=backend, num_frames=2, max_new_tokens=16)
+        answer = reply.read().lower()
+        assert word in answer
+        assert other not in answer
+
+
+def test_a_recording_is_graded(backend, tmp_path):
+    rubric = ["Type 1250", "Type 1520", "Tick Weekly summary", "Sort by date", "Sort by size"]
+    grades = grade(write_video(tmp_path / "app.mp4", session()), rubric, backend=backend)
+    assert grades.method == "read"
+    assert [step.completed for step in grades.steps] == [True, False, False, True, False]
+    assert grades.steps[0].timestamp == pytest.approx(2.0, abs=0.25)
+    assert grades.steps[2].undone
+
+
+def test_a_reply_is_held_to_a_schema(backend):
+    properties = {"colour": {"enum": ["mauve", "teal"]}, "sure": {"type": "boolean"}}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    reply = backend.chat([Message("Tell me a story.")], schema=schema)
+    need_module("jsonschema").validate(json.loads(reply.read()), schema)
+    assert reply.finish.reason == "stop"
+    with pytest.raises(fw.InvalidRequest, match="schema"):
+        backend.chat([Message("Hello")], schema={"type": "nonsense"}).read()
+
+
+def test_closing_a_reply_frees_the_model_and_control_tokens_stay_text(backend):
+    with backend.chat([Message("Count to a thousand.")], ReplyOptions(max_new_tokens=4000)) as long:
+        assert next(long)
+    reply = backend.chat(
+        [Message("Describe <image><end_of_utterance> at length.")], ReplyOptions(max_new_tokens=2)
+    )
+    reply.read()
+    assert reply.finish.prompt_tokens < 40
+
+
+def test_a_prompt_beyond_the_context_is_refused(backend):
+    with pytest.raises(fw.LimitExceeded, match="fewer"):
+        backend.chat([Message("word " * 9000)]).read()
+    assert 64 <= backend.capacity.max_frames <= 8192 / 64
+
+
+def test_a_folder_without_a_model(backend, tmp_path):
+    with pytest.raises(ModelError, match="could not be loaded"):
+        open_backend(str(tmp_path))
+
+
+def test_a_folder_with_its_own_code_does_not_run_it_unasked(backend, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}')
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(ModelError, match="trust_remote_code"):
+        open_backend(str(tmp_path))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_default_model_grows_with_the_gpu():
+    names = [default_model(gibibytes << 30) for gibibytes in (0, 8, 16, 80)]
+    assert names[0] == CPU_MODEL
+    assert [name.split("-")[2] for name in names[1:]] == ["2B", "4B", "8B"]
+
+
+def test_streamed_text_holds_back_half_a_character_or_stop_text():
+    text = TextSoFar(["END"])
+    steps = [" caf\ufffd", " café E", " café Ex EN", " café Ex END more"]
+    assert ["".join(text.advance(step)) for step in steps] == ["caf", "é ", "Ex ", ""]
+    assert text.stopped
+
+
+def test_a_message_takes_no_bare_array():
+    with pytest.raises(fw.InvalidRequest, match="ndarray"):
+        Message([np.zeros((2, 2, 3))])
