@@ -1,6 +1,6 @@
 """Remove every other frame of a video, make them again, and compare with the real ones.
 
-python benchmarks/interpolate.py VIDEO [--model RIFE_WEIGHTS]
+python -m benchmarks.interpolate VIDEO [--model RIFE_WEIGHTS]
 """
 
 import argparse

@@ -38,7 +38,8 @@ def test_a_diffusers_folder_with_a_lora(run):
     from framewire.generate import Engine, Lora
     from tests.support.pipelines import QUICK, tiny_lora, tiny_pipeline
 
-    flags = "--size 32x32 --num-frames 4 --steps 2 --seed 1 --extra max_sequence_length=16 --lora-strength 3 --json"
+    flags = "--size 32x32 --num-frames 4 --steps 2 --seed 1 --extra max_sequence_length=16 --json"
+    flags += " --lora-strength 3"
     code, out, err = run(
         tiny_pipeline("wan"), "a cat", "-o", "cat.mp4", "--lora", tiny_lora(1), *flags.split()
     )

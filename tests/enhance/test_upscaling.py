@@ -129,3 +129,9 @@ def test_a_result_past_the_limits_is_refused_before_it_is_made():
 def test_senseless_options_are_refused_by_name(options):
     with pytest.raises(InvalidRequest, match=next(iter(options))):
         Enhancement(**options)
+
+
+@pytest.mark.parametrize("name", ["x" * 5000, "~no-such-user/model.pth"], ids=["long", "home"])
+def test_a_name_that_the_file_system_refuses_is_an_unavailable_source(name):
+    with pytest.raises(SourceUnavailable, match="cannot be read"):
+        Enhancer(Enhancement(upscale_model=name))

@@ -136,9 +136,9 @@ def test_each_of_two_transformers_takes_its_own():
 
 
 def offloaded(kind):
-    """With the CPU in the place of a GPU, where accelerate cannot cope with tied weights."""
+    """With the CPU in the place of a GPU, on which accelerate cannot offload this text encoder by layer."""
     pipeline = diffusers.DiffusionPipeline.from_pretrained(tiny_pipeline("wan"))
-    pipeline.text_encoder.shared = torch.nn.Identity()
+    pipeline._exclude_from_cpu_offload = ["text_encoder"]
     offload = partial(getattr(pipeline, f"enable_{kind}_cpu_offload"), device="cpu")
     offload()
     return Engine(PipelineGenerator(pipeline, offload))

@@ -18,11 +18,16 @@ _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>\w.*))?")
 
 def find_weights(name: str, *, extra: str) -> Path:
     """The file that `name` means: a file, a folder with one, `owner/repo`, or `owner/repo/file`."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if path.is_dir():
-        return path / _only_weights(name, [entry.name for entry in path.iterdir()])
+    try:
+        path = Path(name).expanduser()
+        if path.is_file():
+            path.open("rb").close()
+            return path
+        if path.is_dir():
+            return path / _only_weights(name, [entry.name for entry in path.iterdir()])
+    except (OSError, RuntimeError) as exc:
+        reason = getattr(exc, "strerror", None) or exc
+        raise SourceUnavailable(f"The weights at {name[:200]} cannot be read: {reason}") from exc
     hub_name = _HUB_NAME.fullmatch(name)
     # A mistyped local path should not be sent to the hub.
     if not hub_name or hub_name["repo"].endswith(_SUFFIXES) or (hub_name["file"] and path.parent.is_dir()):

@@ -53,7 +53,9 @@ class LoraState:
 
 def check_strength(strength: object) -> None:
     # Negative strengths are in common use, to steer away from what a LoRA learnt.
-    if isinstance(strength, bool) or not (isinstance(strength, numbers.Real) and abs(strength) <= 100):
+    if isinstance(strength, bool) or not (
+        isinstance(strength, numbers.Real) and strength <= 100 and -strength <= 100
+    ):
         raise InvalidRequest(f"A LoRA's strength must be from -100 to 100, not {reprlib.repr(strength)}.")
 
 

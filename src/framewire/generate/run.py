@@ -5,7 +5,7 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -136,9 +136,12 @@ class _Making:
         )
         if made is not None and is_chunked(made):
             # A generator function's own cleanup must run now, on this thread, however the output ends.
-            with closing(made) if hasattr(made, "close") else nullcontext():
+            try:
                 for chunk in made:
                     self.emit(chunk)
+            finally:
+                if hasattr(made, "close"):
+                    made.close()
         elif made is not None:
             for chunk in made if is_list(made) and all(isinstance(c, Chunk) for c in made) else [made]:
                 self.emit(chunk)

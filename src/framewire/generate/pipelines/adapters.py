@@ -271,4 +271,4 @@ def _loadable(pipeline: Any) -> dict[str, Any]:
 def _known(lora: Lora, files: Mapping[str, _File]) -> _File:
     if lora.nickname not in files:
         raise InvalidRequest(f"No LoRA has the nickname {lora.nickname!r}. Give its path.")
-    return files[lora.nickname]
+    return files[str(lora.nickname)]

@@ -57,7 +57,7 @@ def _holds_text(value: Any) -> bool:
 def call_arguments(pipeline: Any, traits: Traits, task: Task) -> dict[str, Any]:
     """Everything but the random generator and the callback."""
     taken, request = families.parameters(pipeline), task.request
-    wanted = {
+    wanted: dict[Any, Any] = {
         "prompt": task.prompt,
         "width": task.width,
         "height": task.height,
