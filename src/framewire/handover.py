@@ -55,7 +55,7 @@ def as_video(clip: "Clip") -> tuple["Pixels", dict[str, Any]]:
         indices = np.rint(clip.timestamps * _MILLISECONDS).astype(np.int64)
     if clip.form == "doubled":
         frames, indices = frames.repeat(2, axis=0), indices.repeat(2)
-    elif clip.form == "video" and len(clip) > 1 and not MODEL_INPUTS[clip.preset].reads_times:
+    elif clip.form == "video" and len(clip) > 1 and _may_infer_gap(clip):
         total = _covered_frames(int(indices[-1] - indices[0]), len(clip), total)
     return frames, {
         "total_num_frames": total,
@@ -66,6 +66,12 @@ def as_video(clip: "Clip") -> tuple["Pixels", dict[str, Any]]:
         "video_backend": "framewire",
         "frames_indices": indices.tolist(),
     }
+
+
+def _may_infer_gap(clip: "Clip") -> bool:
+    """Whether the model may reckon times from the frame count. "vllm" gives a whole video as vLLM does."""
+    is_whole = (clip.indices[0], clip.indices[-1]) == (0, clip.info.num_frames - 1)
+    return not MODEL_INPUTS[clip.preset].reads_times and not (clip.preset == "vllm" and is_whole)
 
 
 def _covered_frames(first_to_last: int, count: int, total: int) -> int:

@@ -41,7 +41,8 @@ def assert_same_video(ours, theirs):
     assert painted_numbers(ours.permute(0, 2, 3, 1).numpy()) == painted_numbers(
         theirs.permute(0, 2, 3, 1).numpy()
     )
-    assert (ours - theirs).abs().mean() < 3
+    # Of 255. decord does not interpolate chroma, and the test picture's is vivid.
+    assert (ours - theirs).abs().mean() < 5
 
 
 @pytest.mark.parametrize(

@@ -100,11 +100,8 @@ def test_it_gives_what_the_default_loader_gives(keywords, read, steady):
     assert (frames.shape, frames.dtype) == (their_frames.shape, their_frames.dtype)
     assert painted_numbers(frames) == painted_numbers(their_frames)
     assert np.abs(frames.astype(np.int16) - their_frames).mean() < 3
-    for key in ("fps", "duration", "frames_indices", "do_sample_frames"):
+    for key in ("total_num_frames", "fps", "duration", "frames_indices", "do_sample_frames"):
         assert metadata[key] == pytest.approx(theirs[key]), key
-    # The count is what gives Qwen2.5-VL the gap between frames, and vLLM's is one gap short.
-    gap = metadata["total_num_frames"] / len(frames) / metadata["fps"]
-    assert len(frames) == 1 or gap == pytest.approx(np.diff(times_of(metadata)).mean(), rel=0.01)
 
 
 @pytest.mark.parametrize(("preset", "loader"), [("qwen2.5-vl", "qwen2_vl"), ("qwen3-vl", "qwen3_vl")])
