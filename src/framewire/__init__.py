@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from framewire.decode import iter_video, load, load_audio, load_image, load_video, probe
+    from framewire.decode import iter_video, load, load_audio, load_image, load_video, plan, probe
     from framewire.encode import (
         FrameBatch,
         FrameDecoder,
@@ -32,47 +32,82 @@ if TYPE_CHECKING:
         SourceUnavailable,
         WorkerCrashed,
     )
+    from framewire.generate.errors import Cancelled, GenerationFailed
     from framewire.limits import Limits
-    from framewire.media import Audio, Clip, Damage, Report, VideoInfo
+    from framewire.media import Audio, Clip, Damage, Plan, Report, VideoInfo
+    from framewire.server.client import Client
     from framewire.sources import Access, Cache
+    from framewire.understand import (
+        Backend,
+        EndpointHandler,
+        Finish,
+        Grades,
+        Message,
+        ModelError,
+        Reply,
+        ReplyOptions,
+        StepGrade,
+        ask,
+        grade,
+        open_backend,
+        parse_rubric,
+    )
     from framewire.workers import Loader, LoaderStats, QueueFull
 
 __all__ = [
     "Access",
     "AccessDenied",
     "Audio",
+    "Backend",
     "Cache",
+    "Cancelled",
+    "Client",
     "Clip",
     "Damage",
     "DeadlineExceeded",
+    "EndpointHandler",
     "Enhancement",
     "Enhancer",
+    "Finish",
     "FrameBatch",
     "FrameDecoder",
     "FrameEncoder",
     "FramewireError",
+    "GenerationFailed",
+    "Grades",
     "InvalidMedia",
     "InvalidRequest",
     "LimitExceeded",
     "Limits",
     "Loader",
     "LoaderStats",
+    "Message",
     "MissingExtra",
+    "ModelError",
+    "Plan",
     "QueueFull",
+    "Reply",
+    "ReplyOptions",
     "Report",
     "SourceUnavailable",
+    "StepGrade",
     "StreamEncoder",
     "VideoInfo",
     "WorkerCrashed",
     "WriteFailed",
+    "ask",
     "encode_image",
     "encode_video",
+    "grade",
     "iter_pixels",
     "iter_video",
     "load",
     "load_audio",
     "load_image",
     "load_video",
+    "open_backend",
+    "parse_rubric",
+    "plan",
     "probe",
     "save_images",
     "save_video",
@@ -83,7 +118,7 @@ __all__ = [
 
 # Each part loads on first use, so that a program pays only for the parts that it needs.
 _PARTS = {
-    "decode": ("iter_video", "load", "load_audio", "load_image", "load_video", "probe"),
+    "decode": ("iter_video", "load", "load_audio", "load_image", "load_video", "plan", "probe"),
     "encode": (
         "FrameBatch",
         "FrameDecoder",
@@ -111,9 +146,26 @@ _PARTS = {
         "SourceUnavailable",
         "WorkerCrashed",
     ),
+    "generate.errors": ("Cancelled", "GenerationFailed"),
     "limits": ("Limits",),
-    "media": ("Audio", "Clip", "Damage", "Report", "VideoInfo"),
+    "media": ("Audio", "Clip", "Damage", "Plan", "Report", "VideoInfo"),
+    "server.client": ("Client",),
     "sources": ("Access", "Cache"),
+    "understand": (
+        "Backend",
+        "EndpointHandler",
+        "Finish",
+        "Grades",
+        "Message",
+        "ModelError",
+        "Reply",
+        "ReplyOptions",
+        "StepGrade",
+        "ask",
+        "grade",
+        "open_backend",
+        "parse_rubric",
+    ),
     "workers": ("Loader", "LoaderStats", "QueueFull"),
 }
 

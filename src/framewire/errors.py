@@ -9,6 +9,9 @@ FramewireError
 │   └── QueueFull       too many requests are waiting already
 ├── DeadlineExceeded    the time ran out
 ├── WorkerCrashed       the process that held the request died
+├── ModelError          a vision-language model failed, or its reply was unusable
+├── GenerationFailed    a generator failed
+├── Cancelled           the caller cancelled a generation
 ├── WriteFailed         the output could not be encoded or stored
 └── MissingExtra        an optional dependency is not installed
 """

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -27,9 +27,7 @@ def _root(
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
@@ -38,7 +36,19 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     try:
-        build_app()(prog_name="framewire")
+        # Left to itself, typer would answer a bad flag with a usage block.
+        sys.exit(build_app()(sys.argv[1:] or ["--help"], prog_name="framewire", standalone_mode=False))
     except (FramewireError, OSError) as exc:
-        print(f"error: {' '.join(str(exc).split())}", file=sys.stderr)
-        sys.exit(2 if isinstance(exc, InvalidRequest) else 1)
+        _fail(str(exc), 2 if isinstance(exc, InvalidRequest) else 1)
+    except typer.Abort:
+        _fail("Interrupted.", 130)
+    except Exception as exc:
+        # Typer does not export the base class of its usage errors.
+        if not hasattr(exc, "format_message"):
+            raise
+        _fail(f"{exc.format_message()} See --help.", 2)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {' '.join(message.split())}", file=sys.stderr)
+    sys.exit(status)

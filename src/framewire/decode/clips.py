@@ -131,14 +131,14 @@ class ClipReader:
         self._job.limits.check_output_frames(count)
         self._job.limits.check_output_bytes(count * self._size.height * self._size.width * 3)
         if out is not None:
-            return _as_frames(out(shape) if callable(out) else out, shape)
+            return as_frames(out(shape) if callable(out) else out, shape)
         try:
             return np.empty(shape, np.uint8)
         except MemoryError as exc:
             raise LimitExceeded(f"There is no memory for frames of shape {shape}. Ask for less.") from exc
 
 
-def _as_frames(out: Any, shape: Shape) -> Pixels:
+def as_frames(out: Any, shape: Shape) -> Pixels:
     """The start of a caller's array, tensor or buffer, as frames of this shape."""
     wanted = f"out must be writable, C-contiguous uint8 in main memory, of shape {shape}"
     try:

@@ -59,9 +59,10 @@ class CodedVideo(Video):
         )
         self.view = first.view
         self._clock = listing.clock_of(self._demuxer, track, first)
+        table = listing.hide_cut_packet(track, table, self._reader)
         distrust = listing.why_not_seekable(self._demuxer.format, track, table, first)
         if not distrust:
-            table = listing.hide_undecodable(track, table, self._reader)
+            table = listing.hide_orphans(track, table, self._reader)
         if distrust := distrust or table.distrust:
             self._go_plain(table, distrust)
             return

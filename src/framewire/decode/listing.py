@@ -124,8 +124,8 @@ def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame:
     return table.distrust
 
 
-def hide_undecodable(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
-    """Hide what a player cannot show: frames that need an earlier keyframe than the first, and a cut one."""
+def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+    """Hide the frames that need an earlier keyframe than the first, which a player cannot show."""
     flags = table.flags.copy()
     key = int(table.has(KEY).argmax())
     flags[:key] |= HIDDEN
@@ -139,11 +139,16 @@ def hide_undecodable(track: Track, table: PacketTable, reader: PacketReader) -> 
         if leading & _decodable(track, reader, key, max(leading)):
             return replace(table, distrust="it starts with frames that are shown before their keyframe")
         flags[list(leading)] |= HIDDEN
-    # Units with start codes decode up to the cut, and players show the result. Other packets are refused.
-    is_nal = isinstance(track.bitstream, NalStream)
-    if flags[-1] & CUT and not (is_nal and has_start_codes(view(reader.one(key)))):
-        flags[-1] |= HIDDEN
     return replace(table, flags=flags)
+
+
+def hide_cut_packet(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+    """Units with start codes decode up to the cut, and players show the result. Others are no frame."""
+    if len(table) < 2 or not table.flags[-1] & CUT:
+        return table
+    if isinstance(track.bitstream, NalStream) and has_start_codes(view(reader.one(0))):
+        return table
+    return replace(table, flags=np.append(table.flags[:-1], table.flags[-1] | HIDDEN).astype(np.uint8))
 
 
 def _decodable(track: Track, reader: PacketReader, first: int, last: int) -> set[int | None]:

@@ -168,13 +168,13 @@ def from_pixels(pixels: Pixels) -> av.VideoFrame:
 
 
 def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
-    """Rebuild the picture from its first field alone, so that it is the same whichever frames are read."""
+    """Without its neighbours, so that a frame is the same whichever others are read."""
     graph = av.filter.Graph()
     graph.threads = 1
     entry = graph.add_buffer(
         width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
     )
-    graph.link_nodes(entry, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
+    graph.link_nodes(entry, graph.add("yadif", "mode=send_frame"), graph.add("buffersink")).configure()
     tags = frame.colorspace, frame.color_range
     graph.vpush(frame)
     graph.vpush(None)

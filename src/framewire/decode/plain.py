@@ -11,7 +11,7 @@ import numpy as np
 from framewire.decode.demuxer import Demuxer
 from framewire.decode.job import Job
 from framewire.decode.packets import as_packet
-from framewire.decode.table import CUT, PacketTable
+from framewire.decode.table import CUT, HIDDEN, PacketTable
 from framewire.decode.track import Track
 from framewire.sources import ByteSource
 
@@ -40,6 +40,7 @@ class PlainDecode:
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
                 decoder.reorder_depth = _MAX_REORDER
             last = len(self._table) - 1
+            last -= int(self._table.flags[last] & (CUT | HIDDEN) == CUT | HIDDEN)
             packets = itertools.islice(demuxer.packets(stream), last + 1)
             # With threads, an error can interrupt the draining, which then has to be asked for again.
             for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1))):

@@ -2,14 +2,13 @@
 
 from array import array
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from av.video.stream import VideoStream
 
-from framewire.decode import mp4
+from framewire.decode import mp4, transport
 from framewire.decode.bitstream import is_invisible
-from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.demuxer import Demuxer, Packet
 from framewire.decode.matroska import HoleFinder
 from framewire.decode.table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
 from framewire.sources import ByteSource
@@ -46,19 +45,19 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
             complete = False
             break
 
-    pos_, size, pts_, dts_, flags_ = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
-    marks = flags_.astype(np.uint8)
+    places, sizes, shown_at, decoded_at, marks = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
+    marks = marks.astype(np.uint8)
     truncated = complete and (gap or demuxer.errors > errors or _ends_early(source, demuxer.format, holes))
-    if demuxer.format in BROADCAST:
-        _forgive_joins(marks)
-    elif complete and len(marks) and marks[-1] & CORRUPT:
-        marks[-1] ^= CORRUPT | CUT
+    if demuxer.format == "mpegts":
+        transport.mark_damage(source, places, decoded_at, marks)
+    elif complete and len(marks) and (marks[-1] & CORRUPT or (truncated and codec == "gif")):
+        marks[-1] = marks[-1] & (0xFF ^ CORRUPT) | CUT
         truncated = True
     return PacketTable(
-        pos=pos_,
-        size=size,
-        pts=pts_,
-        dts=dts_,
+        pos=places,
+        size=sizes,
+        pts=shown_at,
+        dts=decoded_at,
         flags=marks,
         last_duration=duration,
         complete=complete,
@@ -74,13 +73,8 @@ def _ends_early(source: ByteSource, format: str, holes: HoleFinder | None) -> bo
         return mp4.is_truncated(source)
     if format == "avi":
         return source.size < int.from_bytes(source.read_at(4, 4), "little") < 0xFFFFFFFF
-    if format == "mpegts":
-        starts_whole = b"G" in source.read_at(0, 5)[::4]
-        return starts_whole and all(source.size % packet_size for packet_size in (188, 192, 204))
-    return False
-
-
-def _forgive_joins(flags: Any) -> None:
-    """Where two transport streams are joined, the counters jump and FFmpeg blames the packets before."""
-    for distance in (1, 2):
-        flags[:-distance][(flags[distance:] & KEY).astype(bool)] &= 0xFF ^ CORRUPT
+    if format == "gif":
+        # A frame ends with a zero byte. The trailer after the last one is often left out, or padded.
+        tail = source.read_at(max(0, source.size - 256), 256)
+        return not (tail.endswith(b"\0") or b"\0;" in tail)
+    return format == "mpegts" and transport.is_truncated(source)

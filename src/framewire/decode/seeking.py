@@ -110,7 +110,7 @@ class Seeker:
     def decode(self, run: Run, threads: int, *, thorough: bool = False) -> Frames:
         """The run's wanted frames, with their numbers, in the order that they are shown."""
         bitstream = self._track.bitstream
-        decoder, decoded, reusable = None, 0, not thorough
+        decoder, reusable = None, not thorough
         try:
             with closing(self._reader.read(run.first, run.last)) as stored_packets:
                 packets, replaced = (stored_packets, {}) if thorough else self._prune(run, stored_packets)
@@ -139,7 +139,8 @@ class Seeker:
                     reusable = reusable and (
                         self._parameters_in_band or not bitstream.has_parameters(view(stored))
                     )
-                    decoded += 1
+                    with self._lock:
+                        self._job.report.frames_decoded += 1
                     self._feed(decoder, as_packet(stored, number), number, checker)
                     yield from checker.release(at_end=False)
             assert decoder is not None
@@ -147,9 +148,6 @@ class Seeker:
             yield from checker.release(at_end=True)
         except Misplaced as exc:
             raise Trouble("its container gives other packets after a seek") from exc
-        finally:
-            with self._lock:
-                self._job.report.frames_decoded += decoded
         if reusable and threads == 1:
             decoder.flush_buffers()
             self._warm.append(decoder)

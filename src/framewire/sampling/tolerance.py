@@ -37,7 +37,12 @@ def move_to_cheaper(picks: Indices, timeline: Timeline, costs: Costs, sampling: 
         if k:
             shares_run = first == costs.first_packet[moved[k - 1]]
             extra = np.where(shares_run, np.maximum(last - costs.last_packet[moved[k - 1]], 0), extra)
-        moved[k] = candidates[np.lexsort((abs(candidates - own), extra))[0]]
+        # Of equally cheap frames, leave to the next pick those that it can reach, if it has to move.
+        is_costly = (
+            k + 1 < len(wanted) and costs.first_packet[wanted[k + 1]] != costs.last_packet[wanted[k + 1]]
+        )
+        contested = candidates >= (lows[k + 1] if is_costly else len(timeline))
+        moved[k] = candidates[np.lexsort((abs(candidates - own), contested, extra))[0]]
     _undo_idle_moves(moved, wanted, costs)
     return moved[positions]
 

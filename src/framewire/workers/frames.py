@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framewire import decode
-from framewire.decode.clips import _as_frames
+from framewire.decode.clips import as_frames
 from framewire.media import Clip
 
 
@@ -21,6 +21,6 @@ def into_callers_array(clip: Clip, out: Any) -> Clip:
     if out is None:
         return clip
     shape: Any = clip.frames.shape
-    array = _as_frames(out(shape) if callable(out) else out, shape)
+    array = as_frames(out(shape) if callable(out) else out, shape)
     np.copyto(array, clip.frames)
     return dataclasses.replace(clip, frames=array)

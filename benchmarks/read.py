@@ -1,0 +1,135 @@
+"""Reading speed beside torchcodec, decord and OpenCV: python -m benchmarks.read [WORKLOADS]
+
+Every setting of every peer gets a trial, in a process of its own, and is dropped once it is clearly slower than
+that peer's best. framewire and the fastest peer then take turns, and the best time of each is kept.
+"""
+
+import multiprocessing
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.metadata import version
+from typing import NamedTuple
+
+from benchmarks.peers import PEERS, SETTINGS
+from benchmarks.workloads import HEIGHT, WIDTH, WORKLOADS
+from framewire import load_video
+
+ROUNDS = 3
+# A workload that takes us longer than this is run once, and only with each peer's usual best setting.
+LONG_SECONDS = 15
+REPEAT_FOR_SECONDS = 0.7
+
+
+class Timing(NamedTuple):
+    wall: float
+    cpu: float
+
+    def __str__(self):
+        return f"{self.wall:.3f} ({self.cpu:.2f})"
+
+
+def ours(path, num_frames, **options):
+    return load_video(path, num_frames=num_frames, width=WIDTH, height=HEIGHT, **options).frames
+
+
+def repeat(read, workload, pipe):
+    path, timings = workload.path(), []
+    with ThreadPoolExecutor(workload.at_once) as pool:
+        while sum(timing.wall for timing in timings) < REPEAT_FOR_SECONDS:
+            wall, cpu = time.perf_counter(), time.process_time()
+            results = list(pool.map(lambda _: read(path, workload.num_frames), range(workload.at_once)))
+            timings.append(Timing(time.perf_counter() - wall, time.process_time() - cpu))
+            assert results[0].shape == (workload.num_frames, HEIGHT, WIDTH, 3)
+    pipe.send(min(timings))
+
+
+def quietly(*arguments):
+    try:
+        repeat(*arguments)
+    except Exception:
+        sys.exit(1)
+
+
+def trial(read, workload, patience=None):
+    """The best of a few runs, or None if it fails or outlasts `patience` seconds."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=quietly, args=(read, workload, sender))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(patience and patience + 2 * REPEAT_FOR_SECONDS) else None
+    except EOFError:
+        return None
+    finally:
+        process.kill()
+        process.join()
+
+
+def best_setting(peer, workload, settings, patience):
+    best = None
+    for setting in settings:
+        timing = trial(partial(PEERS[peer], **setting), workload, best[0].wall if best else patience)
+        if timing and (best is None or timing < best[0]):
+            best = timing, setting
+    return best
+
+
+def compare(name):
+    """Print one row, and give our speed-up over the fastest peer."""
+    workload = WORKLOADS[name]
+    workload.path()
+    mine = trial(ours, workload)
+    is_long = mine.wall > LONG_SECONDS
+    found = {}
+    for peer in PEERS:
+        patience = (
+            min(timing.wall for timing, _ in found.values()) if is_long and found else 60 + 5 * mine.wall
+        )
+        if best := best_setting(peer, workload, SETTINGS[peer][: 1 if is_long else None], patience):
+            found[peer] = best
+    fastest = min(found, key=lambda peer: found[peer][0])
+    theirs, setting = found[fastest]
+    for _ in range(0 if is_long else ROUNDS - 1):
+        mine = min(mine, trial(ours, workload))
+        theirs = min(theirs, trial(partial(PEERS[fastest], **setting), workload))
+    found[fastest] = theirs, setting
+    absent = "slower" if is_long else "fails"
+    cells = [found[peer][0] if peer in found else absent for peer in PEERS]
+    row(f"{name}. {workload.title}", mine, *cells, f"{theirs.wall / mine.wall:.2f}x", f"{fastest} {setting}")
+    if name == "E":
+        cheap = trial(partial(ours, tolerance="auto"), workload)
+        row('E with `tolerance="auto"`', cheap, "", "", "", f"{theirs.wall / cheap.wall:.1f}x", "")
+    return theirs.wall / mine.wall
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def main(names):
+    # Imported once, so that no trial pays for it.
+    import cv2
+    import decord
+    import torchcodec.decoders
+    import torchcodec.transforms
+
+    print(
+        f"torchcodec {torchcodec.__version__}, decord {decord.__version__}, OpenCV {cv2.__version__}, ",
+        end="",
+    )
+    print(f"framewire on PyAV {version('av')}. Seconds: wall (CPU).\n")
+    row("Workload", "framewire", *PEERS, "Speed-up", "Fastest peer")
+    row(*["---"] * 7)
+    ratios = {name: compare(name) for name in names}
+    if set("ABCDE") <= set(ratios):
+        print(
+            f"\nGeometric mean over A to E: {statistics.geometric_mean(ratios[name] for name in 'ABCDE'):.2f}x"
+        )
+
+
+if __name__ == "__main__":
+    main("".join(sys.argv[1:]) or "ABCDEFG")

@@ -1,0 +1,98 @@
+"""`framewire probe` and `framewire sample`, run as a user runs them."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.clips import numbered_clip, painted_numbers
+
+
+@pytest.fixture
+def run(tmp_path):
+    numbered_clip(tmp_path / "a.mp4", 50, fps=25)
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "framewire", *arguments]
+        return subprocess.run(command, cwd=tmp_path, **{"capture_output": True, "text": True, **options})
+
+    return run
+
+
+def test_probe(run):
+    assert "frames    50\nduration  2.000 s\n" in run("probe", "a.mp4").stdout
+    info = json.loads(run("probe", "a.mp4", "--json").stdout)
+    assert (info["width"], info["height"], info["fps"], info["codec"]) == (96, 64, 25, "h264")
+
+
+def test_arrays_from_standard_input(run, tmp_path):
+    with (tmp_path / "a.mp4").open("rb") as video:
+        run("sample", "-", "--indices", "40,2", "--width", "48", "-o", "new/a.npz", stdin=video, check=True)
+    with np.load(tmp_path / "new/a.npz") as saved:
+        assert painted_numbers(saved["frames"]) == saved["indices"].tolist() == [40, 2]
+        assert (saved["frames"].shape, saved["timestamps"].tolist()) == ((2, 32, 48, 3), [1.6, 0.08])
+
+
+def test_a_folder_of_images(run, tmp_path):
+    run("sample", "a.mp4", "--fps", "1.5", "-o", "frames", check=True)
+    listed = json.loads((tmp_path / "frames/frames.json").read_text())
+    images = [np.asarray(Image.open(tmp_path / "frames" / entry["file"])) for entry in listed]
+    assert painted_numbers(images) == [entry["index"] for entry in listed] == [0, 16, 33]
+    assert [entry["seconds"] for entry in listed] == [0, 0.64, 1.32]
+
+
+def test_a_contact_sheet_holds_the_frames_and_their_labels(run, tmp_path):
+    run("sample", "a.mp4", "--last", "2", "-o", "sheet.png", check=True)
+    sheet = np.asarray(Image.open(tmp_path / "sheet.png"))
+    assert painted_numbers([sheet[6:70, x : x + 96] for x in (6, 144)]) == [48, 49]
+    first_label, second_label = (sheet[72:92, x : x + 70] for x in (6, 144))
+    assert first_label.max() > 200
+    assert not np.array_equal(first_label, second_label)
+
+
+def test_damage_is_a_warning(run, tmp_path):
+    data = numbered_clip(tmp_path / "b.mkv", 50).read_bytes()
+    (tmp_path / "b.mkv").write_bytes(data[: len(data) * 3 // 4])
+    result = run("sample", "b.mkv")
+    assert (result.returncode, result.stderr[:30]) == (0, "warning: the file is cut short")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["sample", "missing.mp4"], "missing.mp4"),
+        (["sample", "a.mp4", "--fps", "0"], "fps"),
+        (["sample", "a.mp4", "--fps", "fast"], "fast"),
+        (["sample", "a.mp4", "--frames", "3"], "--frames"),
+        (["sample", "a.mp4", "-o", "a.txt"], ".npz"),
+        (["sample", "a.mp4", "--max-output-frames", "2"], "max_output_frames"),
+        (["probe", __file__], "plain text"),
+    ],
+)
+def test_errors_take_one_line(run, arguments, words):
+    result = run(*arguments)
+    assert result.returncode in (1, 2)
+    [line] = result.stderr.splitlines()
+    assert line.startswith("error: ")
+    assert words in line
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
+def test_long_work_shows_a_bar_on_a_terminal():
+    ours, theirs = os.openpty()
+    code = (
+        "import time; from framewire.cli.progress import progress_bar\n"
+        "with progress_bar('Decoding') as report: report(3, 8); time.sleep(1)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code], stderr=theirs, env={**os.environ, "TERM": "xterm"}, check=True
+    )
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    assert b"Decoding" in shown
+    assert b"3/8" in shown

@@ -1,0 +1,71 @@
+"""Sound against the ffmpeg command, and against the picture that it belongs to."""
+
+import numpy as np
+import pytest
+
+import framewire as fw
+from tests.support.clips import ffmpeg
+
+# A white frame and a beep, both from 2.0 to 2.2 s.
+FLASH = ("-f", "lavfi", "-i", "color=black:64x64:r=25:d=4,drawbox=c=white:t=fill:enable='between(n,50,54)'")
+BEEP = "aevalsrc='0.8*sin(6000*t)*between(t,{0},{0}+0.2)':s=48000:d={1}"
+CODECS = {"mp4": "aac", "mkv": "flac", "webm": "libopus", "ts": "mp2", "mov": "pcm_s16le", "flv": "aac"}
+
+
+def onset(audio):
+    return np.argmax(np.abs(audio.samples[0]) > 0.3) / audio.sample_rate
+
+
+@pytest.mark.parametrize("late", [0, 0.5])
+@pytest.mark.parametrize("suffix", CODECS)
+def test_the_beep_meets_the_flash(tmp_path, suffix, late):
+    path = tmp_path / f"a.{suffix}"
+    sound = ("-itsoffset", late, "-f", "lavfi", "-i", BEEP.format(2 - late, 3))
+    ffmpeg(*FLASH, *sound, "-c:a", CODECS[suffix], "-output_ts_offset", 7, path)
+    clip = fw.load_video(path, fps=25, start=1.5, end=3.9)
+    flash = clip.timestamps[np.argmax(clip.frames.mean(axis=(1, 2, 3)) > 128)]
+    assert flash == pytest.approx(2)
+
+    assert onset(fw.load_audio(path)) == pytest.approx(2, abs=0.008)
+    part = fw.load_audio(path, start=1.5, end=3.9, sample_rate=16000, channels=1)
+    assert 1.5 + onset(part) == pytest.approx(2, abs=0.008)
+    assert (part.samples.shape, part.samples.dtype) == ((1, 38400), np.float32)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg", "m4a", "opus"])
+def test_samples_equal_ffmpegs_and_a_span_is_a_slice(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    ffmpeg("-f", "lavfi", "-i", "aevalsrc='0.5*sin(900*t*t)|0.5*sin(2000*t)':s=48000:d=3", path)
+    theirs = np.frombuffer(ffmpeg("-i", path, "-f", "f32le", "-"), np.float32).reshape(-1, 2).T
+    whole = fw.load(path)
+    assert (whole.sample_rate, whole.duration) == (48000, pytest.approx(3, abs=0.03))
+    assert np.abs(whole.samples[:, :140_000] - theirs[:, :140_000]).max() < 0.005
+    assert np.abs(fw.load_audio(path, start=2, end=2.5).samples - theirs[:, 96_000:120_000]).max() < 0.01
+
+
+def test_mixing_down_does_not_clip(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "aevalsrc='0.9*sin(2000*t)':c=5.1:d=1", tmp_path / "a.wav")
+    assert fw.load_audio(tmp_path / "a.wav").samples.shape == (6, 44100)
+    for channels in (1, 2):
+        mixed = fw.load_audio(tmp_path / "a.wav", channels=channels, sample_rate=8000)
+        assert mixed.samples.shape == (channels, 8000)
+        assert np.abs(mixed.samples).max() == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_gap_in_the_sound_becomes_silence(tmp_path):
+    gap = "aselect='not(between(t,0.5,1.5))'"
+    ffmpeg(
+        *FLASH, "-f", "lavfi", "-i", BEEP.format(2, 4), "-af", gap, "-c:a", "pcm_s16le", tmp_path / "a.mkv"
+    )
+    assert onset(fw.load_audio(tmp_path / "a.mkv")) == pytest.approx(2, abs=0.005)
+
+
+def test_bad_requests(tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=2", tmp_path / "a.wav")
+    with pytest.raises(fw.InvalidRequest, match="ends before"):
+        fw.load_audio(tmp_path / "a.wav", start=5)
+    with pytest.raises(fw.InvalidRequest, match="sample_rate"):
+        fw.load_audio(tmp_path / "a.wav", sample_rate=0)
+    with pytest.raises(fw.LimitExceeded):
+        fw.load_audio(tmp_path / "a.wav", limits=fw.Limits(max_output_bytes=1000))
+    assert fw.load_audio(tmp_path / "a.wav", end=1e9).duration == 2
