@@ -124,7 +124,7 @@ class _Reader:
             if number == 0:
                 size = self._frame_size(Size(*image.size), part, count)
                 frames = np.empty((count, size.height, size.width, 3), np.uint8)
-            frames[number] = image.resize(size, Image.Resampling.BICUBIC)
+            frames[number] = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
         frames[len(sources) :] = frames[len(sources) - 1]
         rate = part.get("sample_fps", _FPS)
         fps = part.get("raw_fps", rate)
