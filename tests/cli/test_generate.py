@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
         capsys.readouterr()
         with pytest.raises(SystemExit) as ending:
             main()
-        return ending.value.code, *capsys.readouterr()
+        return ending.value.code or 0, *capsys.readouterr()
 
     return run
 

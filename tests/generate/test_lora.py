@@ -1,5 +1,4 @@
 import threading
-from functools import partial
 
 import numpy as np
 import pytest
@@ -136,10 +135,17 @@ def test_each_of_two_transformers_takes_its_own():
 
 
 def offloaded(kind):
-    """With the CPU in the place of a GPU, on which accelerate cannot offload this text encoder by layer."""
+    """With the CPU in the place of a GPU."""
     pipeline = diffusers.DiffusionPipeline.from_pretrained(tiny_pipeline("wan"))
-    pipeline._exclude_from_cpu_offload = ["text_encoder"]
-    offload = partial(getattr(pipeline, f"enable_{kind}_cpu_offload"), device="cpu")
+
+    def offload():
+        if kind == "model":
+            pipeline.enable_model_cpu_offload(device="cpu")
+            return
+        # diffusers' own call would name the device "cpu:0", which accelerate cannot load layers onto.
+        for network in (pipeline.text_encoder, pipeline.transformer, pipeline.vae):
+            need_module("accelerate").cpu_offload(network, torch.device("cpu"))
+
     offload()
     return Engine(PipelineGenerator(pipeline, offload))
 
