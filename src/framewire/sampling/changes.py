@@ -166,13 +166,14 @@ class ChangeFinder:
             self._candidates[-1] = replace(last, index=now.index, seconds=now.seconds)
 
     def _is_restless(self, box: Box, seconds: float) -> bool:
-        ticks = max(box.width, box.height) <= 2 * POINTER_SIDE and self._ticking.continues(box, seconds)
+        ticks = _is_minor(box) and self._ticking.continues(box, seconds)
         return self._motion.continues(box, seconds) or ticks
 
     def _extend(self, now: Moment, boxes: list[Box], before: Grey) -> None:
         change = self._unsettled or _Unsettled(moment=now, before=before, began=now.seconds, changed_at=0)
-        if all(map(is_small, change.moment.boxes)) and not all(map(is_small, boxes)):
-            # The small ones were most likely the pointer on its way to the click that caused this.
+        so_far = sum(box.area for box in change.moment.boxes)
+        if any(box.area > 4 * so_far and not _is_minor(box) for box in boxes):
+            # The small changes were most likely the pointer on its way to the click that caused this.
             change.moment = replace(change.moment, before_index=now.before_index)
         joined = _join([*change.moment.boxes, *boxes])
         change.moment = replace(now, kind="settled", before_index=change.moment.before_index, boxes=joined)
@@ -214,6 +215,10 @@ class ChangeFinder:
         self._sketch = self._grey[::8, ::8].copy()
         if len(self._candidates) > MAX_CANDIDATES:
             self._candidates = _rank(self._candidates, [], MAX_CANDIDATES // 2)
+
+
+def _is_minor(box: Box) -> bool:
+    return max(box.width, box.height) <= 2 * POINTER_SIDE
 
 
 def _join(boxes: list[Box]) -> tuple[Box, ...]:
