@@ -51,11 +51,10 @@ class LoraState:
     merged: frozenset[str] = frozenset()
 
 
-def check_strength(strength: object) -> None:
+def check_strength(strength: Any) -> None:
     # Negative strengths are in common use, to steer away from what a LoRA learnt.
-    if isinstance(strength, bool) or not (
-        isinstance(strength, numbers.Real) and strength <= 100 and -strength <= 100
-    ):
+    is_number = isinstance(strength, numbers.Real) and not isinstance(strength, bool)
+    if not (is_number and abs(strength) <= 100):
         raise InvalidRequest(f"A LoRA's strength must be from -100 to 100, not {reprlib.repr(strength)}.")
 
 
