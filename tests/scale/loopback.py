@@ -12,8 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-NIXL_ENVIRONMENT = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo", "NIXL_LOG_LEVEL": "ERROR"}
+NIXL_ENVIRONMENT = {
+    "UCX_TLS": "tcp",
+    "UCX_NET_DEVICES": "lo",
+    "UCX_LOG_FILE": "stderr",
+    "NIXL_LOG_LEVEL": "ERROR",
+}
 _NODE = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20, "num_gpus": 0}
+_QUICK_TO_NOTICE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
 
 
 def dynamo_environment(folder):
@@ -65,7 +71,7 @@ def ray_cluster(need=importlib.import_module, **head):
             nodes = importlib.import_module("ray.cluster_utils").Cluster()
             try:
                 cluster = Cluster(nodes)
-                cluster.add_node(include_dashboard=False, **head)
+                cluster.add_node(include_dashboard=False, _system_config=_QUICK_TO_NOTICE, **head)
                 yield cluster
             finally:
                 ray.shutdown()

@@ -114,7 +114,8 @@ class Courier(threading.Thread):
     def _serve(self) -> None:
         assert self.request is not None
         request, ticket = self.request, next(self._tickets)
-        result, error = None, None
+        result = None
+        error: Exception | None = None
         try:
             result = self._converse(request, ticket)
         except _Lost:
@@ -143,7 +144,7 @@ class Courier(threading.Thread):
             elif (batches := job.batches) is not None:
                 job.deadline.restart()
                 batches.put(unpack(value))
-                self._wait(lambda: batches.delivered < batches.taken + AHEAD)  # noqa: B023
+                self._wait(lambda: batches.delivered < batches.taken + AHEAD)
             kind, value = self._exchange(self.actor.resume.remote(ticket))
         if kind == "result":
             return unpack(value)
@@ -152,9 +153,8 @@ class Courier(threading.Thread):
         raise value
 
     def _exchange(self, reference: Any) -> Message:
-        message: Message
-        message, self.counts = self._result(reference)
-        return message
+        (kind, value), self.counts = self._result(reference)
+        return kind, value
 
     def _result(self, reference: Any) -> Any:
         future = self._future(reference)
