@@ -1,0 +1,67 @@
+"""One video of a batch, and the names by which it is known."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from framewire.workers.shared_paths import Stamp, url_scheme
+
+_LONGEST_STEM_BYTES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """`source` is an absolute path or a URL. `name` is the relative path that its output is named after."""
+
+    source: str
+    name: str
+    id: str | None = None
+    span: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_local(self) -> bool:
+        return url_scheme(self.source) is None
+
+    @property
+    def label(self) -> str:
+        """The source without credentials, query or payload, for the manifest and for messages."""
+        if self.is_local:
+            return self.source
+        if url_scheme(self.source) == "data":
+            return "data:"
+        return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", self.source)[0])
+
+    @property
+    def key(self) -> str:
+        """Which item of the batch this is."""
+        return _digest(self.source, self.span) if self.id is None else _digest(self.id)
+
+    def version(self, stamp: Stamp | None) -> str:
+        """Changes when the output would, as far as can be told without reading. Survives moving a folder."""
+        return _digest(PurePosixPath(self.source).name if stamp else self.source, stamp, self.span)
+
+    def output_names(self) -> Iterator[str]:
+        """Names for the output, plainest first. None leads out of the output folder, or is hidden."""
+        parts = self.name.split("/") if self.id is None else [self.id]
+        *folders, name = (_safe(part) for part in parts)
+        stem = name if self.id is not None else PurePosixPath(name).stem
+        if self.span and self.id is None:
+            start, end = self.span.get("start", 0), self.span.get("end")
+            stem = name = f"{stem}-{start:.10g}-{'end' if end is None else format(end, '.10g')}"
+        for choice in (stem, name, f"{stem}-{self.key[:8]}", self.key):
+            yield "/".join([*folders, f"{choice}.npz"])
+
+
+def _safe(part: str) -> str:
+    part = re.sub(r"[\0-\x1f/\\\ud800-\udc7f\udd00-\udfff]|^\.", "_", part) or "_"
+    while len(os.fsencode(part)) > _LONGEST_STEM_BYTES:
+        part = part[: min(_LONGEST_STEM_BYTES, len(part) - 1)]
+    return part
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]

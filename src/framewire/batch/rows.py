@@ -1,0 +1,60 @@
+"""Sampling as a step of a `ray.data` pipeline, or of anything else that maps over rows."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from framewire.decode.job import start_job
+from framewire.errors import FramewireError, InvalidRequest, MissingExtra
+from framewire.options import pick
+from framewire.sampling.options import Sampling, Sizing
+from framewire.sources import Access
+from framewire.workers import Loader
+
+
+class FrameSampler:
+    """Adds `frames`, `timestamps`, `indices` and `error` to a row: `dataset.map(FrameSampler())`.
+
+    `column` holds the source, and `options` are the keywords of `load_video`. A video that cannot be read, or
+    that hangs or crashes the decoder, gives no frames and says why in `error`, which is otherwise empty.
+    """
+
+    def __init__(self, column: str = "path", **options: Any) -> None:
+        check_options(options)
+        self.column = column
+        # Ray gives a task one CPU unless it is told otherwise.
+        self._options = {"threads": 1, **options}
+
+    def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        if self.column not in row:
+            raise InvalidRequest(
+                f"The row has no {self.column!r}, only {', '.join(map(repr, row))}. Name the source's column."
+            )
+        source = row[self.column]
+        if isinstance(source, np.ndarray) and source.ndim == 1:
+            raise InvalidRequest("A FrameSampler takes one row at a time. Use map, and not map_batches.")
+        try:
+            clip = own_loader().load_video(source, **self._options)
+        except MissingExtra:
+            raise
+        except FramewireError as exc:
+            arrays = np.empty((0, 0, 0, 3), np.uint8), np.empty(0, np.float64), np.empty(0, np.int64)
+            error = f"{type(exc).__name__}: {exc}"
+        else:
+            arrays, error = (clip.frames, clip.timestamps, clip.indices), ""
+        return {**row, "frames": arrays[0], "timestamps": arrays[1], "indices": arrays[2], "error": error}
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Refuse at once what would otherwise fail for every video."""
+    start_job(options, Sampling, Sizing)
+    pick(Sampling, options)
+    pick(Sizing, options)
+
+
+@functools.cache
+def own_loader() -> Loader:
+    """One child for this process, so that a video which crashes the decoder does not take its task along."""
+    return Loader(1, access=Access.trusted(), cache=None)

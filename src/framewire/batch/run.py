@@ -1,0 +1,149 @@
+"""A batch from start to end, or from wherever an earlier run of it stopped."""
+
+import dataclasses
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from framewire.batch.finding import Finder
+from framewire.batch.ledger import Ledger, Task
+from framewire.batch.manifest import Manifest, Record
+from framewire.batch.rows import check_options
+from framewire.batch.runners import run_locally, run_on_ray
+from framewire.batch.sampling import Outcome, store_draft
+from framewire.decode.job import Decoding
+from framewire.encode.destination import PathLike, writing
+from framewire.errors import InvalidRequest
+from framewire.options import check_int, pick
+from framewire.sampling.options import Sampling, Sizing
+from framewire.workers.ray_cluster import check_address
+
+log = logging.getLogger("framewire.batch")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BatchResult:
+    """Each video was `written` by this run, `kept` from an earlier one, or `failed`.
+
+    `ignored` counts the files in folders and globs that are not videos.
+    """
+
+    written: int
+    kept: int
+    failed: int
+    ignored: int
+    manifest: Path
+
+
+def run_batch(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    column: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> BatchResult:
+    """Sample folders, globs, lists or videos into the folder `output`: a .npz for each, and a manifest.
+
+    A video that fails is recorded and logged, and the rest go on. The same call resumes a run that was
+    interrupted. `options` are the keywords of `load_video`, and `ray` is the address of a cluster to run on.
+    """
+    check_options(options)
+    check_int("workers", workers)
+    if ray is not None:
+        check_address(ray)
+    folder = Path(output).expanduser().absolute()
+    finder = Finder(column)
+    report = progress or (lambda done, total: None)
+    with Ledger(folder) as ledger:
+        _gather(ledger, finder, [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs))
+        with Manifest(folder, _shaping(options)) as manifest:
+            count = ledger.plan(manifest.records(), is_new=not manifest.is_resumed)
+            manifest.start()
+            done, written = ledger.total - count, 0
+            report(done, ledger.total)
+            with _drafts(folder) as drafts:
+                if ray is None:
+                    outcomes = run_locally(ledger.tasks(), count, drafts, workers, **options)
+                else:
+                    outcomes = run_on_ray(ray, ledger.tasks(), drafts, workers, **options)
+                with closing(outcomes):
+                    for task, outcome in outcomes if count else ():
+                        record = _commit(task, outcome, ledger, drafts, folder)
+                        manifest.append(record)
+                        ledger.note(record)
+                        done, written = done + 1, written + (record["status"] == "ok")
+                        report(done, ledger.total)
+            manifest.rewrite(ledger.records())
+        return BatchResult(
+            written=written,
+            kept=ledger.count("ok") - written,
+            failed=ledger.count("failed"),
+            ignored=finder.ignored,
+            manifest=manifest.path,
+        )
+
+
+def _gather(ledger: Ledger, finder: Finder, inputs: list[PathLike]) -> None:
+    """Read all of the input first, so that a mistake on its last line does not show only after hours."""
+    for given in inputs:
+        if not isinstance(given, str | os.PathLike):
+            raise InvalidRequest(f"An input is a path, a glob or a URL, not {type(given).__name__}.")
+        for entry in finder.entries(os.fspath(given)):
+            ledger.add(entry)
+    if not ledger.total:
+        others = f" Other files: {finder.ignored}." if finder.ignored else ""
+        raise InvalidRequest(
+            f"There are no videos in {', '.join(map(str, inputs[:3])) or 'the input'}.{others}"
+        )
+
+
+def _shaping(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that decide what an output holds, where they are not the defaults."""
+    return {
+        field.name: value.item() if hasattr(value, "item") else value
+        for group in (pick(Sampling, options), pick(Sizing, options), pick(Decoding, options))
+        for field in dataclasses.fields(group)
+        if field.name not in ("threads", "device") and (value := getattr(group, field.name)) != field.default
+    }
+
+
+@contextmanager
+def _drafts(folder: Path) -> Iterator[Path]:
+    """A folder of this run's own, into which the workers of a killed run cannot write."""
+    parent = folder / ".framewire-drafts"
+    shutil.rmtree(parent, ignore_errors=True)
+    try:
+        with writing(folder):
+            parent.mkdir(exist_ok=True)
+            drafts = Path(tempfile.mkdtemp(dir=parent))
+            # The workers of a cluster may be another user of the same group.
+            shutil.copymode(folder, drafts)
+        yield drafts
+    finally:
+        shutil.rmtree(parent, ignore_errors=True)
+
+
+def _commit(task: Task, outcome: Outcome, ledger: Ledger, drafts: Path, folder: Path) -> Record:
+    """Put the output in its place, and give the line that says so."""
+    entry, target = task.entry, folder / task.output
+    record: Record = {"source": entry.label, **({} if entry.id is None else {"id": entry.id}), **entry.span}
+    with writing(target):
+        if outcome["status"] == "ok":
+            draft = outcome.pop("draft", None) or store_draft(drafts, outcome.pop("content"))[0]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (drafts / draft).replace(target)
+            record["output"] = task.output
+        else:
+            log.warning("%s failed: %s", entry.label, outcome["message"])
+            # An output of what the video used to be would pass for its result.
+            if (ledger.record(entry.key) or {}).get("output"):
+                target.unlink(missing_ok=True)
+    return {**record, **outcome, "key": entry.key, "stamp": entry.version(task.stamp)}

@@ -1,0 +1,72 @@
+"""The work on one video, in a worker process."""
+
+import io
+import os
+import secrets
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from framewire.batch.ledger import Task
+from framewire.encode.destination import WriteFailed, writing
+from framewire.errors import LimitExceeded, MissingExtra
+from framewire.media import Clip
+from framewire.workers import Loader
+from framewire.workers.frames import load_shared_video
+from framewire.workers.ray_courier import MAX_SENT_BYTES
+
+# The fields of a manifest's line, with either "draft", the name of a file among the drafts, or its "content".
+Outcome = dict[str, Any]
+
+
+def attempt(loader: Loader, task: Task, drafts: Path, options: dict[str, Any]) -> Outcome:
+    """Whatever goes wrong is the video's own failure, unless it would strike every other video too."""
+    source = Path(task.entry.source) if task.entry.is_local else task.entry.source
+    try:
+        return loader._read(_sample, source, drafts=drafts, **{**options, **task.entry.span})
+    except WriteFailed:
+        raise
+    except Exception as exc:
+        if isinstance(exc, MissingExtra) and task.entry.is_local:
+            raise
+        return failure(exc)
+
+
+def failure(error: Exception) -> Outcome:
+    return {"status": "failed", "error": type(error).__name__, "message": str(error)}
+
+
+def store_draft(drafts: Path, content: Clip | bytes) -> tuple[str, int]:
+    """The name and size of a new file that is safely on disk."""
+    path = drafts / secrets.token_hex(8)
+    with writing(drafts.parents[1]), path.open("xb") as file:
+        if isinstance(content, Clip):
+            _save(file, content)
+        else:
+            file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        return path.name, file.tell()
+
+
+def _sample(source: Any, *, drafts: Path, **options: Any) -> Outcome:
+    clip = load_shared_video(source, **options)
+    report = clip.report
+    notes = [*map(str, report.damage), *report.repairs, *filter(None, [report.fallback])]
+    facts = {"status": "ok", "shape": list(clip.frames.shape), "duration": clip.info.duration, "notes": notes}
+    # Its name is random, so a worker that sees the folder shares the disk with the process that made it.
+    if drafts.is_dir():
+        name, size = store_draft(drafts, clip)
+        return {**facts, "bytes": size, "draft": name}
+    if clip.frames.nbytes > MAX_SENT_BYTES:
+        raise LimitExceeded(
+            f"The worker cannot see the output folder, and {clip.frames.nbytes:,} bytes are too many to send "
+            "back. Mount the folder on every node, or ask for less."
+        )
+    _save(buffer := io.BytesIO(), clip)
+    return {**facts, "bytes": buffer.tell(), "content": buffer.getvalue()}
+
+
+def _save(file: IO[bytes], clip: Clip) -> None:
+    np.savez(file, frames=clip.frames, timestamps=clip.timestamps, indices=clip.indices)
