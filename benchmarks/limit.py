@@ -1,7 +1,7 @@
 """How near reading is to the decoder's own speed: python -m benchmarks.limit [WORKLOADS]
 
-Records the packets that framewire decodes, and plays them into a bare PyAV decoder. Times are CPU seconds on one
-thread. For H.264, whose headers name more pictures than a frame may really use, a sample of the decoded
+Records the packets that framewire decodes, and plays them into a bare PyAV decoder. Times are CPU seconds on
+one thread. For H.264, whose headers name more pictures than a frame may really use, a sample of the decoded
 reference frames is also spoilt, one at a time, to see whether any wanted pixel depends on it.
 """
 

@@ -1,7 +1,7 @@
 """Reading speed beside torchcodec, decord and OpenCV: python -m benchmarks.read [WORKLOADS]
 
-Every setting of every peer gets a trial, in a process of its own, and is dropped once it is clearly slower than
-that peer's best. framewire and the fastest peer then take turns, and the best time of each is kept.
+Every setting of every peer gets a trial, in a process of its own, and is dropped once it is clearly slower
+than that peer's best. framewire and the fastest peer then take turns, and the best time of each is kept.
 """
 
 import multiprocessing
@@ -126,9 +126,8 @@ def main(names):
     row(*["---"] * 7)
     ratios = {name: compare(name) for name in names}
     if set("ABCDE") <= set(ratios):
-        print(
-            f"\nGeometric mean over A to E: {statistics.geometric_mean(ratios[name] for name in 'ABCDE'):.2f}x"
-        )
+        mean = statistics.geometric_mean(ratios[name] for name in "ABCDE")
+        print(f"\nGeometric mean over A to E: {mean:.2f}x")
 
 
 if __name__ == "__main__":

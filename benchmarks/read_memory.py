@@ -1,4 +1,4 @@
-"""Peak memory against the length of the file, and the set-up of tone mapping: python -m benchmarks.read_memory"""
+"""Peak memory by length of file, and set-up times: python -m benchmarks.read_memory"""
 
 import subprocess
 import sys
