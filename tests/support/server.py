@@ -26,6 +26,10 @@ def eventually(condition, patience=PATIENCE):
     return value
 
 
+class ServerEnded(Exception):
+    """It ended before it listened."""
+
+
 class Server:
     """Keeps its data and log in `folder`. `http` is a client for it, which brings `key` if there is one."""
 
@@ -93,5 +97,6 @@ class Server:
 
     def _address(self):
         found = re.search(r"Serving on (\S+)\n", self.log)
-        assert found or self.process.poll() is None, f"the server ended:\n{self.log}"
+        if not found and self.process.poll() is not None:
+            raise ServerEnded(self.log)
         return found and found[1]

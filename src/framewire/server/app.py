@@ -84,8 +84,9 @@ def create_app(services: Services) -> ASGIApp:
         app.include_router(module.router)
     for kind in (FramewireError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer_error)
+    # Built now, or the first request for it would hold up the event loop.
+    schema = app.openapi()
     if services.settings.api_key:
-        schema = app.openapi()
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []

@@ -18,7 +18,7 @@ from starlette.requests import Request
 
 from framewire.options import refuse_unknown
 from framewire.server.errors import Refusal, invalid
-from framewire.server.schemas import structured_fields
+from framewire.server.schemas import structured_fields, upload_fields
 from framewire.server.services import services_of
 
 M = TypeVar("M", bound=BaseModel)
@@ -69,6 +69,10 @@ def parse(model: type[M], fields: Mapping[str, Any]) -> M:
     }
     if model.model_config.get("extra") == "forbid":
         refuse_unknown([str(name)[:100] for name in given], list(model.model_fields))
+    for name, value in given.items():
+        # Pydantic would take a file for a list of its lines.
+        if isinstance(value, io.FileIO) and name not in upload_fields(model):
+            raise invalid(f"{name[:100]} is not a file. Send it as text.", name[:100])
     try:
         return model.model_validate(given)
     except ValidationError as exc:

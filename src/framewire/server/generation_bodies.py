@@ -1,7 +1,7 @@
 """What OpenAI, vLLM-Omni and SGLang clients send to ask for a video or an image."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AliasChoices, Field, InstanceOf, WithJsonSchema
 
@@ -139,6 +139,9 @@ G = TypeVar("G", bound=GenerationBody)
 
 def parse_generation(model: type[G], fields: Mapping[str, Any]) -> G:
     """Open the wrappers first: a known key fills its field if that is unset; the rest are the model's."""
+    for wanted in get_args(model.model_fields["type"].annotation) if "type" in model.model_fields else ():
+        if fields.get("type") != wanted:
+            raise invalid(f"The first message must have the type {wanted!r}.", "type")
     flat = {name: value for name, value in fields.items() if value is not None}
     extra = {}
     for wrapper in _WRAPPERS:

@@ -112,6 +112,12 @@ def structured_fields(model: type[BaseModel]) -> dict[str, str]:
     return found
 
 
+@cache
+def upload_fields(model: type[BaseModel]) -> set[str]:
+    fields = _schema(model).get("properties", {}).items()
+    return {name for name, schema in fields if any(arm.get("format") == "binary" for arm in _arms(schema))}
+
+
 def _arms(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for arm in schema.get("anyOf", [schema]):
         yield from _arms(arm) if "anyOf" in arm else [arm]

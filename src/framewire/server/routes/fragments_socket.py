@@ -61,6 +61,7 @@ async def stream_fragments(socket: WebSocket) -> None:
 
 async def _serve(viewer: Viewer) -> None:
     socket = viewer.socket
+    services_of(socket).need_engine()
     services_of(socket).count_model_request(socket.scope["cleanup"])
     try:
         async with asyncio.timeout(_START_SECONDS):

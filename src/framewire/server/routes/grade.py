@@ -5,11 +5,11 @@ import dataclasses
 import io
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
-from pydantic import Field
+from pydantic import Field, Strict
 
 from framewire.server import sse
 from framewire.server.bodies import read_body
@@ -31,7 +31,7 @@ _HEARTBEAT_SECONDS = 10
 
 
 class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
-    rubric: str | list[Any] | dict[str, Any] | Upload = Field(
+    rubric: Upload | str | Annotated[list[Any], Strict()] | dict[str, Any] = Field(
         description="A list of steps, or the text or upload of a rubric: JSON, YAML, CSV or numbered lines."
     )
     format: Literal["json", "text", "html"] = "json"

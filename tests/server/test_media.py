@@ -1,0 +1,180 @@
+"""The media routes, /v1/files and the Python client."""
+
+import base64
+import io
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import framewire as fw
+from framewire.server.client import Client
+from tests.server.helpers import KEY, data_url, number_on, refused
+from tests.support.clips import painted_numbers, plain_decode
+from tests.support.needs import need_module
+from tests.support.server import eventually
+
+
+def numbers(reply):
+    return [number_on(frame["url"]) for frame in reply.raise_for_status().json()["frames"]]
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url, api_key=KEY) as made:
+        yield made
+
+
+def test_every_way_of_sending_a_video_gives_the_same_frames(server, web, clip, sdk):
+    data, options = clip.read_bytes(), {"indices": [59, 3, 3]}
+    id = sdk.files.create(file=clip, purpose="vision").id
+    sources = [
+        web.serve("/clip.mp4", data),
+        data_url(data),
+        base64.b64encode(data).decode(),
+        id,
+        {"file_id": id},
+    ]
+    requests = [
+        *({"json": {"source": source, **options}} for source in sources),
+        {"json": {"file_id": id, **options}},
+        {"files": {"file": data}, "data": {"indices": "59,3,3"}},
+        {"files": {"source": data}, "data": {"indices": "[59, 3, 3]", "width": ""}},
+        {"files": {"file": data}, "data": {"indices[]": [59, 3, 3]}},
+        {"data": {"file_id": id, "indices": [59, 3, 3]}},
+        {"content": data, "params": {"indices": "59,3,3"}, "headers": {"Content-Type": "video/mp4"}},
+        {
+            "content": b"\xef\xbb\xbf" + json.dumps({"file_id": id, **options}).encode(),
+            "headers": {"Content-Type": "application/json; charset=UTF-8"},
+        },
+        {
+            "content": json.dumps({"file_id": id, **options}),
+            "headers": {"Content-Type": "application/x-www-form-urlencoded"},
+        },
+    ]
+    for request in requests:
+        assert numbers(server.http.post("/v1/media/frames", **request)) == [59, 3, 3]
+
+
+def test_frames_come_with_their_times_size_and_token_cost(bare, clip):
+    fields = {"num_frames": 4, "preset": "qwen3-vl", "width": 128, "height": 64, "format": "png"}
+    reply = bare.http.post("/v1/media/frames", files={"file": clip.read_bytes()}, data=fields).json()
+    assert [frame["index"] for frame in reply["frames"]] == [
+        number_on(frame["url"]) for frame in reply["frames"]
+    ]
+    assert [frame["timestamp"] * 30 for frame in reply["frames"]] == pytest.approx([0, 20, 39, 59])
+    assert reply["frames"][0]["url"].startswith("data:image/png")
+    assert (reply["width"], reply["height"], reply["visual_tokens"]) == (128, 64, 2 * 4 * 2)
+    assert reply["info"]["num_frames"] == 60
+
+
+def test_the_binary_reply_is_a_safetensors_file(bare, clip):
+    fields = {"format": "safetensors", "last": 3}
+    reply = bare.http.post("/v1/media/frames", files={"file": clip.read_bytes()}, data=fields)
+    arrays = need_module("safetensors.numpy").load(reply.content)
+    frames, seconds = plain_decode(clip)
+    assert np.abs(arrays["frames"].astype(int) - frames[-3:]).mean() < 3
+    assert painted_numbers(arrays["frames"]) == arrays["indices"].tolist() == [57, 58, 59]
+    assert arrays["timestamps"] == pytest.approx(seconds[-3:])
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "word"),
+    [
+        ({"max_frame": 3}, 400, "max_frames"),
+        ({"access": {}}, 400, "Unknown option"),
+        ({"threads": 64}, 400, "Unknown option"),
+        ({"num_frames": "many"}, 400, "num_frames"),
+        ({"num_frames": 0}, 400, "at least 1|from 1"),
+        ({"num_frames": 3, "fps": 2}, 400, "only one"),
+        ({"num_frames": 60}, 413, "max_output_frames"),
+        ({"file_id": "file-1"}, 400, "exactly one"),
+        ({"source": None}, 400, "exactly one"),
+        ({"source": {"file_id": "file-1"}}, 404, "no file"),
+        ({"source": data_url(b"not a video")}, 422, "data URL"),
+    ],
+)
+def test_bad_requests_are_refused_clearly(bare, clip, fields, status, word):
+    reply = bare.http.post("/v1/media/frames", json={"source": data_url(clip.read_bytes()), **fields})
+    assert any(each in refused(reply, status)["message"] for each in word.split("|"))
+
+
+@pytest.mark.parametrize("text", ["", "{", "[1]", '{"fps": NaN}', '{"source": "\\ud800"}', "[" * 50_000])
+def test_a_body_that_is_no_json_object_is_refused(bare, text):
+    refused(
+        bare.http.post("/v1/media/probe", content=text, headers={"Content-Type": "application/json"}), 400
+    )
+
+
+def test_local_paths_and_unlisted_hosts_are_not_read(bare, web, clip):
+    url = web.serve("/private.mp4", clip.read_bytes())
+    for source in (str(clip), clip.as_uri(), url):
+        refused(bare.http.post("/v1/media/probe", json={"source": source}), 403)
+    assert not [seen for seen in web.seen if seen.target == "/private.mp4"]
+
+
+def test_files_are_listed_read_and_deleted_through_the_sdk(server, sdk, clip):
+    name = 'a "clip" <b>é.mp4'
+    made = [sdk.files.create(file=(name, clip.read_bytes()), purpose="evals") for _ in range(3)]
+    assert (made[0].bytes, made[0].status) == (clip.stat().st_size, "processed")
+    assert made[0].filename.endswith("<b>é.mp4")
+    assert [file.id for file in sdk.files.list(limit=2, order="asc", purpose="evals")] == [
+        file.id for file in made
+    ]
+    content = server.http.get(f"/v1/files/{made[0].id}/content")
+    assert content.content == clip.read_bytes()
+    assert content.headers["Content-Disposition"].startswith("attachment")
+    assert all(sdk.files.delete(file.id).deleted for file in made)
+    refused(server.http.get(f"/v1/files/{made[0].id}"), 404)
+    assert not (server.data / "items" / made[0].id).exists()
+
+
+def test_a_file_expires_when_it_was_asked_to(server, sdk):
+    file = sdk.files.create(file=b"x", purpose="vision", expires_after={"anchor": "created_at", "seconds": 1})
+    assert file.expires_at == pytest.approx(time.time() + 1, abs=30)
+    eventually(lambda: server.http.get(f"/v1/files/{file.id}").status_code == 404)
+
+
+def test_the_client_gives_what_the_library_gives(client, clip, web):
+    options = {
+        "timestamps": np.array([0.5, 1.5]),
+        "width": 64,
+        "height": 32,
+        "fit": "pad",
+        "preset": "qwen3-vl",
+    }
+    here, data = fw.load_video(clip, **options), clip.read_bytes()
+    remote = web.serve("/c.mp4", data), data_url(data), base64.b64encode(data).decode(), client.upload(clip)
+    for source in (clip, str(clip), data, io.BytesIO(data), *remote):
+        there = client.load_video(source, **options)
+        assert np.array_equal(there.frames, here.frames)
+        assert (there.indices.tolist(), there.timestamps.tolist()) == ([15, 45], [0.5, 1.5])
+        assert (there.info, there.visual_tokens) == (here.info, here.visual_tokens)
+    assert there.frames.flags.writeable
+    assert client.probe(clip, exact=True) == fw.probe(clip)
+
+
+def test_the_client_raises_the_errors_of_the_library(server, client, clip, web, tmp_path):
+    with pytest.raises(fw.InvalidMedia):
+        client.probe(b"not a video")
+    with pytest.raises(fw.InvalidRequest, match="num_frames"):
+        client.load_video(clip, num_frame=3)
+    with pytest.raises(fw.InvalidRequest, match="limits"):
+        client.load_video(clip, limits=fw.Limits())
+    with pytest.raises(fw.SourceUnavailable, match="404"):
+        client.probe(f"{web.base}/missing.mp4")
+    with pytest.raises(fw.SourceUnavailable, match="could not be read"):
+        client.probe(tmp_path / "missing.mp4")
+    with Client(server.url) as keyless, pytest.raises(fw.AccessDenied, match="API key"):
+        keyless.probe(clip)
+
+
+def test_the_client_and_the_command_load_nothing_of_the_extra():
+    script = (
+        "import sys, framewire.server.client, framewire.server.tasks, framewire.cli.commands.serve;"
+        "print({'fastapi', 'starlette', 'pydantic', 'msgpack', 'opentelemetry'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
