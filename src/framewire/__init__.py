@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from framewire.batch import BatchResult, FrameSampler, run_batch
     from framewire.decode import iter_video, load, load_audio, load_image, load_video, plan, probe
     from framewire.encode import (
         FrameBatch,
@@ -53,18 +54,23 @@ if TYPE_CHECKING:
         parse_rubric,
     )
     from framewire.workers import Loader, LoaderStats, QueueFull
+    from framewire.workers.encode_worker import EncodeWorker
+    from framewire.workers.nixl_link import NixlLink, TransferFailed
+    from framewire.workers.ray_loader import RayLoader
 
 __all__ = [
     "Access",
     "AccessDenied",
     "Audio",
     "Backend",
+    "BatchResult",
     "Cache",
     "Cancelled",
     "Client",
     "Clip",
     "Damage",
     "DeadlineExceeded",
+    "EncodeWorker",
     "EndpointHandler",
     "Enhancement",
     "Enhancer",
@@ -72,6 +78,7 @@ __all__ = [
     "FrameBatch",
     "FrameDecoder",
     "FrameEncoder",
+    "FrameSampler",
     "FramewireError",
     "GenerationFailed",
     "Grades",
@@ -84,14 +91,17 @@ __all__ = [
     "Message",
     "MissingExtra",
     "ModelError",
+    "NixlLink",
     "Plan",
     "QueueFull",
+    "RayLoader",
     "Reply",
     "ReplyOptions",
     "Report",
     "SourceUnavailable",
     "StepGrade",
     "StreamEncoder",
+    "TransferFailed",
     "VideoInfo",
     "WorkerCrashed",
     "WriteFailed",
@@ -109,6 +119,7 @@ __all__ = [
     "parse_rubric",
     "plan",
     "probe",
+    "run_batch",
     "save_images",
     "save_video",
     "split_batch",
@@ -118,6 +129,7 @@ __all__ = [
 
 # Each part loads on first use, so that a program pays only for the parts that it needs.
 _PARTS = {
+    "batch": ("BatchResult", "FrameSampler", "run_batch"),
     "decode": ("iter_video", "load", "load_audio", "load_image", "load_video", "plan", "probe"),
     "encode": (
         "FrameBatch",
@@ -167,6 +179,9 @@ _PARTS = {
         "parse_rubric",
     ),
     "workers": ("Loader", "LoaderStats", "QueueFull"),
+    "workers.encode_worker": ("EncodeWorker",),
+    "workers.nixl_link": ("NixlLink", "TransferFailed"),
+    "workers.ray_loader": ("RayLoader",),
 }
 
 if not TYPE_CHECKING:

@@ -12,6 +12,7 @@ FramewireError
 ├── ModelError          a vision-language model failed, or its reply was unusable
 ├── GenerationFailed    a generator failed
 ├── Cancelled           the caller cancelled a generation
+├── TransferFailed      frames did not reach a peer over NIXL
 ├── WriteFailed         the output could not be encoded or stored
 └── MissingExtra        an optional dependency is not installed
 """

@@ -9,6 +9,7 @@ from dataclasses import replace
 import av
 import numpy as np
 
+from framewire.cpus import usable_cpus
 from framewire.decode import listing
 from framewire.decode.demuxer import Demuxer
 from framewire.decode.index import UNDECODABLE, FrameIndex, build_index
@@ -27,6 +28,8 @@ from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
 from framewire.sources import ByteSource
 
+# FFmpeg advises against more.
+_MAX_FRAME_THREADS = 16
 _CONTAINER_NAMES = {"mov": "mp4"}
 
 
@@ -184,8 +187,10 @@ class CodedVideo(Video):
         self._resources.close()
 
     def _frame_threads(self, cores: int) -> int:
-        # Frame threads often wait for each other, so one more than the cores keeps them all busy.
-        return 1 if cores == 1 or (self._seeker and self._seeker.gpu) else min(cores + 1, 16)
+        if cores == 1 or (self._seeker and self._seeker.gpu):
+            return 1
+        # Frame threads often wait for each other. Where we may use every CPU, a spare one keeps them all busy.
+        return min(cores + (cores == usable_cpus()), _MAX_FRAME_THREADS)
 
     def _plan(self, seeker: Seeker, wanted: Indices, *, join: bool = False) -> list[Run]:
         return plan_runs(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
