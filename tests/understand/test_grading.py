@@ -128,6 +128,7 @@ def test_a_small_model_reads_a_screen_and_judges_a_camera(video, tmp_path):
     pan = write_video(tmp_path / "pan.mp4", [scene[:, 3 * n : 3 * n + 160].copy() for n in range(80)])
     grades = grade(pan, ["A"], backend=backend)
     assert grades.method == "judge"
+    assert "too small" in grades.warnings[0]
     assert 6 <= grades.changes <= 12
 
 

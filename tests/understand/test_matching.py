@@ -43,6 +43,7 @@ DIALOG = click("Delete", offered="Delete notes.txt? Cancel Delete", picked_at=2)
         ("Turn email alerts off", [click("Email alerts", turned_on=True)], False),
         ("Click the button", [click("Save")], None),
         ("Save it", [click()], None),
+        ("Click Save", [keys("Hello")], None),
         ("Save it", [], False),
     ],
 )

@@ -80,6 +80,8 @@ def grade_by_judging(
             findings[n - 1] = replace(findings[n - 1], completed=None, notes=notes)
         done += 1
     progress(total, total)
+    if capacity_of(backend).is_small:
+        recording.warnings.append(f"{backend.name} is too small to judge reliably. Check the evidence.")
     if unusable:
         recording.warnings.append(
             f"{unusable} of the model's verdicts could not be used, even when asked again."

@@ -74,6 +74,8 @@ def match_steps(descriptions: Sequence[str], events: Sequence[Event]) -> list[Fi
             findings.append(Finding(completed=None, notes="The step names no label or value to look for."))
         elif events and not any(event.done_words for event in events):
             findings.append(Finding(completed=None, notes="No text could be read where the screen changed."))
+        elif events and not wording.typed and not any(event.clicked for event in events):
+            findings.append(Finding(completed=None, notes="No pointer was found, so clicks cannot be told."))
         else:
             findings.append(_not_found(wording, episodes[n], events, taken))
     return findings
@@ -182,7 +184,7 @@ def _not_found(
     attempts = [it for it in episodes if it.flaw and not taken & set(it.used)]
     if not attempts:
         wanted = _quoted([term.word for term in wording.terms])
-        return Finding(completed=False, notes=f"Nothing else that was clicked or typed matches {wanted}.")
+        return Finding(completed=False, notes=f"No click or typing was found for {wanted}.")
     best = max(attempts, key=lambda it: (it.coverage, -len(it.span)))
     notes = f"{_story(best, events)}, but {best.flaw}."
     return _finding(None if best.unsure else False, notes, events[best.span[-1]])
