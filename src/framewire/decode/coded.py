@@ -189,7 +189,7 @@ class CodedVideo(Video):
     def _frame_threads(self, cores: int) -> int:
         if cores == 1 or (self._seeker and self._seeker.gpu):
             return 1
-        # Frame threads often wait for each other. Where we may use every CPU, a spare one keeps them all busy.
+        # Frame threads often wait for each other. Where every CPU is ours, a spare one keeps them busy.
         return min(cores + (cores == usable_cpus()), _MAX_FRAME_THREADS)
 
     def _plan(self, seeker: Seeker, wanted: Indices, *, join: bool = False) -> list[Run]:
