@@ -72,6 +72,7 @@ def test_the_model_is_asked_about_the_very_frames_on_the_page(page, upstream, cl
     assert shown_frames(page) == [0, 19, 39, 59]
     page.select_option("[name=preset]", "llava-next-video")
     expect(page, "#stat-tokens").to_have_text("576")
+    page.select_option("[name=preset]", "")
     page.get_by_text("By rate").click()
     expect(page, "#frames button").to_have_count(2)
     assert shown_frames(page) == [0, 30]

@@ -106,7 +106,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "framewire-server"))
     services.jobs.start()
     yield
-    await services.jobs.stop()
+    services.jobs.stop()
+    # A job may be waiting for a slow reference, and only this ends that wait.
+    await asyncio.to_thread(services.loader.close)
+    await services.jobs.stopped()
     if services.gateway:
         await services.gateway.close()
 

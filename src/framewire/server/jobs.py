@@ -89,6 +89,7 @@ class Jobs:
         if attempt := self._attempts.get(id):
             attempt.deleted = True
             attempt.cancel()
+            self.wake()
         else:
             await asyncio.to_thread(self._store.delete, id)
 
@@ -102,11 +103,13 @@ class Jobs:
     def start(self) -> None:
         self._keeper = asyncio.create_task(self._keep())
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         """What is still running goes back into the queue, for the next start."""
         self._keeper.cancel()
         for attempt in self._attempts.values():
             attempt.cancel()
+
+    async def stopped(self) -> None:
         await asyncio.gather(self._keeper, *self._tasks, return_exceptions=True)
 
     async def _keep(self) -> None:
@@ -125,7 +128,7 @@ class Jobs:
                     await self._news.wait()
 
     async def _begin_next(self) -> None:
-        running = self._attempts.values()
+        running = [attempt for attempt in self._attempts.values() if not attempt.deleted]
         # A second attempt runs alone, so that if it kills the server again it takes no other job along.
         if (
             self._engine is None

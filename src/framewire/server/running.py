@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import dataclasses
+import gc
+import os
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -126,6 +128,8 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        # With torch loaded, a full collection would stall the event loop for a large part of a second.
+        gc.freeze()
         settings = self._services.settings
         host, port = (sockets or [])[0].getsockname()[:2]
         if not is_loopback(host) and not settings.api_key:
@@ -135,6 +139,9 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals += 1
+        if self._signals > 2:
+            # A model is stuck in a step. The store outlasts this, as it does any crash.
+            os._exit(1)
 
     async def on_tick(self, counter: int) -> bool:
         if self._signals and not self._services.draining:

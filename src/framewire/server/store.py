@@ -166,6 +166,9 @@ class Store:
 
     def finish(self, item: Item, outcome: dict[str, Any]) -> None:
         failed = "error" in outcome
+        if failed:
+            # On a full disk, this is what makes room for the record of the failure.
+            shutil.rmtree(item.outputs, ignore_errors=True)
         size = 0 if failed else _make_durable(item.outputs)
         now = time.time()
         self._run(

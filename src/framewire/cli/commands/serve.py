@@ -69,6 +69,9 @@ def command(**flags: Any) -> None:
     settings = pick(Settings, flags)
     backend_options = {name: flags[flag] for flag, name in _BACKEND_FLAGS.items() if flag in flags}
     engine_options = {name: flags[flag] for flag, name in _ENGINE_FLAGS.items() if flag in flags}
+    if not settings.upstream:
+        # The other commands read the same variable, so it may be set for their sake.
+        backend_options.pop("api_key", None)
     if engine_options and not settings.generator:
         raise InvalidRequest(f"--generator-{next(iter(engine_options))} needs --generator.")
     loading = {
