@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ray
 
-from framewire.batch import FrameSampler
+import framewire as fw
 
 
 def brightness(row):
@@ -20,7 +20,7 @@ def brightness(row):
 def main(address, *videos):
     ray.init(address=address, ignore_reinit_error=True)
     dataset = ray.data.from_items([{"path": str(Path(video).absolute())} for video in videos])
-    dataset = dataset.map(FrameSampler("path", num_frames=8, width=224)).map(brightness)
+    dataset = dataset.map(fw.FrameSampler("path", num_frames=8, width=224)).map(brightness)
     for row in dataset.iter_rows():
         print(f"{row['name']}: {row['brightness']}")
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -58,7 +57,7 @@ class Entry:
 
 def _safe(part: str) -> str:
     part = re.sub(r"[\0-\x1f/\\\ud800-\udc7f\udd00-\udfff]|^\.", "_", part) or "_"
-    while len(os.fsencode(part)) > _LONGEST_STEM_BYTES:
+    while len(part.encode(errors="surrogateescape")) > _LONGEST_STEM_BYTES:
         part = part[: min(_LONGEST_STEM_BYTES, len(part) - 1)]
     return part
 

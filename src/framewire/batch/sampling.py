@@ -10,7 +10,7 @@ import numpy as np
 
 from framewire.batch.ledger import Task
 from framewire.encode.destination import WriteFailed, writing
-from framewire.errors import LimitExceeded, MissingExtra
+from framewire.errors import LimitExceeded
 from framewire.media import Clip
 from framewire.workers import Loader
 from framewire.workers.frames import load_shared_video
@@ -21,15 +21,13 @@ Outcome = dict[str, Any]
 
 
 def attempt(loader: Loader, task: Task, drafts: Path, options: dict[str, Any]) -> Outcome:
-    """Whatever goes wrong is the video's own failure, unless it would strike every other video too."""
+    """Whatever goes wrong is the video's own failure, except that a disk which takes nothing ends the run."""
     source = Path(task.entry.source) if task.entry.is_local else task.entry.source
     try:
         return loader._read(_sample, source, drafts=drafts, **{**options, **task.entry.span})
     except WriteFailed:
         raise
     except Exception as exc:
-        if isinstance(exc, MissingExtra) and task.entry.is_local:
-            raise
         return failure(exc)
 
 
