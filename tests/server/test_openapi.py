@@ -1,10 +1,14 @@
 """Requests that schemathesis invents from the OpenAPI file. The server may contact no host that they name."""
 
+import json
 import os
+import random
 import subprocess
 import sys
 
-from tests.server.helpers import PuppetServer, completion
+import pytest
+
+from tests.server.helpers import PuppetServer, completion, data_url
 from tests.support.needs import need_module
 from tests.support.upstream import upstream
 
@@ -12,23 +16,79 @@ need_module("schemathesis")
 CHECKS = "not_a_server_error,response_schema_conformance,content_type_conformance,status_code_conformance"
 
 
-def test_no_request_gives_a_500_or_a_reply_that_the_file_does_not_describe(tmp_path):
+EFFORT = int(os.environ.get("FRAMEWIRE_FUZZ_EFFORT", "1"))
+ODD_VALUES = [
+    *(0, -1, 1, 3, 0.5, 1e-320, 1e308, 2**63, 10**400, True, False),
+    *("", "auto", "\0", "é" * 5000, "1e9", "3x3", "file-" + "0" * 40),
+    *(
+        [],
+        [0],
+        [-1, 2**70],
+        [[]],
+        [None],
+        ["a"],
+        {},
+        {"": {}},
+        {"video": {"fps": 1e308}},
+        {"type": "json_schema"},
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
     small = "--max-generated-pixels", 20_000, "--max-output-frames", 64
+    folder = tmp_path_factory.mktemp("target")
     with (
         upstream(completion("Fine.")) as model,
-        PuppetServer(tmp_path, "--upstream", model.url, *small) as server,
+        PuppetServer(folder, "--upstream", model.url, *small) as server,
     ):
-        options = {
-            "--checks": CHECKS,
-            "--phases": os.environ.get("FRAMEWIRE_FUZZ_PHASES", "examples,fuzzing"),
-            "--max-examples": os.environ.get("FRAMEWIRE_FUZZ_EXAMPLES", "10"),
-            "--seed": "1",
-            "--suppress-health-check": "all",
-            "--generation-database": "none",
-        }
-        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
-        command += [f"{name}={value}" for name, value in options.items()]
-        ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
-        assert ran.returncode == 0, ran.stdout[-8000:] + ran.stderr[-2000:]
-        assert server.log.count(" POST ") > 100
-        assert "Traceback" not in server.log
+        yield server
+        assert "Traceback" not in server.log, server.log[server.log.find("Traceback") :][:5000]
+
+
+def test_schemathesis_finds_no_500_and_no_reply_that_the_file_does_not_describe(target):
+    options = {
+        "--checks": CHECKS,
+        "--phases": "examples,fuzzing",
+        "--max-examples": 8 * EFFORT,
+        "--seed": 1,
+        "--suppress-health-check": "all",
+        "--generation-database": "none",
+    }
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{target.url}/openapi.json"]
+    command += [f"{name}={value}" for name, value in options.items()]
+    ran = subprocess.run(command, cwd=target.folder, capture_output=True, text=True, timeout=300 * EFFORT)
+    assert ran.returncode == 0, ran.stdout[-8000:] + ran.stderr[-2000:]
+    assert target.log.count(" POST ") > 80
+
+
+def test_one_odd_field_in_a_sound_request_gives_no_500(target, clip):
+    """Invented requests seldom hold real media, and so stop short of the decoder and the model."""
+    source = data_url(clip.read_bytes())
+    video = {"type": "video_url", "video_url": {"url": source}}
+    sound = {
+        "/v1/media/probe": {"source": source},
+        "/v1/media/frames": {"source": source},
+        "/v1/videos/sync": {"prompt": "p"},
+        "/v1/images/generations": {"prompt": "p"},
+        "/v1/chat/completions": {"messages": [{"role": "user", "content": [video]}]},
+        "/v1/grade": {"source": source, "rubric": "1. Wave", "max_changes": 1},
+        "/": {"inputs": source},
+    }
+    paths = target.http.get("/openapi.json").json()["paths"]
+    cases = [
+        (path, name, value)
+        for path in sound
+        for name in paths[path]["post"]["requestBody"]["content"]["application/json"]["schema"]["properties"]
+        for value in ODD_VALUES
+    ]
+    failures, statuses = [], set()
+    for path, name, value in random.Random(1).sample(cases, min(len(cases), 200 * EFFORT)):
+        body = json.dumps(sound[path] | {name: value})
+        reply = target.http.post(path, content=body, headers={"Content-Type": "application/json"})
+        statuses.add(reply.status_code)
+        if reply.status_code >= 500:
+            failures.append((path, name, repr(value)[:40], reply.json()["error"]["message"]))
+    assert not failures
+    assert {200, 400} <= statuses

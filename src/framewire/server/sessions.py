@@ -9,7 +9,7 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from framewire.generate import Plan, Stream, StreamChunk
-from framewire.server.errors import invalid
+from framewire.server.errors import Refusal, as_refusal, invalid
 from framewire.server.generation_bodies import VideoBody
 from framewire.server.services import services_of
 from framewire.server.telemetry import record_span, request_id, trace_headers
@@ -48,6 +48,25 @@ class Viewer:
             with suppress(TimeoutError, RuntimeError, WebSocketDisconnect):
                 async with asyncio.timeout(1):
                     await self.socket.close(code, reason)
+
+
+async def host(
+    socket: WebSocket, serve: Callable[[Viewer], Awaitable[None]], error: Callable[[Refusal], str | bytes]
+) -> None:
+    """Accept a socket and `serve` it. A failure is told in the protocol's `error` message, and ends it."""
+    await socket.accept()
+    services, viewer = services_of(socket), Viewer(socket)
+    try:
+        services.need_engine()
+        services.count_model_request(socket.scope["cleanup"])
+        await serve(viewer)
+    except WebSocketDisconnect:
+        await viewer.close(POLICY)
+    except Exception as exc:
+        refusal = as_refusal(exc)
+        with suppress(WebSocketDisconnect):
+            await viewer.send(error(refusal))
+        await viewer.close(FAILED if refusal.status >= 500 else POLICY)
 
 
 class Pacer:

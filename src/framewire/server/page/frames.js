@@ -150,7 +150,9 @@ function draw({ info, report, frames, width, height, visual_tokens: tokens }, ms
   $("#stat-time").textContent = duration(ms);
   $("#stat-time").title = Object.entries(report.stage_seconds).map(([stage, s]) => `${stage} ${duration(s * 1000)}`).join("\n");
   const damage = report.damage.map((part) => `Damaged from ${clock(part.start)}: ${part.reason}`);
-  showNotes($("#read-notes"), [report.fallback, ...report.repairs, ...damage].filter(Boolean));
+  const { preset, num_frames: asked, select } = current.options;
+  const overruled = preset && asked && !select && frames.length !== asked && `With the rules of ${preset}, this gives ${frames.length} frames, not ${asked}.`;
+  showNotes($("#read-notes"), [overruled, report.fallback, ...report.repairs, ...damage].filter(Boolean));
   $("#ruler").replaceChildren(
     ...[0, 1, 2, 3, 4].map((quarter) => element("span", {}, clock((info.duration * quarter) / 4, info.duration < 60 ? 1 : 0))),
   );

@@ -3,10 +3,9 @@
 import asyncio
 import json
 import uuid
-from contextlib import suppress
 from typing import Any
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
 from framewire.encode import EncodeOptions, StreamEncoder
@@ -19,12 +18,11 @@ from framewire.server.generation_bodies import SessionStart, parse_generation
 from framewire.server.schemas import Body
 from framewire.server.services import services_of
 from framewire.server.sessions import (
-    FAILED,
     NORMAL,
-    POLICY,
     Pacer,
     Viewer,
     chunks_of,
+    host,
     open_stream,
     while_listening,
 )
@@ -45,24 +43,11 @@ class Interaction(Body):
 
 @router.websocket("/v1/realtime/video")
 async def stream_fragments(socket: WebSocket) -> None:
-    await socket.accept()
-    viewer = Viewer(socket)
-    with suppress(WebSocketDisconnect):
-        try:
-            await _serve(viewer)
-        except WebSocketDisconnect:
-            raise
-        except Exception as exc:
-            refusal = as_refusal(exc)
-            await viewer.send(_error(refusal))
-            await viewer.close(FAILED if refusal.status >= 500 else POLICY)
-    await viewer.close(NORMAL)
+    await host(socket, _serve, _error)
 
 
 async def _serve(viewer: Viewer) -> None:
     socket = viewer.socket
-    services_of(socket).need_engine()
-    services_of(socket).count_model_request(socket.scope["cleanup"])
     try:
         async with asyncio.timeout(_START_SECONDS):
             body = parse_generation(SessionStart, _message(await viewer.receive(), _START_BYTES))
@@ -82,6 +67,7 @@ async def _serve(viewer: Viewer) -> None:
     async with open_stream(socket, body, plan, endless=False) as stream:
         session = _Session(viewer, stream, encoder, body)
         await while_listening(viewer, session.send_video(), session.hear)
+    await viewer.close(NORMAL)
 
 
 class _Session:

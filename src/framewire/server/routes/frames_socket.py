@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import msgpack
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
 from framewire.encode import FrameBatch, FrameEncoder
@@ -21,13 +21,12 @@ from framewire.server.generation_bodies import RealtimeInit, parse_generation
 from framewire.server.schemas import Body
 from framewire.server.services import services_of
 from framewire.server.sessions import (
-    FAILED,
     NORMAL,
-    POLICY,
     RESTARTING,
     Pacer,
     Viewer,
     chunks_of,
+    host,
     open_stream,
     while_listening,
 )
@@ -48,25 +47,11 @@ class Event(Body):
 
 @router.websocket("/v1/realtime_video/generate")
 async def stream_frames(socket: WebSocket) -> None:
-    await socket.accept()
-    viewer = Viewer(socket)
-    with suppress(WebSocketDisconnect):
-        try:
-            await _take_turn(socket)
-            await _serve(viewer)
-        except WebSocketDisconnect:
-            raise
-        except Exception as exc:
-            refusal = as_refusal(exc)
-            await viewer.send(_error(refusal))
-            await viewer.close(FAILED if refusal.status >= 500 else POLICY)
-    await viewer.close(POLICY)
+    await host(socket, _serve, _error)
 
 
 async def _take_turn(socket: WebSocket) -> None:
     services = services_of(socket)
-    services.need_engine()
-    services.count_model_request(socket.scope["cleanup"])
     try:
         async with asyncio.timeout(_TURN_SECONDS):
             await services.realtime_turn.acquire()
@@ -76,6 +61,7 @@ async def _take_turn(socket: WebSocket) -> None:
 
 
 async def _serve(viewer: Viewer) -> None:
+    await _take_turn(viewer.socket)
     body, plan, encoder = await _await_init(viewer)
     async with open_stream(viewer.socket, body, plan, endless=True) as stream:
         session = _Session(viewer, stream, encoder, body)
