@@ -69,3 +69,18 @@ def test_bad_requests(tmp_path):
     with pytest.raises(fw.LimitExceeded):
         fw.load_audio(tmp_path / "a.wav", limits=fw.Limits(max_output_bytes=1000))
     assert fw.load_audio(tmp_path / "a.wav", end=1e9).duration == 2
+
+
+def test_the_beep_meets_the_flash_in_each_of_several_joined_streams(tmp_path):
+    ffmpeg(*FLASH, "-f", "lavfi", "-i", BEEP.format(2, 3), tmp_path / "a.ts")
+    joined = (tmp_path / "a.ts").read_bytes() * 3
+    for start in (0, 4, 8):
+        assert fw.load_video(joined, timestamps=[start + 2]).frames.mean() > 128
+        assert onset(fw.load_audio(joined, start=start, end=start + 4)) == pytest.approx(2, abs=0.008)
+
+
+def test_a_long_gap_in_a_transport_streams_sound_is_no_jump_of_the_clock(tmp_path):
+    picture = ("-f", "lavfi", "-i", "color=black:64x64:r=25:d=15")
+    sound = ("-f", "lavfi", "-i", BEEP.format(14, 15), "-af", "aselect='not(between(t,1,13))'")
+    ffmpeg(*picture, *sound, tmp_path / "a.ts")
+    assert onset(fw.load_audio(tmp_path / "a.ts")) == pytest.approx(14, abs=0.008)

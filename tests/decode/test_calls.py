@@ -3,6 +3,8 @@
 import base64
 import io
 import os
+import subprocess
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -189,3 +191,37 @@ def test_the_deadline_stops_decoding(video):
 def test_senseless_options(video, options, words):
     with pytest.raises(fw.InvalidRequest, match=words):
         fw.load_video(video, **options)
+
+
+def test_numpy_scalars_mean_what_plain_numbers_do(tmp_path):
+    path = numbered_clip(tmp_path / "a.mp4", 10)
+    assert fw.load_video(path, last=np.uint8(3), strict=np.True_).indices.tolist() == [7, 8, 9]
+    assert len(fw.load_video(path, fps=np.float64(1e200))) == 10
+    assert len(fw.load_video(path, limits=fw.Limits(max_frame_pixels=np.int32(2**30)))) == 10
+    with pytest.raises(fw.InvalidRequest, match="max_pixels"):
+        fw.load_video(path, width=np.uint8(200), height=np.uint8(200), max_pixels=100)
+
+
+INTERRUPTED = """
+import signal, sys
+import framewire as fw
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+fw.probe(sys.argv[1])
+for step in range(1, 100):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, step / 20_000)
+        fw.probe(sys.argv[1])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except BaseException as exc:  # The standard library's own clean-up may fail in its turn.
+        print(type(exc).__name__)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs interval timers")
+def test_an_interrupt_is_not_lost_inside_ffmpeg(tmp_path):
+    path = numbered_clip(tmp_path / "a.ts", 100)
+    result = subprocess.run([sys.executable, "-c", INTERRUPTED, path], capture_output=True, text=True)
+    assert (result.returncode, "KeyboardInterrupt" in result.stdout) == (0, True), result.stderr
+    # PyAV prints what it drops.
+    assert "av.container" not in result.stderr

@@ -70,6 +70,9 @@ def test_reading_resumes_at_the_next_keyframe(intact, threads):
     batches = list(fw.iter_video(damaged, threads=threads))
     assert painted_numbers(np.concatenate([batch.frames for batch in batches])) == numbers
     assert batches[-1].report.damage
+    ticks = fw.iter_video(damaged, fps=25, repeat=True, threads=threads)
+    held = fw.load_video(damaged, fps=25, repeat=True, threads=threads)
+    assert np.concatenate([batch.indices for batch in ticks]).tolist() == held.indices.tolist()
 
     sampled = fw.load_video(damaged, num_frames=16, threads=threads)
     assert len(set(sampled.indices)) == 16
@@ -168,3 +171,14 @@ def test_a_failing_reader_is_not_taken_for_damage(intact):
 
     with pytest.raises(fw.SourceUnavailable):
         fw.load_video(Failing(intact[0]), num_frames=1000)
+
+
+@pytest.mark.parametrize("suffix", ["flv", "mxf", "ogv", "wmv"])
+def test_a_cut_that_spares_the_last_picture_is_still_reported(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=96x64:d=2", "-f", "lavfi", "-i", "anoisesrc=d=2:seed=1", path)
+    data = path.read_bytes()
+    assert not fw.load_video(data, last=1).report.damage
+    for percent in range(50, 90, 5):
+        damage = fw.load_video(data[: len(data) * percent // 100], last=1).report.damage
+        assert "the file is cut short" in [found.reason for found in damage]

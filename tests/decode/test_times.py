@@ -9,6 +9,8 @@ from tests.support.clips import ffmpeg, numbered_clip, painted_numbers, plain_de
 
 NO_B = {"bf": "0", "g": "10"}
 WITH_B = {"x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"}
+# With its default rate control, x264 writes other bytes each time.
+SAME_BYTES = {**WITH_B, "qp": "28"}
 
 
 def everything(path, **options):
@@ -64,6 +66,8 @@ def test_joined_transport_streams_run_on(tmp_path, second_starts_at):
     assert clip.timestamps == pytest.approx([2, 3.96, 4, 7.6])
     assert "clock jumps" in clip.report.repairs[0]
     assert not clip.report.damage
+    opening = fw.load_video(first.read_bytes() + second.read_bytes(), first=2, start=7)
+    assert painted_numbers(opening.frames) == [75, 76]
 
 
 def test_a_header_that_lies_is_ignored(tmp_path):
@@ -179,3 +183,63 @@ def test_only_the_needed_frames_are_decoded(tmp_path):
     assert cheap.timestamps.tolist() == [0, 2, 4, 6]
     with av.open(str(path)) as container:
         assert sum(packet.is_keyframe for packet in container.demux()) == 4
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"), [("mpeg1video", NO_B), ("mpeg1video", {"bf": "2"}), ("libx264", SAME_BYTES)]
+)
+def test_frames_that_share_a_pack_get_their_true_times(tmp_path, codec, options):
+    """A program stream stamps only the first picture of each 2 kB."""
+    path = numbered_clip(tmp_path / "a.mpg", 60, fps=25, codec=codec, options=options)
+    for copies in (1, 2):
+        clip = everything(path.read_bytes() * copies)
+        assert painted_numbers(clip.frames) == list(range(60)) * copies
+        assert clip.timestamps == pytest.approx(np.arange(60 * copies) / 25)
+
+
+def test_pieces_that_overlap_keep_their_order_and_later_times(tmp_path):
+    def overlap(packets):
+        frame = packets[1].duration
+        for number, packet in enumerate(packets):
+            packet.pts += frame * (10 - 3 * (number >= 24) - 2 * (number >= 48))
+        return packets
+
+    whole = numbered_clip(tmp_path / "a.mp4", 72, fps=25, options=WITH_B)
+    path = remux(whole, tmp_path / "b.mp4", overlap)
+    for number in range(20, 52):
+        assert painted_numbers(fw.load_video(path, indices=[number]).frames) == [number]
+    clip = everything(path)
+    assert clip.timestamps[[23, 24, 25, 27, 40, 71]] * 25 == pytest.approx([23, 23, 23, 24, 37, 66])
+    assert (clip.report.fallback, len(clip.report.repairs)) == (None, 1)
+
+
+def test_a_time_that_went_through_float32_names_the_same_frame(tmp_path):
+    path = numbered_clip(tmp_path / "a.mp4", times=np.append(0, 9_000_000 + 33 * np.arange(20)), options=NO_B)
+    path = remux(path, tmp_path / "b.mp4", mux={"video_track_timescale": "90000"})
+    times = everything(path).timestamps.astype(np.float32)
+    assert fw.load_video(path, timestamps=times).indices.tolist() == list(range(21))
+
+
+def test_a_run_of_jpegs_is_a_video_but_a_photo_with_an_extra_picture_is_not(tmp_path):
+    path = numbered_clip(tmp_path / "a.mjpeg", 5, codec="mjpeg", pix_fmt="yuvj420p")
+    clip = fw.load(path)
+    assert painted_numbers(clip.frames) == list(range(5))
+    first, second = clip.to_pil()[:2]
+    first.save(tmp_path / "a.mpo", save_all=True, append_images=[second])
+    assert fw.load(tmp_path / "a.mpo").size == first.size
+
+
+def test_a_start_on_a_gradual_refresh_counts_from_the_first_whole_picture(tmp_path):
+    options = {"preset": "ultrafast", "x264-params": "intra-refresh=1:keyint=60:repeat-headers=1"}
+    whole = numbered_clip(tmp_path / "a.ts", 150, size=(640, 32), options=options)
+    path = remux(whole, tmp_path / "b.ts", lambda packets: packets[60:])
+    pixels, _ = plain_decode(path)
+    assert fw.probe(path).num_frames == len(pixels) < 90 - 32
+    assert np.array_equal(fw.load_video(path, first=3).frames, pixels[:3])
+
+
+def test_repeated_times_among_reordered_frames_give_no_wrong_frame(tmp_path):
+    """Matroska's clock has one tick for each two of these frames."""
+    path = remux(numbered_clip(tmp_path / "a.mp4", 24, fps=2000, options=WITH_B), tmp_path / "b.mkv")
+    for number in range(24):
+        assert painted_numbers(fw.load_video(path, indices=[number]).frames) == [number]

@@ -2,31 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.decode.coded import CodedVideo
 from framewire.decode.demuxer import BROADCAST, Demuxer, identify
 from framewire.decode.job import Decoding, Job
 from framewire.decode.listing import opening_frames
-from framewire.decode.times import BROADCAST_JUMP_SECONDS
+from framewire.decode.opening import open_coded
+from framewire.decode.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Damage, Report
 from framewire.options import check_int, option
-from framewire.sampling.options import check_span
+from framewire.sampling.options import check_span, use_plain_numbers
 from framewire.sources import ByteSource
 
 Samples = NDArray[np.float32]
 # Decoders and the resampler need this much sound before the span to be exact at its start.
 _LEAD_SECONDS = 0.5
 # Recorders stamp packets with this much jitter. A larger step is a real gap or overlap.
-_JITTER_SECONDS = 0.04
+_STAMP_JITTER_SECONDS = 0.04
 _LAYOUTS = ("mono", "stereo", "2.1", "quad", "5.0", "5.1", "6.1", "7.1")
 
 
@@ -40,9 +41,22 @@ class Listening:
     end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         check_int("sample_rate", self.sample_rate, minimum=100, maximum=768_000)
         check_int("channels", self.channels, maximum=len(_LAYOUTS))
         check_span(self.start, self.end)
+
+
+class _VideoClock(NamedTuple):
+    """The first frame's time on the file's clock, the duration, and what was added after each jump."""
+
+    origin: float
+    duration: float
+    shifts: tuple[float, ...]
+
+
+# Asked with whether the whole video has to be listed, or only its start.
+Clocks = Callable[[bool], _VideoClock | None]
 
 
 def read_audio(job: Job, source: ByteSource, listening: Listening) -> Audio:
@@ -52,18 +66,19 @@ def read_audio(job: Job, source: ByteSource, listening: Listening) -> Audio:
     start, end = float(listening.start or 0), float(listening.end or math.inf)
     with Demuxer(source, job.deadline) as demuxer, job.stage("decode"):
         stream = demuxer.choose_audio(job.decoding.stream)
-        video = _video_clock(job, source, whole=False) if demuxer.video_streams() else None
+        clocks: Clocks = (
+            cache(partial(_video_clock, job, source)) if demuxer.video_streams() else lambda _: None
+        )
         tape = _Tape(job, listening)
         damage: list[Damage] = []
-        for seconds, frame in _timed_frames(job, source, demuxer, stream, video and video[0], start, damage):
+        for seconds, frame in _timed_frames(job, source, demuxer, stream, clocks, start, damage):
             tape.add(seconds, frame)
             if seconds >= end + _LEAD_SECONDS:
                 break
     tape.finish()
-    if video and tape.ends_at < (start if end == math.inf else end):
+    if tape.ends_at < (start if end == math.inf else end) and (video := clocks(True)):
         # Sound that stops before the picture does is followed by silence.
-        video_end = (_video_clock(job, source, whole=True) or (0, 0))[1]
-        tape.ends_at = max(tape.ends_at, video_end)
+        tape.ends_at = max(tape.ends_at, video.duration)
     if start >= tape.ends_at and (start or tape.rate):
         raise InvalidRequest(f"start is {start} s, but the sound ends before that.")
     tape.take_format_of(stream.codec_context)
@@ -73,14 +88,14 @@ def read_audio(job: Job, source: ByteSource, listening: Listening) -> Audio:
     return Audio(samples=tape.cut(start, min(end, tape.ends_at)), sample_rate=tape.rate, report=job.report)
 
 
-def _video_clock(job: Job, source: ByteSource, *, whole: bool) -> tuple[float, float] | None:
-    """The first frame's time on the file's clock, and the duration. None where the video is unreadable."""
+def _video_clock(job: Job, source: ByteSource, whole: bool) -> _VideoClock | None:
+    """None where the video is unreadable."""
     quiet = replace(job, decoding=Decoding(threads=job.decoding.threads), report=Report())
     try:
-        with closing(CodedVideo(quiet, source, None if whole else opening_frames(1, 0))) as video:
+        with closing(open_coded(quiet, source, None if whole else opening_frames(1, 0))) as video:
             if not whole:
                 video.settle()
-            return video.index.origin, video.timeline.duration
+            return _VideoClock(video.index.origin, video.timeline.duration, video.index.shifts)
     except InvalidMedia:
         return None
 
@@ -90,29 +105,29 @@ def _timed_frames(
     source: ByteSource,
     demuxer: Demuxer,
     stream: Any,
-    origin: float | None,
+    clocks: Clocks,
     start: float,
     damage: list[Damage],
 ) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Decoded frames from shortly before `start`, with their seconds from `origin`."""
+    """Decoded frames from shortly before `start`, with their seconds from the video's first frame."""
     demuxer.read_only(stream)
     tick, decoder = float(stream.time_base), stream.codec_context
-    if origin is None:
-        # With no video, time counts from the first sample, which comes after the encoder's delay.
-        origin = (stream.start_time or 0) * tick
+    # With no video, time counts from the first sample, which comes after the encoder's delay.
+    origin = video.origin if (video := clocks(False)) else (stream.start_time or 0) * tick
     # Other formats seek by an estimate from the bit rate, and then make up the times.
     if start > _LEAD_SECONDS and demuxer.format in ("mov", "matroska"):
         demuxer.seek(stream, ticks=int(min((origin + start - _LEAD_SECONDS) / tick, 2**62)))
     elif demuxer.format != "mov":
         source.will_read_all()
-    expected = None
+    expected: float | None = None
     for packet in itertools.chain(demuxer.packets(stream), [None]):
         job.deadline.check()
         if packet is not None and packet.pts is not None:
             seconds = packet.pts * tick - origin
-            step = 0 if expected is None else seconds - expected
-            if step < -1 or (step > BROADCAST_JUMP_SECONDS and demuxer.format in BROADCAST):
-                origin, seconds = origin + step, seconds - step
+            longest = BROADCAST_JUMP_SECONDS if demuxer.format in BROADCAST else math.inf
+            if expected is not None and not -JITTER_SECONDS <= seconds - expected <= longest:
+                resumed = _after_jump(packet.pts * tick, expected, clocks(True))
+                origin, seconds = origin + seconds - resumed, resumed
             expected = seconds + (packet.duration or 0) * tick
             if packet.duration and expected < start - _LEAD_SECONDS and not decoder.is_open:
                 continue
@@ -127,6 +142,19 @@ def _timed_frames(
             continue
         for frame in frames:
             yield (math.nan if frame.pts is None else frame.pts * tick - origin), frame
+
+
+def _after_jump(stamp: float, expected: float, video: _VideoClock | None) -> float:
+    """When sound resumes whose clock has jumped to `stamp`: with its picture if it can, or else at once.
+
+    The sound of a piece is seldom as long as its picture, so running on by itself would drift at each join.
+    """
+    if video is None:
+        return expected
+    shifts = video.shifts if stamp - video.origin < expected else (0.0, *video.shifts)
+    places = (stamp + shift - video.origin for shift in shifts)
+    possible = [place for place in places if expected - BROADCAST_JUMP_SECONDS < place < video.duration]
+    return min(possible, key=lambda place: abs(place - expected), default=expected)
 
 
 class _Tape:
@@ -147,7 +175,9 @@ class _Tape:
 
     def add(self, seconds: float, frame: av.AudioFrame) -> None:
         form = (frame.format.name, frame.layout.name, frame.sample_rate)
-        follows = math.isnan(seconds) or (self.pieces and abs(seconds - self.ends_at) <= _JITTER_SECONDS)
+        follows = math.isnan(seconds) or (
+            self.pieces and abs(seconds - self.ends_at) <= _STAMP_JITTER_SECONDS
+        )
         if form != self._form or not follows:
             self.finish()
             self.take_format_of(frame)

@@ -12,6 +12,7 @@ from framewire.decode import images, stills
 from framewire.decode.audio import Listening, read_audio
 from framewire.decode.choosing import chooser, every_frame, recipe_for
 from framewire.decode.clips import ClipReader, Out
+from framewire.decode.coded import CodedVideo
 from framewire.decode.demuxer import identify
 from framewire.decode.job import Job, start_job
 from framewire.decode.listing import opening_frames
@@ -59,8 +60,9 @@ def _load_video(job: Job, source: Any, sampling: Sampling, sizing: Sizing, out: 
     if sampling.first:
         with open_video(job, source, opening_frames(sampling.first, sampling.start or 0)) as video:
             clip = _read(job, video, sampling, sizing, out)
-            # Damage may have cost frames that a longer listing can make up for.
-            if len(clip) == sampling.first or not job.report.damage:
+            # A longer listing can make up for frames that did not decode.
+            is_partial = isinstance(video, CodedVideo) and not video.index.table.complete
+            if len(clip) == sampling.first or not is_partial:
                 return clip
     with open_video(job, source) as video:
         return _read(job, video, sampling, sizing, out)
@@ -96,7 +98,7 @@ def iter_video(source: Visual, *, batch_size: int = 16, **options: Any) -> Gener
     """
     check_int("batch_size", 0 if batch_size is None else batch_size)
     job = start_job(options, Sampling, Sizing)
-    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), batch_size)
+    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), int(batch_size))
 
 
 def _batches(

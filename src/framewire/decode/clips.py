@@ -90,11 +90,13 @@ class ClipReader:
 
     def _in_order(self, choose: Choose) -> Generator[tuple[int, av.VideoFrame, int], None, None]:
         """Each pick with its frame, and the number of picks that are left, itself included."""
-        reached = -1
+        reached, given = -1, 0
         while True:
             self._video.settle()
             picks = choose()
-            wanted, counts = np.unique(picks[picks > reached], return_counts=True)
+            # Damage can make the last frame that was given stand in for later picks too.
+            picks = np.concatenate((picks[picks == reached][given:], picks[picks > reached]))
+            wanted, counts = np.unique(picks, return_counts=True)
             if not len(wanted):
                 return
             left = int(counts.sum())
@@ -104,10 +106,11 @@ class ClipReader:
                         item = next(frames, None)
                     if item is None:
                         return
-                    reached, frame = item
-                    for _ in range(counts[np.searchsorted(wanted, reached)]):
-                        yield reached, frame, left
-                        left -= 1
+                    number, frame = item
+                    reached, given = number, given if number == reached else 0
+                    for _ in range(counts[np.searchsorted(wanted, number)]):
+                        yield number, frame, left
+                        left, given = left - 1, given + 1
 
     def _hand_over(self, clip: Clip) -> Clip:
         """A batch keeps the report as it is now."""

@@ -1,6 +1,5 @@
 """FFmpeg's demuxers over a `ByteSource`, with no way to reach any other file."""
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +8,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 from av.video.stream import VideoStream
 
+from framewire.decode.callbacks import CallbackFile
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources import ByteSource
@@ -49,52 +49,29 @@ def identify(source: ByteSource) -> Signature | None:
     return signature
 
 
-class _File:
-    """A position of its own in a shared source.
-
-    FFmpeg would take a failed read for damage, so the error is kept for `Demuxer` to raise.
-    """
-
-    def __init__(self, source: ByteSource, deadline: Deadline) -> None:
-        self._source, self._deadline, self._position = source, deadline, 0
-        self.error: BaseException | None = None
-
-    def read(self, size: int) -> bytes:
-        if self.error or not 0 <= self._position < self._source.size:
-            return b""
-        try:
-            self._deadline.check()
-            data = self._source.read_at(self._position, size)
-        except BaseException as exc:
-            self.error = exc
-            return b""
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._source.size)[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-
 class Demuxer:
     """An open container. `errors` counts the places where it could not make sense of the file."""
 
     def __init__(self, source: ByteSource, deadline: Deadline) -> None:
         self.label = source.label
         self.errors = 0
-        self._file = _File(source, deadline)
+        self._file = CallbackFile(source, deadline)
         file: Any = self._file
+        # Left to itself, FFmpeg takes a run of JPEGs for an image sequence, which is not allowed.
+        format = "mjpeg" if source.read_at(0, 3) == b"\xff\xd8\xff" else None
         try:
             self.container: InputContainer = av.open(
-                file, "r", container_options=dict(_OPTIONS), metadata_errors="replace", buffer_size=1 << 16
+                file,
+                "r",
+                format,
+                container_options=dict(_OPTIONS),
+                metadata_errors="replace",
+                buffer_size=1 << 16,
             )
         except av.FFmpegError as exc:
-            self._raise_read_error()
+            self._file.raise_error()
             raise InvalidMedia(_why_unreadable(source)) from exc
-        self._raise_read_error()
+        self._file.raise_error()
         self.format = self.container.format.name.split(",")[0]
 
     def video_streams(self) -> list[VideoStream]:
@@ -141,13 +118,13 @@ class Demuxer:
         while failures < _MAX_ERRORS_IN_A_ROW:
             try:
                 for packet in self.container.demux(*streams):
-                    self._raise_read_error()
+                    self._file.raise_error()
                     if packet.size:
                         failures = 0
                         yield packet
                 return
             except av.FFmpegError:
-                self._raise_read_error()
+                self._file.raise_error()
                 self.errors += 1
                 failures += 1
 
@@ -161,12 +138,8 @@ class Demuxer:
         except (av.FFmpegError, OverflowError):
             return False
         finally:
-            self._raise_read_error()
+            self._file.raise_error()
         return True
-
-    def _raise_read_error(self) -> None:
-        if self._file.error:
-            raise self._file.error
 
     def close(self) -> None:
         self.container.close()

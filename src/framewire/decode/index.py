@@ -19,12 +19,14 @@ class FrameIndex:
     """`packet_of` is by frame. `frame_of` and `key_of` are by packet, and -1 where there is none.
 
     `key_of` is the keyframe from which a packet can be decoded. `origin` is the first frame's time on the
-    stream's clock. `broken` gives the reason for each packet that is known to be damaged.
+    stream's clock, and `shifts` are what was added to that clock after each of its jumps. `broken` gives the
+    reason for each packet that is known to be damaged.
     """
 
     table: PacketTable
     timeline: Timeline
     origin: float
+    shifts: tuple[float, ...]
     packet_of: Indices
     frame_of: Indices
     key_of: Indices
@@ -72,20 +74,17 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
     """None if the table has no frame to show."""
     if not len(table):
         return None
-    times, repairs = packet_times(table, clock)
-    key_of = _keys_needed(table, times, clock.may_reorder)
-    if table.shown is not None:
-        packet_of = table.shown
-    else:
-        visible = np.flatnonzero(~table.has(HIDDEN))
-        packet_of = visible[np.argsort(times[visible], kind="stable")]
+    times = packet_times(table, clock)
+    key_of = _keys_needed(table, times.seconds, clock.may_reorder)
+    by_time = times.in_order(np.flatnonzero(~table.has(HIDDEN)) if table.shown is None else table.shown)
+    packet_of = by_time if table.shown is None else table.shown
     if not len(packet_of):
         return None
     frame_of = np.full(len(table), -1)
     frame_of[packet_of] = np.arange(len(packet_of))
     in_stored_order = frame_of[frame_of >= 0]
 
-    shown = np.sort(times[packet_of])
+    shown = np.maximum.accumulate(times.seconds[by_time])
     origin = float(shown[0])
     # Rounding removes what floats add, so that frame 3 at 10 fps is at 0.3 s.
     shown = np.round(shown - origin, 9)
@@ -98,11 +97,12 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
         table=table,
         timeline=Timeline(shown, round(float(shown[-1]) + last, 9), np.zeros(len(shown), np.bool_), slack),
         origin=origin,
+        shifts=times.shifts,
         packet_of=packet_of,
         frame_of=frame_of,
         key_of=key_of,
         reorder_depth=int((np.arange(len(in_stored_order)) - in_stored_order).max()),
-        repairs=repairs,
+        repairs=times.repairs,
         broken={},
     )
     broken = _flagged(table.has(AFTER_GAP) & ~table.has(KEY), "part of the file is missing")

@@ -11,6 +11,7 @@ from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
 from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire.sampling.options import use_plain_numbers
 from framewire.sources import Access, ByteSource, Cache, Source, open_source
 
 Progress = Callable[[int, int], None]
@@ -28,6 +29,7 @@ class Decoding:
     threads: int | None = option(None, "The most threads to use. Default: a fair share of the usable CPUs.")
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         check_int("stream", self.stream, minimum=0)
         check_int("threads", self.threads)
         check_choice("strict", self.strict, (False, True))

@@ -15,13 +15,14 @@ from framewire.decode.job import Job
 from framewire.decode.packets import PacketReader, as_packet, view
 from framewire.decode.scan import Enough, scan
 from framewire.decode.table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
-from framewire.decode.times import Clock
+from framewire.decode.times import BROADCAST_JUMP_SECONDS, Clock
 from framewire.decode.track import REORDERING, SEEKABLE, FirstFrame, Track
 from framewire.errors import InvalidMedia
 from framewire.sources import ByteSource
 
-# Frames are reordered by at most 16, so listing this many more settles the order of those before.
-_MARGIN = 32
+_REORDER = 16
+# Frames are reordered by at most that, so listing this many more settles the order of those before.
+_MARGIN = 2 * _REORDER
 # An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
 _PLACEHOLDER_BYTES = 8
 _KEYFRAMES_TRIED = 64
@@ -32,14 +33,19 @@ _BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
 def opening_frames(count: int, start: float) -> Enough:
     """Stop a scan once it has `count` frames from `start` seconds on."""
     origin: float | None = None
-    has_key, found = False, 0
+    has_key, found, previous = False, 0, 0.0
 
     def enough(packet: Packet) -> bool:
-        nonlocal origin, has_key, found
+        nonlocal origin, has_key, found, previous
         has_key = has_key or packet.is_keyframe
         if has_key and start and packet.pts is not None:
             seconds = float(packet.pts * packet.time_base)
-            origin = seconds if origin is None else origin
+            if origin is None:
+                origin = seconds
+            elif seconds - previous > BROADCAST_JUMP_SECONDS:
+                # The timeline may close this gap, so it does not count.
+                origin += seconds - previous
+            previous = seconds
             found += seconds - origin >= start
         elif has_key and not start:
             found += 1
@@ -117,11 +123,24 @@ def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame:
         return "it marks no keyframes"
     if first_frame.reorders and (format == "avi" or (table.pts == MISSING).any()):
         return "it reorders frames, and its container does not say how"
+    if first_frame.reorders and _has_ties(table):
+        return "it reorders frames, and some of them have the same time"
     if first_frame.interlaced and track.codec in ("h264", "hevc") and format not in ("mov", "matroska"):
         return "its packets may hold fields, not frames"
+    if first_frame.waited and track.codec == "h264":
+        return "its first keyframe only begins a gradual refresh"
     if track.codec == "mpeg4" and (table.size <= _PLACEHOLDER_BYTES).any():
         return "some packets hold no frame"
     return table.distrust
+
+
+def _has_ties(table: PacketTable) -> bool:
+    """Whether times step back, and repeat within a group, so that they no longer tell the frames' order."""
+    visible = ~table.has(HIDDEN)
+    pts, group = table.pts[visible], np.cumsum(table.has(KEY))[visible]
+    return bool((pts[1:] < pts[:-1]).any()) and any(
+        ((pts[n:] == pts[:-n]) & (group[n:] == group[:-n])).any() for n in range(1, _REORDER + 1)
+    )
 
 
 def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:

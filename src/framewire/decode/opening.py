@@ -1,7 +1,7 @@
 """Telling what a source holds, and opening it as a video."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from framewire.decode import stills
@@ -10,8 +10,11 @@ from framewire.decode.demuxer import Demuxer, identify
 from framewire.decode.job import Job
 from framewire.decode.scan import Enough
 from framewire.decode.video import Video
+from framewire.errors import InvalidMedia
 from framewire.sources import ByteSource
 from framewire.sources.signatures import Signature
+
+_FIRST_JPEG_BYTES = 4 << 20
 
 
 @contextmanager
@@ -45,7 +48,15 @@ def _video_of(job: Job, source: Any, enough: Enough | None) -> Video:
     ):
         with job.stage("open"):
             return stills.from_image_file(job, source, signature.name)
-    return CodedVideo(job, source, enough)
+    return open_coded(job, source, enough)
+
+
+def open_coded(job: Job, source: ByteSource, enough: Enough | None) -> CodedVideo:
+    """List only so much as is `enough`, unless no frame comes of that: a gradual refresh can take longer."""
+    if enough is not None:
+        with suppress(InvalidMedia):
+            return CodedVideo(job, source, enough)
+    return CodedVideo(job, source)
 
 
 def kind_of(job: Job, source: Any) -> str:
@@ -74,4 +85,18 @@ def _moves(source: ByteSource, signature: Signature) -> bool:
         return chunk[4:] == b"acTL"
     if signature.name == "webp":
         return head[12:16] == b"VP8X" and len(head) > 20 and bool(head[20] & 2)
+    if signature.name == "jpeg":
+        return _is_motion_jpeg(source)
     return signature.name == "gif" or (signature.name == "avif" and head[8:12] == b"avis")
+
+
+def _is_motion_jpeg(source: ByteSource) -> bool:
+    """Whether JPEGs follow each other. A photo with a depth or gain map after it says so in APP1 or APP2."""
+    at = 2
+    while (segment := source.read_at(at, 4))[:1] == b"\xff" and at < 1 << 12:
+        if segment[1:2] in (b"\xe1", b"\xe2"):
+            break
+        if segment[1:2] == b"\xda":
+            return b"\xff\xd9\xff\xd8\xff" in source.read_at(at, _FIRST_JPEG_BYTES)
+        at = min(at + 2 + int.from_bytes(segment[2:]), source.size)
+    return False

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from av.video.stream import VideoStream
 
-from framewire.decode import mp4, transport
+from framewire.decode import transport
 from framewire.decode.bitstream import is_invisible
-from framewire.decode.demuxer import Demuxer, Packet
+from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.endings import is_cut_short
 from framewire.decode.matroska import HoleFinder
 from framewire.decode.table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
 from framewire.sources import ByteSource
@@ -47,7 +48,18 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
 
     places, sizes, shown_at, decoded_at, marks = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
     marks = marks.astype(np.uint8)
-    truncated = complete and (gap or demuxer.errors > errors or _ends_early(source, demuxer.format, holes))
+    if codec == "mpeg1video" and demuxer.format in BROADCAST:
+        # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
+        shown_at[places < 0] = decoded_at[places < 0] = MISSING
+    truncated = complete and (
+        gap
+        or demuxer.errors > errors
+        or (
+            holes.ends_in_hole()
+            if holes
+            else is_cut_short(source, demuxer.format, int(places.max(initial=-1)))
+        )
+    )
     if demuxer.format == "mpegts":
         transport.mark_damage(source, places, decoded_at, marks)
     elif complete and len(marks) and (marks[-1] & CORRUPT or (truncated and codec == "gif")):
@@ -64,17 +76,3 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
         truncated=truncated,
         distrust=distrust,
     )
-
-
-def _ends_early(source: ByteSource, format: str, holes: HoleFinder | None) -> bool:
-    if holes:
-        return holes.ends_in_hole()
-    if format == "mov":
-        return mp4.is_truncated(source)
-    if format == "avi":
-        return source.size < int.from_bytes(source.read_at(4, 4), "little") < 0xFFFFFFFF
-    if format == "gif":
-        # A frame ends with a zero byte. The trailer after the last one is often left out, or padded.
-        tail = source.read_at(max(0, source.size - 256), 256)
-        return not (tail.endswith(b"\0") or b"\0;" in tail)
-    return format == "mpegts" and transport.is_truncated(source)

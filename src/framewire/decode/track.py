@@ -36,13 +36,14 @@ _COPIED = (
 
 @dataclass(frozen=True)
 class FirstFrame:
-    """What only decoding tells."""
+    """What only decoding tells. `waited` is true if the first keyframe was accepted but gave no picture."""
 
     view: View
     hdr: bool
     interlaced: bool
     reorders: bool
     rate: Fraction | None
+    waited: bool
 
 
 class Track:
@@ -91,7 +92,9 @@ class Track:
         decoder.thread_type = av.codec.context.ThreadType.AUTO
         if self._limits.max_frame_pixels:
             # FFmpeg counts the padding too, so the exact check is made on the frames.
-            decoder.options["max_pixels"] = str(min(2 * self._limits.max_frame_pixels + 65536, 2**31 - 1))
+            decoder.options["max_pixels"] = str(
+                min(2 * int(self._limits.max_frame_pixels) + 65536, 2**31 - 1)
+            )
         return decoder
 
     def first_frame(self, packets: Iterable[Packet]) -> FirstFrame | None:
@@ -99,7 +102,9 @@ class Track:
         decoder = self._configure(self.stream.codec_context, 1)
         # Nobody sees these pixels.
         decoder.options.update(skip_loop_filter="all", ec="0")
+        first_key, silent = None, False
         for packet in packets:
+            first_key = packet.pts if first_key is None else first_key
             with suppress(av.FFmpegError):
                 frames = decoder.decode(packet)
                 if not frames and packet.is_keyframe:
@@ -109,7 +114,8 @@ class Track:
                         decoder.flush_buffers()
                 if frames:
                     self._limits.check_frame_size(frames[0].width, frames[0].height)
-                    return self._describe(frames[0], decoder)
+                    return self._describe(frames[0], decoder, silent and frames[0].pts != first_key)
+                silent = silent or packet.pts == first_key
         self._check_refused_size(decoder)
         return None
 
@@ -121,7 +127,7 @@ class Track:
                 f"({self._limits.max_frame_pixels:,}). Use a smaller one, or raise the limit."
             )
 
-    def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext) -> FirstFrame:
+    def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
         aspect = self.stream.sample_aspect_ratio or decoder.sample_aspect_ratio or Fraction(1)
         matrix = frame.side_data.get("DISPLAYMATRIX")
         orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
@@ -131,4 +137,5 @@ class Track:
             interlaced=frame.interlaced_frame,
             reorders=decoder.has_b_frames,
             rate=decoder.framerate,
+            waited=waited,
         )

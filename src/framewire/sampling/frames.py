@@ -29,7 +29,8 @@ def choose_frames(
             raise InvalidRequest(
                 f"Timestamp {max(sampling.timestamps)} s is past the end, at {timeline.duration:.3f} s."
             )
-        return timeline.on_screen(np.array(sampling.timestamps, np.float64))
+        # A frame's own time still names it after a stay in float32, which is torch's default.
+        return timeline.on_screen(np.array(sampling.timestamps, np.float64) * (1 + 2.0**-24))
     if sampling.fps is not None:
         return _at_rate(timeline, sampling, float(sampling.fps), limits)
     span = timeline.span(sampling.start, sampling.end)
@@ -84,6 +85,8 @@ def _at_rate(timeline: Timeline, sampling: Sampling, fps: float, limits: Limits)
     span = timeline.span(sampling.start, sampling.end)
     start = float(sampling.start or 0)
     end = min(float(sampling.end or math.inf), timeline.duration)
+    # Faster ticks find no other frames, and could not be counted.
+    fps = min(fps, 1e9)
     num_ticks = max(1, math.ceil(min((end - timeline.slack - start) * fps, 2**53)))
     if sampling.repeat:
         count = min(num_ticks, sampling.max_frames or num_ticks)

@@ -2,7 +2,8 @@
 
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from fractions import Fraction
 from typing import Any, Literal, get_args
 
 from framewire.errors import InvalidRequest
@@ -41,6 +42,7 @@ class Sampling:
     )
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         for name in ("num_frames", "max_frames", "first", "last", "max_visual_tokens"):
             check_int(name, getattr(self, name), maximum=_LARGEST)
         check_number("fps", self.fps)
@@ -77,7 +79,7 @@ class Sampling:
         if given is None:
             return ()
         try:
-            values = tuple(given.tolist() if hasattr(given, "tolist") else given)
+            values = tuple(map(_plain, given.tolist() if hasattr(given, "tolist") else given))
         except TypeError:
             values = ()
         if not values or isinstance(given, str | bytes) or any(value is None for value in values):
@@ -122,6 +124,7 @@ class Sizing:
     multiple_of: int | None = option(None, "Round both sides to a multiple of this patch size.")
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         for name in ("width", "height", "max_pixels", "multiple_of"):
             check_int(name, getattr(self, name), maximum=_LARGEST)
         check_choice("fit", self.fit, ("stretch", "crop", "pad"))
@@ -139,6 +142,18 @@ class Sizing:
                 f"max_pixels={self.max_pixels} is less than the {smallest[0]}x{smallest[1]} that the other "
                 "size options need. Raise it, or drop one of them."
             )
+
+
+def use_plain_numbers(options: Any) -> None:
+    """Replace numpy and torch scalars in a frozen dataclass, since their arithmetic wraps around."""
+    for field in fields(options):
+        object.__setattr__(options, field.name, _plain(getattr(options, field.name)))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Fraction) and abs(value) < _LARGEST:
+        return float(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def check_span(start: float | None, end: float | None) -> None:
