@@ -201,3 +201,15 @@ def test_a_flipped_bit_in_a_delta_is_noticed():
 def test_an_unknown_format_lists_the_known():
     with pytest.raises(InvalidRequest, match="'rgba-delta'"):
         FrameEncoder("png")
+
+
+@pytest.mark.parametrize("format", ["raw", "delta"])
+def test_an_iterator_may_fill_one_buffer_again(format):
+    def refilled():
+        buffer = np.empty(RGB.shape[1:], np.uint8)
+        for frame in RGB[:5]:
+            buffer[...] = frame
+            yield buffer
+
+    (batch,) = FrameEncoder(format).encode(refilled())
+    assert np.array_equal(FrameDecoder().decode(batch.header, batch.payload), RGB[:5])

@@ -26,6 +26,8 @@ class Codec:
     # For encoders that log to standard error unless a variable tells them not to.
     environment: Mapping[str, str] = field(default_factory=dict)
     max_fps: int = 1000
+    # Width and height. Some encoders accept a smaller frame, and then write past the end of their buffers.
+    min_size: tuple[int, int] = (1, 1)
     nvenc: "Codec | None" = None
 
     @property
@@ -73,6 +75,7 @@ CODECS = {
         quality_values=(46, 27, 20, 10),
         options={"preset": "veryfast", "x265-params": "log-level=none"},
         mp4_tag="hvc1",  # Apple's players refuse FFmpeg's default, hev1.
+        min_size=(64, 16),
         nvenc=_nvenc("hevc_nvenc", (48, 31, 23, 11), mp4_tag="hvc1"),
     ),
     "av1": Codec(
@@ -82,6 +85,7 @@ CODECS = {
         options={"preset": "9"},
         environment={"SVT_LOG": "1"},
         max_fps=240,
+        min_size=(16, 16),
         nvenc=_nvenc("av1_nvenc", (60, 38, 28, 12)),
     ),
     "vp9": Codec(

@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 
 from framewire.errors import FramewireError, InvalidRequest
+from framewire.paths import checked_path
 
 PathLike = str | os.PathLike[str]
 
@@ -32,11 +33,10 @@ def writing(what: object) -> Iterator[None]:
 
 
 def to_path(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise InvalidRequest(f"path must name a file, which this {type(path).__name__} does not.")
-    if os.fspath(path).endswith(("/", os.sep)) or not Path(path).name:
-        raise InvalidRequest(f"{os.fspath(path)!r} names a folder. Add a file name.")
-    return Path(path).expanduser()
+    name = checked_path("path", path)
+    if name.endswith(("/", os.sep)) or Path(name).name in ("", ".."):
+        raise InvalidRequest(f"{name!r} names a folder. Add a file name.")
+    return Path(name)
 
 
 def numbered(path: Path, number: int) -> Path:

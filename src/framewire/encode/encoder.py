@@ -81,6 +81,11 @@ class EncoderSetup:
 
     def open(self, context: Any, codec: Codec, size: tuple[int, int]) -> None:
         """Set up and open `context`, a new encoder of `codec`."""
+        if size[0] < codec.min_size[0] or size[1] < codec.min_size[1]:
+            raise InvalidRequest(
+                f"{codec.encoder} needs frames of at least {codec.min_size[0]}x{codec.min_size[1]}, "
+                f"not {size[0]}x{size[1]}. Enlarge them, or write H.264."
+            )
         for name, value in codec.environment.items():
             os.environ.setdefault(name, value)
         given = dict(self.options.codec_options or {})

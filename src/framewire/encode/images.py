@@ -103,15 +103,12 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
             f"{_LONGEST_SIDE[options.format]} pixels a side. Write a PNG."
         )
     pixels = packed(pixels, min(channels, 3) if options.format == "jpeg" else channels)
+    quality = int(options.quality)  # Pillow refuses numpy's integers.
     settings: dict[str, dict[str, Any]] = {
         "png": {"compress_level": options.compress_level},
         # Halving the colour's resolution would be the most visible loss at high quality.
-        "jpeg": {"quality": options.quality, "subsampling": 0 if realtime or options.quality >= 90 else 2},
-        "webp": {
-            "quality": options.quality,
-            "lossless": options.quality == 100,
-            "method": 0 if realtime else 4,
-        },
+        "jpeg": {"quality": quality, "subsampling": 0 if realtime or quality >= 90 else 2},
+        "webp": {"quality": quality, "lossless": quality == 100, "method": 0 if realtime else 4},
     }
     file = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)

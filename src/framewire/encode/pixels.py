@@ -17,7 +17,7 @@ from framewire.encode.shapes import (
     rank,
     split_pair,
 )
-from framewire.errors import InvalidRequest
+from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Clip, Pixels
 
 _FRAME_LAYOUTS = ("HWC", "CHW")
@@ -115,6 +115,11 @@ class PixelReader:
 def _refuse_batch(items: Any) -> None:
     if is_list(items[0]) and rank(items[0]) >= 3:
         raise batch_error(len(items), "videos")
+    if rank(items[0]) >= 4 and rank(items[1]) < 3:
+        raise InvalidRequest(
+            "This is a video followed by something else. Sound goes in audio=, or in a tuple (video, audio), "
+            "as one array; its rate goes in sample_rate."
+        )
     if rank(items[0]) >= 4:
         raise InvalidRequest(
             f"A list of {len(items)} clips may be a batch or the chunks of one video. "
@@ -123,6 +128,12 @@ def _refuse_batch(items: Any) -> None:
 
 
 def _image_array(image: Any) -> tuple[Any, str]:
+    try:
+        image.load()
+    except (OSError, ValueError) as exc:
+        raise InvalidMedia(f"A PIL image could not be loaded: {exc}. It is damaged or closed.") from exc
+    if image.mode == "La":
+        image = image.convert("LA")
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         array = np.asarray(image)
         return (array.clip(0, 65535).astype(np.uint16) if image.mode == "I" else array), "HW"

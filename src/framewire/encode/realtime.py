@@ -8,7 +8,7 @@ import numpy as np
 
 from framewire.encode.images import ImageFormat, ImageOptions, compress
 from framewire.encode.options import Layout, PixelOptions
-from framewire.encode.pixels import PixelReader, packed
+from framewire.encode.pixels import PixelReader, is_chunked, packed
 from framewire.encode.shapes import split_pair
 from framewire.media import Pixels
 from framewire.options import check_choice, check_int
@@ -81,7 +81,9 @@ class FrameEncoder:
     def encode(self, chunk: Any) -> list[FrameBatch]:
         """The batches of the next chunk, in the order to send them. Chunks may differ in size."""
         self._reader.size = None
-        parts = self._reader.read_all(split_pair(chunk)[0])
+        chunk, _ = split_pair(chunk)
+        # An iterator may fill one buffer again for its next frame.
+        parts = (part.copy("K") if is_chunked(chunk) else part for part in self._reader.read_all(chunk))
         frames = [frame for part in parts for frame in packed(part, self._encoding.channels)]
         step = _IMAGE_BATCH_FRAMES if self._encoding.image_format else _RAW_BATCH_FRAMES
         groups = [frames[start : start + step] for start in range(0, len(frames), step)]

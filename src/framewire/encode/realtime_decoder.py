@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from framewire.encode.realtime import BY_CONTENT_TYPE, PREVIOUS_FRAME
-from framewire.errors import InvalidMedia
+from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Pixels
 
@@ -20,6 +20,8 @@ class FrameDecoder:
     """Turns the batches of one session, in order, back into frames. `limits` apply to each batch."""
 
     def __init__(self, *, limits: Limits | None = None) -> None:
+        if not isinstance(limits, Limits | None):
+            raise InvalidRequest(f"limits must be a framewire.Limits, not {type(limits).__name__}.")
         self._limits = limits or _BATCH_LIMITS
         self._reference: Pixels | None = None
         self._expected: tuple[int, int] | None = None

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ _IMAGE_SUFFIXES = {
     ".webp",
 }
 _VIDEO_NAMES = ("frames", "video")
+# numpy parses a header as Python, and zipfile has a RuntimeError for a password or an unknown method.
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    OverflowError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,7 @@ def load_saved(path: Path, key: str | None = None) -> SavedOutput:
             return _from_archive(loaded, path, key)
     except InvalidRequest:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as exc:
+    except _DAMAGE as exc:
         raise InvalidMedia(
             f"{path} is damaged, or holds something other than arrays of numbers ({exc}). "
             "Write it with numpy.save or numpy.savez."

@@ -98,6 +98,8 @@ def split_pair(output: Any) -> tuple[Any, Any]:
             return video, audio
         if is_array(audio) and audio.ndim <= 3 and not 0 < rank(video) <= audio.ndim:
             return video, audio
+        if is_list(audio) and rank(audio) <= 3 and rank(video) >= 5:
+            return video, audio
     return output, None
 
 
@@ -110,15 +112,15 @@ def batch_error(count: int, what: str) -> InvalidRequest:
 def split_batch(output: Any) -> list[Any]:
     """The videos in a batch: a 5-D array, or a list of videos. A single video gives a list of one.
 
-    A `(video, audio)` pair gives pairs. Only audio of three axes is a batch, so stereo stays stereo:
-    audio of one or two axes goes with every video.
+    A `(video, audio)` pair gives pairs. Only audio of three axes, or a list, is a batch, so stereo stays
+    stereo: an array of one or two axes goes with every video.
     """
     batch, audio = split_pair(output)
     is_batch = rank(batch) >= 5 or (is_list(batch) and len(batch) > 0 and is_list(batch[0]))
     videos = list(batch) if is_batch else [batch]
     if audio is None:
         return videos
-    if rank(audio) < 3:
+    if rank(audio) < 3 and not is_list(audio):
         return [(video, audio) for video in videos]
     if len(audio) != len(videos):
         raise InvalidRequest(

@@ -152,6 +152,8 @@ class StreamEncoder:
                 audio = AudioTrack(container, "aac", sample_rate, channels, live=True)
                 if sound:
                     audio.check(sound)
+            if not video.stream.codec_context.extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
+                raise InvalidRequest("A live stream needs start codes. Leave annexb out of codec_options.")
             container.start_encoding()
             return video, audio, header.getvalue()
 
