@@ -169,3 +169,39 @@ def test_errors_and_logs_hold_no_credentials(server, caplog, monkeypatch, fault)
     with pytest.raises(SourceUnavailable, match=f"{server.base}/a") as caught:
         opened(url, headers={"X-Key": hidden})
     assert hidden not in "".join(traceback.format_exception(caught.value)) + caplog.text
+
+
+@pytest.mark.parametrize("host", ["192.0.2.1%.other.example", "other.example%00.cdn.example"])
+def test_a_name_cannot_pass_for_an_allowed_host(host):
+    with pytest.raises(AccessDenied):
+        check_host(Access.untrusted(allow_hosts=["192.0.2.1", "*.cdn.example"]), host, 80)
+
+
+@pytest.mark.parametrize("folders", [(), ("*",)])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "s3://key:hun/ter2@bucket/v.mp4",
+        "media.example/v.mp4?signature=hunter2",
+        "//me:hunter2@media.example/v.mp4",
+        '"https://me:hunter2@media.example/v.mp4?signature=hunter2"',
+    ],
+)
+def test_a_mangled_url_keeps_its_secrets_too(source, folders):
+    with pytest.raises((AccessDenied, SourceUnavailable), match=r"v\.mp4") as caught:
+        opened(source, access=Access.untrusted(allow_folders=folders))
+    assert "ter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_folders_may_start_at_home_and_impossible_names_get_typed_errors(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "v").write_bytes(DATA)
+    access = Access.untrusted(allow_folders=["~"])
+    assert read_all(tmp_path / "v", access=access) == DATA
+    for name in "a\0", "a\ud800":
+        with pytest.raises(InvalidRequest):
+            opened(name, access=access)
+        with pytest.raises(InvalidRequest):
+            Access.untrusted(allow_folders=[name])
+        with pytest.raises(InvalidRequest):
+            Cache(folder=name)

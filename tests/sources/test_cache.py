@@ -1,3 +1,5 @@
+import errno
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -172,3 +174,15 @@ def test_senseless_settings_are_refused(tmp_path):
     for options in ({"max_bytes": None}, {"max_bytes": -1}, {"folder": tmp_path / "file"}):
         with pytest.raises(InvalidRequest):
             Cache(**options)
+
+
+def test_a_folder_that_is_read_only_still_serves(server, tmp_path, monkeypatch):
+    def refuse(path):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    url = server.serve("/a", DATA)
+    read_all(url, cache=Cache(folder=tmp_path))
+    server.seen.clear()
+    monkeypatch.setattr(os, "utime", refuse)
+    assert read_all(url, cache=Cache(folder=tmp_path)) == DATA
+    assert server.bytes_sent == 0

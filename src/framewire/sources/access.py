@@ -11,6 +11,7 @@ from typing import Self
 
 from framewire.errors import AccessDenied, InvalidRequest
 from framewire.options import field_names, option
+from framewire.paths import checked_path
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 ANY = "*"
@@ -45,7 +46,10 @@ class Access:
         for name in field_names(Access):
             object.__setattr__(self, name, _texts(name, getattr(self, name)))
         # Fixed now, so that neither a later chdir nor another process reads them differently.
-        folders = tuple(name if name == ANY else os.path.realpath(name) for name in self.allow_folders)
+        folders = tuple(
+            name if name == ANY else os.path.realpath(checked_path("allow_folders", name))
+            for name in self.allow_folders
+        )
         object.__setattr__(self, "allow_folders", folders)
         for entry in self.allow_hosts:
             _split_host(entry)
@@ -115,8 +119,10 @@ def check_store(access: Access, url: str, label: str) -> None:
 def check_host(access: Access, host: str, port: int) -> None:
     """Judge the name in a URL, before it is looked up."""
     host = _normal_host(host)
+    # A proxy or a resolver might end a name at an odd character, before the domain that was matched.
+    is_plain = re.fullmatch(r"[\w.-]+", host) is not None
     for name in _names_on_port(access, port):
-        if name in (ANY, host) or (name.startswith("*.") and host.endswith(name[1:])):
+        if name in (ANY, host) or (is_plain and name.startswith("*.") and host.endswith(name[1:])):
             return
     raise AccessDenied(f"{host} (port {port}) is not an allowed host. Use one that is in allow_hosts.")
 
@@ -143,7 +149,8 @@ def is_public(address: Address) -> bool:
 
 
 def _parse_address(text: str) -> Address:
-    address = ipaddress.ip_address(text.partition("%")[0])
+    # Only IPv6 has zones. 192.0.2.1%.other.example is a name, which other.example answers for.
+    address = ipaddress.ip_address(text.partition("%")[0] if ":" in text else text)
     return getattr(address, "ipv4_mapped", None) or address
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from framewire.errors import InvalidRequest
 from framewire.options import check_int
+from framewire.paths import checked_path
 from framewire.sources.disk import DiskStore
 
 # What a key and its place in the table cost, so that tiny entries are bounded too.
@@ -43,7 +44,7 @@ class Cache:
             check_int(name, value, minimum=0)
         self.max_bytes = max_bytes
         self.max_disk_bytes = max_disk_bytes
-        self.folder = None if folder is None else Path(folder).expanduser().absolute()
+        self.folder = None if folder is None else Path(checked_path("folder", folder)).absolute()
         self._disk = None if self.folder is None else DiskStore(self.folder, max_disk_bytes)
         self._capacity = max(max_bytes, 0 if folder is None else max_disk_bytes)
         self._start_empty()

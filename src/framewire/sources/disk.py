@@ -44,7 +44,9 @@ class DiskStore:
             if header != _header(key, data):
                 path.unlink()
                 return None
-            os.utime(path)
+            # A folder that is read-only still serves what it holds.
+            with suppress(OSError):
+                os.utime(path)
             return data
         return None
 

@@ -11,9 +11,11 @@ from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
 from framewire.limits import Deadline, Limits
+from framewire.paths import is_path
 from framewire.sources.access import ANY, Access, check_path
 from framewire.sources.base import ByteSource
 from framewire.sources.cache import Cache, cache_key
+from framewire.sources.labels import path_label
 from framewire.sources.spool import Spool
 
 CHUNK_BYTES = 1 << 20
@@ -121,17 +123,18 @@ class SeekableSource(ByteSource):
 def open_path(
     path: str, access: Access, limits: Limits, deadline: Deadline, cache: Cache | None
 ) -> ByteSource:
-    label = path if path.isprintable() else ascii(path)
-    if not path or "\0" in path:
-        raise InvalidRequest("The source is empty or holds a NUL character. Give a path, a URL or content.")
+    if not path or not is_path(path):
+        raise InvalidRequest(
+            "The source is empty, or holds a character such as NUL. Give a path, a URL or content."
+        )
+    label = path_label(path)
     check_path(access, path, label)
     try:
         # Without O_NONBLOCK, opening a pipe that has no writer would wait past any deadline.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    except (OSError, UnicodeError) as exc:
-        raise SourceUnavailable(
-            f"Cannot read {label}: {getattr(exc, 'strerror', 'not a valid name')}."
-        ) from exc
+    except OSError as exc:
+        # The cause would quote the whole path.
+        raise SourceUnavailable(f"Cannot read {label}: {exc.strerror}.") from None
     try:
         if ANY not in access.allow_folders:
             # A link may have been swapped since the check, so judge the file that was really opened.
@@ -180,7 +183,7 @@ def _chunks(read: Callable[[int], bytes], limits: Limits, deadline: Deadline) ->
 def _inspect(file: Any) -> tuple[str, bool]:
     """A file object's label, and whether it can seek."""
     name = getattr(file, "name", None)
-    label = name if isinstance(name, str) and name.isprintable() and "://" not in name else "the file object"
+    label = path_label(name) if isinstance(name, str) and "://" not in name else "the file object"
     if getattr(file, "closed", False):
         raise InvalidRequest(f"Cannot read {label}: it is closed.")
     with _callers_errors(label):

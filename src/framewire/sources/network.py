@@ -1,5 +1,6 @@
 """Pooled connections that obey the access policy and the deadline."""
 
+import atexit
 import logging
 import os
 import socket
@@ -167,6 +168,13 @@ def _as_proxy(text: str) -> httpcore.Proxy:
 def _tls_context(*trust: str | None) -> ssl.SSLContext:
     """Loading the root certificates is slow, so it is done once for each setting of their variables."""
     return httpx.create_ssl_context()
+
+
+@atexit.register
+def _close_pools() -> None:
+    # Otherwise each idle connection is a ResourceWarning in a program that shows those.
+    for pool in list(_pools.values()):
+        pool.close()
 
 
 def _after_fork() -> None:

@@ -1,7 +1,6 @@
 """An object in S3 or any other store that fsspec can read."""
 
 import os
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from framewire.errors import FramewireError, InvalidRequest, MissingExtra, Sourc
 from framewire.extras import import_extra
 from framewire.sources.access import Access, check_store
 from framewire.sources.cache import cache_key
+from framewire.sources.labels import store_label
 from framewire.sources.origin import Origin, PassingFault, Patience, Reply, Version
 
 T = TypeVar("T")
@@ -22,8 +22,7 @@ class StoreOrigin(Origin):
     def __init__(self, url: str, access: Access, patience: Patience) -> None:
         scheme, _, rest = url.partition("://")
         url = f"{scheme.lower()}://{rest}"
-        bare = re.sub(r"(://)[^/]*@", r"\1", url)
-        self.label = ascii(re.split(r"[?#]", bare)[0][:200])[1:-1]
+        self.label = store_label(url)
         check_store(access, url, self.label)
         self._patience = patience
         fsspec = import_extra("fsspec", extra="cloud")
