@@ -2,9 +2,11 @@
 
 import asyncio
 import io
+import sys
 import time
 import wave
 from contextlib import closing
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -173,3 +175,15 @@ def test_a_download_that_fails_midway_is_not_taken_for_damage(server, tmp_path):
     path = numbered_clip(tmp_path / "a.mkv", 120, size=(192, 128), options={"qp": "0"})
     with pytest.raises(fw.SourceUnavailable, match="403"):
         fw.load_video(server.serve("/a", path.read_bytes(), faults=[None, *[403] * 20]))
+
+
+def test_an_exit_from_progress_reaches_the_caller_and_costs_no_worker(loader, video):
+    for _ in range(3):
+        with pytest.raises(SystemExit):
+            loader.load_video(video, num_frames=2, progress=lambda *_: sys.exit())
+    assert len(loader.load_video(video, num_frames=2)) == 2
+
+
+def test_headers_may_be_any_mapping(loader, server, video):
+    loader.probe(server.serve("/a.mp4", video.read_bytes()), headers=MappingProxyType({"X-Key": "1"}))
+    assert server.seen[0].headers["x-key"] == "1"

@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -203,6 +203,9 @@ class Loader:
         elif isinstance(source, os.PathLike) and not hasattr(source, "read"):
             # A directory entry, or a path class of the caller's own, would not get there.
             source = Path(os.fsdecode(source))
+        if isinstance(options.get("headers"), Mapping):
+            # Nor would a web framework's own kind of mapping.
+            options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
         deadline = Deadline(limits.deadline_seconds)
         return Job(function=function, args=(source,), keywords=keywords, deadline=deadline)

@@ -44,7 +44,8 @@ class Request:
         try:
             if not self.settled:
                 self.job.keywords["progress"](*counts)
-        except Exception as exc:
+        except BaseException as exc:
+            # Even sys.exit belongs to the caller: here it would end the thread that keeps the deadline.
             self.settle(error=exc)
 
 
