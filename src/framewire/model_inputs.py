@@ -48,7 +48,7 @@ MODEL_INPUTS: dict[PresetName | None, ModelInput] = {
     "qwen3-vl": ModelInput(patch=32, fused=2, uneven="doubled", reads_times=True),
     "smolvlm2": ModelInput(frame_tokens=64, uneven="video", reads_times=True),
     "smolvlm2-2.2b": ModelInput(frame_tokens=81, uneven="video", reads_times=True),
-    # It tiles an image, at eight times the tokens of a frame, so the times are listed before the video.
+    # It tiles an image, at eight times the tokens of a frame, so the times are listed after the video.
     "llava-next-video": ModelInput(frame_tokens=144, uneven="listed"),
     "vllm": _UNKNOWN,
     None: _UNKNOWN,

@@ -177,6 +177,7 @@ def test_inline_video_and_openai_image_parts_need_no_permission(steady):
         ({"video_start": 5, "video_end": 4}, "under 2 frames"),
         ({"max_pixels": 1000}, "less than min_pixels"),
         ({"resized_width": 9000, "resized_height": 10}, "200 to 1"),
+        ({"resized_width": 1e-300, "resized_height": 1e-300}, "at least 1"),
         ({"video": []}, "empty"),
     ],
     ids=str,

@@ -185,6 +185,8 @@ def _source(source: Any) -> Any:
 def _size(own: Size, part: Part, patch: int, least: float, most: float) -> Size:
     if all(key in part for key in _EXACT_SIZE):
         own = Size(*(part[key] for key in _EXACT_SIZE))
+        if min(own) < 1:
+            raise InvalidRequest("resized_width and resized_height are in pixels, so each is at least 1.")
         least, most = (tokens * patch**2 for tokens in _IMAGE_TOKENS)
     if most < least:
         raise InvalidRequest(f"max_pixels ({most}) is less than min_pixels ({least}). Lower min_pixels too.")
