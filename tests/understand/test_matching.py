@@ -57,6 +57,11 @@ def test_a_step_in_a_dialog_is_done_when_the_dialog_is_confirmed():
     assert (found.completed, found.moment.index, found.at_before) == (True, 2, True)
 
 
+def test_a_near_miss_is_the_evidence_but_an_incidental_word_is_not():
+    assert match(["Type 96 into B4"], click(shown="B4"), keys("7"))[0].moment.index == 0
+    assert match(["Open the Music folder"], click("New folder"))[0].moment is None
+
+
 def test_undoing_fails_a_step_unless_it_is_redone_or_asked_for():
     on, off = click("Sounds", turned_on=True), click("Sounds", turned_on=False, undoes=0)
     [undone] = match(["Turn on Sounds"], on, off)

@@ -182,6 +182,8 @@ def _not_found(
     wording: Wording, episodes: list[_Episode], events: Sequence[Event], taken: set[int]
 ) -> Finding:
     attempts = [it for it in episodes if it.flaw and not taken & set(it.used)]
+    # One incidental word in common does not make something an attempt at the step.
+    attempts = [it for it in attempts if len(it.seen) > 1 or any(term.kind != "hint" for term in it.seen)]
     if not attempts:
         wanted = _quoted([term.word for term in wording.terms])
         return Finding(completed=False, notes=f"No click or typing was found for {wanted}.")
