@@ -97,7 +97,7 @@ def test_another_track_on_request():
 
 def test_hdr_highlights_stay_apart():
     chart = fw.load_video(media("hlg10-color-test.mp4"), first=1, width=640).frames[0]
-    greys = [chart[280:300, x - 10 : x + 10].mean() for x in range(137, 540, 78)]
+    greys = [chart[280:300, x - 10 : x + 10].mean() for x in range(97, 540, 82)]
     assert (np.diff(greys) < -4).all()
     assert 225 < greys[0] < 253
 

@@ -28,7 +28,7 @@ class CallbackFile:
             nonlocal position
             offset, whence = last_seek.args
             position, last_seek.args = offset + (0, position, source.size)[whence], (0, os.SEEK_CUR)
-            return position
+            return int(position)
 
         def read(size: int) -> bytes:
             nonlocal position

@@ -46,8 +46,8 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
             complete = False
             break
 
-    places, sizes, shown_at, decoded_at, marks = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
-    marks = marks.astype(np.uint8)
+    places, sizes, shown_at, decoded_at, bits = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
+    marks = bits.astype(np.uint8)
     if codec == "mpeg1video" and demuxer.format in BROADCAST:
         # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
         shown_at[places < 0] = decoded_at[places < 0] = MISSING

@@ -57,8 +57,8 @@ def _mix(weights: Floats, planes: Floats) -> Floats:
 def _roll_off(brightest: Floats, peak: float) -> Floats:
     """The gain for each pixel. It is the same for all three channels, which keeps the hue."""
     bend, above = _bend(peak), np.maximum(brightest, _KNEE)
-    gain: Floats = np.minimum(_KNEE + bend * np.log1p((above - _KNEE) / bend), 1) / above
-    return gain
+    gain = np.minimum(_KNEE + bend * np.log1p((above - _KNEE) / bend), 1) / above
+    return gain.astype(np.float32, copy=False)
 
 
 @cache

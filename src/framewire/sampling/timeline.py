@@ -28,7 +28,8 @@ class Timeline:
         return len(self.times)
 
     def on_screen(self, seconds: ArrayLike) -> Indices:
-        return np.searchsorted(self.times, np.atleast_1d(seconds) + self.slack, side="right") - 1
+        shown: Indices = np.searchsorted(self.times, np.atleast_1d(seconds) + self.slack, side="right") - 1
+        return shown
 
     def span(self, start: float | None, end: float | None) -> range:
         """The frames that appear in [start, end), or the one that stays on screen throughout."""
