@@ -29,7 +29,7 @@ def encode(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["framewire", "encode", *arguments.split(), *output])
         with pytest.raises(SystemExit) as exit:
             main()
-        return (exit.value.code, *capsys.readouterr())
+        return (exit.value.code or 0, *capsys.readouterr())
 
     return run
 
