@@ -37,7 +37,7 @@ def build_app() -> typer.Typer:
 def main() -> None:
     try:
         # Left to itself, typer would answer a bad flag with a usage block.
-        sys.exit(build_app()(sys.argv[1:] or ["--help"], prog_name="framewire", standalone_mode=False))
+        sys.exit(build_app()(sys.argv[1:] or ["--help"], prog_name="framewire", standalone_mode=False) or 0)
     except (FramewireError, OSError) as exc:
         _fail(str(exc), 2 if isinstance(exc, InvalidRequest) else 1)
     except typer.Abort:
