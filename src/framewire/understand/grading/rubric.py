@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from framewire.errors import InvalidRequest, LimitExceeded
-from framewire.extras import import_extra
 
 MAX_BYTES = 1 << 20
 MAX_STEPS = 1000
@@ -123,7 +122,8 @@ def _parse_json(text: str) -> Any:
 
 
 def _parse_yaml(text: str) -> Any:
-    yaml = import_extra("yaml", extra="models")
+    import yaml
+
     try:
         # Everything stays text, or step 1.10 would become 1.1 and a step "No" would become false.
         return yaml.load(text, yaml.BaseLoader)
