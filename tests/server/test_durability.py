@@ -16,6 +16,12 @@ from tests.support.server import PATIENCE, ServerEnded, eventually
 psutil = need_module("psutil")
 
 
+@pytest.fixture(autouse=True)
+def one_worker(monkeypatch):
+    """These tests start many servers, which decode next to nothing."""
+    monkeypatch.setenv("FRAMEWIRE_WORKERS", "1")
+
+
 def test_after_kill_9_finished_jobs_are_whole_and_the_others_run(tmp_path):
     with PuppetServer(tmp_path) as server:
         finished = server.finished(server.create("first"))

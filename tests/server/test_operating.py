@@ -6,6 +6,9 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import httpx
@@ -166,13 +169,16 @@ def test_full_queues_give_429_and_a_client_that_leaves_makes_room(tmp_path, web,
         server.finished(last)
 
         stuck = web.serve("/stuck.mp4", clip.read_bytes(), faults=["silent"] * 9)
-        leaving = threads.submit(server.http.post, "/v1/media/probe", json={"source": stuck}, timeout=4)
-        eventually(lambda: server.stats()["loader"]["busy"])
-        with Client(server.url, retries=0) as hasty, pytest.raises(fw.QueueFull):
-            hasty.probe(clip)
-        with Client(server.url, retries=PATIENCE) as patient:
-            assert patient.probe(clip).num_frames == 60
-        assert isinstance(leaving.exception(), httpx.ReadTimeout)
+        with Client(server.url, retries=0) as hasty, Client(server.url, retries=PATIENCE) as patient:
+            with closing(HTTPConnection(urlsplit(server.url).netloc)) as leaving:
+                as_json = {"Content-Type": "application/json"}
+                leaving.request("POST", "/v1/media/probe", json.dumps({"source": stuck}), as_json)
+                eventually(lambda: server.stats()["loader"]["busy"])
+                with pytest.raises(fw.QueueFull):
+                    hasty.probe(clip)
+                waiting = threads.submit(patient.probe, clip)
+                eventually(lambda: server.stats()["loader"]["refused"] > 1)
+            assert waiting.result().num_frames == 60
         assert server.stats()["loader"]["cancelled"] == 1
 
         start = {"type": "init", "prompt": "noise stalled", "size": "640x480"}
@@ -184,8 +190,6 @@ def test_full_queues_give_429_and_a_client_that_leaves_makes_room(tmp_path, web,
 
 
 def test_spans_continue_the_callers_trace_with_one_for_each_output(tmp_path):
-    from http.server import BaseHTTPRequestHandler, HTTPServer
-
     protocol, spans = need_module("opentelemetry.proto.collector.trace.v1.trace_service_pb2"), []
 
     class Collector(BaseHTTPRequestHandler):
