@@ -37,6 +37,8 @@ def ours(path, num_frames, **options):
 
 def repeat(read, workload, pipe):
     path, timings = workload.path(), []
+    # Untimed, so that nobody pays for setting itself up.
+    read(WORKLOADS["N"].path(), 2)
     with ThreadPoolExecutor(workload.at_once) as pool:
         while sum(timing.wall for timing in timings) < REPEAT_FOR_SECONDS:
             wall, cpu = time.perf_counter(), time.process_time()
@@ -82,6 +84,7 @@ def compare(name):
     """Print one row, and give our speed-up over the fastest peer."""
     workload = WORKLOADS[name]
     workload.path()
+    WORKLOADS["N"].path()
     mine = trial(ours, workload)
     is_long = mine.wall > LONG_SECONDS
     found = {}
@@ -116,6 +119,7 @@ def main(names):
     import decord
     import torchcodec.decoders
     import torchcodec.transforms
+    import torchvision.transforms.v2  # noqa: F401  (torchcodec imports it on first use)
 
     print(
         f"torchcodec {torchcodec.__version__}, decord {decord.__version__}, OpenCV {cv2.__version__}, ",

@@ -10,7 +10,12 @@ import numpy as np
 from tests.support.needs import need_program
 
 BITS = 12
-QUIET = {"libx265": {"x265-params": "log-level=none"}, "libsvtav1": {"preset": "12"}}
+# With its macroblock tree, x264 writes other bytes for the same small clip from run to run.
+DEFAULTS = {
+    "libx264": {"mbtree": "0"},
+    "libx265": {"x265-params": "log-level=none"},
+    "libsvtav1": {"preset": "12"},
+}
 
 
 def paint(number, size=(96, 64)):
@@ -45,7 +50,7 @@ def numbered_clip(
     """Write a clip and give its path. `times` are in milliseconds; `mux` holds the container's options."""
     tick = Fraction(1, 1000) if times is not None else 1 / Fraction(fps)
     with av.open(str(path), "w", container_options=mux or {}) as out:
-        stream = out.add_stream(codec, Fraction(fps), options={**QUIET.get(codec, {}), **(options or {})})
+        stream = out.add_stream(codec, Fraction(fps), options={**DEFAULTS.get(codec, {}), **(options or {})})
         (stream.width, stream.height), stream.pix_fmt = size, pix_fmt
         stream.codec_context.time_base, stream.codec_context.thread_count = tick, 1
         for number in range(frames if times is None else len(times)):

@@ -290,15 +290,15 @@ def _in_threads(work: Callable[[int], None], count: int, seeker: Seeker) -> None
     helpers = [
         threading.Thread(target=guarded, args=(rank,), name="framewire-decode") for rank in range(1, count)
     ]
-    for helper in helpers:
-        helper.start()
     try:
+        for helper in helpers:
+            helper.start()
         guarded(0)
         for helper in helpers:
             helper.join()
     except BaseException:
         seeker.stopped = True
-        for helper in helpers:
+        for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
         raise
     if errors:

@@ -20,7 +20,7 @@ AFTER_GAP = 8
 CUT = 16
 
 # Part of the name that a cache keeps a table under. Raise it when a field or a flag changes its meaning.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
