@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from typer.testing import CliRunner
 
 import framewire as fw
+from framewire.cli.app import build_app
 from tests.scale.loopback import dynamo_environment
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
@@ -140,3 +142,10 @@ def test_a_mistake_is_one_line_before_anything_starts(environment, flags, words)
     )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert words in done.stderr
+
+
+def test_the_help_gives_the_defaults_as_they_would_be_typed():
+    text = " ".join(CliRunner().invoke(build_app(), ["worker", "--help"]).output.split())
+    assert "(8 if nothing else is given)" in text
+    assert "Default: *." in text
+    assert "Default: (" not in text

@@ -42,8 +42,9 @@ def _parameter(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
     kinds = [kind for kind in (typing.get_args(hint) if is_union else [hint]) if kind is not types.NoneType]
     flag = field.name.replace("_", "-")
     text = field.metadata["help"]
-    if field.default is not None and field.default is not False:
-        text += f" Default: {field.default}."
+    default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    if default not in (None, "") and default is not False:
+        text += f" Default: {default}."
     if kinds == [bool]:
         declared = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
         annotation: Any = Annotated[bool | None, typer.Option(declared, help=text)]

@@ -15,7 +15,7 @@ from framewire.sources import Access
 from framewire.workers.pool import PoolOptions
 
 
-@with_flags(Sampling, Sizing, Access, Limits, PoolOptions, omit=("indices", "timestamps"))
+@with_flags(Sampling, Sizing, Access, Limits, PoolOptions, omit=("num_frames", "indices", "timestamps"))
 def command(
     dynamo: Annotated[bool, typer.Option("--dynamo", help="Serve as an endpoint of NVIDIA Dynamo.")] = False,
     endpoint: Annotated[
@@ -27,6 +27,10 @@ def command(
     ] = 30.0,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Decode on this Ray cluster: HOST:PORT, or auto.")
+    ] = None,
+    num_frames: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Take this many evenly spaced frames (8 if nothing else is given)."),
     ] = None,
     **flags: Any,
 ) -> None:
@@ -44,8 +48,9 @@ def command(
     from framewire.workers.nixl_link import NixlLink
     from framewire.workers.ray_loader import RayLoader
 
+    flags = given(flags | {"num_frames": num_frames})
     # An empty list is written as an empty value, as in --allow-hosts "".
-    flags = {name: () if value == ("",) else value for name, value in given(flags).items()}
+    flags = {name: () if value == ("",) else value for name, value in flags.items()}
     loading: dict[str, Any] = {"access": pick(Access, flags), "limits": pick(Limits, flags)}
     loading |= dataclasses.asdict(pick(PoolOptions, flags))
     loader = Loader(**loading) if ray is None else RayLoader(ray, **loading)
