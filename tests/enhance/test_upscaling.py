@@ -135,3 +135,12 @@ def test_senseless_options_are_refused_by_name(options):
 def test_a_name_that_the_file_system_refuses_is_an_unavailable_source(name):
     with pytest.raises(SourceUnavailable, match="cannot be read"):
         Enhancer(Enhancement(upscale_model=name))
+
+
+def test_a_whole_array_is_one_chunk_and_other_things_are_refused():
+    enhancer = Enhancer(Enhancement(upscale=2))
+    assert np.concatenate(list(enhancer.filter(np.zeros((3, 8, 6, 3), np.uint8)))).shape == (3, 16, 12, 3)
+    with pytest.raises(InvalidRequest, match="NoneType"):
+        list(enhancer.filter(None))
+    with pytest.raises(InvalidRequest, match="takes an Enhancement"):
+        Enhancer({"upscale": 2})

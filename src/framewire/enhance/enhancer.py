@@ -1,6 +1,7 @@
 """The filter: interpolates, then upscales, a frame at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +24,8 @@ class Enhancer:
     """
 
     def __init__(self, enhancement: Enhancement, *, limits: Limits | None = None) -> None:
+        if not isinstance(enhancement, Enhancement):
+            raise InvalidRequest(f"An Enhancer takes an Enhancement, not a {type(enhancement).__name__}.")
         self.enhancement = enhancement
         self.scene_cuts: list[int] = []
         self._limits = limits or Limits()
@@ -46,8 +49,9 @@ class Enhancer:
         return size
 
     def filter(self, chunks: Iterable[Pixels]) -> Iterator[Pixels]:
-        """Enhance a whole stream, reading it only as fast as the result is taken."""
-        for chunk in chunks:
+        """Enhance a whole stream, or one array, reading it only as fast as the result is taken."""
+        is_whole = getattr(chunks, "ndim", None) == 4 or not isinstance(chunks, Iterable)
+        for chunk in [cast(Pixels, chunks)] if is_whole else chunks:
             yield from self.push(chunk)
 
     def push(self, chunk: Pixels) -> Iterator[Pixels]:

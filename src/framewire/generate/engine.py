@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import partial
@@ -103,6 +103,8 @@ class Engine:
         `progress(done, total)` is called on the model's thread.
         """
         plan = self.check(request, **keywords)
+        if progress is not None and not callable(progress):
+            raise InvalidRequest(f"progress must be a function of (done, total), not {progress!r}.")
         kept = _kept(keep, plan, saving=output is not None)
         paths = None if output is None else output_paths(output, plan)
         run, _ = self._prepare(plan)
@@ -226,9 +228,10 @@ class Engine:
 def _kept(keep: Collection[str] | None, plan: Plan, *, saving: bool) -> frozenset[str]:
     if keep is None:
         keep = () if saving else ("frames",)
-    kept = {keep} if isinstance(keep, str) else set(keep)
-    for name in kept:
+    names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
+    for name in names:
         check_choice("Each of keep", name, _KEEPABLE)
+    kept = set(names)
     if "decoded_steps" in kept:
         kept.add("trajectory")
     if "trajectory" in kept and "trajectory" not in plan.traits.accepts:

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +13,8 @@ from framewire.generate.errors import Cancelled
 from framewire.generate.results import Output, Result
 from framewire.generate.run import Progress, Run, as_failure
 from framewire.generate.saving import OutputWriter
-from framewire.generate.threads import Lane
-from framewire.limits import Limits
+from framewire.generate.threads import WAKE_SECONDS, Lane
+from framewire.limits import Deadline, Limits
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 
@@ -61,10 +62,13 @@ class Job:
 
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the job. After `timeout` seconds this raises `DeadlineExceeded`, and the job goes on."""
-        try:
-            self.future.exception(timeout)
-        except TimeoutError:
-            raise DeadlineExceeded(f"The job is still {self.status} after {timeout:g} s.") from None
+        deadline = Deadline(timeout)
+        while not self.future.done():
+            left = deadline.remaining()
+            if left == 0:
+                raise DeadlineExceeded(f"The job is still {self.status} after {timeout:g} s.")
+            with suppress(TimeoutError):
+                self.future.exception(min(left or WAKE_SECONDS, WAKE_SECONDS))
         return self.future.result()
 
     def _claim(self) -> bool:

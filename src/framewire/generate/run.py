@@ -39,6 +39,8 @@ class Piece:
     sample: Any
     events: EventIds
     seconds: float
+    # All of the output's so far, since a stream that is closed has no ending.
+    notes: tuple[str, ...]
 
 
 @dataclass(kw_only=True)
@@ -112,6 +114,7 @@ class _Making:
         self._size: tuple[int, ...] | None = None
         self._has_action = self._reports_progress = False
         self._seconds_before = 0.0
+        self._not_finite = {"frames": 0, "sound": 0}
 
     def make(self, prompt: str, seed: int) -> None:
         run, plan = self._run, self._run.plan
@@ -148,6 +151,7 @@ class _Making:
         if not self._frames and not self._has_action:
             raise GenerationFailed("The model finished without giving any frames.")
         self._note_surprises()
+        self._ending.notes = self._notes()
         self._ending.stage_seconds = self._clock.read()
         # The model need not wait while the last frames are encoded.
         run.channel.give(self._ending, wait=False)
@@ -195,6 +199,8 @@ class _Making:
             # The request was sound; it is the generator that broke its word.
             raise GenerationFailed(f"The model's output does not fit its Traits. {exc}") from exc
         self._has_action |= chunk.action is not None
+        self._not_finite["frames"] += _count_not_finite(chunk.frames)
+        self._not_finite["sound"] += _count_not_finite(chunk.audio) if wants_sound else 0
         seconds = sum(self._clock.read().values())
         seconds, self._seconds_before = seconds - self._seconds_before, seconds
         return Piece(
@@ -204,7 +210,16 @@ class _Making:
             sample=_host_copy(chunk.frames) if "samples" in self._run.keep else None,
             events=self._run.inbox.next_chunk(),
             seconds=seconds,
+            notes=tuple(self._notes()),
         )
+
+    def _notes(self) -> list[str]:
+        return self._ending.notes + [
+            f"{count} NaN or infinite values in the model's {name} were replaced. It may have overflowed: "
+            "try a wider float type."
+            for name, count in self._not_finite.items()
+            if count
+        ]
 
     def _pixels(self, frames: Any) -> Pixels | None:
         traits = self._run.plan.traits
@@ -247,6 +262,27 @@ class _Making:
             self.note(f"The model made {self._frames} frames, not {plan.num_frames}.")
         if plan.width and plan.height and self._size != (plan.width, plan.height):
             self.note("The model made {}x{}, not {}x{}.".format(*self._size, plan.width, plan.height))
+
+
+def _count_not_finite(values: Any) -> int:
+    """The encoder only warns of these, and a warning reaches no client of a server."""
+    if is_list(values):
+        return sum(map(_count_not_finite, values))
+    if isinstance(values, Audio):
+        values = values.samples
+    if not is_array(values) or "float" not in str(values.dtype) or 0 in values.shape:
+        return 0
+    # These two passes are all that a healthy output costs. A tensor's `min` would copy a strided one.
+    if is_tensor(values):
+        values = values.detach()
+        extremes = values.amin(), values.amax()
+    else:
+        extremes = values.min(), values.max()
+    if all(map(math.isfinite, extremes)):
+        return 0
+    if values.ndim > 3:
+        return sum(map(_count_not_finite, values))
+    return int((~(values.isfinite() if is_tensor(values) else np.isfinite(values))).sum())
 
 
 def _host_copy(frames: Any) -> Any:

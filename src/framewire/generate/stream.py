@@ -71,9 +71,9 @@ class Stream:
     def _next(self) -> StreamChunk | None:
         try:
             while (item := self._run.channel.take()) is not None:
+                self.notes = list(item.notes)
                 if isinstance(item, Piece):
                     return self._chunk(item)
-                self.notes = item.notes
         except Cancelled:
             pass
         except BaseException:

@@ -10,6 +10,9 @@ from framewire.generate.errors import Cancelled
 
 T = TypeVar("T")
 
+# A Ctrl-C that reaches another thread does not end the main thread's wait, so long waits are made of these.
+WAKE_SECONDS = 0.25
+
 
 class Lane:
     """One thread that does its work in order. The work must catch its own errors.
@@ -68,7 +71,8 @@ class Channel(Generic[T]):
     def take(self) -> T | None:
         """The next item, or None at the end."""
         with self._changed:
-            self._changed.wait_for(lambda: self._items or self._ended or self.stopped)
+            while not (self._items or self._ended or self.stopped):
+                self._changed.wait(WAKE_SECONDS)
             self.check()
             if self._items:
                 self._changed.notify_all()

@@ -113,12 +113,18 @@ def command(
     )
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
-        with Engine(model, **options) as engine, progress_bar(path.name) as progress:
-            result = engine.generate(request, path, progress=progress)
-    for note in result.notes:
-        _tell(f"note: {note}")
-    for made in result.outputs:
-        _tell(_summary(made))
+        finished: list[Output] = []
+        try:
+            with Engine(model, **options) as engine, progress_bar(path.name) as progress:
+                job = engine.submit(request, path, progress=progress)
+                finished = job.outputs
+                result = job.result()
+        finally:
+            # Outputs outlast a later one's failure, and a seed that was drawn is recorded nowhere else.
+            for note in dict.fromkeys(note for made in finished for note in made.notes):
+                _tell(f"note: {note}")
+            for made in finished:
+                _tell(_summary(made))
     print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(str, result.paths)))
 
 

@@ -1,5 +1,6 @@
 """Reading a pipeline from a folder or the hub, and putting it on a device."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from framewire.errors import InvalidRequest, SourceUnavailable
 from framewire.extras import import_extra
 from framewire.generate.errors import GenerationFailed
 from framewire.generate.pipelines.generator import PipelineGenerator
+from framewire.paths import checked_path
 
 if TYPE_CHECKING:
     from framewire.generate.loading import ModelOptions
@@ -55,8 +57,9 @@ def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
 
 def _locate(name: str) -> str:
     """A mistake is found here at once, and not after the seconds that importing torch takes."""
-    path = Path(name).expanduser()
-    if name and path.exists():
+    path = Path(checked_path("model", name))
+    # Path.exists would raise for a name that is too long, as a prompt in the model's place is.
+    if name and os.path.exists(path):  # noqa: PTH110
         if not (path / "model_index.json").is_file():
             raise InvalidRequest(
                 f"{name} is not a diffusers pipeline, which is a folder with a model_index.json. "
