@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from framewire.paths import is_path
+from framewire.sources.labels import store_label
 from framewire.workers.shared_paths import Stamp, url_scheme
 
 _LONGEST_STEM_BYTES = 200
@@ -28,11 +32,7 @@ class Entry:
     @property
     def label(self) -> str:
         """The source without credentials, query or payload, for the manifest and for messages."""
-        if self.is_local:
-            return self.source
-        if url_scheme(self.source) == "data":
-            return "data:"
-        return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", self.source)[0])
+        return self.source if self.is_local else url_label(self.source)
 
     @property
     def key(self) -> str:
@@ -53,6 +53,23 @@ class Entry:
             stem = name = f"{stem}-{start:.10g}-{'end' if end is None else format(end, '.10g')}"
         for choice in (stem, name, f"{stem}-{self.key[:8]}", self.key):
             yield "/".join([*folders, f"{choice}.npz"])
+
+
+def url_label(url: str) -> str:
+    if url_scheme(url) == "data":
+        return "data:"
+    # A password may hold what would otherwise end the host, as a secret key holds slashes.
+    if re.match(r"[^/]*://[^/@:\[]*:(?!\d*[/?#])[^@/?#]*[/?#].*@", url):
+        return store_label(url)
+    return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", url)[0])
+
+
+def on_disk(name: str) -> str:
+    """`name` as this locale can open it. Where it has no such letters, files are named in UTF-8."""
+    if not is_path(name):
+        with suppress(UnicodeError):
+            return os.fsdecode(name.encode(errors="surrogateescape"))
+    return name
 
 
 def _safe(part: str) -> str:

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from framewire.batch.entries import Entry
+from framewire.batch.entries import Entry, on_disk
 from framewire.batch.lists import LIST_SUFFIXES, entry_for_url, read_list
 from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.paths import checked_path
 from framewire.sources.signatures import sniff
 from framewire.workers.shared_paths import url_scheme
 
@@ -31,18 +32,19 @@ class Finder:
         if url_scheme(given):
             yield entry_for_url(given)
             return
-        if not given or "\0" in given:
+        if not given:
             raise InvalidRequest("An input is a folder, a glob, a list, a video or a URL. This one is empty.")
-        given = os.path.expanduser(given)  # noqa: PTH111
+        given = checked_path("An input", on_disk(given))
         path = Path(os.path.abspath(given))  # noqa: PTH100
-        if path.is_dir():
-            yield from self._videos(_walk(path, set()), path)
-        elif path.exists() and path.suffix.lower() in LIST_SUFFIXES:
-            yield from read_list(path, self._column)
-        elif path.exists():
-            yield Entry(source=str(path), name=path.name)
-        else:
+        # Path.exists would raise for a name that is too long, or in a folder that is closed to us.
+        if not os.path.exists(path):  # noqa: PTH110
             yield from self._matches(given)
+        elif path.is_dir():
+            yield from self._videos(_walk(path, set()), path)
+        elif path.suffix.lower() in LIST_SUFFIXES:
+            yield from read_list(path, self._column)
+        else:
+            yield Entry(source=str(path), name=path.name)
 
     def _matches(self, pattern: str) -> Iterator[Entry]:
         matches = sorted(map(os.path.abspath, glob.iglob(pattern, recursive=True)))  # noqa: PTH207

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from framewire.batch.entries import Entry
+from framewire.batch.entries import Entry, on_disk
 from framewire.batch.manifest import Record
 from framewire.errors import InvalidRequest
 from framewire.workers.shared_paths import Stamp, stamp_of
@@ -72,9 +72,12 @@ class Ledger:
             stamp = stamp_of(entry.source) if entry.is_local else None
             record = self._record_for(entry, stamp)
             if record is not None and self._is_settled(record, entry, stamp):
+                if record["status"] == "failed":
+                    # It held a name in the run that tried it, and the others' names follow from that.
+                    next(filter(self._claim, entry.output_names()), None)
                 continue
             output = (record or {}).get("output") or next(filter(self._claim, entry.output_names()))
-            if is_new and os.path.lexists(self._folder / output):
+            if is_new and os.path.lexists(self._folder / on_disk(output)):
                 raise InvalidRequest(
                     f"{self._folder / output} exists, and no manifest accounts for it. "
                     "Use another output folder, or move that file away."
@@ -111,7 +114,8 @@ class Ledger:
 
     def _claim(self, output: str) -> bool:
         # Names that differ only in case are one file on some systems.
-        folded = json.dumps(unicodedata.normalize("NFC", output).casefold())
+        letters = os.fsencode(on_disk(output)).decode(errors="surrogateescape")
+        folded = json.dumps(unicodedata.normalize("NFC", letters).casefold())
         return self._db.execute("INSERT OR IGNORE INTO names VALUES (?)", (folded,)).rowcount == 1
 
     def _record_for(self, entry: Entry, stamp: Stamp | None) -> Record | None:
@@ -133,7 +137,7 @@ class Ledger:
         if record["status"] == "failed":
             # Any other failure may have been bad luck, or a limit that has since been raised.
             return is_same and stamp is not None and record["error"] == "InvalidMedia"
-        output = stamp_of(self._folder / record["output"])
+        output = stamp_of(self._folder / on_disk(record["output"]))
         # Deleting a video once it has been sampled must not cost its output.
         was_deleted = entry.is_local and stamp is None and record["source"] == entry.label
         was_deleted = was_deleted and all(

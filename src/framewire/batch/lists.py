@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TextIO
 from urllib.parse import unquote
 
-from framewire.batch.entries import Entry
+from framewire.batch.entries import Entry, on_disk, url_label
 from framewire.errors import InvalidRequest, SourceUnavailable
 from framewire.sampling.options import check_span
 from framewire.sources.opening import _file_url_path
@@ -57,11 +57,9 @@ def read_list(path: Path, column: str | None) -> Iterator[Entry]:
 
 def entry_for_url(url: str, **facts: Any) -> Entry:
     if url_scheme(url) == "file":
-        path = os.path.abspath(_file_url_path(url))  # noqa: PTH100
+        path = os.path.abspath(on_disk(_file_url_path(url)))  # noqa: PTH100
         return Entry(source=path, name=Path(path).name, **facts)
-    last = (
-        "" if url_scheme(url) == "data" else re.split(r"[?#]", url)[0].rpartition("/")[2].rpartition("@")[2]
-    )
+    last = "" if url_scheme(url) == "data" else url_label(url).rpartition("/")[2].rpartition("@")[2]
     return Entry(source=url, name=PurePosixPath(unquote(last)).name or "video", **facts)
 
 
@@ -102,6 +100,10 @@ def _json_values(file: TextIO) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as exc:
             advice = "Write one whole value a line, or one array."
             raise _BadLine(number + exc.lineno - 1, f"It is not JSON ({exc.msg}). {advice}") from None
+        except (ValueError, RecursionError) as exc:
+            if isinstance(exc, UnicodeError):
+                raise
+            raise _BadLine(number, "Its JSON is nested too deeply, or has too long a number.") from None
 
 
 def _table_rows(file: TextIO, wanted: tuple[str, ...]) -> Rows:
@@ -168,7 +170,7 @@ def _entry(row: Mapping[str, Any], wanted: tuple[str, ...], folder: Path) -> Ent
     facts: dict[str, Any] = {"id": _identifier(row.get("id")), "span": span}
     if url_scheme(source := source.strip()):
         return entry_for_url(source, **facts)
-    path = _locate(os.path.expanduser(source), folder)  # noqa: PTH111
+    path = _locate(os.path.expanduser(on_disk(source)), folder)  # noqa: PTH111
     name = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
     return Entry(source=str(path), name=name, **facts)
 

@@ -12,8 +12,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from framewire.batch.entries import on_disk
 from framewire.encode.destination import replacing, writing
 from framewire.errors import InvalidRequest
+from framewire.paths import is_path
 
 NAME = "manifest.jsonl"
 FORMAT = "framewire-batch"
@@ -129,7 +131,8 @@ def _is_whole(record: Any) -> bool:
         case {"key": str(), "stamp": str(), "source": str(), "status": "ok", "output": str(output)}:
             # It may be replaced or removed, so it must not name anything outside the folder.
             path = PurePosixPath(output)
-            return path.suffix == ".npz" and not path.is_absolute() and ".." not in path.parts
+            is_inside = not path.is_absolute() and ".." not in path.parts
+            return is_inside and path.suffix == ".npz" and is_path(on_disk(output))
         case {"key": str(), "stamp": str(), "source": str(), "status": "failed", "error": str()}:
             return True
     return False

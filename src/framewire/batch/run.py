@@ -8,8 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from framewire.batch.entries import on_disk
 from framewire.batch.finding import Finder
 from framewire.batch.ledger import Ledger, Task
 from framewire.batch.manifest import Manifest, Record
@@ -20,6 +21,7 @@ from framewire.decode.job import Decoding
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
 from framewire.options import check_int, pick
+from framewire.paths import checked_path
 from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.ray_cluster import check_address
 
@@ -59,11 +61,19 @@ def run_batch(
     check_int("workers", workers)
     if ray is not None:
         check_address(ray)
-    folder = Path(output).expanduser().absolute()
+    if not isinstance(column, str | None):
+        raise InvalidRequest(f"column must be the name of a column, not {column!r}.")
+    if progress is not None and not callable(progress):
+        raise InvalidRequest(f"progress must be a function of (done, total), not {progress!r}.")
+    # An empty name is more likely a variable that was not set than the current folder.
+    if not (name := checked_path("output", output)):
+        raise InvalidRequest("output is empty. Name a folder, or . for the current one.")
+    folder = Path(name).absolute()
+    is_several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes)
     finder = Finder(column)
     report = progress or (lambda done, total: None)
     with Ledger(folder) as ledger:
-        _gather(ledger, finder, [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs))
+        _gather(ledger, finder, list(cast(Iterable[Any], inputs)) if is_several else [inputs])
         with Manifest(folder, _shaping(options)) as manifest:
             count = ledger.plan(manifest.records(), is_new=not manifest.is_resumed)
             manifest.start()
@@ -91,12 +101,12 @@ def run_batch(
         )
 
 
-def _gather(ledger: Ledger, finder: Finder, inputs: list[PathLike]) -> None:
+def _gather(ledger: Ledger, finder: Finder, inputs: list[Any]) -> None:
     """Read all of the input first, so that a mistake on its last line does not show only after hours."""
     for given in inputs:
         if not isinstance(given, str | os.PathLike):
             raise InvalidRequest(f"An input is a path, a glob or a URL, not {type(given).__name__}.")
-        for entry in finder.entries(os.fspath(given)):
+        for entry in finder.entries(os.fsdecode(given)):
             ledger.add(entry)
     if not ledger.total:
         others = f" Other files: {finder.ignored}." if finder.ignored else ""
@@ -133,7 +143,7 @@ def _drafts(folder: Path) -> Iterator[Path]:
 
 def _commit(task: Task, outcome: Outcome, ledger: Ledger, drafts: Path, folder: Path) -> Record:
     """Put the output in its place, and give the line that says so."""
-    entry, target = task.entry, folder / task.output
+    entry, target = task.entry, folder / on_disk(task.output)
     record: Record = {"source": entry.label, **({} if entry.id is None else {"id": entry.id}), **entry.span}
     with writing(target):
         if outcome["status"] == "ok":

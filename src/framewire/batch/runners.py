@@ -14,7 +14,7 @@ from framewire.batch.ledger import Task
 from framewire.batch.rows import own_loader
 from framewire.batch.sampling import Outcome, attempt, failure
 from framewire.cpus import usable_cpus
-from framewire.errors import FramewireError, SourceUnavailable
+from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
 from framewire.extras import import_extra
 from framewire.sources import Access
 from framewire.workers import Loader
@@ -81,6 +81,13 @@ def _outcomes(dataset: Any) -> Outcomes:
             if isinstance(outcome, FramewireError):
                 raise outcome
             yield task, outcome
+    except FramewireError:
+        raise
+    except Exception as exc:
+        reason = str(exc).strip().rpartition("\n")[2]
+        raise WorkerCrashed(
+            f"Ray Data stopped with {type(exc).__name__}: {reason} The same command resumes the batch."
+        ) from exc
     finally:
         for handler, level in zip(consoles, levels, strict=True):
             handler.setLevel(level)

@@ -16,6 +16,8 @@ RESOURCE = "framewire"
 _CONNECT_SECONDS = 5.0
 _joining = threading.Lock()
 
+log = logging.getLogger("framewire.workers")
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -54,6 +56,9 @@ def place(ray: Any, workers: int | None, threads: int = 1) -> Placement:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     chosen = [node for node in nodes if RESOURCE in node]
     room = sum(int(min(node.get("CPU", 0) // threads, node.get(RESOURCE, 1e9))) for node in chosen or nodes)
+    if not room:
+        # Ray would wait without a word. It is no error, since a node may yet join.
+        log.warning("No decoding node of the Ray cluster has %d CPU(s). Waiting for one that does.", threads)
     return Placement(workers or max(1, room), threads, {RESOURCE: 1} if chosen else {})
 
 
