@@ -72,6 +72,7 @@ def bare(tmp_path_factory):
     limits = {
         "MAX_UPLOAD_BYTES": 1 << 20,
         "MAX_JSON_BYTES": 100_000,
+        "MAX_HELD_BYTES": 30 << 20,
         "MAX_OUTPUT_FRAMES": 50,
         "STALL_SECONDS": 3,
     }

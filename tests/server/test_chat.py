@@ -72,6 +72,9 @@ def test_no_url_is_passed_on_for_the_upstream_to_fetch(server, sdk, upstream, we
     for part, status in [
         (video(clip.as_uri()), 403),
         ({"type": "audio_url", "audio_url": {"url": f"{web.base}/a.wav"}}, 400),
+        ({"type": "input_audio", "input_audio": {"data": f"{web.base}/a.wav"}}, 400),
+        ({"type": "input_audio", "input_audio": {"data": "A" * 64, "url": f"{web.base}/a.wav"}}, 400),
+        (video("data:video/jpeg;base64," + "," * 30_000), 413),
         ({"type": "video_url"}, 400),
         (video(data_url(clip.read_bytes()), access={}), 400),
     ]:
@@ -79,6 +82,8 @@ def test_no_url_is_passed_on_for_the_upstream_to_fetch(server, sdk, upstream, we
     assert not upstream.requests
     answer(sdk, {"type": "text", "text": "hi", "uuid": "u", "video_url": {"url": web.base}})
     assert web.base not in json.dumps(upstream.requests[0]["body"])
+    answer(sdk, sound := {"type": "input_audio", "input_audio": {"data": "A" * 64, "format": "wav"}})
+    assert upstream.requests[1]["body"]["messages"][0]["content"][0] == sound
 
 
 def test_the_failures_of_the_upstream_have_fitting_statuses(server, sdk, upstream):

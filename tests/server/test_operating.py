@@ -54,6 +54,7 @@ def test_the_key_covers_every_route_and_socket_but_health(server):
             401,
             101,
         ]
+        assert handshake(server, f"{path}?api_key=%ff") == 401
     assert KEY not in server.log
 
 
@@ -123,6 +124,28 @@ def test_bodies_are_bounded_while_they_stream(bare):
     assert chunked("application/json", b" " * 100_001) == 413
     assert chunked("multipart/form-data; boundary=b", field * 2) == 413
     assert chunked("application/json", b"{") == 408
+
+
+def test_a_small_body_of_very_many_values_is_refused_before_it_is_parsed(server):
+    values = [{}] * 300_000
+    parts = {f"extra_params[{name}]": (None, json.dumps(values[:150_000])) for name in "ab"}
+    for request in ({"json": {"prompt": "p", "seed": values}}, {"files": parts}):
+        refused(server.http.post("/v1/videos", **request), 413, "commas")
+    msgpack = need_module("msgpack")
+    with connect(f"{server.socket_url}{SOCKETS[1]}?api_key={KEY}", proxy=None) as session:
+        session.send(msgpack.packb({"type": "init", "prompt": "p", "seed": [values, values]}))
+        assert "500,000 values" in msgpack.unpackb(session.recv(PATIENCE))["content"]
+
+
+def test_frames_that_clients_have_yet_to_take_are_bounded(bare, clip):
+    def asking(**fields):
+        return {"files": {"file": clip.read_bytes()}, "data": {"format": "safetensors", **fields}}
+
+    large, small = asking(num_frames=40, width=640, height=480), asking(num_frames=1)
+    with bare.http.stream("POST", "/v1/media/frames", **large) as unread:
+        assert unread.status_code == 200
+        refused(bare.http.post("/v1/media/frames", **small), 429, "--max-held-bytes")
+    eventually(lambda: bare.http.post("/v1/media/frames", **small).status_code == 200)
 
 
 def test_request_ids_are_in_replies_and_in_the_log(bare):

@@ -46,6 +46,7 @@ def test_the_sdk_lists_across_pages_even_while_it_deletes(server, sdk):
     assert [video.id for video in sdk.videos.list(limit=2)][:5] == ids[::-1]
     assert [video.id for video in sdk.videos.list(limit=2, order="asc", after=ids[0])] == ids[1:]
     assert sdk.videos.list(after="unknown").data == []
+    refused(server.http.get("/v1/videos", params={"limit": 101}), 400, "100")
     for video in sdk.videos.list(limit=2):
         sdk.videos.delete(video.id)
     assert sdk.videos.list().data == []
@@ -83,7 +84,11 @@ def test_content_takes_ranges_and_each_output_has_its_seed(server):
     part = server.http.get(path, headers={"Range": "bytes=100-199"})
     assert (part.status_code, part.content) == (206, whole[100:200])
     assert server.http.get(path, headers={"Range": "bytes=-50"}).content == whole[-50:]
-    assert server.http.get(path, headers={"Range": f"bytes={len(whole)}-"}).status_code == 416
+    beyond = server.http.get(path, headers={"Range": f"bytes={len(whole)}-"})
+    refused(beyond, 416, str(len(whole)))
+    assert beyond.headers["Content-Range"] == f"bytes */{len(whole)}"
+    for file in (path, "/page/main.js"):
+        refused(server.http.get(file, headers={"Range": "bytes=9-2"}), 400, "Range")
     assert int(server.http.head(path).headers["Content-Length"]) == len(whole)
     refused(server.http.get(path, params={"variant": 3}), 404)
     refused(server.http.get(path, params={"variant": "../../lock"}), 400)
@@ -190,6 +195,7 @@ def test_interpolation_upscaling_shape_and_quality_are_applied(server):
         ({"flow_shift": 3}, 400, "flow_shift"),
         ({"enable_teacache": True}, 400, "enable_teacache"),
         ({"lora": {"nam": "x"}}, 400, "lora.nam"),
+        ({"lora": [{"name": "x"}] * 33}, 400, "lora"),
         ({"video_codec_options": {"x264-params": "stats=x"}}, 400, "video_codec_options"),
         ({"video_codec_options": {"preset": "warp"}}, 400, "preset"),
         ({"input_reference": data_url(b"junk")}, 422, "data URL"),

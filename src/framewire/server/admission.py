@@ -4,9 +4,8 @@ import base64
 import hmac
 import ipaddress
 import socket
-from urllib.parse import parse_qsl
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.types import Scope
 
 from framewire.server.errors import Refusal
@@ -31,9 +30,9 @@ def is_loopback(host: str) -> bool:
 
 def _key(scope: Scope, headers: Headers) -> bytes:
     scheme, _, value = headers.get("authorization", "").partition(" ")
-    if scope["type"] == "websocket" and (given := dict(parse_qsl(scope["query_string"])).get(b"api_key")):
+    if scope["type"] == "websocket" and (given := QueryParams(scope["query_string"]).get("api_key")):
         # A page cannot set a socket's headers.
-        return bytes(given)
+        return given.encode()
     if scheme.lower() == "basic":
         # This is how a browser gets at the page itself. The user name is ignored.
         try:

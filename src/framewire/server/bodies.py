@@ -6,7 +6,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
@@ -24,6 +24,8 @@ from framewire.server.services import services_of
 M = TypeVar("M", bound=BaseModel)
 _MOST_PARTS = 1000
 _MOST_FILES = 64
+# Parsed, a value takes up to thirty times the room of its text, and the event loop waits meanwhile.
+MOST_VALUES = 500_000
 
 
 class FormText(str):
@@ -51,6 +53,7 @@ async def read_fields(request: Request, *, bare: str | None = None) -> dict[str,
 def json_object(data: str | bytes | bytearray) -> dict[str, Any]:
     if not isinstance(data, str) and data.startswith(codecs.BOM_UTF8):
         data = data[3:]
+    _check_values([data])
     try:
         value = from_json(data, allow_inf_nan=False)
     except ValueError as exc:
@@ -58,6 +61,21 @@ def json_object(data: str | bytes | bytearray) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise invalid(f"Send a JSON object, not a {type(value).__name__}.")
     return value
+
+
+def _check_values(texts: Sequence[Any]) -> None:
+    if sum(map(len, texts)) <= MOST_VALUES:
+        return
+    count = 0
+    for text in texts:
+        for mark in ",[{" if isinstance(text, str) else b",[{":
+            # Unlike `count`, `find` passes over base64 at the speed of memory.
+            at = -1
+            while (at := text.find(mark, at + 1)) >= 0:
+                count += 1
+                if count > MOST_VALUES:
+                    message = f"The body has over {MOST_VALUES:,} commas and brackets. Send less at once."
+                    raise Refusal(413, "limit_exceeded", message)
 
 
 def parse(model: type[M], fields: Mapping[str, Any]) -> M:
@@ -104,8 +122,9 @@ def typed(value: Any) -> Any:
     return value
 
 
-def nest(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def nest(items: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     """Undo the OpenAI SDK's flattening: `a[b]`, `a[]` and `a[][b]`. A repeated name makes a list."""
+    _check_values([value for _, value in items if isinstance(value, str)])
     fields: dict[str, Any] = {}
     for key, value in items:
         shape = re.fullmatch(r"([^\[\]]+)((?:\[[^\[\]]*\]){0,8})", key)

@@ -76,13 +76,16 @@ async def read_media(
     if len(parts) > MOST_MEDIA:
         raise invalid(f"A chat may hold {MOST_MEDIA} videos and images, not {len(parts)}.", "messages")
     limits, turns, total = services_of(request).loader.limits, asyncio.Semaphore(_AT_ONCE), 0
+    hold = services_of(request).frame_meter(request.scope["cleanup"])
 
     async def read(part: ContentPart) -> Any:
         nonlocal total
         async with turns:
             media = await _read_part(request, errand, part, for_videos)
-        total += media.frames.nbytes if isinstance(media, Clip) else media.width * media.height * 3
+        size = media.frames.nbytes if isinstance(media, Clip) else media.width * media.height * 3
+        total += size
         limits.check_output_bytes(total)
+        hold(size)
         return media
 
     try:
@@ -125,11 +128,11 @@ def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 async def _read_frame_list(request: Request, url: str, timing: _Timing) -> Clip:
-    count = url.count(",")
+    count, loader = url.count(","), services_of(request).loader
+    loader.limits.check_output_frames(count)
     numbers = range(count) if timing.frames_indices is None else timing.frames_indices
     if len(numbers) != count or not all(0 <= number < 2**53 for number in numbers):
         raise invalid(f"frames_indices needs one index for each of the {count} frames.", "media_io_kwargs")
-    loader = services_of(request).loader
     clip = await loader._aread(tasks.frame_list, url, max_pixels=frame_pixels(count))
     indices = np.array(numbers, np.int64)
     total = timing.total_num_frames or int(indices.max()) + 1

@@ -33,15 +33,12 @@ class Refusal(FramewireError):
         # A client's text is quoted in messages, and may be huge or not be Unicode.
         self.message = message[:2000].encode(errors="replace").decode()
         self.status, self.code, self.param = status, code, param
+        # The OpenAI SDK repeats 408, 409 and 5xx unless it is told that the answer would be the same.
+        self.headers = {"Retry-After": "1"} if status in (429, 503) else {"X-Should-Retry": "false"}
 
     def to_json(self) -> dict[str, Any]:
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         return {"message": self.message, "type": kind, "param": self.param, "code": self.code}
-
-    @property
-    def headers(self) -> dict[str, str]:
-        # The OpenAI SDK repeats 408, 409 and 5xx unless it is told that the answer would be the same.
-        return {"Retry-After": "1"} if self.status in (429, 503) else {"X-Should-Retry": "false"}
 
 
 def invalid(message: str, param: str | None = None) -> Refusal:

@@ -2,14 +2,13 @@
 
 import asyncio
 import re
-from functools import partial
 from typing import Any
 
 from starlette.requests import HTTPConnection
 
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
-from framewire.server import job_files, tasks
+from framewire.server import tasks
 from framewire.server.bodies import typed
 from framewire.server.errors import Refusal, invalid
 from framewire.server.generation_bodies import GenerationBody, ImageBody, LoraBody, VideoBody
@@ -69,10 +68,11 @@ async def plan_for(connection: HTTPConnection, body: GenerationBody) -> Plan:
 async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Item:
     """Queue a job. Once this returns, it outlasts a crash."""
     services = services_of(connection)
-    store, loop = services.store, asyncio.get_running_loop()
     services.need_engine()
-    await asyncio.to_thread(store.check_room_for_job)
-    output_path = body.output_path and allowed_output(body.output_path, services.settings)
+    await asyncio.to_thread(services.store.check_room_for_job)
+    output_path = None
+    if body.output_path:
+        output_path = await asyncio.to_thread(allowed_output, body.output_path, services.settings)
     plan = await plan_for(connection, body)
     factor = plan.enhancement.upscale or 1
     facts = {
@@ -88,13 +88,7 @@ async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -
         "request_id": request_id.get(),
         "trace": trace_headers(),
     }
-
-    def add() -> Item:
-        item = store.add_job(kind, partial(job_files.write_inputs, plan.request), facts)
-        loop.call_soon_threadsafe(services.jobs.wake)
-        return item
-
-    return await asyncio.to_thread(add)
+    return await services.jobs.add(kind, plan.request, facts)
 
 
 async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Item:

@@ -10,6 +10,7 @@ from framewire.server.bodies import json_object, parse, typed
 from framewire.server.errors import invalid
 from framewire.server.schemas import Body, Reference
 
+MOST_LORAS = 32
 References = Reference | Annotated[list[Reference], Field(max_length=16)] | None
 Grade = Literal["maximum", "high", "medium", "low", "default"]
 Preset = Literal[
@@ -54,7 +55,7 @@ class GenerationBody(Body):
     true_cfg_scale: float | None = _shared("true_cfg_scale")
     flow_shift: float | None = _shared("flow_shift")
     boundary_ratio: float | None = _shared("boundary_ratio")
-    lora: LoraBody | list[LoraBody] | None = _shared("lora")
+    lora: LoraBody | Annotated[list[LoraBody], Field(max_length=MOST_LORAS)] | None = _shared("lora")
 
     input_reference: References = Field(None, description="An image or a video, told by its content.")
     input_references: References = None

@@ -4,16 +4,22 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from framewire.generate import Cancelled, Engine, Job
+from framewire.generate import Cancelled, Engine, Job, Request
 from framewire.server import job_files
 from framewire.server.errors import as_refusal, log, not_found
-from framewire.server.store import Item, Store, failure
+from framewire.server.store import Item, Kind, Store, failure
 from framewire.server.telemetry import Metrics, record_span, request_id
 from framewire.workers import QueueFull
 
 _EXPIRY_PERIOD_SECONDS = 30.0
+# How long a job keeps its turn while its references are read.
+_READING_SECONDS = 2.0
+# Each may hold a thread and its references' frames.
+_MOST_ATTEMPTS = 8
+_RETRY_SECONDS = 1.0
 
 
 @dataclass
@@ -25,6 +31,8 @@ class _Attempt:
     cancelled: bool = False
     # Once the model has taken its last step, the next job may queue up behind the encoding.
     nearly_done: bool = False
+    # Its references are slow to come, so the jobs behind it may pass.
+    stands_aside: bool = False
     # When each output came to be finished.
     ends: list[float] = field(default_factory=list)
 
@@ -63,6 +71,22 @@ class Jobs:
         if attempt.job is None or attempt.job.status == "queued":
             return "queued", 0.0
         return "in_progress", min(attempt.job.progress, 0.99)
+
+    async def add(self, kind: Kind, request: Request, facts: dict[str, Any]) -> Item:
+        """If the caller gives up meanwhile, nobody will know of the job, so it is deleted."""
+        fill = partial(job_files.write_inputs, request)
+        adding = asyncio.ensure_future(asyncio.to_thread(self._store.add_job, kind, fill, facts))
+        try:
+            item = await asyncio.shield(adding)
+        except asyncio.CancelledError:
+            self._spawn(self._withdraw(adding))
+            raise
+        self.wake()
+        return item
+
+    async def _withdraw(self, adding: asyncio.Future[Item]) -> None:
+        with suppress(Exception):
+            await self.delete((await adding).id)
 
     async def wait(self, item: Item) -> Item:
         """The job when it has ended. If the waiter gives up, the job is deleted."""
@@ -129,11 +153,14 @@ class Jobs:
 
     async def _begin_next(self) -> None:
         running = [attempt for attempt in self._attempts.values() if not attempt.deleted]
+        ahead = [attempt for attempt in running if not attempt.stands_aside]
         # A second attempt runs alone, so that if it kills the server again it takes no other job along.
         if (
             self._engine is None
-            or len(running) > 1
-            or any(a.item.attempts or not a.nearly_done for a in running)
+            or len(self._attempts) >= _MOST_ATTEMPTS
+            or any(attempt.item.attempts for attempt in running)
+            or len(ahead) > 1
+            or not all(attempt.nearly_done for attempt in ahead)
         ):
             return
         item = await asyncio.to_thread(
@@ -158,7 +185,7 @@ class Jobs:
         except Exception:
             log.exception("The store could not record job %s", item.id)
             # Or a full disk would have the same job tried in a tight loop.
-            await asyncio.sleep(1)
+            await asyncio.sleep(_RETRY_SECONDS)
         finally:
             del self._attempts[item.id]
             if item.id in self._awaited:
@@ -178,8 +205,20 @@ class Jobs:
             refusal = as_refusal(exc)
             error = refusal.message
             log.warning("Job %s failed: %r", item.id, error)
-            await asyncio.to_thread(self._store.finish, item, failure(refusal))
+            await self._record_failure(attempt, failure(refusal))
         _record_spans(attempt, error)
+
+    async def _record_failure(self, attempt: _Attempt, outcome: dict[str, Any]) -> None:
+        """Until this is on disk the job looks as if it ran, and its client would wait for ever."""
+        while True:
+            try:
+                await asyncio.to_thread(self._store.finish, attempt.item, outcome)
+                return
+            except Exception as exc:
+                if attempt.cancelled:
+                    raise
+                log.error("The store could not record job %s; trying again: %s", attempt.item.id, exc)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _generate(self, engine: Engine, attempt: _Attempt) -> dict[str, Any]:
         item, loop = attempt.item, asyncio.get_running_loop()
@@ -192,6 +231,11 @@ class Jobs:
                 attempt.nearly_done = True
                 loop.call_soon_threadsafe(self.wake)
 
+        def stand_aside() -> None:
+            attempt.stands_aside = attempt.job is None
+            self.wake()
+
+        loop.call_later(_READING_SECONDS, stand_aside)
         while attempt.job is None:
             if attempt.cancelled:
                 raise Cancelled("The job was cancelled.")
@@ -200,6 +244,7 @@ class Jobs:
             except QueueFull:
                 # The job was accepted, so a crowd at the Loader is no reason to fail it.
                 await asyncio.sleep(0.5)
+        attempt.stands_aside = False
         if attempt.cancelled:
             attempt.job.cancel()
         result = await asyncio.wrap_future(attempt.job.future)

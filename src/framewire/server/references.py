@@ -5,10 +5,12 @@ import io
 import os
 from typing import Any
 
+from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse
+from starlette.types import Message, Receive, Scope, Send
 
-from framewire.server.errors import invalid, not_found
+from framewire.server.errors import Refusal, invalid, not_found
 from framewire.server.reading_bodies import SourceBody
 from framewire.server.schemas import Pointer
 from framewire.server.services import services_of
@@ -16,6 +18,24 @@ from framewire.server.store import Item, Kind, is_id
 
 Source = str | bytes | io.FileIO
 CONTENT_FILE = "content"
+
+
+class RangedFile(FileResponse):
+    """Refuses a bad Range in the shape of every other error, where Starlette would send plain text."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def checked(message: Message) -> None:
+            if message.get("status") == 400:
+                raise invalid("The Range header cannot be read. Write it as in 'bytes=0-1023'.")
+            if message.get("status") == 416:
+                whole = Headers(raw=message["headers"])["content-range"]
+                size = whole.rpartition("/")[2]
+                refusal = Refusal(416, "range_not_satisfiable", f"The Range lies past the {size} bytes.")
+                refusal.headers["Content-Range"] = whole
+                raise refusal
+            await send(message)
+
+        await super().__call__(scope, receive, checked)
 
 
 async def resolve(connection: HTTPConnection, reference: Any) -> Source:
@@ -73,6 +93,6 @@ def send_kept(
     number = open_kept(connection, item, name).fileno()
     # Uploads are strangers' bytes, and must not run as a page of this origin.
     headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
-    return FileResponse(
+    return RangedFile(
         f"/dev/fd/{number}", headers=headers, media_type=media_type, stat_result=os.fstat(number), **keywords
     )

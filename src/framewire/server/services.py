@@ -43,7 +43,7 @@ class Services:
         self.open_requests: set[object] = set()
         self.realtime_turn = asyncio.Lock()
         self._model_requests: set[object] = set()
-        self._bytes_in_memory = 0
+        self._bytes_in_memory = self._frame_bytes = 0
         metrics.watch(self.counts)
 
     @property
@@ -88,6 +88,25 @@ class Services:
         def release() -> None:
             self._bytes_in_memory -= held
 
+        cleanup.callback(release)
+        return hold
+
+    def frame_meter(self, cleanup: ExitStack) -> Callable[[int], None]:
+        """A function to call with the size of frames that have left the Loader, and so its bounds too."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            # A request that is alone would fare no better later.
+            if self._frame_bytes > held and self._frame_bytes + size > self.settings.max_held_bytes:
+                raise busy("The frames of other requests fill --max-held-bytes. Try again shortly.")
+            held += size
+            self._frame_bytes += size
+
+        def release() -> None:
+            self._frame_bytes -= held
+
+        hold(0)
         cleanup.callback(release)
         return hold
 

@@ -42,6 +42,7 @@ class Settings:
 
     max_upload_bytes: int = option(4 * GiB, "Largest request body.")
     max_json_bytes: int = option(128 * MiB, "Largest JSON body, or text of a form, which is held in memory.")
+    max_held_bytes: int = option(4 * GiB, "Memory for frames that wait for their clients or for a model.")
     max_jobs: int = option(256, "Unfinished generation jobs. More are refused.")
     max_model_requests: int = option(64, "Chats, gradings and streams at once. More are refused.")
     max_generated_pixels: int = option(4096 * 4096, "Most pixels in a generated frame, after upscaling.")

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from framewire.errors import InvalidRequest
-from framewire.server.errors import Refusal, busy
+from framewire.server.errors import Refusal, busy, log
 
 # A "sync" job is a video that is wanted only by the request which waits for it.
 Kind = Literal["file", "video", "image", "sync"]
@@ -177,7 +177,7 @@ class Store:
             ("failed" if failed else "completed", json.dumps(outcome), size, now, now + self.keep_seconds),
         )
         shutil.rmtree(item.folder if failed else item.inputs, ignore_errors=True)
-        self.expire(spare=item.id)
+        self._make_room(item.id)
 
     def forget(self, id: str) -> None:
         """Remove the row alone, while a job may still be writing to the folder."""
@@ -232,8 +232,15 @@ class Store:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self.expire(spare=id)
+        self._make_room(id)
         return item
+
+    def _make_room(self, id: str) -> None:
+        """The item is on record by now. A failure here must not be taken for its own."""
+        try:
+            self.expire(spare=id)
+        except sqlite3.Error:
+            log.exception("Old results could not be removed")
 
     def _check_room(self, kind: Kind, size: int) -> None:
         if kind != "file":

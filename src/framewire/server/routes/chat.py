@@ -1,6 +1,7 @@
 """/v1/chat/completions, on the local model or as a gateway."""
 
 import asyncio
+import re
 import time
 import uuid
 from collections.abc import AsyncIterator
@@ -109,17 +110,22 @@ def _check_parts(body: ChatBody, *, forwarded: bool) -> None:
     for part in chain.from_iterable(turn.parts for turn in body.messages):
         if part.is_media or (part.type == "text" and part.text is not None):
             continue
-        # No URL may reach the upstream, which would fetch it under its own policy.
-        content = (part.model_extra or {}).get(part.type)
-        is_inline = (
-            part.type == "audio_url"
-            and isinstance(content, dict)
-            and str(content.get("url")).startswith("data:")
-        )
-        if not (forwarded and (is_inline or part.type in ("input_audio", "refusal"))):
+        if not forwarded or part.type not in ("audio_url", "input_audio", "refusal"):
             raise invalid(
                 f"A part is text, video_url, image_url or file; this is {part.type[:40]!r}.", "messages"
             )
+        if part.type != "refusal" and not _is_inline((part.model_extra or {}).get(part.type), part.type):
+            raise invalid("Sound goes inline: a data URL in audio_url, or base64 in input_audio.", "messages")
+
+
+def _is_inline(sound: Any, type: str) -> bool:
+    """No URL may reach the upstream, which would fetch it under its own policy."""
+    key = "url" if type == "audio_url" else "data"
+    if not isinstance(sound, dict) or set(sound) - {key, "format"} or not isinstance(sound.get(key), str):
+        return False
+    # Some servers take a URL or a file's name where base64 belongs.
+    is_base64 = key == "data" and re.fullmatch(r"[A-Za-z0-9+/=\r\n]+", sound[key][:4096]) is not None
+    return is_base64 or bool(sound[key].startswith("data:"))
 
 
 def _reply_options(body: ChatBody) -> ReplyOptions:

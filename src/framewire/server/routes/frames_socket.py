@@ -3,6 +3,7 @@
 import asyncio
 import time
 import uuid
+from collections.abc import Sized
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from pydantic import Field
 from framewire.encode import FrameBatch, FrameEncoder
 from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk, Traits
-from framewire.server.bodies import parse
+from framewire.server.bodies import MOST_VALUES, parse
 from framewire.server.errors import Refusal, as_refusal, busy, invalid
 from framewire.server.generation import plan_for
 from framewire.server.generation_bodies import RealtimeInit, parse_generation
@@ -185,10 +186,22 @@ class _Session:
 
 
 def _unpack(data: str | bytes) -> dict[str, Any]:
+    count = 0
+
+    def counted(values: Sized) -> Sized:
+        nonlocal count
+        count += len(values) + 1
+        if count > MOST_VALUES:
+            raise ValueError
+        return values
+
     with suppress(ValueError, TypeError, msgpack.UnpackException):
-        if isinstance(message := msgpack.unpackb(data), dict):
+        message = msgpack.unpackb(
+            data, list_hook=counted, object_hook=counted, max_array_len=MOST_VALUES, max_map_len=MOST_VALUES
+        )
+        if isinstance(message, dict):
             return message
-    raise invalid("This socket takes msgpack maps in binary messages.")
+    raise invalid(f"This socket takes msgpack maps of up to {MOST_VALUES:,} values, in binary messages.")
 
 
 def _error(refusal: Refusal) -> bytes:

@@ -65,11 +65,9 @@ async def grade_video(request: Request) -> Response:
     grades = await asyncio.to_thread(work, lambda done, total: None)
     if body.format == "html":
         return HTMLResponse(await asyncio.to_thread(grades.to_html))
-    return (
-        PlainTextResponse(grades.to_text())
-        if body.format == "text"
-        else JSONResponse(_result(grades, body.evidence))
-    )
+    if body.format == "text":
+        return PlainTextResponse(grades.to_text())
+    return await asyncio.to_thread(lambda: JSONResponse(_result(grades, body.evidence)))
 
 
 def _steps(rubric: Any) -> Any:
@@ -101,4 +99,5 @@ async def _events(work: Callable[[Progress], Grades], evidence: bool) -> AsyncIt
         if grading.done():
             break
         yield sse.event({"object": "grades.progress", **latest})
-    yield sse.event(_result(grading.result(), evidence))
+    grades = grading.result()
+    yield await asyncio.to_thread(lambda: sse.event(_result(grades, evidence)))

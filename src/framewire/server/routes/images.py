@@ -50,11 +50,8 @@ async def generate_images(request: Request) -> Images:
     for index, output in enumerate(item.outcome["outputs"]):
         content: dict[str, Any]
         if body.response_format == "b64_json":
-            content = {
-                "b64_json": to_base64(
-                    await asyncio.to_thread(open_kept(request, item, output["file"]).readall)
-                )
-            }
+            picture = await asyncio.to_thread(open_kept(request, item, output["file"]).readall)
+            content = {"b64_json": await asyncio.to_thread(to_base64, picture)}
         else:
             content = {"url": f"{request.url_for('image_content', image_id=item.id)}?variant={index}"}
         data.append(

@@ -11,7 +11,7 @@ from framewire.generate.lora import MergeMode
 from framewire.server.bodies import json_object, parse, read_body, read_whole
 from framewire.server.errors import invalid
 from framewire.server.generation import to_lora
-from framewire.server.generation_bodies import LoraBody
+from framewire.server.generation_bodies import MOST_LORAS, LoraBody
 from framewire.server.paths import weights_label
 from framewire.server.schemas import Body, takes
 from framewire.server.services import services_of
@@ -54,6 +54,8 @@ async def set_lora(request: Request) -> Done:
     engine = services.need_engine()
     body = await read_body(request, SetBody)
     count = len(body.lora_nickname) if isinstance(body.lora_nickname, list) else 1
+    if count > MOST_LORAS:
+        raise invalid(f"A request may set {MOST_LORAS} LoRAs, not {count}.", "lora_nickname")
     columns = {}
     for name, field in _FIELDS.items():
         value = getattr(body, name)
@@ -63,9 +65,8 @@ async def set_lora(request: Request) -> Done:
                 f"{name} has {len(value)} entries for {count} nicknames. Give one, or one each.", name
             )
     rows = [LoraBody(**{field: column[row] for field, column in columns.items()}) for row in range(count)]
-    await _change(
-        request, engine.set_lora, [to_lora(row, services.settings) for row in rows], mode=body.merge_mode
-    )
+    loras = await asyncio.to_thread(lambda: [to_lora(row, services.settings) for row in rows])
+    await _change(request, engine.set_lora, loras, mode=body.merge_mode)
     return Done(message=f"LoRAs set: {', '.join(columns['name']) or 'none'}.")
 
 
@@ -89,7 +90,9 @@ async def unmerge_lora_weights(request: Request) -> Done:
 async def list_loras(request: Request) -> dict[str, Any]:
     services = services_of(request)
     state = services.need_engine().list_loras()
-    paths = {nickname: weights_label(path, services.settings) for nickname, path in state.loaded.items()}
+    paths = await asyncio.to_thread(
+        lambda: {nickname: weights_label(path, services.settings) for nickname, path in state.loaded.items()}
+    )
     active = {}
     for target, loras in state.active.items():
         if loras:

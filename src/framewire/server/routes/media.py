@@ -70,6 +70,7 @@ async def frames(request: Request) -> Response:
     services = services_of(request)
     body = await read_body(request, FramesBody, bare="file")
     source, options = await source_in(request, body), given(body, ReadingOptions.model_fields)
+    hold = services.frame_meter(request.scope["cleanup"])
     with services.metrics.stage("read", "total"):
         if body.format == "safetensors":
             clip = await services.loader.aload_video(source, **options)
@@ -80,9 +81,10 @@ async def frames(request: Request) -> Response:
             )
             parts = [memoryview(text)]
     services.metrics.count_stages("read", stages)
+    hold(size := sum(map(len, parts)))
     return StreamingResponse(
         _pieces(parts),
-        headers={"Content-Length": str(sum(map(len, parts)))},
+        headers={"Content-Length": str(size)},
         media_type=arrays.MEDIA_TYPE if body.format == "safetensors" else "application/json",
     )
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
 from framewire.server.errors import not_found
+from framewire.server.references import RangedFile
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
@@ -34,4 +35,4 @@ async def docs() -> FileResponse:
 async def page_file(name: str) -> FileResponse:
     if name not in _FILES:
         raise not_found("file", name)
-    return FileResponse(_FILES[name], headers=_HEADERS, media_type=_TYPES[_FILES[name].suffix])
+    return RangedFile(_FILES[name], headers=_HEADERS, media_type=_TYPES[_FILES[name].suffix])

@@ -60,6 +60,10 @@ class Video(BaseModel):
     action: Any = None
 
 
+class VideoPaging(Paging):
+    limit: int = Field(20, ge=0, le=100)
+
+
 class VideoPage(Page):
     data: list[Video]
 
@@ -94,7 +98,7 @@ async def create_video_and_wait(request: Request) -> Response:
 
 
 @router.get("")
-async def list_videos(request: Request, paging: Annotated[Paging, Query()]) -> VideoPage:
+async def list_videos(request: Request, paging: Annotated[VideoPaging, Query()]) -> VideoPage:
     items, has_more = await asyncio.to_thread(services_of(request).store.page, "video", **paging.model_dump())
     return VideoPage(**page_fields([_video(request, item) for item in items], has_more))
 
