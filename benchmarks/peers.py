@@ -1,7 +1,7 @@
 """Other decoders doing the same job: open a file, take evenly spaced frames, and resize them to RGB.
 
-Each takes `(path, num_frames, **setting)` and gives a uint8 (T, H, W, 3) array. `SETTINGS` lists what is worth
-trying for each; a benchmark keeps the fastest.
+Each takes `(path, num_frames, **setting)` and gives a uint8 (T, H, W, 3) array. `SETTINGS` lists what is
+worth trying for each; a benchmark keeps the fastest.
 """
 
 import numpy as np
