@@ -39,8 +39,10 @@ def opencv(path, num_frames, *, seek=True):
     import cv2
 
     capture = cv2.VideoCapture(str(path))
-    frames, position = [], 0
-    for index in evenly(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), num_frames):
+    frames, position, total = [], 0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    if total < 1:
+        raise RuntimeError("OpenCV does not know how many frames there are")
+    for index in evenly(total, num_frames):
         if seek and index != position:
             capture.set(cv2.CAP_PROP_POS_FRAMES, index)
         else:

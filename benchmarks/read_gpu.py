@@ -12,7 +12,7 @@ def main(names):
     row(*["---"] * 4)
     for name in names:
         WORKLOADS[name].path()
-        cpu, gpu = (trial(partial(ours, device=device), WORKLOADS[name]) for device in ("cpu", "cuda"))
+        cpu, gpu = (trial(partial(ours, device=device), WORKLOADS[name])[0] for device in ("cpu", "cuda"))
         row(name, cpu, gpu or "no GPU, or none for this stream", f"{cpu.wall / gpu.wall:.2f}x" if gpu else "")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from framewire.errors import DeadlineExceeded, LimitExceeded
-from framewire.options import check_int, check_number, option
+from framewire.options import check_int, check_number, option, use_plain_numbers
 
 GiB = 1 << 30
 
@@ -22,6 +22,7 @@ class Limits:
     deadline_seconds: float | None = option(3600.0, "Longest time for the whole request, in seconds.")
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         for name in ("max_source_bytes", "max_frame_pixels", "max_output_frames", "max_output_bytes"):
             check_int(name, getattr(self, name))
         check_number("deadline_seconds", self.deadline_seconds)

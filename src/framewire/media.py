@@ -60,6 +60,10 @@ class Report:
     repairs: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
 
+    def notes(self) -> list[str]:
+        """The damage, the repairs and the fallback, as a sentence each."""
+        return [*map(str, self.damage), *self.repairs, *filter(None, [self.fallback])]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Clip:

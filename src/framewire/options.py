@@ -10,6 +10,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection, Mapping
+from fractions import Fraction
 from typing import Any, TypeVar
 
 from framewire.errors import InvalidRequest
@@ -37,6 +38,18 @@ def refuse_unknown(keywords: Collection[str], known: Collection[str]) -> None:
             close = difflib.get_close_matches(name, known, n=1)
             advice = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
             raise InvalidRequest(f"Unknown option {reprlib.repr(name)}. {advice}")
+
+
+def use_plain_numbers(options: Any) -> None:
+    """Replace numpy and torch scalars in a frozen dataclass, since their arithmetic wraps around."""
+    for field in dataclasses.fields(options):
+        object.__setattr__(options, field.name, plain_number(getattr(options, field.name)))
+
+
+def plain_number(value: Any) -> Any:
+    if isinstance(value, Fraction) and abs(value) < 2**53:
+        return float(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def check_int(name: str, value: object, *, minimum: int = 1, maximum: float = math.inf) -> None:

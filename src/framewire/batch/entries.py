@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 
 from framewire.paths import is_path
 from framewire.sources.labels import store_label
-from framewire.workers.shared_paths import Stamp, url_scheme
+from framewire.sources.opening import url_scheme
+from framewire.workers.shared_paths import Stamp
 
 _LONGEST_STEM_BYTES = 200
 

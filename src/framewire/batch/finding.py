@@ -10,8 +10,8 @@ from framewire.batch.entries import Entry, on_disk
 from framewire.batch.lists import LIST_SUFFIXES, entry_for_url, read_list
 from framewire.errors import InvalidRequest, SourceUnavailable
 from framewire.paths import checked_path
+from framewire.sources.opening import url_scheme
 from framewire.sources.signatures import sniff
-from framewire.workers.shared_paths import url_scheme
 
 # A file with one of these names is tried whatever it holds, so that a broken video is reported.
 _VIDEO_SUFFIXES = frozenset(

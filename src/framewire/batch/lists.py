@@ -15,8 +15,7 @@ from urllib.parse import unquote
 from framewire.batch.entries import Entry, on_disk, url_label
 from framewire.errors import InvalidRequest, SourceUnavailable
 from framewire.sampling.options import check_span
-from framewire.sources.opening import _file_url_path
-from framewire.workers.shared_paths import url_scheme
+from framewire.sources.opening import _file_url_path, url_scheme
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 LIST_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".txt")

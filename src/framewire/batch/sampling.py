@@ -51,7 +51,7 @@ def store_draft(drafts: Path, content: Clip | bytes) -> tuple[str, int]:
 def _sample(source: Any, *, drafts: Path, **options: Any) -> Outcome:
     clip = load_shared_video(source, **options)
     report = clip.report
-    notes = [*map(str, report.damage), *report.repairs, *filter(None, [report.fallback])]
+    notes = report.notes()
     facts = {"status": "ok", "shape": list(clip.frames.shape), "duration": clip.info.duration, "notes": notes}
     # Its name is random, so a worker that sees the folder shares the disk with the process that made it.
     if drafts.is_dir():

@@ -19,8 +19,8 @@ from framewire.decode.opening import open_coded
 from framewire.decode.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Damage, Report
-from framewire.options import check_int, option
-from framewire.sampling.options import check_span, use_plain_numbers
+from framewire.options import check_int, option, use_plain_numbers
+from framewire.sampling.options import check_span
 from framewire.sources import ByteSource
 
 Samples = NDArray[np.float32]

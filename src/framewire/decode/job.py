@@ -10,8 +10,15 @@ from framewire.cpus import fair_threads
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
-from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
-from framewire.sampling.options import use_plain_numbers
+from framewire.options import (
+    check_choice,
+    check_int,
+    field_names,
+    option,
+    pick,
+    refuse_unknown,
+    use_plain_numbers,
+)
 from framewire.sources import Access, ByteSource, Cache, Source, open_source
 
 Progress = Callable[[int, int], None]

@@ -2,13 +2,12 @@
 
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from fractions import Fraction
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from framewire.errors import InvalidRequest
 from framewire.model_inputs import PresetName
-from framewire.options import check_choice, check_int, check_number, option
+from framewire.options import check_choice, check_int, check_number, option, plain_number, use_plain_numbers
 
 DEFAULT_NUM_FRAMES = 32
 _RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last")
@@ -79,7 +78,7 @@ class Sampling:
         if given is None:
             return ()
         try:
-            values = tuple(map(_plain, given.tolist() if hasattr(given, "tolist") else given))
+            values = tuple(map(plain_number, given.tolist() if hasattr(given, "tolist") else given))
         except TypeError:
             values = ()
         if not values or isinstance(given, str | bytes) or any(value is None for value in values):
@@ -142,18 +141,6 @@ class Sizing:
                 f"max_pixels={self.max_pixels} is less than the {smallest[0]}x{smallest[1]} that the other "
                 "size options need. Raise it, or drop one of them."
             )
-
-
-def use_plain_numbers(options: Any) -> None:
-    """Replace numpy and torch scalars in a frozen dataclass, since their arithmetic wraps around."""
-    for field in fields(options):
-        object.__setattr__(options, field.name, _plain(getattr(options, field.name)))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Fraction) and abs(value) < _LARGEST:
-        return float(value)
-    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def check_span(start: float | None, end: float | None) -> None:

@@ -58,6 +58,11 @@ def open_source(
     return opened
 
 
+def url_scheme(text: str) -> str | None:
+    prefix = re.match(r"\s*(?:(data|file):|([a-z][a-z0-9+.:-]{1,30})://)", text, re.IGNORECASE)
+    return (prefix[1] or prefix[2]).lower() if prefix else None
+
+
 def _open_text(
     text: str,
     access: Access,
@@ -66,8 +71,7 @@ def _open_text(
     headers: Mapping[str, str] | None,
     cache: Cache | None,
 ) -> ByteSource:
-    prefix = re.match(r"\s*(?:(data|file):|([a-z][a-z0-9+.:-]{1,30})://)", text, re.IGNORECASE)
-    scheme = (prefix[1] or prefix[2]).lower() if prefix else None
+    scheme = url_scheme(text)
     if scheme == "data":
         return MemorySource(inline.decode_data_url(text, limits), "the data URL")
     if scheme == "file":

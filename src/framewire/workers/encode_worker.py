@@ -136,5 +136,5 @@ def _describe(clip: Clip, shape: tuple[int, ...]) -> dict[str, Any]:
         "indices": clip.indices[shown].tolist(),
         "visual_tokens": clip.visual_tokens,
         "info": {**dataclasses.asdict(clip.info), "video_streams": list(clip.info.video_streams)},
-        "notes": [*map(str, report.damage), *report.repairs, *filter(None, [report.fallback])],
+        "notes": report.notes(),
     }

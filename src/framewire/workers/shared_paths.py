@@ -1,22 +1,16 @@
 """Local paths in a request that another machine serves. The same name there may be another file, or none."""
 
 import os
-import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from framewire.sources import inline
 from framewire.sources.access import Access
-from framewire.sources.opening import _file_url_path, _names_a_file
+from framewire.sources.opening import _file_url_path, _names_a_file, url_scheme
 
 # Size and time of change: what two machines that mount one file agree on.
 Stamp = tuple[int, int]
-
-
-def url_scheme(text: str) -> str | None:
-    prefix = re.match(r"\s*(?:(data|file):|([a-z][a-z0-9+.:-]{1,30})://)", text, re.IGNORECASE)
-    return (prefix[1] or prefix[2]).lower() if prefix else None
 
 
 def path_named_by(source: object, access: Access) -> str | None:
