@@ -47,7 +47,7 @@ def use_plain_numbers(options: Any) -> None:
 
 
 def plain_number(value: Any) -> Any:
-    if isinstance(value, Fraction) and abs(value) < 2**53:
+    if isinstance(value, Fraction) and -(2**53) < value < 2**53:
         return float(value)
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
@@ -69,7 +69,7 @@ def check_number(name: str, value: object, *, allow_zero: bool = False) -> None:
     """Refuse anything but None or a finite number above zero."""
     if value is None:
         return
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e300:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and value < 1e300 and not value < 0:
         number = float(value)
         if number > 0 or (allow_zero and number == 0):
             return

@@ -99,7 +99,7 @@ def find_boxes(mask: Mask, *, gap: int = GAP, row_gap: int = GAP, most: int = MA
         piece = pieces.pop()
         parts = [
             Box(piece.left + left, piece.top + upper, piece.left + right, piece.top + lower)
-            for upper, lower in runs(mask[piece.slices].any(axis=1), row_gap)
+            for upper, lower in runs(np.asarray(mask[piece.slices].any(axis=1)), row_gap)
             for left, right in runs(mask[piece.slices][upper:lower].any(axis=0), gap)
         ]
         (found if parts == [piece] else pieces).extend(parts)
