@@ -100,7 +100,7 @@ def find_boxes(mask: Mask, *, gap: int = GAP, row_gap: int = GAP, most: int = MA
         parts = [
             Box(piece.left + left, piece.top + upper, piece.left + right, piece.top + lower)
             for upper, lower in runs(np.asarray(mask[piece.slices].any(axis=1)), row_gap)
-            for left, right in runs(mask[piece.slices][upper:lower].any(axis=0), gap)
+            for left, right in runs(np.asarray(mask[piece.slices][upper:lower].any(axis=0)), gap)
         ]
         (found if parts == [piece] else pieces).extend(parts)
     return [enclose(found + pieces)] if pieces else found
