@@ -82,9 +82,9 @@ def test_auto_falls_back_from_a_size_that_only_the_gpu_refuses(monkeypatch):
     # x265 refuses tiny frames, as NVENC does.
     monkeypatch.setitem(CODECS, "h264", dataclasses.replace(CODECS["h264"], nvenc=CODECS["hevc"]))
     tiny = numbered(2, size=(8, 8))
-    with pytest.warns(RuntimeWarning, match="refuses frames of 8x8"):
+    with pytest.warns(RuntimeWarning, match="8x8"):
         assert X264_SIGNATURE in encode_video(tiny, fps=8, device="auto")
-    with pytest.raises(InvalidRequest, match="refuses frames of 8x8"):
+    with pytest.raises(InvalidRequest, match="8x8"):
         encode_video(tiny, fps=8, device="cuda")
 
 

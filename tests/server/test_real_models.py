@@ -83,22 +83,28 @@ def test_the_lora_routes_change_the_video_and_restore_it(real):
         assert "4k+1" in reply.headers["X-Notes"]
         return decoded(reply.content)
 
+    def distance(one, other):
+        return np.abs(one.astype(int) - other).mean()
+
     def change(route, **body):
         assert real.http.post(f"/v1/{route}", json=body or None).json()["status"] == "ok"
         return real.http.get("/v1/list_loras").json()
 
     plain = video()
     styled = video(lora={"lora_name": "once", "local_path": "style.safetensors", "lora_scale": 1.0})
-    assert not np.array_equal(styled, plain)
-    assert np.array_equal(video(), plain)
+    effect = distance(styled, plain)
+    assert effect > 0.5
+    # A last bit of the model's arithmetic can tip a level, which a lossy codec then spreads.
+    same = effect / 3
+    assert distance(video(), plain) < same
     state = change("set_lora", lora_nickname="style", lora_path="style.safetensors", merge_mode="dynamic")
     assert state["loaded_adapters"] == [{"nickname": "style", "path": "style.safetensors"}]
     assert state["active"]["transformer"][0].items() >= {"nickname": "style", "mode": "unmerged"}.items()
-    assert np.array_equal(video(), styled)
+    assert distance(video(), styled) < same
     assert change("merge_lora_weights", strength=0.5)["active"]["transformer"][0]["strengths"] == [0.5]
-    assert not np.array_equal(video(), plain)
+    assert distance(video(), plain) > 0.5
     change("unmerge_lora_weights")
-    assert np.array_equal(video(), plain)
+    assert distance(video(), plain) < same
     refused(
         real.http.post("/v1/set_lora", json={"lora_nickname": ["a", "b"], "strength": [1]}), 400, "strength"
     )

@@ -65,7 +65,8 @@ CODECS = {
         encoder="libx264",
         format="mp4",
         quality_values=(45, 25, 18, 8),
-        options={"preset": "veryfast"},
+        # Otherwise x264 can give other bytes for the same frames, and a seed would not repeat its file.
+        options={"preset": "veryfast", "x264-params": "cpu-independent=1"},
         live_options={"tune": "zerolatency", "forced-idr": "1"},
         nvenc=_nvenc("h264_nvenc", (48, 30, 22, 10)),
     ),
