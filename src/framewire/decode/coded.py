@@ -189,8 +189,8 @@ class CodedVideo(Video):
     def _frame_threads(self, cores: int) -> int:
         if cores == 1 or (self._seeker and self._seeker.gpu):
             return 1
-        # Frame threads often wait for each other. Where every CPU is ours, a spare one keeps them busy.
-        return min(cores + (cores == usable_cpus()), _MAX_FRAME_THREADS)
+        # Frame threads often wait for each other. Where every CPU is ours, two spare ones keep them busy.
+        return min(cores + 2 * (cores == usable_cpus()), _MAX_FRAME_THREADS)
 
     def _plan(self, seeker: Seeker, wanted: Indices, *, join: bool = False) -> list[Run]:
         return plan_runs(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
