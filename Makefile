@@ -15,8 +15,10 @@ else
 	$(BIN)/framewire sample build/demo/clip.mp4 --num-frames 16 -o build/demo/sheet.jpg
 endif
 
+# Ray forks to start its nodes, which can deadlock in a process where other tests have left native threads.
 test: check
-	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 400 --durations 10
+	$(BIN)/pytest -q --timeout 400 tests/scale/test_ray.py
+	$(BIN)/pytest -q --timeout 400 -n 2 --dist loadfile --durations 10 --ignore tests/scale/test_ray.py
 
 check: $(VENV)/.test
 	$(BIN)/ruff check .
