@@ -15,7 +15,7 @@ else
 	$(BIN)/framewire sample build/demo/clip.mp4 --num-frames 16 -o build/demo/sheet.jpg
 endif
 
-# Ray forks to start its nodes, which can deadlock in a process where other tests have left native threads.
+# The Ray tests run first and alone: a cluster needs both cores, and its nodes are forked from the test process.
 test: check
 	$(BIN)/pytest -q --timeout 400 tests/scale/test_ray.py
 	$(BIN)/pytest -q --timeout 400 -n 2 --dist loadfile --durations 10 --ignore tests/scale/test_ray.py
