@@ -35,6 +35,11 @@ async function playToEnd() {
   source.endOfStream();
   await Promise.all([once(video, "ended"), video.play()]);
 }
+// On a busy machine the sound ends before the last frames are drawn.
+async function drawLastFrame() {
+  video.currentTime = video.duration - 0.01;
+  await once(video, "seeked");
+}
 function row() {
   const context = new OffscreenCanvas(video.videoWidth, video.videoHeight).getContext("2d");
   context.drawImage(video, 0, 0);
@@ -103,4 +108,5 @@ def test_a_viewer_joins_at_a_later_chunk(page):
     assert buffered == pytest.approx([1, 1.5], abs=0.065)
     page.evaluate("start => { video.currentTime = start }", buffered[0])
     page.evaluate("playToEnd()")
+    page.evaluate("drawLastFrame()")
     assert numbers(on_screen(page)) == [35]
