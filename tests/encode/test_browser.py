@@ -94,9 +94,10 @@ def test_the_first_chunk_shows_before_the_second_is_written(page, sample_rate):
     (buffered,) = page.evaluate("append", to_base64(stream.write(numbered(12, 112), audio) + stream.close()))
     assert buffered == pytest.approx([0, 1], abs=0.001)
     page.evaluate("playToEnd()")
-    assert numbers(on_screen(page)) == [123]
     assert page.evaluate("video.getVideoPlaybackQuality().totalVideoFrames") == 24
     assert (page.evaluate("video.webkitAudioDecodedByteCount") > 0) == bool(sample_rate)
+    page.evaluate("drawLastFrame()")
+    assert numbers(on_screen(page)) == [123]
 
 
 def test_a_viewer_joins_at_a_later_chunk(page):
