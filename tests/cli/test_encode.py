@@ -143,6 +143,7 @@ def test_audio_replaces_the_sources_own(encode, flags):
     assert pitches(playback.sound(OUT)) == pytest.approx([700], abs=2)
 
 
+@pytest.mark.extras
 def test_interpolation_and_upscaling(encode):
     need_module("cv2")
     np.save("a.npy", VIDEO)

@@ -34,6 +34,7 @@ def test_prompts_become_numbered_files_with_their_seeds(run):
     assert plain_decode("out_3.mp4")[0].shape == (12, 64, 128, 3)
 
 
+@pytest.mark.extras
 def test_a_diffusers_folder_with_a_lora(run):
     from framewire.generate import Engine, Lora
     from tests.support.pipelines import QUICK, tiny_lora, tiny_pipeline

@@ -59,6 +59,7 @@ def worker(environment, files):
         yield process
 
 
+@pytest.mark.extras
 def test_a_client_with_only_dynamos_packages_gets_frames_both_ways(
     worker, environment, files, video, tmp_path
 ):
@@ -108,6 +109,7 @@ async def converse(url, worker_pid):
         print(json.dumps({**seen, "after_sigterm": painted_numbers(frames)}))
 
 
+@pytest.mark.extras
 def test_flags_errors_requests_as_text_and_a_stop_that_waits_for_readers(environment, files, video):
     flags = ["--endpoint", "a.b.c", "--num-frames", "2", "--width", "96", "--allow-hosts", files.host]
     with serving(environment, *flags) as process:
@@ -128,6 +130,7 @@ def test_flags_errors_requests_as_text_and_a_stop_that_waits_for_readers(environ
         assert f"{kind}: " in message
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -10,6 +10,8 @@ from framewire.workers.encode_worker import EncodeWorker
 from framewire.workers.nixl_link import NixlLink
 from tests.support.clips import painted_numbers
 
+pytestmark = pytest.mark.extras
+
 
 @pytest.fixture(scope="module")
 def loader(nixl, clip):

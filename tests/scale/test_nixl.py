@@ -11,7 +11,7 @@ from framewire import DeadlineExceeded, InvalidRequest
 from framewire.workers.nixl_link import NixlLink, TransferFailed
 from tests.scale.peer import digest, noise, running_peer
 
-pytestmark = pytest.mark.usefixtures("nixl")
+pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("nixl")]
 # Large enough that freeing it unmaps it.
 SIZE = 40 << 20
 

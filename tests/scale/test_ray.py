@@ -30,6 +30,7 @@ from tests.support.server import Server
 from tests.workers import jobs
 from tests.workers.watching import eventually, is_gone
 
+pytestmark = pytest.mark.extras
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_data.py"
 
 

@@ -47,6 +47,7 @@ def put(s3, key, content):
     return f"s3://media/{key}"
 
 
+@pytest.mark.extras
 def test_only_the_ranges_asked_for_are_fetched(s3):
     with opened(put(s3, "clips/a b [1].mp4", DATA)) as data:
         data.will_read([(MiB, MiB + 1000)])
@@ -54,6 +55,7 @@ def test_only_the_ranges_asked_for_are_fetched(s3):
         assert data.bytes_read < len(DATA) / 20
 
 
+@pytest.mark.extras
 def test_the_cache_is_revalidated(s3):
     url, cache = put(s3, "b.mp4", DATA), Cache()
     assert read_all(url, cache=cache) == DATA
@@ -62,6 +64,7 @@ def test_the_cache_is_revalidated(s3):
     assert read_all(put(s3, "b.mp4", DATA[::-1]), cache=cache) == DATA[::-1]
 
 
+@pytest.mark.extras
 def test_an_object_that_changes_between_ranges_is_an_error(s3):
     with opened(put(s3, "c.mp4", DATA)) as data:
         put(s3, "c.mp4", DATA[::-1])
@@ -69,6 +72,7 @@ def test_an_object_that_changes_between_ranges_is_an_error(s3):
             data.read_at(MiB, 10)
 
 
+@pytest.mark.extras
 def test_strangers_read_only_where_they_are_allowed(s3):
     url = put(s3, "public/d.mp4", b"abc")
     access = Access.untrusted(allow_stores=["s3://media/public"])
@@ -78,6 +82,7 @@ def test_strangers_read_only_where_they_are_allowed(s3):
             opened(denied, access=policy)
 
 
+@pytest.mark.extras
 def test_failures_are_typed(s3):
     url = put(s3, "folder/e.mp4", DATA)
     with pytest.raises(LimitExceeded):

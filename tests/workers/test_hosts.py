@@ -59,6 +59,7 @@ def test_a_forked_child_has_its_own_workers_and_its_own_copy_of_frames(tmp_path)
     assert run(script(tmp_path, body), quiet=sys.version_info < (3, 12)) == ["0", "2", "True"]
 
 
+@pytest.mark.extras
 def test_inside_a_dataloader_under_fork_and_spawn(tmp_path):
     need_module("torch")
     body = """
@@ -87,6 +88,7 @@ def test_inside_a_dataloader_under_fork_and_spawn(tmp_path):
     eventually(lambda: all(map(is_gone, pids)))
 
 
+@pytest.mark.extras
 def test_in_a_notebook(tmp_path, monkeypatch):
     need_module("ipykernel")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
