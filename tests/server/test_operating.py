@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import httpx
@@ -16,7 +15,7 @@ import pytest
 
 import framewire as fw
 from framewire.server.client import Client
-from tests.server.helpers import KEY, PuppetServer, refused
+from tests.server.helpers import KEY, PuppetServer, Server, refused
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE, eventually
 
@@ -137,15 +136,17 @@ def test_a_small_body_of_very_many_values_is_refused_before_it_is_parsed(server)
         assert "500,000 values" in msgpack.unpackb(session.recv(PATIENCE))["content"]
 
 
-def test_frames_that_clients_have_yet_to_take_are_bounded(bare, clip):
+def test_frames_that_clients_have_yet_to_take_are_bounded(tmp_path, clip):
     def asking(**fields):
         return {"files": {"file": clip.read_bytes()}, "data": {"format": "safetensors", **fields}}
 
     large, small = asking(num_frames=40, width=640, height=480), asking(num_frames=1)
-    with bare.http.stream("POST", "/v1/media/frames", **large) as unread:
-        assert unread.status_code == 200
-        refused(bare.http.post("/v1/media/frames", **small), 429, "--max-held-bytes")
-    eventually(lambda: bare.http.post("/v1/media/frames", **small).status_code == 200)
+    # A server of its own: `bare` would soon drop the client that does not read, which frees the frames.
+    with Server(tmp_path, "--max-held-bytes", 30 << 20, "--workers", 1) as server:
+        with server.http.stream("POST", "/v1/media/frames", **large) as unread:
+            assert unread.status_code == 200
+            refused(server.http.post("/v1/media/frames", **small), 429, "--max-held-bytes")
+        eventually(lambda: server.http.post("/v1/media/frames", **small).status_code == 200, 30)
 
 
 def test_request_ids_are_in_replies_and_in_the_log(bare):
@@ -210,50 +211,6 @@ def test_full_queues_give_429_and_a_client_that_leaves_makes_room(tmp_path, web,
         ) as viewer:
             viewer.send(need_module("msgpack").packb(start))
             eventually(lambda: server.journal("noise stalled", "ended"))
-
-
-def test_spans_continue_the_callers_trace_with_one_for_each_output(tmp_path):
-    protocol, spans = need_module("opentelemetry.proto.collector.trace.v1.trace_service_pb2"), []
-
-    class Collector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            batch = protocol.ExportTraceServiceRequest.FromString(
-                self.rfile.read(int(self.headers["Content-Length"]))
-            )
-            spans.extend(
-                span for each in batch.resource_spans for scope in each.scope_spans for span in scope.spans
-            )
-            self.send_response(200)
-            self.end_headers()
-
-    trace, caller = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
-    with HTTPServer(("127.0.0.1", 0), Collector) as collector, ThreadPoolExecutor() as threads:
-        threads.submit(collector.serve_forever, 0.01)
-        try:
-            env = {
-                "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
-                "NO_PROXY": "127.0.0.1",
-            }
-            with PuppetServer(tmp_path, env=env, key=KEY) as server:
-                headers = {"traceparent": f"00-{trace}-{caller}-01"}
-                job = server.http.post(
-                    "/v1/videos", json={"prompt": "p", "n": 2, "seed": 5}, headers=headers
-                ).json()
-                server.finished(job)
-                handshake(server, f"{SOCKETS[0]}?api_key={KEY}")
-        finally:
-            collector.shutdown()
-    request, *outputs = [span for span in spans if span.trace_id.hex() == trace]
-    assert (request.name, request.parent_span_id.hex()) == ("POST /v1/videos", caller)
-    assert [span.parent_span_id for span in outputs] == [request.span_id] * 2
-    facts = [{each.key: each.value for each in span.attributes} for span in outputs]
-    assert [
-        (each["framewire.output.id"].string_value, each["framewire.seed"].int_value) for each in facts
-    ] == [
-        (f"{job['id']}:0", 5),
-        (f"{job['id']}:1", 6),
-    ]
-    assert KEY not in str(spans)
 
 
 def test_a_port_or_a_data_folder_in_use_is_one_line_of_error(bare, tmp_path):

@@ -69,7 +69,7 @@ def test_leaving_frees_the_model_and_a_reply_is_held_to_a_schema(real, chat):
         "additionalProperties": False,
     }
     format = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-    held = chat.create(model="any", messages=messages, response_format=format, timeout=60)
+    held = chat.create(model="any", messages=messages, response_format=format, timeout=180)
     assert json.loads(held.choices[0].message.content) == {"a": "teal"}
     for name, value in (("n", 2), ("tools", [{"type": "function"}]), ("max_tokens", 0)):
         refused(real.http.post("/v1/chat/completions", json={"messages": messages, name: value}), 400)

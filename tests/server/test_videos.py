@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from tests.server.helpers import KEY, data_url, decoded, number_on, numbers_in, picture, refused
+from tests.support.needs import need_module
 from tests.support.server import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -166,6 +167,7 @@ def test_wrappers_and_extra_arguments_reach_the_model_with_their_types(server, s
 
 
 def test_interpolation_upscaling_shape_and_quality_are_applied(server):
+    need_module("cv2")
     enhance = {"enable_frame_interpolation": True, "enable_upscaling": True, "upscaling_scale": 2}
     queued = server.create("enhanced", aspect_ratio="2:1", short_edge=48, **enhance)
     job = server.finished(queued)

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from framewire.errors import FramewireError
 from framewire.server.bodies import validation_refusal
 from framewire.server.errors import Refusal, as_refusal
+from framewire.server.exporting import exporting_spans
 from framewire.server.gate import Gate, error_response
 from framewire.server.routes import (
     chat,
@@ -35,6 +36,7 @@ from framewire.server.routes import (
 )
 from framewire.server.schemas import ErrorReply
 from framewire.server.services import Services
+from framewire.server.tracing import RequestSpans
 
 _ROUTES = (
     media,
@@ -70,14 +72,8 @@ def create_app(services: Services) -> ASGIApp:
         redirect_slashes=False,
         responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
         generate_unique_id_function=lambda route: route.name,
-        # Spans are exported where the standard OTEL_* variables name a collector, and otherwise cost nothing.
-        telemetry={
-            "auto_configure": True,
-            "metrics": False,
-            "logs": False,
-            "operation_spans": False,
-            "exclude": lambda scope: scope["path"] in ("/health", "/metrics"),
-        },
+        # It would repeat our spans. A FastAPI that has no telemetry ignores the keyword.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.services = services
     for module in _ROUTES:
@@ -91,7 +87,7 @@ def create_app(services: Services) -> ASGIApp:
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []
     return CORSMiddleware(
-        Gate(app, services),
+        Gate(RequestSpans(app), services),
         allow_origins=services.settings.allow_origins,
         allow_methods=["*"],
         allow_headers=["*"],
@@ -104,14 +100,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
     threads = services.settings.max_model_requests * _THREADS_PER_MODEL_REQUEST + _SPARE_THREADS
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "framewire-server"))
-    services.jobs.start()
-    yield
-    services.jobs.stop()
-    # A job may be waiting for a slow reference, and only this ends that wait.
-    await asyncio.to_thread(services.loader.close)
-    await services.jobs.stopped()
-    if services.gateway:
-        await services.gateway.close()
+    async with exporting_spans():
+        services.jobs.start()
+        yield
+        services.jobs.stop()
+        # A job may be waiting for a slow reference, and only this ends that wait.
+        await asyncio.to_thread(services.loader.close)
+        await services.jobs.stopped()
+        if services.gateway:
+            await services.gateway.close()
 
 
 async def _answer_error(connection: HTTPConnection, exc: Any) -> Response:

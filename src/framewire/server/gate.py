@@ -15,10 +15,9 @@ from framewire.server.admission import check_caller
 from framewire.server.errors import Refusal, as_refusal, log, shutting_down
 from framewire.server.services import Services
 from framewire.server.telemetry import request_id
+from framewire.server.tracing import POLLED
 
 _CLIENT_LEFT = 499
-# Polled by machines, so logging them would bury the rest.
-_QUIET = ("/health", "/metrics")
 
 
 def error_response(refusal: Refusal) -> JSONResponse:
@@ -69,7 +68,7 @@ class Gate:
         method = scope.get("method", "WS")
         route = getattr(scope.get("route"), "path", "other")
         self._services.metrics.count_request(route, status, seconds)
-        level = logging.DEBUG if route in _QUIET else logging.INFO
+        level = logging.DEBUG if route in POLLED else logging.INFO
         log.log(level, "%s %s %d %.0f ms", method, ascii(scope["path"][:200])[1:-1], status, seconds * 1000)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import httpx
 
 from framewire.server.errors import Refusal
-from framewire.server.telemetry import request_id, trace_headers
+from framewire.server.telemetry import request_id
+from framewire.server.tracing import trace_headers
 from framewire.understand.remote import RemoteBackend, _complaint
 from framewire.understand.wire import Transport
 

@@ -18,7 +18,8 @@ from framewire.server.schemas import given
 from framewire.server.services import services_of
 from framewire.server.settings import Settings
 from framewire.server.store import Item, Kind
-from framewire.server.telemetry import request_id, trace_headers
+from framewire.server.telemetry import request_id
+from framewire.server.tracing import trace_headers
 
 _AS_THEY_ARE = (
     *("prompt", "negative_prompt", "seed", "num_inference_steps", "guidance_scale", "guidance_scale_2"),

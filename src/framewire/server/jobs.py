@@ -11,7 +11,8 @@ from framewire.generate import Cancelled, Engine, Job, Request
 from framewire.server import job_files
 from framewire.server.errors import as_refusal, log, not_found
 from framewire.server.store import Item, Kind, Store, failure
-from framewire.server.telemetry import Metrics, record_span, request_id
+from framewire.server.telemetry import Metrics, request_id
+from framewire.server.tracing import record_span
 from framewire.workers import QueueFull
 
 _EXPIRY_PERIOD_SECONDS = 30.0

@@ -12,7 +12,8 @@ from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.errors import Refusal, as_refusal, invalid
 from framewire.server.generation_bodies import VideoBody
 from framewire.server.services import services_of
-from framewire.server.telemetry import record_span, request_id, trace_headers
+from framewire.server.telemetry import request_id
+from framewire.server.tracing import record_span, trace_headers
 
 NORMAL, POLICY, FAILED, RESTARTING = 1000, 1008, 1011, 1012
 

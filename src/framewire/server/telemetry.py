@@ -1,20 +1,19 @@
-"""Request ids in logs, Prometheus metrics, and OpenTelemetry spans."""
+"""Request ids in logs, and Prometheus metrics."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import prometheus_client as prometheus
-from opentelemetry import propagate, trace
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from framewire.server.tracing import record_span, trace_headers
+
 request_id: ContextVar[str] = ContextVar("request_id", default="-")
 
-_tracer = trace.get_tracer("framewire")
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
 _ONLY_GROW = ("restarts", "completed", "failed", "cancelled", "refused", "cache_hits", "cache_misses")
 
@@ -33,29 +32,6 @@ def log_to_stderr() -> None:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
-
-
-def trace_headers() -> dict[str, str]:
-    """The current trace, to go on in an upstream server or in a job that runs later."""
-    carrier: dict[str, str] = {}
-    propagate.inject(carrier)
-    return carrier
-
-
-def record_span(
-    name: str,
-    parent: Mapping[str, str],
-    began: float,
-    ended: float,
-    attributes: Mapping[str, Any],
-    error: str | None = None,
-) -> None:
-    """A span of work that is over, between two Unix times."""
-    given = {f"framewire.{key}": value for key, value in attributes.items() if value is not None}
-    span = _tracer.start_span(name, propagate.extract(parent), attributes=given, start_time=int(began * 1e9))
-    if error is not None:
-        span.set_status(trace.StatusCode.ERROR, error)
-    span.end(int(ended * 1e9))
 
 
 class Metrics:
