@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from framewire.cli.app import main
+from tests.cli.terminal import read_to_end, read_until
 from tests.support.clips import plain_decode
 from tests.support.generators import PATIENCE, PLASMA
 
@@ -90,17 +91,18 @@ def test_a_terminal_shows_a_bar_and_an_interrupt_leaves_no_file(tmp_path):
         "--seconds",
         "3000",
     ]
-    with subprocess.Popen(
-        command, cwd=tmp_path, stderr=terminal, env=os.environ | {"TERM": "xterm"}
-    ) as process:
+    with (
+        os.fdopen(screen, "rb", 0) as screen,
+        subprocess.Popen(
+            command, cwd=tmp_path, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+        ) as process,
+    ):
         os.close(terminal)
         try:
-            shown = b""
-            while b"/72000" not in shown:
-                shown += os.read(screen, 4096)
+            read_until(screen, b"/72000")
             process.send_signal(signal.SIGINT)
+            read_to_end(screen)
             assert process.wait(PATIENCE) != 0
         finally:
             process.kill()
-            os.close(screen)
     assert not list(tmp_path.iterdir())

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.cli.terminal import read_to_end, read_until
 from tests.support.clips import numbered_clip, painted_numbers
 
 
@@ -85,14 +86,16 @@ def test_errors_take_one_line(run, arguments, words):
 def test_long_work_shows_a_bar_on_a_terminal():
     ours, theirs = os.openpty()
     code = (
-        "import time; from framewire.cli.progress import progress_bar\n"
-        "with progress_bar('Decoding') as report: report(3, 8); time.sleep(1)"
+        "import sys; from framewire.cli.progress import progress_bar\n"
+        "with progress_bar('Decoding') as report: report(3, 8); sys.stdin.read()"
     )
-    subprocess.run(
-        [sys.executable, "-c", code], stderr=theirs, env={**os.environ, "TERM": "xterm"}, check=True
-    )
-    shown = os.read(ours, 1 << 16)
-    os.close(ours)
-    os.close(theirs)
-    assert b"Decoding" in shown
-    assert b"3/8" in shown
+    command, env = [sys.executable, "-c", code], {**os.environ, "TERM": "xterm"}
+    with (
+        os.fdopen(ours, "rb", 0) as screen,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stderr=theirs, env=env) as work,
+    ):
+        os.close(theirs)
+        shown = read_until(screen, b"3/8")
+        work.stdin.close()
+        read_to_end(screen)
+    assert (work.returncode, b"Decoding" in shown) == (0, True)

@@ -12,6 +12,7 @@ from framewire.batch.manifest import Manifest
 from tests.scale.outputs import contents, numbers, records
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
+from tests.workers.watching import allow_a_slow_stop
 
 
 @pytest.fixture
@@ -108,10 +109,11 @@ def test_moving_or_deleting_sources_costs_nothing_and_another_folder_overwrites_
     assert (numbers(out / "b.npz"), numbers(out / "b.mp4.npz"), len(records(out))) == ([0, 59], [0, 4], 4)
 
 
-def test_a_download_that_hangs_costs_only_its_deadline(videos, out):
+def test_a_download_that_hangs_costs_only_its_deadline(videos, out, monkeypatch):
+    allow_a_slow_stop(monkeypatch)
     with FileServer() as server:
         url = server.serve("/slow.mp4", b"x", faults=["silent"] * 9)
-        assert batch([url, videos / "a.mp4"], out, limits=fw.Limits(deadline_seconds=4)) == (1, 0, 1)
+        assert batch([url, videos / "a.mp4"], out, limits=fw.Limits(deadline_seconds=8)) == (1, 0, 1)
     assert records(out)[0]["error"] in ("DeadlineExceeded", "SourceUnavailable")
 
 

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, SourceUnavailable
-from framewire.sources import Cache
+from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
+from framewire.limits import Deadline
+from framewire.sources import Access, Cache, open_source
 from tests.sources.reading import KiB, MiB, noise, opened, read_all
 from tests.support.http import FileServer
+from tests.workers.watching import eventually
 
 DATA, OTHER = noise(MiB + 7), noise(MiB + 7, seed=1)
 MONDAY, TUESDAY = "Mon, 01 Jan 2024 00:00:00 GMT", "Tue, 02 Jan 2024 00:00:00 GMT"
@@ -102,11 +104,19 @@ def test_simultaneous_requests_share_one_download(behaviour):
 
 def test_a_request_that_fails_does_not_fail_those_that_waited_for_it(server):
     url, cache = server.serve("/a", DATA, faults=[None, "silent"]), Cache()
-    with opened(url, cache=cache, deadline_seconds=1) as hasty, ThreadPoolExecutor(1) as threads:
+    deadline = Deadline(60)
+    with (
+        open_source(url, access=Access.trusted(), limits=Limits(), deadline=deadline, cache=cache) as hasty,
+        ThreadPoolExecutor(2) as threads,
+    ):
         doomed = threads.submit(hasty.read_at, 0, hasty.size)
-        while len(server.seen) < 2 and not doomed.done():
-            server._stopped.wait(0.01)
-        assert read_all(url, cache=cache) == DATA
+        eventually(lambda: not server.resources["/a"].faults)
+        asked = len(server.seen)
+        patient = threads.submit(read_all, url, cache=cache)
+        eventually(lambda: len(server.seen) > asked)
+        deadline.seconds = 0.3
+        deadline.restart()
+        assert patient.result() == DATA
         assert isinstance(doomed.exception(), DeadlineExceeded)
 
 

@@ -9,9 +9,11 @@ import pytest
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
 from framewire.limits import Deadline
 from framewire.sources import Access, open_source
+from framewire.sources.network import STALL_SECONDS
 from tests.sources.reading import KiB, MiB, noise, opened, read_all
 from tests.support.http import FileServer
 from tests.support.needs import need_module
+from tests.workers.watching import eventually
 
 DATA = noise(6 * MiB + 123)
 SMALL = DATA[: 300 * KiB]
@@ -20,6 +22,10 @@ SMALL = DATA[: 300 * KiB]
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr("framewire.sources.origin.RETRY_DELAYS", (0.01, 0.01, 0.01))
+
+
+def fetchers():
+    return [thread for thread in threading.enumerate() if thread.name == "framewire-fetch"]
 
 
 def test_only_the_announced_ranges_are_fetched_and_near_ones_together(server):
@@ -32,14 +38,16 @@ def test_only_the_announced_ranges_are_fetched_and_near_ones_together(server):
     assert len(server.seen) == 3
 
 
-def test_ranges_download_together_and_without_a_reader():
-    with FileServer(latency=0.2) as server, opened(server.serve("/a", DATA)) as data:
+def test_ranges_download_together_and_without_a_reader(server):
+    with opened(server.serve("/a", DATA)) as data:
+        server.answering.clear()
         data.will_read([(at * MiB, at * MiB + 100) for at in range(1, 6)])
-        gives_up_at = time.monotonic() + 20
-        while data.bytes_read < 7 * 64 * KiB and time.monotonic() < gives_up_at:
-            time.sleep(0.01)
+        # The request that opened it, and two that are unanswered at once.
+        eventually(lambda: len(server.seen) >= 3)
+        server.answering.set()
+        eventually(lambda: data.bytes_read >= 7 * 64 * KiB)
         assert len(server.seen) == 6
-        assert 2 <= server.most_at_once <= 5
+        assert server.most_at_once <= 5
 
 
 def test_connections_are_kept_between_sources(server):
@@ -146,7 +154,8 @@ def test_a_slow_server_meets_the_total_deadline(server, faults):
     started = time.monotonic()
     with pytest.raises(DeadlineExceeded):
         read_all(server.serve("/a", SMALL, faults=faults), deadline_seconds=0.3)
-    assert time.monotonic() - started < 3
+    # Without the deadline, the soonest that any of these would end is after STALL_SECONDS.
+    assert time.monotonic() - started < STALL_SECONDS / 2
 
 
 def test_a_slow_resolver_meets_the_deadline(names):
@@ -161,10 +170,12 @@ def test_a_deadline_that_starts_again_lets_the_download_go_on(server):
     deadline = Deadline(60)
     url = server.serve("/a", SMALL, faults=[None, "silent"])
     with open_source(url, access=Access.trusted(), limits=Limits(), deadline=deadline) as data:
-        deadline.seconds = 0.3
-        deadline.restart()
         data.will_read_all()
-        time.sleep(0.6)
+        eventually(lambda: not server.resources["/a"].faults)
+        waiting = fetchers()
+        deadline.seconds = 0.1
+        deadline.restart()
+        eventually(lambda: not any(thread.is_alive() for thread in waiting))
         deadline.seconds = 60
         deadline.restart()
         assert data.read_at(0, data.size) == SMALL
@@ -173,10 +184,10 @@ def test_a_deadline_that_starts_again_lets_the_download_go_on(server):
 def test_closing_stops_the_downloads(server):
     with opened(server.serve("/a", DATA, faults=[None, "drip", "silent"])) as data:
         data.will_read_all()
-        fetchers = [thread for thread in threading.enumerate() if thread.name == "framewire-fetch"]
-    assert fetchers
-    for thread in fetchers:
-        thread.join(5)
+        running = fetchers()
+    assert running
+    for thread in running:
+        thread.join(STALL_SECONDS / 2)
         assert not thread.is_alive()
 
 

@@ -45,13 +45,18 @@ class Seen:
 
 
 class FileServer:
-    """`latency` delays each answer, and all connections share `bits_per_second`."""
+    """`latency` delays each answer, and all connections share `bits_per_second`.
+
+    While the event `answering` is cleared, requests are noted and wait.
+    """
 
     def __init__(self, *, latency=0.0, bits_per_second=None, host="127.0.0.1", tls=None):
         self.latency, self.bits_per_second = latency, bits_per_second
         self.resources = {}
         self.seen = []
         self.most_at_once = 0
+        self.answering = threading.Event()
+        self.answering.set()
         self._active = 0
         self._line_free_at = 0.0
         self._lock = threading.Lock()
@@ -89,6 +94,7 @@ class FileServer:
 
     def close(self):
         self._stopped.set()
+        self.answering.set()
         self._server.shutdown()
         self._server.server_close()
         for connection in list(self._connections):
@@ -135,6 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.owner.seen.append(self.seen)
         self.owner._count(1)
         try:
+            self.owner.answering.wait()
             time.sleep(self.owner.latency)
             # A request that treats us as a proxy has the whole URL here.
             resource = self.owner.resources.get(re.sub(r"^http://[^/]*|\?.*", "", self.path))

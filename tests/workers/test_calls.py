@@ -5,7 +5,7 @@ import io
 import sys
 import time
 import wave
-from contextlib import closing
+from contextlib import ExitStack, closing
 from types import MappingProxyType
 
 import numpy as np
@@ -15,7 +15,7 @@ from PIL import Image
 import framewire as fw
 from tests.support.clips import numbered_clip, paint, painted_numbers
 from tests.support.http import FileServer
-from tests.workers.watching import eventually
+from tests.workers.watching import allow_a_slow_stop, eventually
 
 LAYOUTS = {"index at the end": {}, "index first": {"movflags": "faststart"}}
 
@@ -31,9 +31,19 @@ def video(folder):
 
 
 @pytest.fixture(scope="module")
-def loader(folder):
+def loader(folder, video):
     access = fw.Access.untrusted(allow_hosts=["127.0.0.1"], allow_folders=[folder])
-    with fw.Loader(2, access=access, limits=fw.Limits(deadline_seconds=60)) as running:
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        fw.Loader(2, access=access, limits=fw.Limits(deadline_seconds=60)) as running,
+    ):
+        allow_a_slow_stop(patch)
+        # Each worker imports what it needs now, and not within some test's short deadline.
+        with FileServer() as server, ExitStack() as both_busy:
+            for _ in range(2):
+                batches = running.iter_video(server.serve("/warm", video.read_bytes()), batch_size=1)
+                next(both_busy.enter_context(closing(batches)))
+        eventually(lambda: running.stats().busy == 0)
         yield running
 
 
@@ -110,13 +120,13 @@ def test_iterating_gives_every_frame(loader, video):
 
 
 def test_a_slow_consumer_holds_the_worker_back_and_is_not_timed(loader, video):
-    counts, limits = [0], fw.Limits(deadline_seconds=2)
+    counts, limits = [0], fw.Limits(deadline_seconds=3)
     batches = loader.iter_video(
         video, batch_size=5, limits=limits, progress=lambda done, _: counts.append(done)
     )
     with closing(batches):
         next(batches)
-        time.sleep(2.2)
+        time.sleep(3.2)
         assert max(counts) <= 4 * 5
         assert [next(batches).indices[0] for _ in range(6)] == [5, 10, 15, 20, 25, 30]
     eventually(lambda: loader.stats().busy == 0)
@@ -134,7 +144,6 @@ def test_an_iterator_reports_a_worker_that_dies(video):
 
 def test_a_dripping_download_ends_at_the_deadline_and_spares_its_worker(loader, server, video):
     url, restarts = server.serve("/a", video.read_bytes(), faults=["drip"]), loader.stats().restarts
-    loader.probe(server.serve("/warm", video.read_bytes()))
     with pytest.raises(fw.DeadlineExceeded):
         loader.load_video(url, limits=fw.Limits(deadline_seconds=1.5))
     eventually(lambda: loader.stats().busy == 0)

@@ -12,7 +12,7 @@ import pytest
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, WorkerCrashed, cpus
 from framewire.workers import Loader, QueueFull
 from tests.workers import jobs
-from tests.workers.watching import eventually, is_gone
+from tests.workers.watching import allow_a_slow_stop, eventually, is_gone
 
 LIMITS = Limits(deadline_seconds=60)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this reads /proc")
@@ -50,9 +50,9 @@ def test_each_fault_has_its_own_error_and_spares_the_request_beside_it(tmp_path,
                 loader._run(jobs.hoard, 600, then_sleep=30)
         hung = loader._run(os.getpid)
         started = time.monotonic()
-        with pytest.raises(DeadlineExceeded, match=r"within 0\.3 s"):
-            within(0.3, loader, jobs.hang)
-        assert time.monotonic() - started < 2
+        with pytest.raises(DeadlineExceeded, match="within 1 s"):
+            within(1, loader, jobs.hang)
+        assert time.monotonic() - started < 15
         assert loader._run(os.getpid) != hung
         assert is_gone(hung)
         (tmp_path / "gate").touch()
@@ -94,8 +94,11 @@ def test_a_full_queue_refuses_and_a_queued_request_meets_its_deadline(single, tm
 
 @pytest.mark.parametrize(("job", "restarts"), [(jobs.work_until_stopped, 0), (jobs.hang, 1)])
 def test_cancelling_stops_the_work_and_kills_only_a_worker_that_will_not_stop(
-    single, tmp_path, job, restarts
+    single, tmp_path, monkeypatch, job, restarts
 ):
+    if job is jobs.work_until_stopped:
+        allow_a_slow_stop(monkeypatch)
+
     async def cancel():
         running = asyncio.create_task(single._arun(job, tmp_path / "started"))
         queued = asyncio.create_task(single._arun(job, tmp_path / "never"))

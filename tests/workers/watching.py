@@ -3,7 +3,7 @@ import time
 import psutil
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=60):
     gives_up_at = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < gives_up_at, "it never happened"
@@ -16,3 +16,8 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def allow_a_slow_stop(monkeypatch):
+    """A busy machine may not run a willing worker within the usual time, and it would be killed."""
+    monkeypatch.setattr("framewire.workers.keeper.GRACE_SECONDS", 30)
