@@ -1,58 +1,26 @@
 """The plugin in vLLM's released registry and media reader, beside vLLM's own loaders.
 
-vLLM is not installed: its modules are imported from its wheel, which this fetches:
-
-    pip download --no-deps --only-binary :all: vllm==0.35.0 -d .cache/vllm
+vLLM is not installed: its modules are imported from its wheels. `python -m tests.engine` runs a real engine.
 """
 
-import importlib
-import os
-import sys
-import tomllib
 import types
-from importlib.metadata import EntryPoint
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+import framewire as fw
+from framewire.integrations import vllm as plugin
+from tests.presets.vllm_wheels import SUPPORTED, imported
 from tests.support.clips import painted_numbers
-from tests.support.needs import missing, need_module
 
-ROOT = Path(__file__).parents[2]
-# Their `__init__` files start the whole engine. Every module below them is the real one.
-BARE_PACKAGES = ("vllm", "vllm.multimodal", "vllm.multimodal.media", "vllm.utils")
+BUDGET = "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES"
 
 
-@pytest.fixture(scope="module")
-def vllm():
-    need_module("torch")
-    need_module("cv2")
-    folder = Path(os.environ.get("FRAMEWIRE_TEST_VLLM", ROOT / ".cache" / "vllm"))
-    wheel = max(folder.glob("vllm-*.whl"), default=None) or missing(f"{folder} holds no vLLM wheel")
-    group = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VLLM_CONFIGURE_LOGGING", "0")
-        for name in BARE_PACKAGES:
-            sys.modules[name] = package = types.ModuleType(name)
-            package.__path__ = [str(wheel.joinpath(*name.split(".")))]
-        try:
-            plugins = importlib.import_module("vllm.plugins")
-            declared = [EntryPoint(name, value, key) for key in group for name, value in group[key].items()]
-            with pytest.MonkeyPatch.context() as installed:
-                installed.setattr(
-                    "importlib.metadata.entry_points",
-                    lambda group: [entry for entry in declared if entry.group == group],
-                )
-                plugins.load_general_plugins()
-            yield types.SimpleNamespace(
-                video=importlib.import_module("vllm.multimodal.video"),
-                reader=importlib.import_module("vllm.multimodal.media.video"),
-                base=importlib.import_module("vllm.multimodal.media.base"),
-            )
-        finally:
-            for name in [name for name in sys.modules if name.partition(".")[0] == "vllm"]:
-                del sys.modules[name]
+@pytest.fixture(scope="module", params=SUPPORTED)
+def vllm(request):
+    with imported(request.param) as modules:
+        modules.load_plugins()
+        yield modules
 
 
 @pytest.fixture
@@ -60,12 +28,13 @@ def read(vllm):
     """What vLLM does with a video in a request, given its media_io_kwargs."""
 
     def read(source, video_backend="framewire", **keywords):
-        images = types.SimpleNamespace(decoded_budget=vllm.base.MediaDecodedBudget())
+        budget = vllm.base.MediaDecodedBudget() if hasattr(vllm.envs, BUDGET) else None
+        images = types.SimpleNamespace(decoded_budget=budget)
         reader = vllm.reader.VideoMediaIO(images, video_backend=video_backend, **keywords)
         frames, metadata = reader.load_bytes(
             source if isinstance(source, bytes) else source.read_bytes()
         ).media
-        assert images.decoded_budget.used == frames.nbytes
+        assert budget is None or budget.used == frames.nbytes
         return frames, metadata
 
     return read
@@ -131,6 +100,16 @@ def test_qwen2_5_gets_what_is_on_screen_at_even_times(read, variable, uneven_tim
         read(variable, preset="qwen2.5-vl", select="changes")
 
 
+def test_a_lone_frame_is_one_that_qwen3s_processor_will_resize(read, steady):
+    from tests.presets.processors import processor
+
+    frames, metadata = read(steady, preset="qwen3-vl", last=1)
+    assert painted_numbers(frames) == metadata["frames_indices"] == [308, 308]
+    inputs = processor("qwen3-vl").video_processor(videos=[frames], do_sample_frames=False)
+    tokens = fw.plan(steady, preset="qwen3-vl", last=1).visual_tokens
+    assert np.prod(np.asarray(inputs["video_grid_thw"])) == tokens * 2 * 2
+
+
 def test_the_options_of_load_video_pass_through(read, steady):
     frames, metadata = read(steady, last=3, width=100, max_frames=768, frame_recovery=True)
     assert (painted_numbers(frames), frames.shape[1:]) == ([306, 307, 308], (60, 100, 3))
@@ -152,11 +131,20 @@ def test_a_bad_file_is_the_clients_error(read):
         read(b"no video at all" * 20)
 
 
-@pytest.mark.parametrize(
-    ("variable_name", "complaint"),
-    [("VLLM_MAX_IMAGE_PIXELS", "200x120"), ("VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES", "decoded media exceeds")],
-)
-def test_vllms_limits_hold(variable_name, complaint, read, steady, monkeypatch):
-    monkeypatch.setenv(variable_name, "20000")
-    with pytest.raises(ValueError, match=complaint):
+def test_vllms_limit_on_pixels_holds(read, steady, monkeypatch):
+    monkeypatch.setenv("VLLM_MAX_IMAGE_PIXELS", "20000")
+    with pytest.raises(ValueError, match="200x120"):
+        read(steady)
+
+
+def test_vllms_memory_budget_holds_before_decoding_where_it_has_one(vllm, read, steady, monkeypatch):
+    needed = 32 * 200 * 120 * 3
+    monkeypatch.setenv(BUDGET, str(needed))
+    assert read(steady)[0].nbytes == needed
+    monkeypatch.setenv(BUDGET, str(needed - 1))
+    if not hasattr(vllm.envs, BUDGET):
+        assert read(steady)[0].nbytes == read(steady, "opencv")[0].nbytes
+        return
+    monkeypatch.setattr(plugin, "log_notes", lambda report: pytest.fail("the frames were decoded"))
+    with pytest.raises(ValueError, match=BUDGET):
         read(steady)

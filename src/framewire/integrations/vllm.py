@@ -8,6 +8,7 @@ import numpy as np
 from framewire import decode, handover
 from framewire.decode.clips import Shape
 from framewire.errors import FramewireError, InvalidRequest
+from framewire.integrations import _vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels
@@ -27,10 +28,15 @@ _OWN_RULES = ("indices", "timestamps", "first", "last")
 
 def register() -> None:
     """Add the loader. vLLM calls this in each of its processes, and uses the loader only if it is named."""
+    if complaint := versions.too_old():
+        versions.refuse_when_named(complaint)
+        return
     from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoLoader
 
     members = {"load_bytes": staticmethod(_load_bytes), "__module__": __name__}
-    VIDEO_LOADER_REGISTRY.register("framewire")(type("FramewireVideoLoader", (VideoLoader,), members))
+    VIDEO_LOADER_REGISTRY.register(versions.LOADER_NAME)(
+        type("FramewireVideoLoader", (VideoLoader,), members)
+    )
 
 
 def _load_bytes(
@@ -48,6 +54,9 @@ def _load_bytes(
         raise ValueError(str(exc)) from exc
     log_notes(clip.report)
     frames, metadata = handover.as_video(clip)
+    if len(frames) == 1 and (fused := MODEL_INPUTS[clip.preset].fused) > 1:
+        # vLLM has the processor resize, and Qwen3-VL's then refuses a lone frame. A pair costs the same.
+        frames, metadata["frames_indices"] = frames.repeat(fused, axis=0), metadata["frames_indices"] * fused
     # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
     is_unsampled = _unless_off(num_frames) is None and not options.keys() & {"fps", *_OWN_RULES}
     if is_unsampled and clip.preset == "vllm" and len(clip) == clip.info.num_frames:
@@ -106,8 +115,6 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
 
 def _charged_array(shape: Shape) -> Pixels:
     """Count the frames against the request's memory budget before they exist."""
-    from vllm.multimodal.video_decoders import charge_sampled_frames
-
     count, height, width, _ = shape
-    charge_sampled_frames(count, width, height)
+    versions.charge_frames(count, width, height)
     return np.empty(shape, np.uint8)
