@@ -1,5 +1,7 @@
 """A clip in the shapes that transformers and vLLM take. `Clip`'s methods are the way in."""
 
+import re
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +33,9 @@ def to_transformers(clip: "Clip") -> dict[str, Any]:
         return {"images": clip.to_pil(), "images_kwargs": _no_resizing(clip)}
     frames, metadata = as_video(clip)
     settings = {"video_metadata": [metadata], "do_sample_frames": False, "input_data_format": "channels_last"}
-    return {"videos": [frames], "videos_kwargs": {**settings, **_no_resizing(clip)}}
+    is_nested = (clip.preset or "").startswith("smolvlm") and _smolvlm_needs_nesting()
+    videos = [[frames]] if is_nested else [frames]
+    return {"videos": videos, "videos_kwargs": {**settings, **_no_resizing(clip)}}
 
 
 def to_vllm(clip: "Clip") -> dict[str, Any]:
@@ -66,6 +70,17 @@ def as_video(clip: "Clip") -> tuple["Pixels", dict[str, Any]]:
         "video_backend": "framewire",
         "frames_indices": indices.tolist(),
     }
+
+
+@cache
+def _smolvlm_needs_nesting() -> bool:
+    """Before transformers 5.23, SmolVLM's processor takes only a list of videos for each prompt."""
+    from importlib import metadata
+
+    try:
+        return tuple(map(int, re.findall(r"\d+", metadata.version("transformers"))[:2])) < (5, 23)
+    except metadata.PackageNotFoundError:
+        return False
 
 
 def _may_infer_gap(clip: "Clip") -> bool:

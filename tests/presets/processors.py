@@ -4,12 +4,15 @@ SmolVLM2's is loaded from the hub. The others are the real classes, given the va
 processor files and a tokenizer of one token a byte, which changes nothing about pictures.
 """
 
+import os
 from functools import cache
 
 from tests.support.needs import missing, need_module
 
 transformers = need_module("transformers")
 need_module("torchvision")
+# A run that is meant for one version must not pass on another.
+assert transformers.__version__ == os.environ.get("FRAMEWIRE_TEST_TRANSFORMERS", transformers.__version__)
 
 MODELS = ("qwen2-vl", "qwen2.5-vl", "qwen3-vl", "smolvlm2", "smolvlm2-2.2b", "llava-next-video")
 _QWEN_MARKS = {kind: f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video")}

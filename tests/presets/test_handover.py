@@ -39,6 +39,18 @@ def test_the_token_count_is_the_processors(preset, asked, steady):
     assert clip.visual_tokens == count_visual_tokens(processor(preset), hand_over(clip)[0])
 
 
+@pytest.mark.parametrize("preset", [*MODELS, "vllm", None])
+def test_the_frames_are_nested_only_where_the_processor_refuses_them_bare(preset, steady):
+    clip = fw.load_video(steady, preset=preset, num_frames=2)
+    keywords = clip.to_transformers()
+    (video,) = keywords["videos"]
+    assert keywords["videos_kwargs"]["video_metadata"][0]["frames_indices"] == clip.indices.tolist()
+    if video is not clip.frames:
+        model = processor(preset)
+        with pytest.raises(ValueError, match="number of videos"):
+            model(text=prompt_for(model, clip.chat_content()), **keywords | {"videos": video})
+
+
 def test_qwen3_gets_uneven_frames_doubled_each_under_its_own_time(steady):
     clip = fw.load_video(steady, preset="qwen3-vl", indices=UNEVEN)
     assert clip.form == "doubled"
