@@ -96,6 +96,15 @@ def test_times_that_a_video_cannot_express_go_as_images(video, transport, sampli
     assert "time-labelled" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "indices", [[*range(0, 90, 18), *range(90, 200, 21)], range(30, 200, 40)], ids=["drifting", "late"]
+)
+def test_frames_that_an_mp4_would_move_go_as_images_though_a_frame_list_holds_them(video, indices):
+    clip = fw.load_video(video, indices=indices)
+    assert {part["type"] for part in sent("video", clip)[1]} == {"text", "image_url"}
+    assert {part["type"] for part in sent("frames", clip)[1]} == {"text", "video_url"}
+
+
 def test_two_frame_lists_cannot_share_a_timing(video):
     _, content = sent("frames", fw.load_video(video, num_frames=2), fw.load_video(video, num_frames=3))
     assert sum(part["type"] == "image_url" for part in content) == 5

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Transport: TypeAlias = Literal["images", "frames", "video"]
 TRANSPORTS = ("images", "frames", "video")
 JPEG_QUALITY = 90
+_MAX_SHIFT_SECONDS = 0.5
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def to_wire(parts: Sequence[Part], transport: Transport) -> tuple[list[list[dict
     contents, extra = [], {}
     for part in parts:
         if isinstance(part, Clip) and transport != "images":
-            if reason := _needs_labels(part, shares_timing=transport == "frames" and len(clips) > 1):
+            if reason := _needs_labels(part, transport, len(clips)):
                 _log.warning("Frames are sent as time-labelled images, because %s.", reason)
             elif transport == "frames":
                 contents.append(
@@ -46,15 +47,19 @@ def to_wire(parts: Sequence[Part], transport: Transport) -> tuple[list[list[dict
     return contents, extra
 
 
-def _needs_labels(clip: Clip, *, shares_timing: bool) -> str | None:
+def _needs_labels(clip: Clip, transport: Transport, clip_count: int) -> str | None:
     """A model's own video input assumes one even rate from the start to the end."""
-    if shares_timing:
+    if transport == "frames" and clip_count > 1:
         return "a request has one timing for all of its frame lists"
     gaps = np.diff(clip.timestamps)
     if not len(gaps) or gaps.min() <= 0 or np.ptp(gaps) > max(gaps.mean() / 4, 1.01 / clip.info.fps):
         return "they are not evenly spaced"
     if clip.timestamps[0] > gaps.mean() or clip.info.duration - clip.timestamps[-1] > 2 * gaps.mean():
         return "they cover only part of the video"
+    # The MP4 starts at 0 and keeps one rate, so a late start and small differences in the gaps add up.
+    shift = np.abs(clip.timestamps - np.arange(len(clip)) * gaps.mean()).max()
+    if transport == "video" and shift > max(_MAX_SHIFT_SECONDS, 1.01 / clip.info.fps):
+        return f"an MP4 of them would show one {shift:.1f} s from its time"
     return None
 
 
