@@ -58,6 +58,8 @@ if TYPE_CHECKING:
     from framewire.workers.nixl_link import NixlLink, TransferFailed
     from framewire.workers.ray_loader import RayLoader
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Access",
     "AccessDenied",

@@ -8,6 +8,7 @@ import dataclasses
 import difflib
 import math
 import numbers
+import re
 import reprlib
 from collections.abc import Collection, Mapping
 from fractions import Fraction
@@ -81,3 +82,15 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         allowed = ", ".join(map(repr, choices))
         raise InvalidRequest(f"{name} must be one of {allowed}, not {reprlib.repr(value)}.")
+
+
+def check_device(device: object) -> None:
+    if not (isinstance(device, str) and re.fullmatch("cpu|auto|cuda(:[0-9]{1,3})?", device)):
+        raise InvalidRequest(
+            f"device must be one of 'cpu', 'cuda', 'auto', or a GPU's name such as 'cuda:1', "
+            f"not {reprlib.repr(device)}."
+        )
+
+
+def gpu_number(device: str) -> int:
+    return int(device.partition(":")[2] or 0)

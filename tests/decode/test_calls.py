@@ -86,6 +86,7 @@ def test_an_unfit_buffer_is_refused(video, out):
         fw.load_video(video, last=3, out=out)
 
 
+@pytest.mark.extras
 def test_torch_and_pil(video):
     torch = need_module("torch")
     out = torch.empty((2, 64, 96, 3), dtype=torch.uint8)

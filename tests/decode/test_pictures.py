@@ -32,16 +32,16 @@ def write_bars(path, rgb, *, size=(96, 32), matrix=1, full=False, bits=8, tags=N
     row = np.rint(planes)[:, np.arange(size[0]) * len(rgb) // size[0]]
     with av.open(str(path), "w") as out:
         stream = out.add_stream("libx264", 25, options={"qp": "0", "preset": "ultrafast"})
-        (stream.width, stream.height), stream.pix_fmt = size, "yuv444p" if bits == 8 else "yuv444p10le"
-        frame = av.VideoFrame(*size, stream.pix_fmt)
+        encoder = stream.codec_context
+        (encoder.width, encoder.height), encoder.pix_fmt = size, "yuv444p" if bits == 8 else "yuv444p10le"
+        frame = av.VideoFrame(*size, encoder.pix_fmt)
         for plane, values in zip(frame.planes, row, strict=True):
             kind = np.uint8 if bits == 8 else np.uint16
             np.frombuffer(plane, kind).reshape(size[1], -1)[:, : size[0]] = values
         for name, value in (
             {"colorspace": matrix, "color_range": 1 + full} if tags is None else tags
         ).items():
-            setattr(stream.codec_context, name, value)
-            setattr(frame, name, value)
+            setattr(encoder, name, value)
         out.mux(stream.encode(frame) + stream.encode())
     return path
 

@@ -2,6 +2,7 @@
 
 import random
 
+import av
 import numpy as np
 import pytest
 
@@ -148,7 +149,9 @@ def test_any_selection_equals_a_plain_decode(tmp_path, seed):
     assert painted_numbers(pixels) == list(range(count))
 
     clip = check_requests(rng, path, pixels, times)
-    if path.suffix not in (".avi", ".h264") and clip.info.codec != "flv1":
+    if path.suffix == ".flv" and clip.info.codec == "h264" and av.__version__.startswith("15."):
+        assert "because PyAV 15" in clip.report.fallback
+    elif path.suffix not in (".avi", ".h264") and clip.info.codec != "flv1":
         assert clip.report.fallback is None
 
 

@@ -7,6 +7,8 @@ from framewire.encode import StreamEncoder, encode_video, to_base64, to_data_url
 from tests.encode.playback import BARS, colour_bars, numbered, numbers, tone
 from tests.support.browser import chromium
 
+pytestmark = pytest.mark.extras
+
 _PAGE = """<video></video><script>
 const video = document.querySelector("video");
 const once = (target, name) => new Promise((resolve, reject) => {

@@ -1,14 +1,16 @@
 """The choice of device runs everywhere. Tests that need a GPU skip without one, in CI too."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
 
 from framewire import InvalidRequest
-from framewire.encode import StreamEncoder, encode_video, iter_pixels, save_video
+from framewire.encode import EncodeOptions, StreamEncoder, encode_video, iter_pixels, save_video
 from framewire.encode.codecs import CODECS
+from framewire.encode.encoder import EncoderSetup
 from tests.encode import playback
 from tests.encode.playback import colour_bars, numbered, numbers, tone
 from tests.support.needs import need_module
@@ -88,13 +90,27 @@ def test_auto_falls_back_from_a_size_that_only_the_gpu_refuses(monkeypatch):
         encode_video(tiny, fps=8, device="cuda")
 
 
+def test_a_gpu_is_named_by_its_number():
+    def settings(device):
+        return EncoderSetup.settings(
+            SimpleNamespace(codec=codec, options=EncodeOptions(device=device), live=False), codec.nvenc
+        )
+
+    codec = CODECS["h264"]
+    assert settings("cuda:1")["gpu"] == "1"
+    assert "gpu" not in settings("cuda")
+    with pytest.raises(InvalidRequest, match="No GPU here"):
+        encode_video(numbered(2, size=SIZE), fps=8, device="cuda:99")
+
+
+@pytest.mark.skipif(not hasattr(av.CodecContext, "supported_options"), reason="this PyAV lists no options")
 @pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
 def test_ffmpeg_knows_every_nvenc_setting(codec):
     gpu = CODECS[codec].nvenc
     if gpu.encoder not in av.codecs_available:
         pytest.skip(f"this FFmpeg has no {gpu.encoder}")
     known = {option.name for option in av.CodecContext.create(gpu.encoder, "w").supported_options.private}
-    assert {*gpu.options, *gpu.live_options, gpu.quality_option} - known <= {"bf"}
+    assert {*gpu.options, *gpu.live_options, gpu.quality_option, "gpu"} - known <= {"bf"}
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
@@ -124,6 +140,7 @@ def test_nvenc_streams_without_holding_a_frame_back():
     assert numbers(playback.frames(stream.init_segment + second)) == [5, 6, 7, 8, 9]
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize("kind", ["float32", "float16", "bfloat16", "uint8"])
 def test_a_gpu_tensor_gives_the_cpus_pixels_in_little_memory(kind):
     torch = need_module("torch")

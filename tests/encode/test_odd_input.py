@@ -16,7 +16,8 @@ from tests.encode.playback import numbered, tone
 
 SMALLEST = """
 import numpy as np, framewire as fw
-for codec, width, height in ("hevc", 64, 16), ("av1", 16, 16), ("h264", 2, 2), ("vp9", 2, 2):
+from framewire.pyav import MIN_AV1_SIDE as side
+for codec, width, height in ("hevc", 64, 16), ("av1", side, side), ("h264", 2, 2), ("vp9", 2, 2):
     video = np.random.default_rng(0).integers(0, 256, (6, height, width, 3), np.uint8)
     assert fw.probe(fw.encode_video(video, fps=10, codec=codec, layout="THWC")).num_frames == 6
 """

@@ -58,6 +58,7 @@ def test_every_form_gives_the_same_pixels(form):
     np.testing.assert_array_equal(pixels(FORMS[form]()), CLIP)
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize("layout", ["THWC", "TCHW", "CTHW"])
 @pytest.mark.parametrize("kind", ["float32", "float16", "bfloat16", "uint8"])
 def test_tensors(torch, kind, layout):
@@ -69,10 +70,12 @@ def test_tensors(torch, kind, layout):
     assert torch.equal(tensor, before)
 
 
+@pytest.mark.extras
 def test_list_of_tensors(torch):
     np.testing.assert_array_equal(pixels(list(torch.from_numpy(arranged(FLOATS, "TCHW")))), CLIP)
 
 
+@pytest.mark.extras
 def test_a_tensor_leaves_its_device_as_uint8_a_few_frames_at_a_time(torch):
     copies = []
 
@@ -180,7 +183,7 @@ def test_a_short_last_chunk_is_read_like_the_others():
     np.testing.assert_array_equal(pixels(iter([video[:, :2], video[:, 2:]])), CLIP)
 
 
-@pytest.mark.parametrize("kind", ["numpy", "bfloat16"])
+@pytest.mark.parametrize("kind", ["numpy", pytest.param("bfloat16", marks=pytest.mark.extras)])
 def test_nan_is_counted_in_one_warning(kind):
     video = np.ones_like(FLOATS)
     video[0, 0, :2], video[4, 9, 13, 0], video[2, 2, 2, 2] = np.nan, np.nan, np.inf

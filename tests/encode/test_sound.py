@@ -38,7 +38,9 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form", [pytest.param(form, marks=pytest.mark.extras) if form == "bfloat16" else form for form in FORMS]
+)
 def test_every_form_gives_the_same_samples_at_the_same_time(form):
     samples = heard((VIDEO, FORMS[form]()))
     assert playback.difference(samples, STEREO) < 0.05

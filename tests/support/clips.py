@@ -1,5 +1,6 @@
 """Small clips with each frame's number painted in, and the plain decode that they are checked against."""
 
+import itertools
 import subprocess
 from contextlib import suppress
 from fractions import Fraction
@@ -10,6 +11,8 @@ import numpy as np
 from tests.support.needs import need_program
 
 BITS = 12
+# The scaler has threads from PyAV 17 on, and starts them for each frame.
+ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 # With its macroblock tree, x264 writes other bytes for the same small clip from run to run.
 DEFAULTS = {
     "libx264": {"mbtree": "0"},
@@ -51,8 +54,9 @@ def numbered_clip(
     tick = Fraction(1, 1000) if times is not None else 1 / Fraction(fps)
     with av.open(str(path), "w", container_options=mux or {}) as out:
         stream = out.add_stream(codec, Fraction(fps), options={**DEFAULTS.get(codec, {}), **(options or {})})
-        (stream.width, stream.height), stream.pix_fmt = size, pix_fmt
-        stream.codec_context.time_base, stream.codec_context.thread_count = tick, 1
+        encoder = stream.codec_context
+        (encoder.width, encoder.height), encoder.pix_fmt = size, pix_fmt
+        encoder.time_base, encoder.thread_count = tick, 1
         for number in range(frames if times is None else len(times)):
             frame = av.VideoFrame.from_ndarray(paint(number, size), format="rgb24")
             frame.pts, frame.time_base = number if times is None else int(times[number]), tick
@@ -67,11 +71,15 @@ def plain_decode(path, stream=None):
     with av.open(str(path)) as container:
         video = container.streams.best("video") if stream is None else container.streams[stream]
         video.codec_context.thread_count, tick = 1, video.time_base
-        for packet in container.demux(video):
+        packets = container.demux(video)
+        if video.codec_context.name == "hevc":
+            # FFmpeg 7 would make grey frames of those that come before the first keyframe.
+            packets = itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
+        for packet in packets:
             with suppress(av.InvalidDataError):
                 frames += packet.decode()
     times = np.array([np.nan if frame.pts is None else frame.pts * tick for frame in frames], float)
-    pixels = [frame.to_ndarray(format="rgb24", interpolation="BICUBIC", threads=1) for frame in frames]
+    pixels = [frame.to_ndarray(format="rgb24", interpolation="BICUBIC", **ONE_THREAD) for frame in frames]
     return np.stack(pixels), times - times[0]
 
 

@@ -3,18 +3,18 @@
 import importlib
 import pkgutil
 import sys
-from importlib.metadata import version
 from typing import Annotated, NoReturn
 
 import typer
 
+from framewire import __version__
 from framewire.cli import commands
 from framewire.errors import FramewireError, InvalidRequest
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"framewire {version('framewire')}")
+        print(f"framewire {__version__}")
         raise typer.Exit
 
 

@@ -12,6 +12,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from framewire import pyav
 from framewire.decode.demuxer import BROADCAST, Demuxer, identify
 from framewire.decode.job import Decoding, Job
 from framewire.decode.listing import opening_frames
@@ -111,6 +112,8 @@ def _timed_frames(
 ) -> Iterator[tuple[float, av.AudioFrame]]:
     """Decoded frames from shortly before `start`, with their seconds from the video's first frame."""
     demuxer.read_only(stream)
+    if demuxer.format == "mov" and demuxer.video_streams() and not pyav.CAN_SKIP_STREAMS:
+        job.note_fallback(f"read the video's bytes too, because {pyav.NAME} cannot pass over a stream")
     tick, decoder = float(stream.time_base), stream.codec_context
     # With no video, time counts from the first sample, which comes after the encoder's delay.
     origin = video.origin if (video := clocks(False)) else (stream.start_time or 0) * tick
@@ -165,7 +168,7 @@ class _Tape:
         self.rate, self.channels = int(listening.sample_rate or 0), int(listening.channels or 0)
         self.pieces: list[tuple[float, list[Samples]]] = []
         self.ends_at = 0.0
-        self._resampler: av.AudioResampler | None = None
+        self._resampler: pyav.Resampler | None = None
         self._form: tuple[str, str, int] | None = None
         self._layout = _LAYOUTS[self.channels - 1] if self.channels else ""
         self._bytes = 0
@@ -183,10 +186,6 @@ class _Tape:
             self.take_format_of(frame)
             if not self._layout or frame.layout.nb_channels == self.channels:
                 self._layout = frame.layout.name
-            # Without the ceiling, mixing stereo to mono would make it louder than full scale.
-            self._resampler = av.AudioResampler(
-                "flt", self._layout, self.rate, options={"rematrix_maxval": "1"}
-            )
             self._form, self.ends_at = form, self.ends_at if follows else seconds
             self.pieces.append((self.ends_at, []))
         self.ends_at += frame.samples / frame.sample_rate
@@ -199,8 +198,11 @@ class _Tape:
             self._resampler = None
 
     def _resample(self, frame: av.AudioFrame | None) -> None:
-        assert self._resampler is not None
         try:
+            if self._resampler is None:
+                assert frame is not None
+                # Without the ceiling, mixing stereo to mono would make it louder than full scale.
+                self._resampler = pyav.Resampler(frame, "flt", self._layout, self.rate, rematrix_maxval="1")
             resampled = self._resampler.resample(frame)
         except av.FFmpegError as exc:
             raise InvalidMedia(

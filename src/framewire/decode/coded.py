@@ -9,6 +9,7 @@ from dataclasses import replace
 import av
 import numpy as np
 
+from framewire import pyav
 from framewire.cpus import usable_cpus
 from framewire.decode import listing
 from framewire.decode.demuxer import Demuxer
@@ -24,6 +25,7 @@ from framewire.decode.track import Track
 from framewire.decode.video import Frames, Revised, Take, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
+from framewire.options import gpu_number
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
 from framewire.sources import ByteSource
@@ -187,7 +189,7 @@ class CodedVideo(Video):
         self._resources.close()
 
     def _frame_threads(self, cores: int) -> int:
-        if cores == 1 or (self._seeker and self._seeker.gpu):
+        if cores == 1 or (self._seeker and self._seeker.gpu is not None):
             return 1
         # Frame threads often wait for each other. Where every CPU is ours, two spare ones keep them busy.
         return min(cores + 2 * (cores == usable_cpus()), _MAX_FRAME_THREADS)
@@ -220,7 +222,7 @@ class CodedVideo(Video):
         self._job.set_damage(self._source.label, index.damage())
 
     def _go_plain(self, table: PacketTable, reason: str) -> None:
-        if self._job.decoding.device == "cuda":
+        if self._job.decoding.device.startswith("cuda"):
             raise InvalidRequest(f'This video has to be decoded on the CPU: {reason}. Use device="auto".')
         self._seeker = None
         where = " on the CPU" if self._job.decoding.device == "auto" else ""
@@ -262,18 +264,25 @@ class CodedVideo(Video):
         raise Revised
 
     def _try_gpu(self, seeker: Seeker, key: int) -> None:
+        device = self._job.decoding.device
+        if not pyav.CAN_USE_NVDEC:
+            self._do_without_gpu(f"NVDEC needs PyAV 18 or later, and this is {pyav.NAME}")
+            return
+        seeker.gpu = gpu_number(device)
         try:
-            if not self._track.new_decoder(1, gpu=True).is_hwaccel:
+            if not self._track.new_decoder(1, gpu=seeker.gpu).is_hwaccel:
                 raise Trouble("the codec has no NVDEC decoder")
-            seeker.gpu = True
             deque(seeker.decode(Run(key, key, frozenset()), 1), maxlen=0)
         except (Trouble, av.FFmpegError, RuntimeError, ValueError) as exc:
-            seeker.gpu = False
+            seeker.gpu = None
             unfit = f"NVDEC cannot decode this {self._track.codec} stream"
-            reason = unfit if isinstance(exc, Trouble) else "no CUDA device could be opened"
-            if self._job.decoding.device == "cuda":
-                raise InvalidRequest(f'device="cuda" failed: {reason}. Use device="auto" or "cpu".') from exc
-            self._job.note_fallback(f"decoded on the CPU, because {reason}")
+            absent = f"no CUDA device{' of that number' * (':' in device)} could be opened"
+            self._do_without_gpu(unfit if isinstance(exc, Trouble) else absent)
+
+    def _do_without_gpu(self, reason: str) -> None:
+        if (device := self._job.decoding.device) != "auto":
+            raise InvalidRequest(f'device="{device}" failed: {reason}. Use device="auto" or "cpu".')
+        self._job.note_fallback(f"decoded on the CPU, because {reason}")
 
 
 def _in_threads(work: Callable[[int], None], count: int, seeker: Seeker) -> None:

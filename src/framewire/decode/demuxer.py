@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import av
 from av.container import InputContainer
-from av.stream import Discard, Disposition, Stream
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
+from framewire import pyav
 from framewire.decode.callbacks import CallbackFile
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
@@ -65,8 +66,8 @@ class Demuxer:
                 "r",
                 format,
                 container_options=dict(_OPTIONS),
-                metadata_errors="replace",
                 buffer_size=1 << 16,
+                **pyav.LENIENT_TAGS,
             )
         except av.FFmpegError as exc:
             self._file.raise_error()
@@ -110,7 +111,7 @@ class Demuxer:
         """Spare the demuxer the other streams' bytes."""
         for stream in self.container.streams:
             if stream.index != wanted.index:
-                stream.discard = Discard.all
+                pyav.skip_stream(stream)
 
     def packets(self, *streams: Stream) -> Iterator[Packet]:
         """The packets from the current position on, going past errors as a player does."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from framewire.cpus import fair_threads
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -12,6 +12,7 @@ from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
 from framewire.options import (
     check_choice,
+    check_device,
     check_int,
     field_names,
     option,
@@ -32,7 +33,7 @@ class Decoding:
     stream: int | None = option(None, "The stream to read, by its number in the file. Default: the best one.")
     strict: bool = option(False, "Fail on damage, instead of giving what decodes.")
     tone_map: bool = option(True, "Map HDR and wide-gamut video to SDR BT.709.")
-    device: Literal["cpu", "cuda", "auto"] = option("cpu", "Decode on the CPU, or with NVDEC.")
+    device: str = option("cpu", "Where to decode: cpu, cuda or cuda:N for NVDEC, or auto to try that first.")
     threads: int | None = option(None, "The most threads to use. Default: a fair share of the usable CPUs.")
 
     def __post_init__(self) -> None:
@@ -41,7 +42,7 @@ class Decoding:
         check_int("threads", self.threads)
         check_choice("strict", self.strict, (False, True))
         check_choice("tone_map", self.tone_map, (False, True))
-        check_choice("device", self.device, ("cpu", "cuda", "auto"))
+        check_device(self.device)
 
 
 @dataclass(kw_only=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import av
 import numpy as np
 
+from framewire import pyav
 from framewire.decode import mp4
 from framewire.decode.bitstream import NalStream, has_start_codes
 from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
@@ -28,6 +29,8 @@ _PLACEHOLDER_BYTES = 8
 _KEYFRAMES_TRIED = 64
 _DEFAULT_RATE = 25.0
 _BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
+# Other decoders may learn of interlacing from the container.
+_STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
 
 
 def opening_frames(count: int, start: float) -> Enough:
@@ -127,6 +130,8 @@ def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame:
         return "it reorders frames, and some of them have the same time"
     if first_frame.interlaced and track.codec in ("h264", "hevc") and format not in ("mov", "matroska"):
         return "its packets may hold fields, not frames"
+    if first_frame.interlaced and track.codec not in _STATE_FIELD_ORDER and not pyav.HAS_FIELD_ORDER:
+        return f"{pyav.NAME} cannot tell a new decoder the order of its fields"
     if first_frame.waited and track.codec == "h264":
         return "its first keyframe only begins a gradual refresh"
     if track.codec == "mpeg4" and (table.size <= _PLACEHOLDER_BYTES).any():

@@ -1,21 +1,25 @@
 """The packet table of a plain MP4, from its index alone.
 
 FFmpeg's own index has no presentation times, so the sample tables are read here. How an edit list applies is
-left to FFmpeg, and any disagreement with it sends the file to the ordinary scan.
+left to FFmpeg, and any disagreement with it sends the file to the ordinary scan. Where PyAV does not show
+that index, a single edit is applied here by FFmpeg's rules.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from av.video.stream import VideoStream
+from numpy.typing import NDArray
 
+from framewire import pyav
 from framewire.decode.table import CUT, HIDDEN, KEY, PacketTable
 from framewire.media import Indices
 from framewire.sources import ByteSource
 
 Read = Callable[[int, int], bytes]
 _MAX_INDEX_BYTES = 256 << 20
+_MAX_SAME_SIZED = 1 << 22
 # Frames are reordered by at most 16, so an edit's ragged edge is no longer than this.
 _EDGE = 32
 
@@ -24,12 +28,48 @@ class _NotPlain(Exception):
     pass
 
 
+_UNUSUAL = (_NotPlain, KeyError, ValueError, IndexError, StopIteration)
+
+
+class _Samples(NamedTuple):
+    """A track's samples in stored order. `offsets` lead from decoding times to presentation times.
+
+    FFmpeg lowers decoding times, but not presentation times, by `dts_shift`, to put them first.
+    """
+
+    positions: Indices
+    sizes: Indices
+    durations: Indices
+    offsets: Indices
+    flags: NDArray[np.uint8]
+    dts_shift: int
+
+
+class _Edit(NamedTuple):
+    """The samples that an edit needs, the first one's decoding time, and those of them that are not shown."""
+
+    kept: slice
+    first_dts: int
+    hidden: list[int]
+
+
 def read_table(source: ByteSource, stream: VideoStream) -> PacketTable | None:
     """None for a fragmented or encrypted file, several edits or sample descriptions, or a faulty index."""
     try:
-        return _table(_track_boxes(source, stream.id), stream.index_entries, source.size)
-    except (_NotPlain, KeyError, ValueError, IndexError, StopIteration):
+        boxes = _track_boxes(source, stream.id)
+        samples = _samples(boxes, source.size)
+        if pyav.HAS_INDEX_ENTRIES:
+            return _table(samples, _edit_in_index(samples, stream.index_entries), source.size)
+        return _table(samples, _edit_in_boxes(samples, boxes), source.size)
+    except _UNUSUAL:
         return None
+
+
+def has_one_description(source: ByteSource, stream: VideoStream) -> bool:
+    try:
+        return int.from_bytes(_track_boxes(source, stream.id)[b"stsd"][4:8]) == 1
+    except _UNUSUAL:
+        return False
 
 
 def is_truncated(source: ByteSource) -> bool:
@@ -59,20 +99,23 @@ def _children(box: memoryview) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
+    """The movie's boxes and those within one of its tracks, by type."""
     start, stop = next(box[1:] for box in _boxes(source.read_at, 0, source.size) if box[0] == b"moov")
     if stop - start > _MAX_INDEX_BYTES:
         raise _NotPlain
     movie = list(_children(memoryview(source.read_at(start, stop - start))))
-    if any(kind == b"mvex" for kind, _ in movie):
-        raise _NotPlain
     for track in (dict(_children(box)) for kind, box in movie if kind == b"trak"):
-        header = track[b"tkhd"]
-        if int.from_bytes(header[20:24] if header[0] else header[12:16]) == track_id:
-            inner = track
+        if _after_dates(track[b"tkhd"]) == track_id:
+            boxes = dict(movie) | track
             for kind in (b"mdia", b"minf", b"stbl"):
-                inner = dict(_children(inner[kind]))
-            return inner | dict(_children(track.get(b"edts", memoryview(b""))))
+                boxes |= _children(boxes[kind])
+            return boxes | dict(_children(track.get(b"edts", memoryview(b""))))
     raise _NotPlain
+
+
+def _after_dates(header: memoryview) -> int:
+    """A track's id in `tkhd`, or the ticks a second in `mvhd` and `mdhd`."""
+    return int.from_bytes(header[20:24] if header[0] else header[12:16])
 
 
 def _rows(box: memoryview, columns: int = 1, dtype: str = ">u4", at: int = 4) -> Indices:
@@ -100,41 +143,80 @@ def _positions(boxes: dict[bytes, memoryview], sizes: Indices) -> Indices:
     return positions
 
 
-def _table(boxes: dict[bytes, memoryview], entries: Any, file_size: int) -> PacketTable:
-    descriptions = bytes(boxes[b"stsd"][:16])
-    if int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
+def _edit_list(boxes: dict[bytes, memoryview]) -> list[tuple[int, int]]:
+    """Each edit's length in the movie's ticks, and its start in the track's, which is -1 for a pause."""
+    if b"elst" not in boxes:
+        return []
+    box, count = boxes[b"elst"], int.from_bytes(boxes[b"elst"][4:8])
+    if count > 2:
         raise _NotPlain
-    if b"elst" in boxes:
-        width = 20 if boxes[b"elst"][0] else 12
-        starts_empty = boxes[b"elst"][width : width + 4] == b"\xff" * 4
-        if int.from_bytes(boxes[b"elst"][4:8]) > 1 + starts_empty:
-            raise _NotPlain
+    rows = np.frombuffer(box, ">u8,>i8,>u4" if box[0] else ">u4,>i4,>u4", count, 8)
+    return [(length, start) for length, start, _ in rows.tolist()]
+
+
+def _samples(boxes: dict[bytes, memoryview], file_size: int) -> _Samples:
+    descriptions, edits = bytes(boxes[b"stsd"][:16]), _edit_list(boxes)
+    if b"mvex" in boxes or int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
+        raise _NotPlain
+    if len(edits) > 1 and edits[0][1] != -1:
+        raise _NotPlain
     same_size, total = int.from_bytes(boxes[b"stsz"][4:8]), int.from_bytes(boxes[b"stsz"][8:12])
-    if same_size and total > 2 * len(entries):
+    # With no table of sizes, nothing else bounds the memory that the count takes.
+    if same_size and (total > _MAX_SAME_SIZED or total * same_size > 2 * file_size):
         raise _NotPlain
     sizes = np.full(total, same_size) if same_size else _rows(boxes[b"stsz"], at=8)[:, 0]
-    positions = _positions(boxes, sizes)
-    durations = _expand(_rows(boxes[b"stts"], 2), total)
     flags = np.full(total, 0 if b"stss" in boxes else KEY, np.uint8)
     if b"stss" in boxes:
         flags[_rows(boxes[b"stss"])[:, 0] - 1] = KEY
+    offsets, shift = np.zeros(total, np.int64), 0
+    if b"ctts" in boxes:
+        runs = _rows(boxes[b"ctts"], 2)
+        runs[:, 1] = runs[:, 1].astype(np.int32)
+        # FFmpeg leaves the last two rows out of that.
+        offsets, shift = _expand(runs, total), -int(runs[:-2, 1].min(initial=0))
+    durations = _expand(_rows(boxes[b"stts"], 2), total)
+    return _Samples(_positions(boxes, sizes), sizes, durations, offsets, flags, shift)
 
-    first = int(np.flatnonzero(positions == entries[0].pos)[0])
+
+def _edit_in_index(samples: _Samples, entries: Any) -> _Edit:
+    first = int(np.flatnonzero(samples.positions == entries[0].pos)[0])
     kept = slice(first, first + len(entries))
-    positions, sizes, durations, flags = positions[kept], sizes[kept], durations[kept], flags[kept]
-    dts = np.cumsum(durations) - durations + entries[0].timestamp
+    positions, sizes, durations = samples.positions[kept], samples.sizes[kept], samples.durations[kept]
     for at in {0, len(entries) // 2, len(entries) - 1}:
-        if (entries[at].pos, entries[at].size, entries[at].timestamp) != (positions[at], sizes[at], dts[at]):
+        ours = positions[at], sizes[at], entries[0].timestamp + durations[:at].sum()
+        if (entries[at].pos, entries[at].size, entries[at].timestamp) != ours:
             raise _NotPlain
+    return _Edit(kept, entries[0].timestamp, _outside_edit(entries))
+
+
+def _edit_in_boxes(samples: _Samples, boxes: dict[bytes, memoryview]) -> _Edit:
+    edits, movie_rate, rate = _edit_list(boxes), _after_dates(boxes[b"mvhd"]), _after_dates(boxes[b"mdhd"])
+    if not edits:
+        return _Edit(slice(None), -samples.dts_shift, [])
+    if not movie_rate or edits[-1][1] < 0 or max(edits[0] + edits[-1]) >> 31:
+        raise _NotPlain
+    *pauses, length = ((ticks * rate + movie_rate // 2) // movie_rate for ticks, _ in edits)
+    start, dts = edits[-1][1], np.cumsum(samples.durations) - samples.durations
+    times, is_key = dts + samples.offsets, samples.flags == KEY
+    shown = (times >= start) & (times < start + length)
+    first = int(np.flatnonzero(is_key & (times <= start) & (dts <= start)).max(initial=0))
+    # Where frames are reordered, those after the next keyframe may still be within the edit.
+    ends = np.flatnonzero(is_key & (times + samples.durations >= start + length))
+    ends = ends[ends >= first][int(b"ctts" in boxes) :]
+    kept = slice(first, int(ends[0]) + 1 if len(ends) else None)
+    # The first frame that is shown comes right after the pause, even if the edit starts before it.
+    first_dts = sum(pauses) + int(dts[first] - times[kept][shown[kept]].min()) - samples.dts_shift
+    return _Edit(kept, first_dts, np.flatnonzero(~shown[kept]).tolist())
+
+
+def _table(samples: _Samples, edit: _Edit, file_size: int) -> PacketTable:
+    positions, sizes = samples.positions[edit.kept], samples.sizes[edit.kept]
+    durations, flags = samples.durations[edit.kept], samples.flags[edit.kept]
     if not sizes.all() or positions.min() < 0 or durations.max() >> 31:
         raise _NotPlain
-    pts = dts
-    if b"ctts" in boxes:
-        offsets = _rows(boxes[b"ctts"], 2)
-        offsets[:, 1] = offsets[:, 1].astype(np.int32)
-        # FFmpeg lowers decoding times by the most negative offset, but not presentation times.
-        pts = dts + _expand(offsets, total)[kept] - min(0, offsets[:, 1].min())
-    flags[_outside_edit(entries)] |= HIDDEN
+    dts = np.cumsum(durations) - durations + edit.first_dts
+    pts = dts + samples.dts_shift + samples.offsets[edit.kept]
+    flags[edit.hidden] |= HIDDEN
 
     missing = np.flatnonzero(positions + sizes > file_size)
     count = len(sizes)

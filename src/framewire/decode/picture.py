@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import Interpolation
 
+from framewire import pyav
 from framewire.decode.tonemap import HDR_TRANSFERS, TO_BT709, to_sdr
 from framewire.errors import InvalidMedia
 from framewire.limits import Limits
@@ -19,8 +20,8 @@ from framewire.sampling.size import Size, place_frame
 _KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)
 _BT709, _BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 1, 6, 9, 10
 _BT2020_PRIMARIES, _UNSPECIFIED = 9, 2
-# Without the second flag, swscale gives each two output pixels one colour.
-_SCALING = Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT
+# Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
+_SCALING = int(Interpolation.BICUBIC) | 0x2000
 # swscale refuses ratios much larger than this.
 _MAX_RATIO = 32
 
@@ -66,7 +67,7 @@ class Painter(threading.local):
 
     def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
-        self._converter, self._scaler, self._packer = (VideoReformatter() for _ in range(3))
+        self._converter, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
 
     def paint(self, frame: av.VideoFrame, canvas: Pixels) -> None:
         view, (height, width, _) = self._view, canvas.shape
@@ -88,9 +89,9 @@ class Painter(threading.local):
         _copy(picture, canvas[y : y + picture.shape[0], x : x + picture.shape[1]])
 
     def _to_rgb(self, frame: av.VideoFrame, size: Size) -> Pixels:
-        if frame.sw_format is not None and frame.format.name == "cuda":
-            frame = self._converter.reformat(frame, format=frame.sw_format.name)
-        transfer, primaries = frame.color_trc, frame.color_primaries
+        if frame.format.name == "cuda" and frame.sw_format is not None:
+            frame = frame.reformat(format=frame.sw_format.name, threads=1)
+        primaries, transfer = pyav.color_tags(frame)
         if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
             primaries = _BT2020_PRIMARIES
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
@@ -115,9 +116,7 @@ class Painter(threading.local):
             frame = self._convert(self._scaler, frame, size, "gbrp")
         return np.asarray(self._convert(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
 
-    def _convert(
-        self, scaler: VideoReformatter, frame: av.VideoFrame, size: Size, format: str
-    ) -> av.VideoFrame:
+    def _convert(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
         stored = (frame.width, frame.height)
         step = Size(
             *(
@@ -125,14 +124,7 @@ class Painter(threading.local):
                 for at, to in zip(stored, size, strict=True)
             )
         )
-        converted = scaler.reformat(
-            frame,
-            *step,
-            format=format,
-            interpolation=Interpolation.BICUBIC if step == stored else _SCALING,
-            dst_color_range=ColorRange.JPEG,
-            threads=1,
-        )
+        converted = scaler.convert(frame, step, format, Interpolation.BICUBIC if step == stored else _SCALING)
         return converted if step == size else self._convert(scaler, converted, size, format)
 
 
@@ -169,8 +161,7 @@ def from_pixels(pixels: Pixels) -> av.VideoFrame:
 
 def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
     """Without its neighbours, so that a frame is the same whichever others are read."""
-    graph = av.filter.Graph()
-    graph.threads = 1
+    graph = pyav.new_graph()
     entry = graph.add_buffer(
         width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
     )

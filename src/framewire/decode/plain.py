@@ -8,10 +8,11 @@ from typing import Any
 import av
 import numpy as np
 
+from framewire import pyav
 from framewire.decode.demuxer import Demuxer
 from framewire.decode.job import Job
 from framewire.decode.packets import as_packet
-from framewire.decode.table import CUT, HIDDEN, PacketTable
+from framewire.decode.table import CUT, HIDDEN, KEY, PacketTable
 from framewire.decode.track import Track
 from framewire.sources import ByteSource
 
@@ -38,12 +39,14 @@ class PlainDecode:
             decoder = self._track.decoder_of(stream, self._threads)
             if self._track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
-                decoder.reorder_depth = _MAX_REORDER
+                decoder.options["has_b_frames"] = str(_MAX_REORDER)
             last = len(self._table) - 1
             last -= int(self._table.flags[last] & (CUT | HIDDEN) == CUT | HIDDEN)
-            packets = itertools.islice(demuxer.packets(stream), last + 1)
+            needs_key = self._track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
+            first = int(self._table.has(KEY).argmax()) if needs_key else 0
+            packets = itertools.islice(demuxer.packets(stream), first, last + 1)
             # With threads, an error can interrupt the draining, which then has to be asked for again.
-            for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1))):
+            for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1)), first):
                 self._job.deadline.check()
                 number = min(number, last)
                 try:

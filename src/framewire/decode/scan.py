@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from av.video.stream import VideoStream
 
-from framewire.decode import transport
+from framewire import pyav
+from framewire.decode import mp4, transport
 from framewire.decode.bitstream import is_invisible
 from framewire.decode.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.endings import is_cut_short
@@ -27,6 +28,8 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
     codec = stream.codec_context.codec.canonical_name
     rows = array("q")
     errors, gap, duration, latest, distrust, complete = 0, False, 0, MISSING, "", True
+    if not pyav.HAS_PACKET_SIDE_DATA and _may_change_parameters(source, demuxer.format, stream):
+        distrust = f"{pyav.NAME} cannot tell where its container changes the codec's parameters"
     for packet in demuxer.packets(*([] if holes else [stream])):
         if (holes and holes.follows_hole(packet)) or demuxer.errors > errors:
             errors, gap = demuxer.errors, True
@@ -40,7 +43,7 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
         gap = False
         if not hidden and pts >= latest:
             latest, duration = pts, packet.duration or 0
-        if packet.has_sidedata("new_extradata"):
+        if pyav.HAS_PACKET_SIDE_DATA and packet.has_sidedata("new_extradata"):
             distrust = "the container changes the codec's parameters midway"
         if enough and not hidden and enough(packet):
             complete = False
@@ -76,3 +79,9 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
         truncated=truncated,
         distrust=distrust,
     )
+
+
+def _may_change_parameters(source: ByteSource, format: str, stream: VideoStream) -> bool:
+    if format == "mov":
+        return not mp4.has_one_description(source, stream)
+    return format in ("flv", "live_flv", "nut") and bool(stream.codec_context.extradata)

@@ -96,7 +96,7 @@ class Seeker:
         self, job: Job, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
     ) -> None:
         self.index = index
-        self.gpu = False
+        self.gpu: int | None = None
         self.stopped = False
         # Times that show no reordering may be decoding times in disguise. The next packet would reveal it.
         self.look_ahead = track.codec in REORDERING and not index.reorder_depth
@@ -216,7 +216,7 @@ class Seeker:
             if track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
                 depth = _MAX_REORDER if thorough else self.index.reorder_depth
-                decoder.reorder_depth = min(depth, _MAX_REORDER)
+                decoder.options["has_b_frames"] = str(min(depth, _MAX_REORDER))
                 # Only the first packet names the encoder, whose known faults the decoder then copies.
                 primers = [self._first_key] if key else []
         if self._parameters_in_band and not track.bitstream.has_parameters(view(stored)):

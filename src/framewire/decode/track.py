@@ -12,6 +12,7 @@ from av.codec.hwaccel import HWAccel
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
+from framewire import pyav
 from framewire.decode.bitstream import bitstream_of
 from framewire.decode.demuxer import Packet
 from framewire.decode.picture import Orientation, View
@@ -29,8 +30,9 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # FFmpeg's usual AV1 decoder, dav1d, cannot use a GPU.
 _GPU_DECODERS = {"av1": "av1"}
 _COPIED = (
-    *("width", "height", "extradata", "bits_per_coded_sample", "field_order"),
+    *("width", "height", "extradata", "bits_per_coded_sample"),
     *("colorspace", "color_range", "color_primaries", "color_trc"),
+    *(["field_order"] if pyav.HAS_FIELD_ORDER else []),
 )
 
 
@@ -52,7 +54,7 @@ class Track:
         limits.check_frame_size(context.width, context.height)
         self.stream = stream
         self.codec: str = context.codec.canonical_name
-        self.time_base = stream.time_base or Fraction(1, 25)
+        self.time_base = pyav.fraction(stream.time_base) or Fraction(1, 25)
         self.extradata = context.extradata or b""
         self.bitstream = bitstream_of(self.codec, self.extradata)
         self._limits = limits
@@ -65,13 +67,20 @@ class Track:
         )
         self._alpha_decoder = _ALPHA_DECODERS.get(self.codec) if has_alpha else None
 
-    def new_decoder(self, threads: int, *, gpu: bool = False) -> VideoCodecContext:
+    def new_decoder(self, threads: int, *, gpu: int | None = None) -> VideoCodecContext:
         """A decoder that shares nothing with the container. Only for the `SEEKABLE` codecs."""
         name = self._alpha_decoder or self.stream.codec_context.name
         decoder: Any
-        if gpu:
-            # Frames stay on the GPU, so that only the wanted ones are copied back.
-            nvdec = HWAccel("cuda", allow_software_fallback=False, is_hw_owned=True)
+        if gpu is not None:
+            nvdec = HWAccel(
+                "cuda",
+                str(gpu),
+                allow_software_fallback=False,
+                # FFmpeg refuses the primary context once torch has started it, with flags of its own.
+                options={"primary_ctx": "0"},
+                # Frames stay on the GPU, so that only the wanted ones are copied back.
+                is_hw_owned=True,
+            )
             decoder = av.CodecContext.create(_GPU_DECODERS.get(self.codec, name), "r", nvdec)
         else:
             decoder = av.CodecContext.create(name, "r")
@@ -128,14 +137,14 @@ class Track:
             )
 
     def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
-        aspect = self.stream.sample_aspect_ratio or decoder.sample_aspect_ratio or Fraction(1)
+        aspect = pyav.fraction(self.stream.sample_aspect_ratio or decoder.sample_aspect_ratio) or Fraction(1)
         matrix = frame.side_data.get("DISPLAYMATRIX")
         orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
         return FirstFrame(
             View.of(frame.width, frame.height, aspect if 0.05 < aspect < 20 else Fraction(1), orientation),
-            hdr=frame.color_trc in HDR_TRANSFERS,
+            hdr=pyav.color_tags(frame)[1] in HDR_TRANSFERS,
             interlaced=frame.interlaced_frame,
             reorders=decoder.has_b_frames,
-            rate=decoder.framerate,
+            rate=pyav.fraction(decoder.framerate),
             waited=waited,
         )

@@ -39,7 +39,8 @@ class AudioTrack:
             bit_rate=bit_rate,
             options=_OPTIONS.get(encoder),
         )
-        self.stream.codec_context.open()
+        self._encoder: Any = self.stream.codec_context
+        self._encoder.open()
 
     def check(self, audio: Audio) -> None:
         channels = len(audio.samples)
@@ -71,7 +72,7 @@ class AudioTrack:
 
     def encode_until(self, seconds: Fraction) -> list[Any]:
         """Encode the queued sound that lies before `seconds`."""
-        packets = []
+        packets: list[Any] = []
         while self._queue and (wanted := round(seconds * self._sample_rate) - self._encoded_until) > 0:
             piece = self._queue.popleft()
             if piece.shape[1] > wanted:
@@ -83,13 +84,13 @@ class AudioTrack:
             frame.sample_rate, frame.time_base = self._sample_rate, Fraction(1, self._sample_rate)
             frame.pts = self._encoded_until
             self._encoded_until += frame.samples
-            packets += self.stream.encode(frame)
+            packets += self._encoder.encode(frame)
         return packets
 
     def finish(self, seconds: Fraction) -> list[Any]:
         """The remaining packets of a track that lasts exactly `seconds`."""
         self.fit(seconds)
-        return [*self.encode_until(seconds), *self.stream.encode(None)]
+        return [*self.encode_until(seconds), *self._encoder.encode(None)]
 
     def _push(self, samples: NDArray[np.float32]) -> None:
         if samples.shape[1]:

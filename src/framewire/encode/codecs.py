@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from framewire import pyav
 from framewire.encode.options import EncodeOptions
 from framewire.errors import InvalidRequest
 
@@ -86,7 +87,7 @@ CODECS = {
         options={"preset": "9"},
         environment={"SVT_LOG": "1"},
         max_fps=240,
-        min_size=(16, 16),
+        min_size=(pyav.MIN_AV1_SIDE, pyav.MIN_AV1_SIDE),
         nvenc=_nvenc("av1_nvenc", (60, 38, 28, 12)),
     ),
     "vp9": Codec(

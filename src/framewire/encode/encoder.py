@@ -8,18 +8,20 @@ from fractions import Fraction
 from typing import Any
 
 import av
-from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
+from av.video.reformatter import ColorRange
 
 from framewire.cpus import usable_cpus
 from framewire.encode.codecs import Codec
 from framewire.encode.options import EncodeOptions
 from framewire.errors import InvalidRequest, MissingExtra
+from framewire.options import gpu_number
 
 # Any of these chooses the rate control, which the default quality would override.
 _RATE_CONTROLS = {"b", "qp", "crf", "cq"}
 # Each frame thread holds frames of its own, and little is gained beyond this many.
 _MAX_THREADS = 16
-_AVCOL_SPC_BT709 = 1
+# Its H.273 number as a matrix, as primaries and as a transfer.
+_BT709 = 1
 # Within the bounds of every generation of NVENC.
 _TRIAL_SIZE = 320, 256
 
@@ -40,7 +42,7 @@ class EncoderSetup:
                 f"and fps is {float(self.rate):g}. Lower it, or write H.264."
             )
         self.settings(self.codec)
-        if self.options.device == "cuda":
+        if self.options.device.startswith("cuda"):
             self.codec_for(_TRIAL_SIZE)
         elif self.options.device == "cpu":
             _check_installed(self.codec)
@@ -53,7 +55,7 @@ class EncoderSetup:
         obstacle = self._gpu_obstacle(gpu, size) if gpu else f"NVENC has no match for {self.codec.encoder}."
         if gpu and obstacle is None:
             return gpu
-        if self.options.device == "cuda":
+        if self.options.device.startswith("cuda"):
             raise InvalidRequest(f'{obstacle} Use device="cpu", or "auto" to fall back to it.')
         _check_installed(self.codec)
         warnings.warn(f"Encoding on the CPU. {obstacle}", RuntimeWarning, stacklevel=2)
@@ -72,6 +74,8 @@ class EncoderSetup:
             )
         settings = {"pix_fmt": codec.pixel_format, **codec.options}
         settings.update((codec.live_options or {}) if self.live else {})
+        if codec is self.codec.nvenc and ":" in self.options.device:
+            settings["gpu"] = str(gpu_number(self.options.device))
         if not _RATE_CONTROLS & given.keys():
             settings[codec.quality_option] = str(codec.quality_value(self.options.quality))
         for name, value in given.items():
@@ -98,8 +102,8 @@ class EncoderSetup:
         threads = usable_cpus() if self.live else usable_cpus() * 3 // 2
         context.thread_count = self.options.threads or min(_MAX_THREADS, threads)
         if codec.is_yuv:
-            context.colorspace, context.color_range = _AVCOL_SPC_BT709, ColorRange.MPEG
-            context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            context.colorspace = context.color_primaries = context.color_trc = _BT709
+            context.color_range = ColorRange.MPEG
         try:
             context.pix_fmt = settings.pop("pix_fmt")
             context.options = settings

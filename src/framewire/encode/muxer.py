@@ -28,11 +28,11 @@ class _Backlog:
         self.file.write(packet)
         self._facts.append((packet.size, packet.pts, packet.dts, packet.time_base, packet.is_keyframe))
 
-    def packets(self, stream: Any) -> Iterator[Any]:
+    def packets(self) -> Iterator[Any]:
         self.file.seek(0)
         for size, *facts in self._facts:
             packet = av.Packet(self.file.read(size))
-            packet.stream, packet.duration = stream, 1
+            packet.duration = 1
             packet.pts, packet.dts, packet.time_base, packet.is_keyframe = facts
             yield packet
         self.file.close()
@@ -94,7 +94,7 @@ class Muxer:
         for packet in self._video.flush():
             self._mux(packet)
         if self._audio:
-            self._container.mux(self._audio.finish(self.seconds))
+            self._write(self._audio, self._audio.finish(self.seconds))
         self._container.close()
 
     def close(self) -> None:
@@ -107,8 +107,8 @@ class Muxer:
 
     def _release_backlog(self) -> None:
         backlog, self._backlog = self._backlog, None
-        if backlog and self._video:
-            for packet in backlog.packets(self._video.stream):
+        if backlog:
+            for packet in backlog.packets():
                 self._mux(packet)
 
     def _mux(self, packet: Any) -> None:
@@ -116,5 +116,10 @@ class Muxer:
             self._backlog.add(packet)
             return
         if self._audio:
-            self._container.mux(self._audio.encode_until(packet.dts * packet.time_base))
-        self._container.mux(packet)
+            self._write(self._audio, self._audio.encode_until(packet.dts * packet.time_base))
+        self._write(self._video, [packet])
+
+    def _write(self, track: Any, packets: list[Any]) -> None:
+        for packet in packets:
+            packet.stream = track.stream
+            self._container.mux(packet)

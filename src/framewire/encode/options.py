@@ -10,12 +10,11 @@ from fractions import Fraction
 from typing import Any, Literal, get_args
 
 from framewire.errors import InvalidRequest
-from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire.options import check_choice, check_device, check_int, field_names, option, pick, refuse_unknown
 
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
 CodecName = Literal["h264", "hevc", "av1", "vp9", "gif", "webp"]
 FormatName = Literal["mp4", "mov", "mkv", "webm", "gif", "webp"]
-Device = Literal["cpu", "cuda", "auto"]
 Rate = float | Fraction | str
 
 _NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 96, 120, 240)]
@@ -46,7 +45,7 @@ class EncodeOptions:
     quality: int = option(80, "From 0 (smallest) to 100 (best).")
     codec_options: Mapping[str, str | float] | None = option(None, "FFmpeg's own options for the encoder.")
     threads: int | None = option(None, "Encoder threads, if not to suit the usable CPUs.")
-    device: Device = option("cpu", "Where to encode: cuda is NVENC, and auto tries it first.")
+    device: str = option("cpu", "Where to encode: cpu, cuda or cuda:N for NVENC, or auto to try that first.")
 
     def __post_init__(self) -> None:
         if self.codec is not None:
@@ -56,7 +55,7 @@ class EncodeOptions:
         for name in ("quality", "device"):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, getattr(EncodeOptions, name))
-        check_choice("device", self.device, get_args(Device))
+        check_device(self.device)
         check_int("quality", self.quality, minimum=0, maximum=100)
         check_int("threads", self.threads, maximum=128)
         if self.codec_options is not None and not (

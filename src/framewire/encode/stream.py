@@ -99,7 +99,6 @@ class StreamEncoder:
             return b""
         if init_segment:
             self._video, self._audio, self._init_segment = video, audio_track, init_segment
-            self._frame_ticks = round(1 / self._rate / video.stream.time_base)
             self._sample_rate = sound.sample_rate if sound else self._sample_rate
         try:
             with writing("the stream"):
@@ -155,6 +154,7 @@ class StreamEncoder:
             if not video.stream.codec_context.extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
                 raise InvalidRequest("A live stream needs start codes. Leave annexb out of codec_options.")
             container.start_encoding()
+            self._frame_ticks = round(1 / self._rate / video.stream.time_base)
             return video, audio, header.getvalue()
 
     def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> Run:

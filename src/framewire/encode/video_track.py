@@ -8,8 +8,9 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType, VideoFrame
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import Interpolation
 
+from framewire import pyav
 from framewire.encode.encoder import EncoderSetup
 from framewire.encode.pixels import opaque, packed
 from framewire.errors import InvalidRequest
@@ -22,7 +23,7 @@ class VideoTrack:
     def __init__(self, container: OutputContainer, setup: EncoderSetup, size: tuple[int, int]) -> None:
         self.frame_count = 0
         self._time_base = 1 / setup.rate
-        self._reformatter = VideoReformatter()
+        self._scaler = pyav.Scaler()
         self._canvas: VideoFrame | None = None
         self._is_yuv = setup.codec.is_yuv
         # Chroma is stored for pairs of pixels. Padding keeps every pixel where it is; scaling would not.
@@ -31,9 +32,11 @@ class VideoTrack:
         settings = setup.settings(codec)
         self._pixel_format = settings["pix_fmt"]
         self.stream: Any = container.add_stream(codec.encoder, rate=setup.rate)
+        # A live stream encodes on after its container is closed, when only this can still be used.
+        self._encoder: Any = self.stream.codec_context
         if codec.mp4_tag and container.format.name in ("mp4", "mov"):
-            self.stream.codec_context.codec_tag = codec.mp4_tag
-        setup.open(self.stream.codec_context, codec, self._size)
+            self._encoder.codec_tag = codec.mp4_tag
+        setup.open(self._encoder, codec, self._size)
         self._palette = None
         if self._pixel_format == "pal8":
             self._palette = _palette_graph(size, setup.rate, settings.get("max_colors", "256"))
@@ -44,20 +47,14 @@ class VideoTrack:
 
     def convert(self, chunk: Pixels) -> Iterator[VideoFrame]:
         """The frames of `chunk` in the encoder's pixel format. They share no memory with it."""
+        format = self._pixel_format if self._is_yuv else "bgra"
         for pixels in chunk:
             if self._is_yuv:
-                yield self._reformatter.reformat(
-                    self._rgb_frame(opaque(pixels)),
-                    format=self._pixel_format,
-                    dst_colorspace=Colorspace.ITU709,
-                    dst_color_range=ColorRange.MPEG,
-                    # A plain mean of each four chroma samples: 0.5 dB better than bilinear, at its cost.
-                    interpolation=Interpolation.AREA,
-                    threads=1,
-                )
+                frame = self._rgb_frame(opaque(pixels))
             else:
                 frame = VideoFrame.from_numpy_buffer(packed(pixels, 4), format="rgba")
-                yield self._reformatter.reformat(frame, format="bgra", threads=1)
+            # A plain mean of each four chroma samples: 0.5 dB better than bilinear, at its cost.
+            yield self._scaler.convert(frame, self._size, format, Interpolation.AREA)
 
     def encode(self, frame: VideoFrame, *, keyframe: bool = False) -> list[Any]:
         frame.pts, frame.time_base, frame.duration = self.frame_count, self._time_base, 1
@@ -67,10 +64,10 @@ class VideoTrack:
         if self._palette:
             self._palette.vpush(frame)
             frame = self._palette.vpull()
-        return list(self.stream.encode(frame))
+        return list(self._encoder.encode(frame))
 
     def flush(self) -> list[Any]:
-        packets = list(self.stream.encode(None))
+        packets = list(self._encoder.encode(None))
         # x265 leaves decode times unset until its third frame. Two frames cannot have been reordered.
         if self.frame_count <= 2:
             for packet in packets:
@@ -83,7 +80,7 @@ class VideoTrack:
         is_woven = channels == 3 and pixels.strides[1:] == (3, 1)
         planes = [pixels] if is_woven else [pixels[..., channel % channels] for channel in (1, 2, 0)]
         # swscale reads whole vectors, so only rows that end on one can be lent to it.
-        fits = (width, height) == self._size and width % 32 == 0
+        fits = pyav.HAS_FROM_DLPACK and (width, height) == self._size and width % 32 == 0
         if fits and not is_woven and pixels.flags.writeable and planes[0].flags.c_contiguous:
             return VideoFrame.from_dlpack(tuple(planes), format="gbrp")
         format, steps = ("rgb24", (3, 1)) if is_woven else ("gbrp", (1,))

@@ -85,7 +85,7 @@ def command(
         str | None, typer.Option(metavar="TEXT", help="Torch device for the model. By default a GPU, if any.")
     ] = None,
     encode_device: Annotated[
-        str | None, typer.Option(metavar="cpu|cuda|auto", help="Where to encode. Default: cpu.")
+        str | None, typer.Option(metavar="cpu|cuda|cuda:N|auto", help="Where to encode. Default: cpu.")
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the whole result, not only the paths.")

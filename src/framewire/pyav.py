@@ -1,0 +1,161 @@
+"""Everything that differs between PyAV 15.1 and 19. No other module asks which one is installed."""
+
+import re
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+_av: Any = av
+_VERSION = tuple(int(part) for part in re.findall(r"\d+", av.__version__)[:3])
+
+# For the notes that say why a slower way was taken.
+NAME = f"PyAV {av.__version__}"
+HAS_PACKET_SIDE_DATA = _VERSION >= (16, 0)
+HAS_INDEX_ENTRIES = HAS_FROM_DLPACK = _VERSION >= (17, 0)
+CAN_SKIP_STREAMS = _VERSION >= (17, 1)
+# Before that, a frame loses its colour tags and flags on its way back from the GPU.
+CAN_USE_NVDEC = _VERSION >= (18, 0)
+HAS_FIELD_ORDER = hasattr(av.VideoCodecContext, "field_order")
+# FFmpeg 7 decodes HEVC frames whose references never came against grey, and does not call them corrupt.
+DROPS_HEVC_BEFORE_KEYFRAME = av.library_versions["libavcodec"][0] >= 62
+# Keywords of `av.open`. From 19 on, tags that are not UTF-8 are no error to begin with.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _VERSION < (19, 0) else {}
+# Older builds of SVT-AV1 crash or hang on a smaller frame.
+MIN_AV1_SIDE = 16 if _VERSION >= (18, 1, 1) else 32
+# Older ones give swscale rows that are too short, so at some widths it leaves the last columns unwritten or
+# overruns the buffer. FFmpeg's `scale` filter takes their place, and gives the same pixels as a newer one.
+_HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1)
+
+# By their H.273 numbers.
+_UNSPECIFIED, _RARE_MATRIX = 2, 14
+
+
+def fraction(value: Any) -> Fraction | None:
+    """A rate or a time base, or None if it is not set. PyAV 19 has a type of its own for them."""
+    return Fraction(value.numerator, value.denominator) if value else None
+
+
+def skip_stream(stream: Any) -> None:
+    """Have the demuxer pass over this stream's bytes, if it can be told to."""
+    if CAN_SKIP_STREAMS:
+        stream.discard = _av.stream.Discard.all
+
+
+def new_graph() -> av.filter.Graph:
+    """A filter graph that starts no threads, where that can be asked for."""
+    graph = av.filter.Graph()
+    if _VERSION >= (17, 1):
+        graph.threads = 1
+    return graph
+
+
+def color_tags(frame: av.VideoFrame) -> tuple[int, int]:
+    """The frame's primaries and transfer."""
+    if _VERSION >= (17, 0):
+        return frame.color_primaries, frame.color_trc
+    # The decoder has these too, but it runs ahead of its frames, and ProRes tags only the frames.
+    primaries, transfer, _ = _unexposed_tags(frame)
+    return primaries, transfer
+
+
+def _unexposed_tags(frame: av.VideoFrame) -> tuple[int, int, int]:
+    """The frame's primaries, transfer and chroma location."""
+    primaries, transfer, _, chroma_location = _fields(frame)[_primaries_field() :][:4]
+    return primaries, transfer, chroma_location
+
+
+def _fields(frame: av.VideoFrame) -> list[int]:
+    """FFmpeg's own struct for the frame, as ints: it is what the encoder `wrapped_avframe` puts out."""
+    encoder = _av.CodecContext.create("wrapped_avframe", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, frame.format.name
+    # Any other time base would change the frame's pts.
+    encoder.time_base = frame.time_base or Fraction(1)
+    fields: list[int] = np.frombuffer(encoder.encode(frame)[0], np.int32).tolist()
+    return fields
+
+
+@cache
+def _primaries_field() -> int:
+    """Range, primaries, transfer, matrix and chroma location are neighbours, in every FFmpeg's layout."""
+    frame = av.VideoFrame(2, 2, "yuv420p")
+    frame.color_range, frame.colorspace = ColorRange.JPEG, _RARE_MATRIX
+    fields, wanted = _fields(frame), [ColorRange.JPEG, _UNSPECIFIED, _UNSPECIFIED, _RARE_MATRIX]
+    return 1 + [fields[at : at + 4] for at in range(len(fields))].index(wanted)
+
+
+class Scaler:
+    """swscale on the caller's thread. It keeps its tables from one frame to the next."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+        self._graph: Any = None
+        self._setting: object = None
+
+    def convert(self, frame: av.VideoFrame, size: tuple[int, int], format: str, flags: int) -> av.VideoFrame:
+        """From the frame's own matrix and range, to full-range RGB or limited-range BT.709."""
+        is_yuv = format.startswith("yuv")
+        if _HAS_SAFE_REFORMATTER:
+            return self._reformatter.reformat(
+                frame,
+                *size,
+                format=format,
+                interpolation=flags,
+                dst_colorspace=Colorspace.ITU709 if is_yuv else None,
+                dst_color_range=ColorRange.MPEG if is_yuv else ColorRange.JPEG,
+                threads=1,
+            )
+        source = {
+            "video_size": f"{frame.width}x{frame.height}",
+            "pix_fmt": frame.format.name,
+            "colorspace": str(int(frame.colorspace)),
+            "range": str(int(frame.color_range)),
+        }
+        scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
+        scale += ":out_range=tv:out_color_matrix=bt709" if is_yuv else ":out_range=pc"
+        if not frame.format.is_rgb:
+            scale += f":in_chroma_loc={_unexposed_tags(frame)[2]}"
+        if self._setting != (setting := (source, scale, format)):
+            graph = new_graph()
+            graph.link_nodes(
+                graph.add("buffer", time_base="1", **source),
+                # swscale refuses a reserved value of these, although it is asked to convert neither.
+                graph.add("setparams", "color_primaries=unknown:color_trc=unknown"),
+                graph.add("scale", scale),
+                graph.add("format", format),
+                graph.add("buffersink"),
+            ).configure()
+            self._graph, self._setting = graph, setting
+        self._graph.vpush(frame)
+        converted: av.VideoFrame = self._graph.vpull()
+        return converted
+
+
+class Resampler:
+    """`av.AudioResampler` with options for libswresample, which that takes only from PyAV 18 on."""
+
+    def __init__(self, like: av.AudioFrame, format: str, layout: str, rate: int, **options: str) -> None:
+        self._graph = graph = new_graph()
+        graph.link_nodes(
+            graph.add(
+                "abuffer",
+                sample_fmt=like.format.name,
+                channel_layout=like.layout.name,
+                sample_rate=str(like.sample_rate),
+            ),
+            graph.add("aresample", **options),
+            graph.add("aformat", sample_fmts=format, channel_layouts=layout, sample_rates=str(rate)),
+            graph.add("abuffersink"),
+        ).configure()
+
+    def resample(self, frame: av.AudioFrame | None) -> list[Any]:
+        self._graph.push(frame)
+        frames = []
+        try:
+            while True:
+                frames.append(self._graph.pull())
+        except (av.BlockingIOError, av.EOFError):
+            return frames
