@@ -75,7 +75,7 @@ def test_the_cache_answers_without_fetching_or_scanning_again(copy_of):
 def test_a_batch_resumes_without_redoing_anything(copy_of, moved, monkeypatch, caplog):
     folder = copy_of("batch")
     stored.set_times(folder / "clips")
-    monkeypatch.chdir(folder)
+    monkeypatch.chdir(folder.parent if moved else folder)
     root = folder if moved else stored.BATCH_ROOT
     if not root.is_dir():
         missing(f"{root} is absent")
@@ -88,10 +88,10 @@ def test_a_batch_resumes_without_redoing_anything(copy_of, moved, monkeypatch, c
 
     files, lines = outputs(), manifest()
     with stored.origin(folder / "clips/a.mp4") as origin:
-        result = fw.run_batch([root / "clips", root / "list.csv"], "out", workers=1, **stored.BATCH_OPTIONS)
+        result = fw.run_batch([root / "clips", root / "list.csv"], folder / "out", **stored.BATCH_OPTIONS)
     assert (result.written, result.kept, result.failed) == (0, 3, 1)
     assert (outputs(), origin.seen) == (files, [])
-    with np.load("out/a.npz") as arrays:
+    with np.load(folder / "out/a.npz") as arrays:
         assert painted_numbers(arrays["frames"]) == arrays["indices"].tolist() == [0, 7]
     # A move changes the paths in the manifest, and gives a failed video another try.
     if not moved:
