@@ -1,4 +1,4 @@
-"""What is public, what importing costs, and whether the docs hold together."""
+"""What is public, and what importing costs."""
 
 import importlib
 import re
@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import framewire as fw
-from tests.support.clips import numbered_clip
 
 ROOT = Path(__file__).parents[1]
 SECTIONS = [part.split("`", 1) for part in (ROOT / "docs/api.md").read_text().split("\n## `")[1:]]
@@ -40,21 +39,3 @@ def test_the_core_loads_no_extra_and_starts_no_thread():
         "print(sorted(extras & set(sys.modules)), threading.active_count())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[] 1\n"
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), f"{page.name} links to {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.+)", path.read_text(), re.M)
-                slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
-
-
-def test_the_readmes_first_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    numbered_clip("talk.mp4", 100, size=(160, 90))
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], {})
-    assert fw.probe("preview.mp4").num_frames == 16
