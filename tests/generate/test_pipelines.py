@@ -12,7 +12,16 @@ import framewire as fw
 from framewire.generate import Cancelled, Engine, GenerationFailed
 from tests.support.clips import numbered_clip, plain_decode
 from tests.support.generators import PATIENCE, numbered
-from tests.support.pipelines import QUICK, diffusers, frames_of, own_frames, own_output, tiny_pipeline, torch
+from tests.support.pipelines import (
+    QUICK,
+    diffusers,
+    frames_of,
+    own_frames,
+    own_output,
+    rounds_own_output,
+    tiny_pipeline,
+    torch,
+)
 
 PICTURE = Image.fromarray(numbered(5, 1, (32, 32))[0])
 
@@ -207,8 +216,7 @@ def test_a_chunked_model_streams_the_frames_that_it_would_give_at_the_end():
     with engine("helios").stream("a cat", **QUICK | {"num_frames": 40}) as stream:
         chunks = [chunk.frames for chunk in stream]
     assert list(map(len, chunks)) == [33, 32]
-    own = own_frames("helios", num_frames=40)
-    assert np.array_equal(np.concatenate(chunks), own)
+    assert rounds_own_output(np.concatenate(chunks), "helios", num_frames=40)
     assert stream.notes == [
         "The frame count was rounded from 40 to 65: this model makes whole chunks of 33, cut to 4k+1."
     ]

@@ -54,6 +54,16 @@ def own_frames(pipeline, **changes):
     return np.floor(own_output(pipeline, **changes).frames[0] * 255 + 0.5).astype(np.uint8)
 
 
+def rounds_own_output(frames, pipeline, **changes):
+    """Whether each level is the nearest to the pipeline's own value, or either of two where it is halfway.
+
+    For frames that came by other arithmetic, which can change a float's last bits: on some CPUs it is enough
+    that the same weights lie at another alignment in memory.
+    """
+    own = own_output(pipeline, **changes).frames[0].astype(np.float64) * 255
+    return frames.shape == own.shape and np.abs(frames - own).max() < 0.51
+
+
 @cache
 def _loaded(name):
     return diffusers.DiffusionPipeline.from_pretrained(tiny_pipeline(name))
@@ -157,6 +167,7 @@ def _helios_pyramid():
 
 
 def _ltx2():
+    from diffusers.pipelines.ltx2.connectors import LTX2TextConnectors
     from diffusers.pipelines.ltx2.vocoder import LTX2Vocoder
 
     small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -175,9 +186,13 @@ def _ltx2():
         scheduler=diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True),
         tokenizer=transformers.ByT5Tokenizer(),
         text_encoder=transformers.Gemma3ForConditionalGeneration(gemma),
-        connectors=diffusers.LTX2TextConnectors(
+        connectors=LTX2TextConnectors(
             caption_channels=16,
             text_proj_in_factor=2,
+            connector_rope_base_seq_len=4096,
+            rope_theta=10000.0,
+            rope_double_precision=True,
+            causal_temporal_positioning=False,
             **{
                 f"{kind}_connector_{key}": value
                 for kind in ("video", "audio")

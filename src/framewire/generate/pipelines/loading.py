@@ -1,19 +1,21 @@
 """Reading a pipeline from a folder or the hub, and putting it on a device."""
 
+import json
 import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from framewire.enhance.weights import choose_device, first_line
-from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.errors import InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.extras import import_extra
 from framewire.generate.errors import GenerationFailed
 from framewire.generate.pipelines.generator import PipelineGenerator
+from framewire.generate.pipelines.versions import check_classes, dtype_keyword, upgrade_advice
 from framewire.paths import checked_path
 
 if TYPE_CHECKING:
@@ -32,26 +34,24 @@ def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
     if offload and device == "cpu":
         warnings.warn("The model runs on the CPU, so there is nothing to offload.", stacklevel=2)
         offload = None
-    files = {"revision": options.revision, "variant": options.variant}
     if not Path(source).is_dir():
-        try:
-            source = diffusers.DiffusionPipeline.download(source, **files)
-        except Exception as exc:
-            raise SourceUnavailable(
-                f"{name} is not a folder, and the model hub gave no diffusers pipeline: {first_line(exc)}"
-            ) from exc
+        source = _download(diffusers, name, options)
+    index = _read_index(Path(source, "model_index.json"))
     # Wan's autoencoder, which several families share, is meant to stay in float32.
-    index = Path(source, "model_index.json").read_text(errors="replace")
-    dtypes = {"default": dtype, "vae": torch.float32} if "AutoencoderKLWan" in index else dtype
+    dtypes = {"default": dtype, "vae": torch.float32} if "AutoencoderKLWan" in str(index) else dtype
     try:
+        check_classes(name, index)
         with _no_loading_bars(diffusers):
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
-                source, dtype=dtypes, variant=options.variant
+                source, variant=options.variant, **{dtype_keyword(): dtypes}
             )
         place = partial(_place, pipeline, device, offload)
         place()
+    except MissingExtra:
+        raise
     except Exception as exc:
-        raise GenerationFailed(f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}") from exc
+        failure = f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}"
+        raise GenerationFailed(f"{failure} {upgrade_advice(index)}".rstrip()) from exc
     return PipelineGenerator(pipeline, place if offload else None)
 
 
@@ -71,6 +71,29 @@ def _locate(name: str) -> str:
             f"There is no model at {name!r}. Give a folder, a hub id (owner/name) or module:object."
         )
     return name
+
+
+def _download(diffusers: Any, name: str, options: "ModelOptions") -> str:
+    hub = diffusers.DiffusionPipeline
+    try:
+        return str(hub.download(name, revision=options.revision, variant=options.variant))
+    except Exception as exc:
+        index = {}
+        # diffusers stops after the index if it does not know the pipeline's class.
+        with suppress(OSError, ValueError):
+            index = hub.load_config(name, revision=options.revision, local_files_only=True)
+        check_classes(name, index)
+        raise SourceUnavailable(
+            f"{name} is not a folder, and the model hub gave no diffusers pipeline: {first_line(exc)}"
+        ) from exc
+
+
+def _read_index(path: Path) -> dict[str, Any]:
+    """Empty if it is damaged, which diffusers then reports."""
+    with suppress(OSError, ValueError):
+        if isinstance(index := json.loads(path.read_bytes()), dict):
+            return index
+    return {}
 
 
 def _place(pipeline: Any, device: str, offload: str | None) -> None:
