@@ -1,4 +1,5 @@
 import threading
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,7 +9,16 @@ from framewire.generate import Engine, GenerationFailed, Lora, LoraState
 from framewire.generate.pipelines import PipelineGenerator
 from tests.support.generators import PATIENCE
 from tests.support.needs import need_module
-from tests.support.pipelines import QUICK, diffusers, frames_of, own_frames, tiny_lora, tiny_pipeline, torch
+from tests.support.pipelines import (
+    QUICK,
+    diffusers,
+    frames_of,
+    own_frames,
+    rounds_own_output,
+    tiny_lora,
+    tiny_pipeline,
+    torch,
+)
 
 safetensors = need_module("safetensors.torch")
 
@@ -37,11 +47,34 @@ def close(one, other):
 
 
 def weights(engine):
+    """Copies of every network's own weights."""
     return {
-        name.replace("base_layer.", ""): value.clone()
-        for name, value in engine._generator.pipeline.transformer.state_dict().items()
-        if "lora_" not in name
+        (part, path.replace(".base_layer", ""), name): weight(layer, name).detach().clone()
+        for part, network in engine._generator.pipeline.components.items()
+        if isinstance(network, torch.nn.Module)
+        for path, layer in network.named_modules()
+        if "lora_" not in path
+        for name, _ in layer.named_parameters(recurse=False)
     }
+
+
+def weight(layer, name):
+    if not getattr(layer, name).is_meta:
+        return getattr(layer, name)
+    # Offloading by layer keeps it in one of the layer's hooks.
+    hooks = getattr(layer._hf_hook, "hooks", [layer._hf_hook])
+    return next(hook.weights_map[name] for hook in hooks if hook.offload)
+
+
+@cache
+def saved_weights(name):
+    with Engine(tiny_pipeline(name)) as engine:
+        return weights(engine)
+
+
+def is_as_saved(engine, name="wan"):
+    """The weights bit for bit. Merging and offloading move them in memory, so frames may round otherwise."""
+    return same_weights(weights(engine), saved_weights(name)) and rounds_own_output(frames_of(engine), name)
 
 
 def same_weights(one, other):
@@ -63,7 +96,7 @@ def test_loras_change_the_output_and_unmerging_restores_it(engine, mode):
     assert state.merged == ({"transformer"} if mode == "merge" else set())
 
     assert engine.unmerge_lora() == LoraState(loaded=state.loaded)
-    assert np.array_equal(frames_of(engine), own_frames("wan"))
+    assert is_as_saved(engine)
     engine.merge_lora()
     assert close(frames_of(engine), frames)
     assert engine.set_lora([]) == LoraState()
@@ -131,7 +164,7 @@ def test_each_of_two_transformers_takes_its_own():
         frames_of(engine), with_loras((tiny_lora(1), 1, False), (tiny_lora(1), 1, True), name="wan22")
     )
     engine.unmerge_lora()
-    assert np.array_equal(frames_of(engine), own_frames("wan22"))
+    assert is_as_saved(engine, "wan22")
 
 
 def offloaded(kind):
@@ -170,7 +203,7 @@ def test_a_failed_load_leaves_the_model_as_it_was(tmp_path, offload):
     engine = offloaded(offload) if offload else Engine(tiny_pipeline("wan"))
     state = engine.set_lora(tiny_lora(1))
     assert bool(state.merged) == (offload != "sequential")
-    before = frames_of(engine)
+    before, held = frames_of(engine), weights(engine)
     assert close(before, with_loras((tiny_lora(1), 1, False)))
     for file in spoiled(tmp_path):
         with pytest.raises((fw.InvalidRequest, fw.SourceUnavailable), match=file.name):
@@ -178,10 +211,11 @@ def test_a_failed_load_leaves_the_model_as_it_was(tmp_path, offload):
     with pytest.raises(fw.InvalidRequest, match="does not fit"):
         frames_of(engine, lora=tmp_path / "shape.safetensors")
     assert engine.list_loras() == state
+    assert same_weights(weights(engine), held)
     assert np.array_equal(frames_of(engine), before)
     assert hasattr(engine._generator.pipeline.transformer, "_hf_hook") == bool(offload)
     engine.set_lora([])
-    assert np.array_equal(frames_of(engine), own_frames("wan"))
+    assert is_as_saved(engine)
 
 
 def test_senseless_calls_are_refused_by_name(engine):
