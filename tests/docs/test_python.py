@@ -140,9 +140,10 @@ def test_frames_over_nixl(example, monkeypatch):
 
 @example_with("fw.encode_video(")
 def test_writing_files(example):
-    # The example reads the one array first as 0 to 1, and then as -1 to 1.
     video = numbered(0, 24).transpose(3, 0, 1, 2) / 255
-    names = example.run(video=video, wave=np.zeros((2, 48000), "f4"), images=[paint(0), paint(1)])
+    names = example.run(
+        video=video, decoded=video * 2 - 1, wave=np.zeros((2, 48000), "f4"), images=[paint(0), paint(1)]
+    )
     assert numbers_in("out.mp4") == list(range(24))
     info = fw.probe(names["url"])
     assert (info.num_frames, info.has_audio) == (24, True)
