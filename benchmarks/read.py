@@ -123,19 +123,19 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def main(names):
-    # Imported once, so that no trial pays for it.
+def import_peers():
+    """Once, so that no trial pays for it. Gives their versions."""
     import cv2
     import decord
     import torchcodec.decoders
     import torchcodec.transforms
     import torchvision.transforms.v2  # noqa: F401  (torchcodec imports it on first use)
 
-    print(
-        f"torchcodec {torchcodec.__version__}, decord {decord.__version__}, OpenCV {cv2.__version__}, ",
-        end="",
-    )
-    print(f"framewire on PyAV {version('av')}. Seconds: wall (CPU).\n")
+    return f"torchcodec {torchcodec.__version__}, decord {decord.__version__}, OpenCV {cv2.__version__}"
+
+
+def main(names):
+    print(f"{import_peers()}, framewire on PyAV {version('av')}. Seconds: wall (CPU).\n")
     row("Workload", "framewire", *PEERS, "Speed-up", "Fastest peer")
     row(*["---"] * 7)
     ratios = {name: compare(name) for name in names}

@@ -15,7 +15,7 @@ FIELD, TICK, SORT, BY_DATE, ASIDE = (330, 60), (48, 128), (70, 190), (150, 265),
 def write_video(path, frames, fps=10):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, {"crf": "18", "preset": "ultrafast"})
-        stream.height, stream.width, _ = frames[0].shape
+        stream.codec_context.height, stream.codec_context.width, _ = frames[0].shape
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())

@@ -25,6 +25,10 @@ _BACKEND_FLAGS = {
     "upstream_transport": "transport",
 }
 _ENGINE_FLAGS = {f"generator_{name}": name for name in field_names(ModelOptions)}
+_SERVER_MODULES = (
+    *("fastapi", "uvicorn", "python_multipart", "websockets"),
+    *("msgpack", "prometheus_client", "opentelemetry.trace"),
+)
 
 
 def _renamed(group: type[Any], flags: dict[str, str]) -> type[Any]:
@@ -80,7 +84,7 @@ def command(**flags: Any) -> None:
         "cache": Cache(settings.cache_bytes) if settings.cache_bytes else None,
         **dataclasses.asdict(pick(PoolOptions, flags)),
     }
-    for module in ("fastapi", "uvicorn", "python_multipart", "websockets", "msgpack", "prometheus_client"):
+    for module in _SERVER_MODULES:
         import_extra(module, extra="server")
     from framewire.server.running import serve
     from framewire.workers.ray_loader import RayLoader
