@@ -11,7 +11,8 @@ PYAV_VERSIONS ?= 16.1.0 18.1.1 19.1.0
 BENCH := LD_LIBRARY_PATH="$(CURDIR)/.cache/ffmpeg/lib:$$LD_LIBRARY_PATH" $(BIN)/python
 UV := $(BIN)/python -m uv --quiet
 PYTEST := -m pytest -q --timeout 600 -n 2
-CORE_TESTS := -m "not extras" tests/test_*.py tests/presets/test_plans.py tests/cli/test_reading.py \
+# SLOW=1 adds the core's slow tests, which are otherwise left to `make test`.
+CORE_TESTS := -m "not extras$(if $(SLOW),, and not slow)" tests/test_*.py tests/presets/test_plans.py tests/cli/test_reading.py \
 	tests/workers/test_calls.py $(addprefix tests/,decode encode promises sampling sources)
 # The floor of a package in pyproject.toml.
 floor = $(shell grep -o '"$(1)>=[0-9.]*' pyproject.toml | cut -d= -f2)
@@ -43,7 +44,7 @@ test-versions: test-lowest test-newest test-lowest-models
 test-lowest: $(VENV)/.test-core
 	$(UV) venv --clear --python $(OLDEST_PYTHON) .cache/lowest
 	$(UV) pip install --python .cache/lowest --resolution lowest-direct -e ".[server]"
-	$(UV) pip install --python .cache/lowest --group test-core
+	$(UV) pip install --python .cache/lowest --group test-core openai safetensors
 	.cache/lowest/bin/python $(PYTEST) $(CORE_TESTS) tests/server/test_media.py tests/server/test_tracing.py
 
 test-newest: $(VENV)/.test-core

@@ -62,6 +62,7 @@ def test_damage_is_a_warning(run, tmp_path):
     assert (result.returncode, result.stderr[:30]) == (0, "warning: the file is cut short")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

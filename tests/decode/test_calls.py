@@ -95,6 +95,7 @@ def test_torch_and_pil(video):
     assert painted_numbers(out.numpy()) == painted_numbers(clip.to_pil()) == [7, 3]
 
 
+@pytest.mark.slow
 def test_batches_decode_each_frame_once_in_constant_memory(tmp_path):
     path = numbered_clip(tmp_path / "a.mp4", 600, size=(192, 128), options={"preset": "ultrafast"})
     numbers = []

@@ -81,6 +81,7 @@ def test_reading_resumes_at_the_next_keyframe(intact, threads):
         fw.load_video(damaged, num_frames=1000, strict=True)
 
 
+@pytest.mark.slow
 def test_random_damage_gives_frames_or_a_typed_error(intact):
     rng, gave_frames = random.Random(7), 0
     for _ in range(30):

@@ -10,7 +10,10 @@ import framewire as fw
 from tests.support.clips import numbered_clip, painted_numbers, plain_decode, remux
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
-SEEDS = range(96)
+
+
+def seeds(count, quick):
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(count)]
 
 
 def h264(rng):
@@ -141,7 +144,7 @@ def check_requests(rng, path, pixels, times):
     return clip
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(96, quick=16))
 def test_any_selection_equals_a_plain_decode(tmp_path, seed):
     rng = random.Random(seed)
     path, count = random_clip(rng, tmp_path, [h264, hevc, h264, vpx, hevc, av1, mpeg, other][seed % 8])
@@ -155,7 +158,7 @@ def test_any_selection_equals_a_plain_decode(tmp_path, seed):
         assert clip.report.fallback is None
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24, quick=8))
 def test_a_stream_cut_anywhere_equals_a_plain_decode(tmp_path, seed):
     """An edit list hides the first frames, and a cut transport stream starts between keyframes."""
     rng = random.Random(seed)

@@ -14,7 +14,11 @@ import numpy as np
 import framewire as fw
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("examples/**/*.md")),
+]
 # Its examples need the models' own processors, so the tests under tests/presets run them.
 RUN_ELSEWHERE = ("models.md",)
 

@@ -1,6 +1,7 @@
 import base64
 import errno
 import io
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -50,14 +51,25 @@ def test_the_default_is_h264_tagged_bt709_with_its_index_first():
         ("a.mkv", None, "h264"),
     ],
 )
-def test_colour_bars_come_back_within_three_levels(tmp_path, capfd, name, codec, stored):
+def test_colour_bars_come_back_within_three_levels(tmp_path, name, codec, stored):
     # As an iterator, whose packets wait for any sound before they are muxed.
     path = save_video(iter(colour_bars(5)), tmp_path / name, fps=24, codec=codec)
     (video,) = streams(path)
     assert (video["codec_name"], video["color_space"], video["nb_read_packets"]) == (stored, "bt709", "5")
     assert codec != "hevc" or video["codec_tag_string"] == "hvc1"
     assert bar_error(playback.frames(path)) <= 3
-    assert capfd.readouterr() == ("", "")
+
+
+def test_no_encoder_prints_anything(tmp_path):
+    """In a new process, because SVT-AV1 reads its log level once, and other tests use it directly."""
+    code = (
+        "import numpy as np, framewire as fw\n"
+        "for codec, suffix in zip(['h264', 'hevc', 'av1', 'vp9'], ['mkv', 'mov', 'mp4', 'webm']):\n"
+        "    fw.save_video(iter(np.zeros((5, 64, 96, 3), 'u1')), 'a.' + suffix, fps=24, codec=codec)"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "SVT_LOG"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "av1", "vp9"])

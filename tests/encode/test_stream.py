@@ -102,6 +102,7 @@ def test_sound_is_continuous_across_chunks_and_missing_sound_is_silence():
     assert heard.shape[1] == pytest.approx(72000, abs=1024)
 
 
+@pytest.mark.slow
 def test_sound_and_picture_are_within_a_frame_after_ten_minutes():
     """Each chunk's sound is 3% short, as a real model's is, and late chunks begin with a flash and a beep."""
     rate, length, sample_rate = Fraction(24000, 1001), 25, 22050

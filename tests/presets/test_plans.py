@@ -117,6 +117,7 @@ def test_a_budget_keeps_the_count_or_the_size_that_was_asked_for():
     assert fitted(1920, 1080, minute, to_width=1024, **asked)[:2] == (6, (1024, 576))
 
 
+@pytest.mark.slow
 def test_the_budget_holds_when_decoding_finds_damage(tmp_path):
     def spoil(packets):
         import av
@@ -182,6 +183,7 @@ def sample(*arguments, cwd):
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True)
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_the_plan_and_writes_nothing(steady, tmp_path):
     result = sample(
         steady, "--dry-run", "--preset", "llava-next-video", "--max-output-frames", 4, cwd=tmp_path

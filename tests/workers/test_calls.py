@@ -119,6 +119,7 @@ def test_iterating_gives_every_frame(loader, video):
         next(loader.iter_video(b"not a video"))
 
 
+@pytest.mark.slow
 def test_a_slow_consumer_holds_the_worker_back_and_is_not_timed(loader, video):
     counts, limits = [0], fw.Limits(deadline_seconds=3)
     batches = loader.iter_video(
@@ -161,6 +162,7 @@ def test_a_remote_mp4_is_fetched_in_part(server, tmp_path, layout):
     assert clip.report.bytes_read == server.bytes_sent < path.stat().st_size / 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_second_question_fetches_nothing_twice(loader, server, tmp_path, name):
     path = numbered_clip(tmp_path / name, 120, size=(192, 128), options={"g": "20", "qp": "0"})
@@ -171,6 +173,7 @@ def test_a_second_question_fetches_nothing_twice(loader, server, tmp_path, name)
     assert loader.stats().cache_hits > hits
 
 
+@pytest.mark.slow
 def test_a_file_is_scanned_once_whichever_worker_is_asked(loader, folder):
     path = numbered_clip(
         folder / "long.mkv", 900, size=(192, 128), options={"g": "20", "qp": "0", "preset": "ultrafast"}
