@@ -20,8 +20,11 @@ CAN_SKIP_STREAMS = _VERSION >= (17, 1)
 # Before that, a frame loses its colour tags and flags on its way back from the GPU.
 CAN_USE_NVDEC = _VERSION >= (18, 0)
 HAS_FIELD_ORDER = hasattr(av.VideoCodecContext, "field_order")
+_HAS_FFMPEG_8 = av.library_versions["libavcodec"][0] >= 62
+# FFmpeg 7 stretches an MP4's last packet to the end of its edit.
+KEEPS_LAST_DURATION = _HAS_FFMPEG_8
 # FFmpeg 7 decodes HEVC frames whose references never came against grey, and does not call them corrupt.
-DROPS_HEVC_BEFORE_KEYFRAME = av.library_versions["libavcodec"][0] >= 62
+DROPS_HEVC_BEFORE_KEYFRAME = _HAS_FFMPEG_8
 # Keywords of `av.open`. From 19 on, tags that are not UTF-8 are no error to begin with.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _VERSION < (19, 0) else {}
 # Older builds of SVT-AV1 crash or hang on a smaller frame.

@@ -139,6 +139,22 @@ def test_parameters_that_an_flv_changes_midway_are_followed(tmp_path):
     assert "changes the codec's parameters" in clip.report.fallback
 
 
+def test_no_fallback_that_a_newer_pyav_would_not_need_is_cached(tmp_path, monkeypatch):
+    path = numbered_clip(tmp_path / "a.flv", 30)
+    for has_side_data in (False, pyav.HAS_PACKET_SIDE_DATA):
+        monkeypatch.setattr(pyav, "HAS_PACKET_SIDE_DATA", has_side_data)
+        clip = fw.load_video(path, last=1, cache=fw.Cache(folder=tmp_path / "cache"))
+        assert (clip.report.fallback is None) == has_side_data
+
+
+@pytest.mark.parametrize(("span", "count"), [((), 7), (("-t", 0.4), 4)])
+def test_the_last_frame_of_a_cut_mov_keeps_its_duration(tmp_path, span, count):
+    whole = pattern(tmp_path / "a.mov", "-r", 10, "-c:v", "png", frames=12)
+    ffmpeg("-ss", 0.45, "-i", whole, *span, "-c", "copy", tmp_path / "b.mov")
+    info = fw.probe(tmp_path / "b.mov")
+    assert (info.num_frames, info.duration, info.fps) == pytest.approx((count, count / 10, 10))
+
+
 def test_a_bare_hevc_stream_that_starts_between_keyframes_has_no_grey_frames(tmp_path):
     options = {"x265-params": "log-level=none:keyint=20:open-gop=0:scenecut=0:repeat-headers=1"}
     whole = numbered_clip(tmp_path / "a.hevc", 60, codec="libx265", options=options)

@@ -47,7 +47,8 @@ def test_the_mp4_holds_the_frames_of_the_pipeline(tmp_path):
     frames, times = plain_decode(output.path)
     # Random weights draw coloured noise, which 4:2:0 cannot hold. Brightness keeps every pixel.
     assert psnr(luma(frames), luma(own)) > 36
-    assert psnr(luma(frames), luma(own_frames("wan", seed=2))) < 30
+    # How unlike two seeds are depends on the random weights, which differ between versions of transformers.
+    assert psnr(luma(frames), luma(own_frames("wan", seed=2))) < psnr(luma(frames), luma(own)) - 6
     assert np.allclose(frames.mean((1, 2)), own.mean((1, 2)), atol=2)
     assert np.allclose(times, np.arange(5) / 16)
     assert {"prepare", "denoise", "decode", "encode"} <= result.stage_seconds.keys()

@@ -74,7 +74,8 @@ def list_packets(source: ByteSource, demuxer: Demuxer, track: Track, enough: Eno
 
 
 def remember(source: ByteSource, track: Track, table: PacketTable) -> None:
-    if table.complete and not table.in_place:
+    # What only this PyAV cannot do must not slow a newer one that shares the cache.
+    if table.complete and not table.in_place and pyav.NAME not in table.distrust:
         source.remember(_cache_name(track), table.to_bytes())
 
 

@@ -63,6 +63,12 @@ def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enou
             else is_cut_short(source, demuxer.format, int(places.max(initial=-1)))
         )
     )
+    if (
+        demuxer.format == "mov"
+        and not pyav.KEEPS_LAST_DURATION
+        and (stated := mp4.read_table(source, stream))
+    ):
+        duration = stated.last_duration
     if demuxer.format == "mpegts":
         transport.mark_damage(source, places, decoded_at, marks)
     elif complete and len(marks) and (marks[-1] & CORRUPT or (truncated and codec == "gif")):
