@@ -85,9 +85,10 @@ vllm-check: $(VENV)/.core
 bench: $(VENV)/.bench
 	$(BENCH) -m benchmarks.read $(WORKLOADS)
 
+# ON is an interpreter for which every one of these versions has a wheel.
 bench-pyav: $(VENV)/.bench $(VENV)/.test-core
 	for version in $(PYAV_VERSIONS); do \
-		$(UV) venv --clear --python $(NEWEST_PYTHON) .cache/av-$$version && \
+		$(UV) venv --clear --python $(or $(ON),3.13) .cache/av-$$version && \
 		$(UV) pip install --python .cache/av-$$version -e . av==$$version || exit; done
 	$(BENCH) -m benchmarks.read_pyav $(PYAV_VERSIONS:%=.cache/av-%/bin/python)
 
