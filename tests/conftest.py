@@ -2,8 +2,8 @@ import gc
 import os
 import signal
 
-# PyAV's scalers start threads by default. If one lies in a cycle of garbage at a fork, the child's collector
-# frees it and waits for ever for threads that the child does not have.
+# The tests' own PyAV objects start threads, and a child that collects one waits for ever for them.
+# test_forks.py checks framewire's, in a process without this hook.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=gc.collect)
 

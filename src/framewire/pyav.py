@@ -1,5 +1,7 @@
 """Everything that differs between PyAV 15.1 and 19. No other module asks which one is installed."""
 
+import ctypes
+import os
 import re
 from fractions import Fraction
 from functools import cache
@@ -32,6 +34,7 @@ MIN_AV1_SIDE = 16 if _VERSION >= (18, 1, 1) else 32
 # Older ones give swscale rows that are too short, so at some widths it leaves the last columns unwritten or
 # overruns the buffer. FFmpeg's `scale` filter takes their place, and gives the same pixels as a newer one.
 _HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1)
+_GRAPHS_START_THREADS = _VERSION < (17, 1)
 
 # By their H.273 numbers.
 _UNSPECIFIED, _RARE_MATRIX = 2, 14
@@ -48,12 +51,45 @@ def skip_stream(stream: Any) -> None:
         stream.discard = _av.stream.Discard.all
 
 
+class _LeakedAfterFork:
+    """A forked child never frees this, nor what it holds.
+
+    A child frees its parent's garbage and the other threads' local storage. Freeing an FFmpeg object joins
+    its threads, which the child does not have, so it would wait for ever.
+    """
+
+    # On the class, because a module's names may be gone when the interpreter exits.
+    _getpid = staticmethod(os.getpid)
+    _add_reference, _as_argument = ctypes.pythonapi.Py_IncRef, ctypes.py_object
+
+    def __init__(self, held: object = None) -> None:
+        self._pid, self._held = os.getpid(), held
+
+    def __del__(self) -> None:
+        if self._pid != self._getpid():
+            self._add_reference(self._as_argument(self))
+
+
+if _GRAPHS_START_THREADS:
+
+    class _ThreadedGraph(_LeakedAfterFork, av.filter.Graph):
+        pass
+
+
 def new_graph() -> av.filter.Graph:
     """A filter graph that starts no threads, where that can be asked for."""
+    if _GRAPHS_START_THREADS:
+        return _ThreadedGraph()
     graph = av.filter.Graph()
-    if _VERSION >= (17, 1):
-        graph.threads = 1
+    graph.threads = 1
     return graph
+
+
+def make_thread_fork_safe() -> None:
+    """For a lasting thread that runs others' code. A newer `frame.reformat` keeps a scaler on it."""
+    if storage := getattr(av.video.frame, "_thread_local", None):
+        storage.reformatter = VideoReformatter()
+        storage.framewire_holder = _LeakedAfterFork(storage.reformatter)
 
 
 def color_tags(frame: av.VideoFrame) -> tuple[int, int]:

@@ -310,5 +310,9 @@ def _in_threads(work: Callable[[int], None], count: int, seeker: Seeker) -> None
         for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
         raise
-    if errors:
-        raise errors[0]
+    try:
+        if errors:
+            raise errors[0]
+    finally:
+        # The traceback leads back to this list, and that cycle would keep decoders and their threads alive.
+        errors.clear()

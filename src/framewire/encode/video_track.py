@@ -97,7 +97,7 @@ class VideoTrack:
 
 def _palette_graph(size: tuple[int, int], rate: Fraction, max_colors: str) -> av.filter.Graph:
     """Gives each frame the colours that suit it. One palette for all would mean holding every frame."""
-    graph = av.filter.Graph()
+    graph = pyav.new_graph()
     source = graph.add_buffer(
         width=size[0], height=size[1], format=av.VideoFormat("bgra"), time_base=1 / rate
     )

@@ -12,6 +12,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self, get_args
 
+from framewire import pyav
 from framewire.encode.destination import PathLike
 from framewire.enhance import Enhancer
 from framewire.errors import DeadlineExceeded, InvalidRequest
@@ -244,6 +245,7 @@ class _Lanes:
 
     def __init__(self) -> None:
         self.model, self.writer = Lane("framewire-model"), Lane("framewire-writer")
+        self.model.submit(pyav.make_thread_fork_safe)
         self._lock = threading.RLock()
         self._stoppers: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
         self._closed = False
