@@ -17,7 +17,9 @@ _VERSION = tuple(int(part) for part in re.findall(r"\d+", av.__version__)[:3])
 # For the notes that say why a slower way was taken.
 NAME = f"PyAV {av.__version__}"
 HAS_PACKET_SIDE_DATA = _VERSION >= (16, 0)
-HAS_INDEX_ENTRIES = HAS_FROM_DLPACK = _VERSION >= (17, 0)
+HAS_INDEX_ENTRIES = _VERSION >= (17, 0)
+# In 17, `from_dlpack` takes only NV12 and its kin.
+HAS_RGB_FROM_DLPACK = _VERSION >= (18, 0)
 CAN_SKIP_STREAMS = _VERSION >= (17, 1)
 # Before that, a frame loses its colour tags and flags on its way back from the GPU.
 CAN_USE_NVDEC = _VERSION >= (18, 0)
@@ -31,9 +33,9 @@ DROPS_HEVC_BEFORE_KEYFRAME = _HAS_FFMPEG_8
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if _VERSION < (19, 0) else {}
 # Older builds of SVT-AV1 crash or hang on a smaller frame.
 MIN_AV1_SIDE = 16 if _VERSION >= (18, 1, 1) else 32
-# Older ones give swscale rows that are too short, so at some widths it leaves the last columns unwritten or
-# overruns the buffer. FFmpeg's `scale` filter takes their place, and gives the same pixels as a newer one.
-_HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1)
+# The others give swscale rows that are too short, so at some widths it leaves the last columns unwritten or
+# overruns the buffer. FFmpeg's `scale` filter takes their place, and gives the same pixels as a safe one.
+_HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1) and _VERSION[:2] != (19, 0)
 _GRAPHS_START_THREADS = _VERSION < (17, 1)
 
 # By their H.273 numbers.

@@ -56,7 +56,10 @@ def _shielded(
     def serve() -> Generator[Any, Any, None]:
         answer = None
         try:
-            while not errors:
+            # Python 3.12 and 3.13 leave the jump back of `while not errors` outside the `try`.
+            while True:
+                if errors:
+                    break
                 answer = call((yield answer))
         except GeneratorExit:
             return

@@ -80,7 +80,7 @@ class VideoTrack:
         is_woven = channels == 3 and pixels.strides[1:] == (3, 1)
         planes = [pixels] if is_woven else [pixels[..., channel % channels] for channel in (1, 2, 0)]
         # swscale reads whole vectors, so only rows that end on one can be lent to it.
-        fits = pyav.HAS_FROM_DLPACK and (width, height) == self._size and width % 32 == 0
+        fits = pyav.HAS_RGB_FROM_DLPACK and (width, height) == self._size and width % 32 == 0
         if fits and not is_woven and pixels.flags.writeable and planes[0].flags.c_contiguous:
             return VideoFrame.from_dlpack(tuple(planes), format="gbrp")
         format, steps = ("rgb24", (3, 1)) if is_woven else ("gbrp", (1,))
