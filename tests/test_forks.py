@@ -54,6 +54,45 @@ BEFORE_THE_FORK = {
         except ZeroDivisionError:
             pass
     """,
+    "a damaged video was iterated": """
+        data = bytearray(open("clip.mp4", "rb").read())
+        middle = (data.index(b"mdat") + data.index(b"moov")) // 2
+        data[middle : middle + 300] = bytes(300)
+        try:
+            list(fw.iter_video(bytes(data), threads=2, strict=True))
+        except fw.InvalidMedia:
+            pass
+        else:
+            sys.exit("no damage was found")
+    """,
+    "errors are kept in cycles": """
+        def stop(done, total):
+            if done:
+                raise ZeroDivisionError
+
+        def frames():
+            yield from np.zeros((8, 64, 64, 3), np.uint8)
+            raise ZeroDivisionError
+
+        def fail(call, *args, **options):
+            try:
+                call(*args, threads=2, **options)
+            except ZeroDivisionError as error:
+                error.itself = error
+            else:
+                sys.exit("nothing failed")
+
+        fail(fw.load_video, "clip.mp4", num_frames=30, progress=stop)
+        fail(fw.load_video, "reordered.avi", num_frames=30, progress=stop)
+        fail(fw.save_video, frames(), "out.mp4", fps=8)
+    """,
+    "iterators were left half way": """
+        left = [fw.iter_video(name, threads=2) for name in ("clip.mp4", "reordered.avi")]
+        for frames in left:
+            next(frames)
+        left.append(left)
+        del left, frames
+    """,
     "a video was decoded from the start": """
         assert fw.load_video("reordered.avi", num_frames=3, threads=2).report.fallback
     """,

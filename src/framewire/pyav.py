@@ -53,7 +53,7 @@ def skip_stream(stream: Any) -> None:
         stream.discard = _av.stream.Discard.all
 
 
-class _LeakedAfterFork:
+class LeakedAfterFork:
     """A forked child never frees this, nor what it holds.
 
     A child frees its parent's garbage and the other threads' local storage. Freeing an FFmpeg object joins
@@ -74,7 +74,7 @@ class _LeakedAfterFork:
 
 if _GRAPHS_START_THREADS:
 
-    class _ThreadedGraph(_LeakedAfterFork, av.filter.Graph):
+    class _ThreadedGraph(LeakedAfterFork, av.filter.Graph):
         pass
 
 
@@ -91,7 +91,7 @@ def make_thread_fork_safe() -> None:
     """For a lasting thread that runs others' code. A newer `frame.reformat` keeps a scaler on it."""
     if storage := getattr(av.video.frame, "_thread_local", None):
         storage.reformatter = VideoReformatter()
-        storage.framewire_holder = _LeakedAfterFork(storage.reformatter)
+        storage.framewire_holder = LeakedAfterFork(storage.reformatter)
 
 
 def color_tags(frame: av.VideoFrame) -> tuple[int, int]:

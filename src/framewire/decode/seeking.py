@@ -16,6 +16,7 @@ from av.codec.context import Flags
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
+from framewire import pyav
 from framewire.decode.demuxer import Packet
 from framewire.decode.index import FrameIndex
 from framewire.decode.job import Job
@@ -124,6 +125,7 @@ class Seeker:
                     self._job.deadline.check()
                     if decoder is None:
                         decoder = self._decoder(run.first, stored, threads, thorough)
+                        _fork_guard = pyav.LeakedAfterFork(decoder)
                         decoder.flags = (
                             decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
                         )
@@ -168,7 +170,8 @@ class Seeker:
             # With no table of keyframes, an MP4 claims that every frame is one.
             if trouble.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
                 return Trouble("a frame that is marked as a keyframe is not one")
-            return trouble
+            # Without its traceback, which would keep the decoders until the next garbage collection.
+            return Trouble(trouble.reason, trouble.packet)
         return Trouble("it does not decode from its keyframes")
 
     def close(self) -> None:

@@ -34,6 +34,7 @@ class VideoTrack:
         self.stream: Any = container.add_stream(codec.encoder, rate=setup.rate)
         # A live stream encodes on after its container is closed, when only this can still be used.
         self._encoder: Any = self.stream.codec_context
+        self._fork_guard = pyav.LeakedAfterFork(self._encoder)
         if codec.mp4_tag and container.format.name in ("mp4", "mov"):
             self._encoder.codec_tag = codec.mp4_tag
         setup.open(self._encoder, codec, self._size)
