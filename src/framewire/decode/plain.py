@@ -37,6 +37,7 @@ class PlainDecode:
             stream: Any = demuxer.container.streams[self._track.stream.index]
             demuxer.read_only(stream)
             decoder = self._track.decoder_of(stream, self._threads)
+            # Never read: it lasts as long as these locals do, in a traceback too.
             _fork_guard = pyav.LeakedAfterFork(decoder)
             if self._track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.

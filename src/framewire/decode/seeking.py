@@ -125,6 +125,7 @@ class Seeker:
                     self._job.deadline.check()
                     if decoder is None:
                         decoder = self._decoder(run.first, stored, threads, thorough)
+                        # Never read: it lasts as long as these locals do, in a traceback too.
                         _fork_guard = pyav.LeakedAfterFork(decoder)
                         decoder.flags = (
                             decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
