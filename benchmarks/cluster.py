@@ -16,7 +16,7 @@ import psutil
 
 import framewire as fw
 from benchmarks.workloads import WORKLOADS
-from framewire.workers.ray_loader import RayLoader
+from framewire.workers.ray.loader import RayLoader
 from tests.scale.loopback import ray_cluster
 
 SIZE = {"width": 336, "height": 336}

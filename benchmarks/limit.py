@@ -16,10 +16,10 @@ import av
 from benchmarks.read import ours, row
 from benchmarks.workloads import WORKLOADS
 from framewire import Limits
-from framewire.decode.packets import as_packet
-from framewire.decode.picture import Painter
-from framewire.decode.seeking import Seeker
-from framewire.decode.track import Track
+from framewire.decode.codec.seeking import Seeker
+from framewire.decode.codec.track import Track
+from framewire.decode.container.packets import as_packet
+from framewire.decode.pixels.converter import Painter
 
 SPOILT = 20
 

@@ -22,7 +22,7 @@ import numpy as np
 from benchmarks.peers import PEERS, SETTINGS
 from benchmarks.workloads import CLIPS, HEIGHT, WIDTH, WORKLOADS, real
 from framewire import load_video
-from framewire.cpus import usable_cpus
+from framewire._core.cpus import usable_cpus
 from framewire.generate import Traits
 
 CLIENTS = 16

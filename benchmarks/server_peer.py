@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import FastAPI, Response
 
 from benchmarks.peers import PEERS
-from framewire.cpus import usable_cpus
+from framewire._core.cpus import usable_cpus
 
 
 def main(port, peer, setting):

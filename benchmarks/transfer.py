@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pybase64
 
-from framewire.workers.nixl_link import NixlLink
+from framewire.integrations.dynamo.nixl_link import NixlLink
 from tests.scale.loopback import NIXL_ENVIRONMENT
 
 SHAPES = ((8, 336, 336, 3), (32, 720, 1280, 3))

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from framewire import cpus
+from framewire._core import cpus
 
 
 def write(root, files):
@@ -36,7 +36,7 @@ def test_cgroup_quota(tmp_path, membership, files, quota):
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_affinity_counts():
-    code = "import framewire.cpus as c; print(c.usable_cpus())"
+    code = "import framewire._core.cpus as c; print(c.usable_cpus())"
     pin = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
     assert subprocess.check_output([sys.executable, "-c", code], text=True, preexec_fn=pin) == "1\n"
 

@@ -19,7 +19,7 @@ from benchmarks.grading.cached import CachedBackend, Paused
 from benchmarks.grading.record import CACHE, NAMES
 from benchmarks.grading.tasks import REPORTED_APPS, TUNING_APPS
 from framewire.understand import grade
-from framewire.understand.local import CPU_MODEL
+from framewire.understand.backends.local import CPU_MODEL
 
 PARTS = ("states", "grading", "baseline")
 

@@ -6,7 +6,7 @@ import re
 import av
 import numpy as np
 
-from framewire.understand.backend import Message, ReplyOptions
+from framewire.understand.backends.base import Message, ReplyOptions
 
 NUM_FRAMES = 32
 PROMPT = """These frames come from a screen recording. For each step below, decide whether the recording \

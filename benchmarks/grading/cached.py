@@ -8,8 +8,8 @@ from dataclasses import asdict
 from functools import cached_property
 
 from benchmarks.grading.record import CACHE
-from framewire.understand.backend import Capacity, Finish, Reply, ReplyOptions, spell_out
-from framewire.understand.local import LocalBackend
+from framewire.understand.backends.base import Capacity, Finish, Reply, ReplyOptions, spell_out
+from framewire.understand.backends.local import LocalBackend
 
 
 class Paused(BaseException):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from framewire.batch import BatchResult, FrameSampler, run_batch
+    from framewire.client.client import Client
     from framewire.decode import iter_video, load, load_audio, load_image, load_video, plan, probe
     from framewire.encode import (
         FrameBatch,
@@ -34,9 +35,10 @@ if TYPE_CHECKING:
         WorkerCrashed,
     )
     from framewire.generate.errors import Cancelled, GenerationFailed
+    from framewire.integrations.dynamo.encode_worker import EncodeWorker
+    from framewire.integrations.dynamo.nixl_link import NixlLink, TransferFailed
     from framewire.limits import Limits
     from framewire.media import Audio, Clip, Damage, Plan, Report, VideoInfo
-    from framewire.server.client import Client
     from framewire.sources import Access, Cache
     from framewire.understand import (
         Backend,
@@ -54,9 +56,7 @@ if TYPE_CHECKING:
         parse_rubric,
     )
     from framewire.workers import Loader, LoaderStats, QueueFull
-    from framewire.workers.encode_worker import EncodeWorker
-    from framewire.workers.nixl_link import NixlLink, TransferFailed
-    from framewire.workers.ray_loader import RayLoader
+    from framewire.workers.ray.loader import RayLoader
 
 __version__ = "0.2.0"
 
@@ -163,7 +163,7 @@ _PARTS = {
     "generate.errors": ("Cancelled", "GenerationFailed"),
     "limits": ("Limits",),
     "media": ("Audio", "Clip", "Damage", "Plan", "Report", "VideoInfo"),
-    "server.client": ("Client",),
+    "client.client": ("Client",),
     "sources": ("Access", "Cache"),
     "understand": (
         "Backend",
@@ -181,9 +181,9 @@ _PARTS = {
         "parse_rubric",
     ),
     "workers": ("Loader", "LoaderStats", "QueueFull"),
-    "workers.encode_worker": ("EncodeWorker",),
-    "workers.nixl_link": ("NixlLink", "TransferFailed"),
-    "workers.ray_loader": ("RayLoader",),
+    "integrations.dynamo.encode_worker": ("EncodeWorker",),
+    "integrations.dynamo.nixl_link": ("NixlLink", "TransferFailed"),
+    "workers.ray.loader": ("RayLoader",),
 }
 
 if not TYPE_CHECKING:

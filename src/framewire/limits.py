@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 from typing import ClassVar
 
+from framewire._core.options import check_int, check_number, option, use_plain_numbers
 from framewire.errors import DeadlineExceeded, LimitExceeded
-from framewire.options import check_int, check_number, option, use_plain_numbers
 
 GiB = 1 << 30
 

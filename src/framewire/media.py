@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire import handover
-from framewire.extras import import_extra
-from framewire.model_inputs import MODEL_INPUTS, Form, PresetName, form_of
+from framewire._core.extras import import_extra
+from framewire.presets import handover
+from framewire.presets.inputs import MODEL_INPUTS, Form, PresetName, form_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image

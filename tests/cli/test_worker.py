@@ -81,7 +81,7 @@ async def converse(url, worker_pid):
     """Runs in a process of its own, since Dynamo's runtime starts once and never leaves."""
     from dynamo.runtime import DistributedRuntime
 
-    from framewire.workers.nixl_link import NixlLink
+    from framewire.integrations.dynamo.nixl_link import NixlLink
 
     runtime = DistributedRuntime(asyncio.get_running_loop(), "file", "tcp")
     client = await runtime.endpoint("a.b.c").client()

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire import pyav
-from framewire.decode import mp4
-from framewire.decode.table import HIDDEN
+from framewire._core import pyav
+from framewire.decode.container import mp4
+from framewire.decode.container.table import HIDDEN
 from framewire.limits import Deadline
 from framewire.sources import open_source
 from tests.support.clips import numbered_clip, painted_numbers

@@ -12,7 +12,7 @@ import pytest
 from av.codec.hwaccel import HWAccel
 
 import framewire as fw
-from framewire import pyav
+from framewire._core import pyav
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.needs import missing, need_module, need_program
 

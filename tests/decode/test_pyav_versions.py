@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire import pyav
+from framewire._core import pyav
 from tests.support.clips import ffmpeg, numbered_clip, painted_numbers
 from tests.support.needs import media
 
@@ -41,7 +41,7 @@ def test_every_column_has_the_colour_that_ffmpeg_gives_it(tmp_path, pix_fmt, wid
 
 ANY_WIDTH = """
 import av, numpy as np, framewire as fw
-from framewire.decode.picture import Painter, View
+from framewire.decode.pixels.converter import Painter, View
 from framewire.sampling.size import Size
 for format in "yuv420p", "yuva420p", "yuv420p10le", "nv12", "rgb24":
     for width in range(2, 70, 4):

@@ -37,7 +37,7 @@ def test_video_agrees_with_what_a_player_shows(name):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_decoded_planes_are_those_of_a_plain_decode(name, monkeypatch):
-    from framewire.decode.picture import Painter
+    from framewire.decode.pixels.converter import Painter
 
     luma = []
     paint = Painter.paint

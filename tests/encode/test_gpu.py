@@ -9,8 +9,8 @@ import pytest
 
 from framewire import InvalidRequest
 from framewire.encode import EncodeOptions, StreamEncoder, encode_video, iter_pixels, save_video
-from framewire.encode.codecs import CODECS
-from framewire.encode.encoder import EncoderSetup
+from framewire.encode.video.codecs import CODECS
+from framewire.encode.video.encoder import EncoderSetup
 from tests.encode import playback
 from tests.encode.playback import colour_bars, numbered, numbers, tone
 from tests.support.needs import need_module

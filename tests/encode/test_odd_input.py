@@ -11,12 +11,12 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.encode.saved import load_saved
+from framewire.encode.tensors.saved import load_saved
 from tests.encode.playback import numbered, tone
 
 SMALLEST = """
 import numpy as np, framewire as fw
-from framewire.pyav import MIN_AV1_SIDE as side
+from framewire._core.pyav import MIN_AV1_SIDE as side
 for codec, width, height in ("hevc", 64, 16), ("av1", side, side), ("h264", 2, 2), ("vp9", 2, 2):
     video = np.random.default_rng(0).integers(0, 256, (6, height, width, 3), np.uint8)
     assert fw.probe(fw.encode_video(video, fps=10, codec=codec, layout="THWC")).num_frames == 6

@@ -4,7 +4,7 @@ import pytest
 
 from framewire import Audio, InvalidRequest
 from framewire.encode import WriteFailed, encode_video, save_video
-from framewire.encode.audio_track import AudioTrack
+from framewire.encode.video.audio_track import AudioTrack
 from tests.encode import playback
 from tests.encode.playback import loudness, numbered, numbers, pitches, streams, tone
 from tests.support.needs import need_module

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.generate import Cancelled, Chunk, Engine, GenerationFailed, saving
+from framewire.generate import Cancelled, Chunk, Engine, GenerationFailed
+from framewire.generate.runtime import saving
 from tests.support.clips import numbered_clip, painted_numbers, plain_decode
 from tests.support.generators import PATIENCE, PLASMA, Scripted, numbered
 from tests.support.needs import need_module

@@ -11,10 +11,10 @@ import pytest
 import framewire as fw
 from framewire import decode
 from framewire.media import VideoInfo
-from framewire.model_inputs import MODEL_INPUTS, form_of
+from framewire.presets.inputs import MODEL_INPUTS, form_of
+from framewire.presets.recipe import follow_preset
 from framewire.sampling.frames import choose_frames
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.recipe import follow_preset
 from framewire.sampling.timeline import Timeline
 from tests.support.clips import numbered_clip, painted_numbers, remux
 

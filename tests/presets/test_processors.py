@@ -7,8 +7,8 @@ import pytest
 
 import framewire as fw
 from framewire import decode
+from framewire.presets.rules import PRESETS, preset_frames
 from framewire.sampling.options import Sampling
-from framewire.sampling.presets import PRESETS, preset_frames
 from framewire.sampling.size import Size
 from framewire.sampling.timeline import Timeline
 from tests.presets.processors import MODELS, count_visual_tokens, default_sampling, processor, prompt_for

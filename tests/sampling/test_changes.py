@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from framewire.sampling import changes
-from framewire.sampling.changes import ChangeFinder, scan_size
+from framewire.changes import finder as changes
+from framewire.changes.finder import ChangeFinder, scan_size
 
 ARROW = np.array([(0, 0), (0, 9), (2, 7), (4, 10), (5, 9), (4, 6), (6, 6)])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from framewire.workers.nixl_link import NixlLink
+from framewire.integrations.dynamo.nixl_link import NixlLink
 
 
 def noise(size, seed=0):

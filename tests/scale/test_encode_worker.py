@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire.workers import encode_worker
-from framewire.workers.encode_worker import EncodeWorker
-from framewire.workers.nixl_link import NixlLink
+from framewire.integrations.dynamo import encode_worker
+from framewire.integrations.dynamo.encode_worker import EncodeWorker
+from framewire.integrations.dynamo.nixl_link import NixlLink
 from tests.support.clips import painted_numbers
 
 pytestmark = pytest.mark.extras

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest
-from framewire.workers.nixl_link import NixlLink, TransferFailed
+from framewire.integrations.dynamo.nixl_link import NixlLink, TransferFailed
 from tests.scale.peer import digest, noise, running_peer
 
 pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("nixl")]

@@ -10,7 +10,7 @@ import framewire as fw
 from framewire.batch import run_batch
 from framewire.batch.lists import entry_for_url, read_list
 from framewire.batch.runners import _outcomes
-from framewire.workers.ray_cluster import place
+from framewire.workers.ray.cluster import place
 
 
 def test_names_in_a_list_need_not_be_in_the_locale(tmp_path, clip):

@@ -18,9 +18,9 @@ import pytest
 
 import framewire as fw
 from framewire.batch import run_batch
-from framewire.server.client import Client
-from framewire.workers import ray_courier
-from framewire.workers.ray_loader import RayLoader
+from framewire.client.client import Client
+from framewire.workers.ray import supervisor as ray_courier
+from framewire.workers.ray.loader import RayLoader
 from tests.scale.loopback import ray_cluster
 from tests.scale.outputs import contents, records
 from tests.support.clips import painted_numbers
@@ -215,7 +215,7 @@ def test_a_wrong_address_is_a_quick_and_clear_error(cluster):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-        program = f"from framewire.workers.ray_cluster import join; join({address!r})"
+        program = f"from framewire.workers.ray.cluster import join; join({address!r})"
         done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
         assert f"SourceUnavailable: There is no Ray cluster at {address}" in done.stderr
         need_module("ray").init(address=cluster.address, ignore_reinit_error=True)

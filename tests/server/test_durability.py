@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 import pytest
 
 import framewire as fw
-from framewire.server.errors import Refusal
-from framewire.server.store import Store
+from framewire.client.errors import Refusal
+from framewire.server.jobs.store import Store
 from tests.server.helpers import PuppetServer, numbers_in, picture, refused
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE, ServerEnded, eventually

@@ -14,9 +14,9 @@ from tests.support.needs import need_module
 from tests.support.server import PATIENCE
 
 need_module("fastapi")
-from framewire.server import jobs as jobs_module  # noqa: E402
-from framewire.server.store import Store  # noqa: E402
-from framewire.server.telemetry import Metrics  # noqa: E402
+from framewire.server.jobs import runner as jobs_module  # noqa: E402
+from framewire.server.jobs.store import Store  # noqa: E402
+from framewire.server.telemetry.metrics import Metrics  # noqa: E402
 
 FACTS = {"num_outputs": 1, "output_path": None, "request_id": "-", "trace": {}}
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire.server.client import Client
+from framewire.client.client import Client
 from tests.server.helpers import KEY, data_url, number_on, refused
 from tests.support.clips import painted_numbers, plain_decode
 from tests.support.needs import need_module
@@ -174,7 +174,7 @@ def test_the_client_raises_the_errors_of_the_library(server, client, clip, web, 
 
 def test_the_client_and_the_command_load_nothing_of_the_extra():
     script = (
-        "import sys, framewire.server.client, framewire.server.tasks, framewire.cli.commands.serve;"
+        "import sys, framewire.client.client, framewire.server.media.tasks, framewire.cli.commands.serve;"
         "print({'fastapi', 'starlette', 'pydantic', 'msgpack', 'opentelemetry'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 import framewire as fw
-from framewire.server.client import Client
+from framewire.client.client import Client
 from tests.server.helpers import KEY, PuppetServer, Server, refused
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE, eventually

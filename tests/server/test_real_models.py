@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from framewire.understand.local import CPU_MODEL
+from framewire.understand.backends.local import CPU_MODEL
 from tests.server.helpers import Server, data_url, decoded, refused
 from tests.support.needs import missing, need_module
 from tests.support.pipelines import tiny_lora, tiny_pipeline

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from framewire.sources import network
+from framewire.sources.remote import connections as network
 from tests.support.http import FileServer
 
 

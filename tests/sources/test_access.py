@@ -161,7 +161,7 @@ def test_a_proxy_serves_only_callers_who_may_reach_any_address(server, other_ser
 
 @pytest.mark.parametrize("fault", [403, 503, "garbage", "redirect"])
 def test_errors_and_logs_hold_no_credentials(server, caplog, monkeypatch, fault):
-    monkeypatch.setattr("framewire.sources.origin.RETRY_DELAYS", ())
+    monkeypatch.setattr("framewire.sources.remote.origin.RETRY_DELAYS", ())
     caplog.set_level(logging.DEBUG)
     hidden = "hunter" + "2"
     behaviour = {"redirect": f"/absent?sig={hidden}"} if fault == "redirect" else {"faults": [fault]}

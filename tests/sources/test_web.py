@@ -9,7 +9,7 @@ import pytest
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
 from framewire.limits import Deadline
 from framewire.sources import Access, open_source
-from framewire.sources.network import STALL_SECONDS
+from framewire.sources.remote.connections import STALL_SECONDS
 from tests.sources.reading import KiB, MiB, noise, opened, read_all
 from tests.support.http import FileServer
 from tests.support.needs import need_module
@@ -21,7 +21,7 @@ SMALL = DATA[: 300 * KiB]
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("framewire.sources.origin.RETRY_DELAYS", (0.01, 0.01, 0.01))
+    monkeypatch.setattr("framewire.sources.remote.origin.RETRY_DELAYS", (0.01, 0.01, 0.01))
 
 
 def fetchers():

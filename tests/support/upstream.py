@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from framewire.understand.backend import Capacity, Finish, Reply
+from framewire.understand.backends.base import Capacity, Finish, Reply
 
 
 class ScriptedBackend:

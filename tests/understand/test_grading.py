@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.sampling.changes_regions import Box
+from framewire.changes.regions import Box
 from framewire.understand import grade
-from framewire.understand.backend import Capacity
+from framewire.understand.backends.base import Capacity
 from framewire.understand.grading.closeup import close_up
 from framewire.understand.grading.reports import csv_report
 from tests.support.browser import chromium

@@ -9,7 +9,7 @@ from PIL import Image
 
 import framewire as fw
 from framewire.understand import EndpointHandler
-from framewire.understand.backend import Capacity
+from framewire.understand.backends.base import Capacity
 from tests.support.upstream import ScriptedBackend, event_stream, upstream
 from tests.understand.screens import counting, judge, text_of, write_video
 

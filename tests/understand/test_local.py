@@ -7,7 +7,7 @@ import pytest
 
 import framewire as fw
 from framewire.understand import Message, ModelError, ReplyOptions, ask, grade, open_backend
-from framewire.understand.local import CPU_MODEL, TextSoFar, default_model
+from framewire.understand.backends.local import CPU_MODEL, TextSoFar, default_model
 from tests.support.needs import missing, need_module
 from tests.understand.screens import card, session, write_video
 

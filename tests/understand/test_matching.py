@@ -2,7 +2,7 @@
 
 import pytest
 
-from framewire.sampling.changes import Moment
+from framewire.changes.finder import Moment
 from framewire.understand.grading.matching import Event, match_steps
 
 

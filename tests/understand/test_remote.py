@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.understand import Message, ModelError, ReplyOptions, open_backend, remote
+from framewire.understand import Message, ModelError, ReplyOptions, open_backend
+from framewire.understand.backends import remote
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import write_video
 

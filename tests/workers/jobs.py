@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from framewire import cpus
+from framewire._core import cpus
 from framewire.limits import Deadline
 from framewire.sources import open_source
 from framewire.workers.segments import shared_array

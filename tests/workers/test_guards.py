@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, WorkerCrashed, cpus
+from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
+from framewire._core import cpus
 from framewire.workers import Loader, QueueFull
 from tests.workers import jobs
 from tests.workers.watching import allow_a_slow_stop, eventually, is_gone

@@ -20,4 +20,4 @@ def is_gone(pid):
 
 def allow_a_slow_stop(monkeypatch):
     """A busy machine may not run a willing worker within the usual time, and it would be killed."""
-    monkeypatch.setattr("framewire.workers.keeper.GRACE_SECONDS", 30)
+    monkeypatch.setattr("framewire.workers.local.supervisor.GRACE_SECONDS", 30)

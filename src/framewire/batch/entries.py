@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from framewire.paths import is_path
+from framewire._core.paths import is_path
 from framewire.sources.labels import store_label
 from framewire.sources.opening import url_scheme
-from framewire.workers.shared_paths import Stamp
+from framewire.workers.ray.shared_paths import Stamp
 
 _LONGEST_STEM_BYTES = 200
 

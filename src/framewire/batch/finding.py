@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from framewire._core.paths import checked_path
 from framewire.batch.entries import Entry, on_disk
 from framewire.batch.lists import LIST_SUFFIXES, entry_for_url, read_list
 from framewire.errors import InvalidRequest, SourceUnavailable
-from framewire.paths import checked_path
 from framewire.sources.opening import url_scheme
 from framewire.sources.signatures import sniff
 

@@ -12,7 +12,7 @@ from typing import Self
 from framewire.batch.entries import Entry, on_disk
 from framewire.batch.manifest import Record
 from framewire.errors import InvalidRequest
-from framewire.workers.shared_paths import Stamp, stamp_of
+from framewire.workers.ray.shared_paths import Stamp, stamp_of
 
 # All text is stored as JSON, since a file's name need not be valid Unicode.
 _SCHEMA = """

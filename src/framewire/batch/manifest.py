@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from framewire._core.paths import is_path
 from framewire.batch.entries import on_disk
 from framewire.encode.destination import replacing, writing
 from framewire.errors import InvalidRequest
-from framewire.paths import is_path
 
 NAME = "manifest.jsonl"
 FORMAT = "framewire-batch"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from framewire._core.options import pick
 from framewire.decode.job import start_job
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra
-from framewire.options import pick
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sources import Access
 from framewire.workers import Loader

@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
+from framewire._core.options import check_int, pick
+from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
 from framewire.batch.finding import Finder
 from framewire.batch.ledger import Ledger, Task
@@ -20,10 +22,8 @@ from framewire.batch.sampling import Outcome, store_draft
 from framewire.decode.job import Decoding
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
-from framewire.options import check_int, pick
-from framewire.paths import checked_path
 from framewire.sampling.options import Sampling, Sizing
-from framewire.workers.ray_cluster import check_address
+from framewire.workers.ray.cluster import check_address
 
 log = logging.getLogger("framewire.batch")
 

@@ -10,16 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from framewire._core.cpus import usable_cpus
+from framewire._core.extras import import_extra
 from framewire.batch.ledger import Task
 from framewire.batch.rows import own_loader
 from framewire.batch.sampling import Outcome, attempt, failure
-from framewire.cpus import usable_cpus
 from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
-from framewire.extras import import_extra
 from framewire.sources import Access
 from framewire.workers import Loader
-from framewire.workers.ray_cluster import join, place
-from framewire.workers.shared_paths import stamp_of
+from framewire.workers.ray.cluster import join, place
+from framewire.workers.ray.shared_paths import stamp_of
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]
 

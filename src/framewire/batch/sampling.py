@@ -14,7 +14,7 @@ from framewire.errors import LimitExceeded
 from framewire.media import Clip
 from framewire.workers import Loader
 from framewire.workers.frames import load_shared_video
-from framewire.workers.ray_courier import MAX_SENT_BYTES
+from framewire.workers.ray.supervisor import MAX_SENT_BYTES
 
 # The fields of a manifest's line, with either "draft", the name of a file among the drafts, or its "content".
 Outcome = dict[str, Any]

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire._core.options import field_names, pick
 from framewire.limits import Limits
 from framewire.media import Report
-from framewire.options import field_names, pick
 
 SourceArgument = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A path, a URL, or - for standard input.")

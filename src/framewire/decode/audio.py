@@ -12,15 +12,15 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire import pyav
-from framewire.decode.demuxer import BROADCAST, Demuxer, identify
+from framewire._core import pyav
+from framewire._core.options import check_int, option, use_plain_numbers
+from framewire.decode.container.demuxer import BROADCAST, Demuxer, identify
+from framewire.decode.index.listing import opening_frames
+from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
 from framewire.decode.job import Decoding, Job
-from framewire.decode.listing import opening_frames
 from framewire.decode.opening import open_coded
-from framewire.decode.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Damage, Report
-from framewire.options import check_int, option, use_plain_numbers
 from framewire.sampling.options import check_span
 from framewire.sources import ByteSource
 

@@ -7,21 +7,21 @@ from typing import Any
 
 from PIL import Image
 
-from framewire.cpus import working
+from framewire._core.cpus import working
+from framewire._core.options import check_choice, check_int, pick
 from framewire.decode import images, stills
 from framewire.decode.audio import Listening, read_audio
 from framewire.decode.choosing import chooser, every_frame, recipe_for
 from framewire.decode.clips import ClipReader, Out
 from framewire.decode.coded import CodedVideo
-from framewire.decode.demuxer import identify
+from framewire.decode.container.demuxer import identify
+from framewire.decode.index.listing import opening_frames
 from framewire.decode.job import Job, start_job
-from framewire.decode.listing import opening_frames
 from framewire.decode.opening import kind_of, open_video, opened
 from framewire.decode.planning import plan_video
 from framewire.decode.video import Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
-from framewire.options import check_choice, check_int, pick
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sources import ByteSource, Source
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from framewire.changes.finder import SCAN_FPS, ChangeFinder, scan_size
 from framewire.decode.clips import Choose, ClipReader
 from framewire.decode.job import Job
 from framewire.decode.video import Video
 from framewire.media import Indices
-from framewire.sampling.changes import SCAN_FPS, ChangeFinder, scan_size
+from framewire.presets.recipe import Recipe, follow_preset
 from framewire.sampling.frames import choose_frames, replace_lost
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.recipe import Recipe, follow_preset
 from framewire.sampling.size import Size, output_size
 from framewire.sampling.tolerance import move_to_cheaper
 

@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from framewire.decode.job import Job
-from framewire.decode.picture import Painter
+from framewire.decode.pixels.converter import Painter
 from framewire.decode.video import Revised, Video
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.media import Clip, Indices, Pixels

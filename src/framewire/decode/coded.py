@@ -9,23 +9,23 @@ from dataclasses import replace
 import av
 import numpy as np
 
-from framewire import pyav
-from framewire.cpus import usable_cpus
-from framewire.decode import listing
-from framewire.decode.demuxer import Demuxer
-from framewire.decode.index import UNDECODABLE, FrameIndex, build_index
+from framewire._core import pyav
+from framewire._core.cpus import usable_cpus
+from framewire._core.options import gpu_number
+from framewire.decode.codec.plain import PlainDecode
+from framewire.decode.codec.runs import Run, plan_runs, schedule
+from framewire.decode.codec.seeking import Seeker, Trouble
+from framewire.decode.codec.track import Track
+from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.packets import Misplaced, PacketReader
+from framewire.decode.container.scan import Enough
+from framewire.decode.container.table import KEY, PacketTable
+from framewire.decode.index import listing
+from framewire.decode.index.frames import UNDECODABLE, FrameIndex, build_index
 from framewire.decode.job import Job
-from framewire.decode.packets import Misplaced, PacketReader
-from framewire.decode.plain import PlainDecode
-from framewire.decode.runs import Run, plan_runs, schedule
-from framewire.decode.scan import Enough
-from framewire.decode.seeking import Seeker, Trouble
-from framewire.decode.table import KEY, PacketTable
-from framewire.decode.track import Track
 from framewire.decode.video import Frames, Revised, Take, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
-from framewire.options import gpu_number
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
 from framewire.sources import ByteSource

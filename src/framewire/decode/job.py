@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from framewire.cpus import fair_threads
-from framewire.errors import InvalidMedia, InvalidRequest
-from framewire.limits import Deadline, Limits
-from framewire.media import Damage, Report
-from framewire.options import (
+from framewire._core.cpus import fair_threads
+from framewire._core.options import (
     check_choice,
     check_device,
     check_int,
@@ -20,6 +17,9 @@ from framewire.options import (
     refuse_unknown,
     use_plain_numbers,
 )
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.limits import Deadline, Limits
+from framewire.media import Damage, Report
 from framewire.sources import Access, ByteSource, Cache, Source, open_source
 
 Progress = Callable[[int, int], None]

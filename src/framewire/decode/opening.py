@@ -6,9 +6,9 @@ from typing import Any
 
 from framewire.decode import stills
 from framewire.decode.coded import CodedVideo
-from framewire.decode.demuxer import Demuxer, identify
+from framewire.decode.container.demuxer import Demuxer, identify
+from framewire.decode.container.scan import Enough
 from framewire.decode.job import Job
-from framewire.decode.scan import Enough
 from framewire.decode.video import Video
 from framewire.errors import InvalidMedia
 from framewire.sources import ByteSource

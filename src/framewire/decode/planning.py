@@ -6,7 +6,7 @@ from framewire.decode.choosing import chooser, recipe_for, scanned_frames
 from framewire.decode.job import Job
 from framewire.decode.video import Video
 from framewire.media import Indices, Plan
-from framewire.model_inputs import MODEL_INPUTS, form_of
+from framewire.presets.inputs import MODEL_INPUTS, form_of
 from framewire.sampling.options import Sampling, Sizing
 
 

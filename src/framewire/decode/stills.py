@@ -8,7 +8,7 @@ from PIL import Image
 
 from framewire.decode.images import open_image, translating_errors, upright_rgb
 from framewire.decode.job import Job
-from framewire.decode.picture import View, from_pixels
+from framewire.decode.pixels.converter import View, from_pixels
 from framewire.decode.video import Frames, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo

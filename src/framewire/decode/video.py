@@ -6,7 +6,7 @@ from contextlib import closing
 
 import av
 
-from framewire.decode.picture import View
+from framewire.decode.pixels.converter import View
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs

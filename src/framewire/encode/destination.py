@@ -9,8 +9,8 @@ from pathlib import Path
 
 import av
 
+from framewire._core.paths import checked_path
 from framewire.errors import FramewireError, InvalidRequest
-from framewire.paths import checked_path
 
 PathLike = str | os.PathLike[str]
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from framewire._core.options import check_choice, check_int, field_names, option, pick, refuse_unknown
 from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
 from framewire.encode.options import PixelOptions
-from framewire.encode.pixels import PixelReader, packed
+from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
 from framewire.media import Pixels
-from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
 
 ImageFormat = Literal["png", "jpeg", "webp"]
 

@@ -9,8 +9,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
+from framewire._core.options import (
+    check_choice,
+    check_device,
+    check_int,
+    field_names,
+    option,
+    pick,
+    refuse_unknown,
+)
 from framewire.errors import InvalidRequest
-from framewire.options import check_choice, check_device, check_int, field_names, option, pick, refuse_unknown
 
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
 CodecName = Literal["h264", "hevc", "av1", "vp9", "gif", "webp"]

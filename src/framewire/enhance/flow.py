@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.extras import import_extra
+from framewire._core.extras import import_extra
 from framewire.media import Pixels
 
 Flow = NDArray[np.float32]

@@ -4,8 +4,8 @@ import os
 import reprlib
 from dataclasses import dataclass
 
+from framewire._core.options import check_int, check_number, option
 from framewire.errors import InvalidRequest
-from framewire.options import check_int, check_number, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from framewire._core.extras import import_extra
 from framewire.enhance.weights import load_network, to_frame, to_tensor
 from framewire.errors import InvalidRequest
-from framewire.extras import import_extra
 from framewire.media import Pixels
 
 _PYRAMID = (16, 8, 4, 2, 1)

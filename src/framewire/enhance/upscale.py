@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from framewire._core.extras import import_extra
 from framewire.enhance.weights import load_network, to_frame, to_tensor
 from framewire.errors import InvalidRequest
-from framewire.extras import import_extra
 from framewire.media import Pixels
 
 # Each tile is shown this much of its surroundings, which is then cut away, so that no seam shows.

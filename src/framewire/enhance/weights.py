@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest, SourceUnavailable
-from framewire.extras import import_extra
 from framewire.media import Pixels
 
 _SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl", ".ckpt", ".bin")

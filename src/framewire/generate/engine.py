@@ -12,7 +12,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self, get_args
 
-from framewire import pyav
+from framewire._core import pyav
+from framewire._core.options import check_choice, field_names, refuse_unknown
 from framewire.encode.destination import PathLike
 from framewire.enhance import Enhancer
 from framewire.errors import DeadlineExceeded, InvalidRequest
@@ -22,15 +23,14 @@ from framewire.generate.loading import ModelOptions, load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
 from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
-from framewire.generate.references import Reader, read_references
 from framewire.generate.request import REFERENCES, Request
 from framewire.generate.results import Result
-from framewire.generate.run import Progress, Run, as_failure
-from framewire.generate.saving import check_encoding, output_paths
+from framewire.generate.runtime.references import Reader, read_references
+from framewire.generate.runtime.run import Progress, Run, as_failure
+from framewire.generate.runtime.saving import check_encoding, output_paths
+from framewire.generate.runtime.threads import Lane
 from framewire.generate.stream import Stream
-from framewire.generate.threads import Lane
 from framewire.limits import Limits
-from framewire.options import check_choice, field_names, refuse_unknown
 from framewire.sources import Access
 
 _KEEPABLE = ("frames", "samples", "trajectory", "decoded_steps")

@@ -11,9 +11,9 @@ from framewire.enhance import Enhancer
 from framewire.errors import DeadlineExceeded
 from framewire.generate.errors import Cancelled
 from framewire.generate.results import Output, Result
-from framewire.generate.run import Progress, Run, as_failure
-from framewire.generate.saving import OutputWriter
-from framewire.generate.threads import WAKE_SECONDS, Lane
+from framewire.generate.runtime.run import Progress, Run, as_failure
+from framewire.generate.runtime.saving import OutputWriter
+from framewire.generate.runtime.threads import WAKE_SECONDS, Lane
 from framewire.limits import Deadline, Limits
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]

@@ -10,11 +10,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, cast
 
+from framewire._core.options import check_choice, field_names, option
 from framewire.enhance.weights import first_line
 from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
 from framewire.generate.errors import GenerationFailed
 from framewire.generate.protocol import Generator, Traits
-from framewire.options import check_choice, field_names, option
 
 _OBJECT_NAME = re.compile(r"(?P<module>.+\.py|[^\W\d]\w*(?:\.\w+)*):(?P<object>[^\W\d][\w.]*)")
 
@@ -47,7 +47,7 @@ def load_generator(model: Any, options: ModelOptions) -> Generator:
         # On Windows, C:models is a folder.
         found = None if os.path.isdir(name) else _OBJECT_NAME.fullmatch(name)  # noqa: PTH112
         if found is None:
-            from framewire.generate.pipelines import load_pipeline
+            from framewire.generate.diffusers import load_pipeline
 
             return load_pipeline(name, options)
         model = _import_object(found["module"], found["object"])
@@ -56,7 +56,7 @@ def load_generator(model: Any, options: ModelOptions) -> Generator:
     if not _is_pipeline(model) and (isinstance(model, type) or not hasattr(model, "generate")):
         model = _build(model)
     if _is_pipeline(model):
-        from framewire.generate.pipelines import PipelineGenerator
+        from framewire.generate.diffusers import PipelineGenerator
 
         return PipelineGenerator(model)
     if not callable(getattr(model, "generate", None)) or not isinstance(

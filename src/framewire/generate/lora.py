@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from framewire._core.options import check_number, field_names, refuse_unknown
 from framewire.errors import InvalidRequest
-from framewire.options import check_number, field_names, refuse_unknown
 
 MergeMode = Literal["auto", "merge", "dynamic"]
 

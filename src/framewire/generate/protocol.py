@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from framewire._core.options import check_int, refuse_unknown
 from framewire.encode.options import Layout, PixelOptions, frame_rate
-from framewire.encode.sound import check_sample_rate
+from framewire.encode.tensors.audio import check_sample_rate
 from framewire.errors import InvalidRequest
 from framewire.generate.request import REFERENCES, Request
 from framewire.media import Audio, Clip, Pixels
-from framewire.options import check_int, refuse_unknown
 
 if TYPE_CHECKING:
     from PIL.Image import Image

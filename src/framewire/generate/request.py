@@ -13,13 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pybase64
 
-from framewire.encode import EncodeOptions
-from framewire.encode.options import frame_rate
-from framewire.encode.shapes import is_image
-from framewire.enhance import Enhancement
-from framewire.errors import InvalidRequest
-from framewire.generate.lora import Lora, to_loras
-from framewire.options import (
+from framewire._core.options import (
     check_choice,
     check_int,
     check_number,
@@ -28,6 +22,12 @@ from framewire.options import (
     pick,
     refuse_unknown,
 )
+from framewire.encode import EncodeOptions
+from framewire.encode.options import frame_rate
+from framewire.encode.tensors.shapes import is_image
+from framewire.enhance import Enhancement
+from framewire.errors import InvalidRequest
+from framewire.generate.lora import Lora, to_loras
 
 REFERENCES = ("image", "video", "audio")
 MAX_OUTPUTS = 1000

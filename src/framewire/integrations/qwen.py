@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from framewire.cpus import working
+from framewire._core.cpus import working
+from framewire._core.extras import import_extra
+from framewire._core.options import check_int, check_number
 from framewire.decode import load_image
 from framewire.decode.choosing import chooser
 from framewire.decode.clips import ClipReader
 from framewire.decode.job import start_job
 from framewire.decode.opening import open_video
 from framewire.errors import InvalidRequest
-from framewire.extras import import_extra
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Indices, Pixels, VideoInfo
-from framewire.options import check_int, check_number
 from framewire.sampling.options import Sampling
 from framewire.sampling.size import Size, patch_size
 from framewire.sources import Access, Cache

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from framewire import decode, handover
+from framewire import decode
+from framewire._core.options import check_int, field_names, pick, refuse_unknown
 from framewire.decode.clips import Shape
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.integrations import _vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels
-from framewire.model_inputs import MODEL_INPUTS
-from framewire.options import check_int, field_names, pick, refuse_unknown
+from framewire.presets import handover
+from framewire.presets.inputs import MODEL_INPUTS
 from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling, Sizing
 from framewire.sources import Access
 

@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from framewire._core.options import (
+    check_choice,
+    check_int,
+    check_number,
+    option,
+    plain_number,
+    use_plain_numbers,
+)
 from framewire.errors import InvalidRequest
-from framewire.model_inputs import PresetName
-from framewire.options import check_choice, check_int, check_number, option, plain_number, use_plain_numbers
+from framewire.presets.inputs import PresetName
 
 DEFAULT_NUM_FRAMES = 32
 _RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last")

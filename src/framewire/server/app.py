@@ -15,28 +15,21 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from framewire.client.errors import Refusal, as_refusal
 from framewire.errors import FramewireError
-from framewire.server.bodies import validation_refusal
-from framewire.server.errors import Refusal, as_refusal
-from framewire.server.exporting import exporting_spans
-from framewire.server.gate import Gate, error_response
-from framewire.server.routes import (
-    chat,
-    files,
-    fragments_socket,
-    frames_socket,
-    grade,
-    handler,
-    images,
-    loras,
-    media,
-    page,
-    status,
-    videos,
-)
-from framewire.server.schemas import ErrorReply
+from framewire.server import status
+from framewire.server.chat import completions as chat
+from framewire.server.chat import grade, handler
+from framewire.server.generation import fragments_socket, frames_socket, images, loras, videos
+from framewire.server.http.bodies import validation_refusal
+from framewire.server.http.middleware import Gate, error_response
+from framewire.server.http.schemas import ErrorReply
+from framewire.server.media import files
+from framewire.server.media import routes as media
+from framewire.server.page import routes as page
 from framewire.server.services import Services
-from framewire.server.tracing import RequestSpans
+from framewire.server.telemetry.exporting import exporting_spans
+from framewire.server.telemetry.tracing import RequestSpans
 
 _ROUTES = (
     media,

@@ -13,19 +13,19 @@ from typing import Any
 
 import uvicorn
 
+from framewire.client.errors import log
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine
 from framewire.limits import Limits
-from framewire.server.admission import is_loopback
 from framewire.server.app import create_app
-from framewire.server.errors import log
-from framewire.server.gateway import Gateway
+from framewire.server.chat.gateway import Gateway
+from framewire.server.http.admission import is_loopback
+from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
-from framewire.server.store import Store
-from framewire.server.telemetry import Metrics, log_to_stderr
+from framewire.server.telemetry.metrics import Metrics, log_to_stderr
 from framewire.understand import open_backend
-from framewire.understand.remote import RemoteBackend
+from framewire.understand.backends.remote import RemoteBackend
 from framewire.workers import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20

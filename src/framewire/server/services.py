@@ -8,13 +8,13 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from framewire.client.errors import Refusal, busy
 from framewire.generate import Engine
-from framewire.server.errors import Refusal, busy
-from framewire.server.gateway import Gateway
-from framewire.server.jobs import Jobs
+from framewire.server.chat.gateway import Gateway
+from framewire.server.jobs.runner import Jobs
+from framewire.server.jobs.store import Store
 from framewire.server.settings import Settings
-from framewire.server.store import Store
-from framewire.server.telemetry import Counts, Metrics
+from framewire.server.telemetry.metrics import Counts, Metrics
 from framewire.understand import Backend
 from framewire.workers import Loader
 

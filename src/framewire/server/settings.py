@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from framewire._core.options import check_int, check_number, option
 from framewire.errors import InvalidRequest
 from framewire.limits import GiB, Limits
-from framewire.options import check_int, check_number, option
 
 MiB = 1 << 20
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from framewire._core.options import field_names, option
+from framewire._core.paths import checked_path
 from framewire.errors import AccessDenied, InvalidRequest
-from framewire.options import field_names, option
-from framewire.paths import checked_path
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 ANY = "*"

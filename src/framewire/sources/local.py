@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from framewire._core.paths import is_path
 from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
 from framewire.limits import Deadline, Limits
-from framewire.paths import is_path
 from framewire.sources.access import ANY, Access, check_path
 from framewire.sources.base import ByteSource
-from framewire.sources.cache import Cache, cache_key
+from framewire.sources.cache.cache import Cache, cache_key
 from framewire.sources.labels import path_label
 from framewire.sources.spool import Spool
 

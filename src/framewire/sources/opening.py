@@ -12,7 +12,7 @@ from framewire.limits import Deadline, Limits
 from framewire.sources import inline
 from framewire.sources.access import Access, allows_path
 from framewire.sources.base import ByteSource
-from framewire.sources.cache import Cache
+from framewire.sources.cache.cache import Cache
 from framewire.sources.local import MemorySource, open_file_object, open_path
 
 
@@ -77,7 +77,7 @@ def _open_text(
     if scheme == "file":
         return open_path(_file_url_path(text.strip()), access, limits, deadline, cache)
     if scheme is not None:
-        from framewire.sources.remote import open_remote
+        from framewire.sources.remote.opening import open_remote
 
         return open_remote(text.strip(), headers, access, limits, deadline, cache)
     if not _names_a_file(text, access):

@@ -1,12 +1,12 @@
 """Asking vision-language models about media, and grading recordings against rubrics."""
 
+from framewire.integrations.huggingface import EndpointHandler
 from framewire.understand.asking import ask
-from framewire.understand.backend import Backend, Finish, Message, ModelError, Reply, ReplyOptions
-from framewire.understand.backends import open_backend
+from framewire.understand.backends.base import Backend, Finish, Message, ModelError, Reply, ReplyOptions
+from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades, StepGrade
 from framewire.understand.grading.rubric import parse_rubric
-from framewire.understand.handler import EndpointHandler
 
 __all__ = [
     "Backend",

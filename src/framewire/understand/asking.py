@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from framewire._core.options import field_names, pick
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
-from framewire.options import field_names, pick
 from framewire.sampling.options import Sampling
-from framewire.understand.backend import Backend, Message, Reply, ReplyOptions, Schema, capacity_of
-from framewire.understand.backends import as_backend
+from framewire.understand.backends.base import Backend, Message, Reply, ReplyOptions, Schema, capacity_of
+from framewire.understand.backends.opening import as_backend
 from framewire.understand.reader import Reader, default_reader, rereadable
 
 if TYPE_CHECKING:

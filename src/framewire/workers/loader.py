@@ -182,7 +182,7 @@ class Loader:
 
     def _open_pool(self) -> Pool:
         """Where the work runs. A subclass overrides this to run it elsewhere."""
-        from framewire.workers.local_pool import LocalPool
+        from framewire.workers.local.pool import LocalPool
 
         return LocalPool(self._options, self.cache)
 

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from framewire._core.options import check_int, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
-from framewire.options import check_int, option
 from framewire.workers.batches import Batches
 
 

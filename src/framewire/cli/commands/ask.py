@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 import framewire as fw
+from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.reading import print_notes, source_of, with_limits
-from framewire.options import field_names, pick
 from framewire.sampling.options import Sampling, Sizing
 from framewire.understand.asking import load_for
-from framewire.understand.backend import Message, ReplyOptions
-from framewire.understand.backends import BackendOptions, open_backend
+from framewire.understand.backends.base import Message, ReplyOptions
+from framewire.understand.backends.opening import BackendOptions, open_backend
 
 _HELP = "A video, an image or several of them (paths, URLs, or - for standard input), and then the question."
 

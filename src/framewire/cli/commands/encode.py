@@ -11,22 +11,22 @@ from typing import Annotated, Any
 import typer
 
 from framewire import decode
+from framewire._core.options import pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.encode import EncodeOptions, PixelOptions, save_video, split_batch
-from framewire.encode.codecs import choose
 from framewire.encode.destination import numbered, to_path
 from framewire.encode.options import frame_rate
-from framewire.encode.pixels import PixelReader, packed
-from framewire.encode.retime import at_constant_rate, tick_count
-from framewire.encode.saved import is_array_file, list_images, load_saved
-from framewire.encode.shapes import frame_count, split_pair
-from framewire.encode.sound import CHANNEL_LAYOUTS, to_audio
+from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, to_audio
+from framewire.encode.tensors.pixels import PixelReader, packed
+from framewire.encode.tensors.retime import at_constant_rate, tick_count
+from framewire.encode.tensors.saved import is_array_file, list_images, load_saved
+from framewire.encode.tensors.shapes import frame_count, split_pair
+from framewire.encode.video.codecs import choose
 from framewire.enhance import Enhancement, Enhancer
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Audio, Clip, Pixels
-from framewire.options import pick
 
 # Frames pass through a few at a time, and the command's user can stop it.
 _LIMITS = Limits(deadline_seconds=None, max_output_frames=None)

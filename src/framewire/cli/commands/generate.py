@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire._core.options import field_names
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.encode import EncodeOptions
@@ -15,7 +16,6 @@ from framewire.encode.destination import to_path
 from framewire.enhance import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine, Lora, ModelOptions, Output, Request
-from framewire.options import field_names
 
 _BY_HAND = [
     "prompt",

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 import framewire as fw
+from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
 from framewire.encode.destination import replacing, writing
-from framewire.options import field_names, pick
-from framewire.understand.backend import ModelError
-from framewire.understand.backends import BackendOptions, open_backend
+from framewire.understand.backends.base import ModelError
+from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.folders import find_videos
 from framewire.understand.grading.grader import GradeOptions, grade
 from framewire.understand.grading.grades import Grades

@@ -5,15 +5,15 @@ import inspect
 import typing
 from typing import Any
 
+from framewire._core.extras import import_extra
+from framewire._core.options import field_names, pick
 from framewire.cli.flags import Command, given, with_flags
 from framewire.errors import InvalidRequest
-from framewire.extras import import_extra
 from framewire.generate import ModelOptions
 from framewire.limits import Limits
-from framewire.options import field_names, pick
 from framewire.server.settings import ServerLimits, Settings
 from framewire.sources import Access, Cache
-from framewire.understand.backends import BackendOptions
+from framewire.understand.backends.opening import BackendOptions
 from framewire.workers import Loader
 from framewire.workers.pool import PoolOptions
 
@@ -87,7 +87,7 @@ def command(**flags: Any) -> None:
     for module in _SERVER_MODULES:
         import_extra(module, extra="server")
     from framewire.server.running import serve
-    from framewire.workers.ray_loader import RayLoader
+    from framewire.workers.ray.loader import RayLoader
 
     loader = RayLoader(settings.ray, **loading) if settings.ray else Loader(**loading)
     serve(settings, loader, backend_options, engine_options)

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
-from framewire.options import field_names, pick
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sources import Access
 from framewire.workers.pool import PoolOptions
@@ -43,10 +43,10 @@ def command(
         raise InvalidRequest("Say how to serve: framewire worker --dynamo.")
     import asyncio
 
+    from framewire.integrations.dynamo.endpoint import serve
+    from framewire.integrations.dynamo.nixl_link import NixlLink
     from framewire.workers import Loader
-    from framewire.workers.dynamo import serve
-    from framewire.workers.nixl_link import NixlLink
-    from framewire.workers.ray_loader import RayLoader
+    from framewire.workers.ray.loader import RayLoader
 
     flags = given(flags | {"num_frames": num_frames})
     # An empty list is written as an empty value, as in --allow-hosts "".

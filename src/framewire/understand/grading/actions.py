@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framewire.changes.finder import Moment
+from framewire.changes.regions import Box, Grey, edges, enclose, find_boxes, to_grey
 from framewire.media import Pixels
-from framewire.sampling.changes import Moment
-from framewire.sampling.changes_regions import Box, Grey, edges, enclose, find_boxes, to_grey
 from framewire.understand.grading.phrases import Phrase, find_phrases
 from framewire.understand.grading.recording import Frame, Recording
 

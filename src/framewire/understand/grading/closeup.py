@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from PIL import Image
 
+from framewire.changes.regions import Box, merge
 from framewire.media import Pixels
-from framewire.sampling.changes_regions import Box, merge
 
 OVERVIEW_PIXELS = 896 * 504
 MAX_PLACES = 3

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from framewire.sampling.changes import Moment
+from framewire.changes.finder import Moment
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from PIL import Image
 
+from framewire._core.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire.changes.finder import MAX_CANDIDATES
 from framewire.errors import InvalidRequest
-from framewire.options import check_choice, check_int, field_names, option, pick, refuse_unknown
-from framewire.sampling.changes import MAX_CANDIDATES
 from framewire.sampling.options import check_span
-from framewire.understand.backend import Backend, capacity_of
-from framewire.understand.backends import as_backend
+from framewire.understand.backends.base import Backend, capacity_of
+from framewire.understand.backends.opening import as_backend
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.grades import Evidence, Grades, StepGrade

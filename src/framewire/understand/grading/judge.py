@@ -8,8 +8,8 @@ from typing import Any
 
 from PIL import Image
 
-from framewire.sampling.changes import Moment
-from framewire.understand.backend import Backend, Message, Part, ReplyOptions, Schema, capacity_of
+from framewire.changes.finder import Moment
+from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, Schema, capacity_of
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding, clock
 from framewire.understand.grading.recording import Progress, Recording

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from framewire.sampling.changes import Moment
+from framewire.changes.finder import Moment
 from framewire.understand.grading.finding import Finding, clock
 from framewire.understand.grading.wording import Term, Wording, analyse, is_plain, words
 

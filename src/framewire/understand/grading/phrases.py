@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.sampling.changes_regions import Box, Grey, Mask, find_boxes
+from framewire.changes.regions import Box, Grey, Mask, find_boxes
 
 if TYPE_CHECKING:
     from PIL.Image import Image

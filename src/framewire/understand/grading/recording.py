@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from framewire.changes.finder import SCAN_FPS, ChangeFinder, Moment, scan_size
+from framewire.changes.regions import Box
 from framewire.media import Pixels
-from framewire.sampling.changes import SCAN_FPS, ChangeFinder, Moment, scan_size
-from framewire.sampling.changes_regions import Box
 from framewire.understand.reader import Reader
 
 Progress = Callable[[int, int | None], None]

@@ -5,7 +5,7 @@ A small model agrees with nearly any question, but it reads well. So it never se
 
 from collections.abc import Sequence
 
-from framewire.understand.backend import Backend, Message, ReplyOptions
+from framewire.understand.backends.base import Backend, Message, ReplyOptions
 from framewire.understand.grading.actions import Action, find_actions
 from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.matching import Event, match_steps

@@ -1,0 +1,1 @@
+"""What every part is built on. Nothing here knows about video."""

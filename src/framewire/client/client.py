@@ -1,0 +1,156 @@
+"""A client for a server's media routes. It needs no extra."""
+
+import io
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from framewire._core.options import check_int, check_number
+from framewire.client.arrays import to_info, unpack
+from framewire.client.errors import as_library_error
+from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable
+from framewire.media import Clip, VideoInfo
+
+_REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:(//|.*;base64,|/)|file-[0-9a-f]{40}$", re.IGNORECASE)
+_LONGEST_PATH = 4096
+_LONGEST_PAUSE_SECONDS = 30
+
+
+class Client:
+    """The reading calls, done by `framewire serve`, with the same keywords, values and errors.
+
+    A path, bytes or a file object is uploaded. A URL, base64 or a file id is for the server to read.
+    A server that is busy is asked again up to `retries` times. Threads may share a client.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        api_key: str | None = None,
+        timeout_seconds: float | None = 600.0,
+        retries: int = 3,
+    ) -> None:
+        check_number("timeout_seconds", timeout_seconds)
+        check_int("retries", retries, minimum=0)
+        if not isinstance(url, str) or not re.match(r"https?://[^/]", url):
+            raise InvalidRequest("url must be the server's address, such as http://127.0.0.1:8000.")
+        self._retries = retries or 0
+        self._http = httpx.Client(
+            base_url=url.rstrip("/").removesuffix("/v1") + "/v1",
+            headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
+            timeout=timeout_seconds,
+        )
+
+    def probe(self, source: Any, **options: Any) -> VideoInfo:
+        with self._post("media/probe", source, options) as reply:
+            return to_info(json.loads(reply.read()))
+
+    def load_video(self, source: Any, **options: Any) -> Clip:
+        """The exact pixels, uncompressed."""
+        with self._post("media/frames", source, {**options, "format": "safetensors"}) as reply:
+            data = bytearray()
+            for chunk in reply.iter_bytes():
+                data += chunk
+        return unpack(data)
+
+    def upload(self, source: Any) -> str:
+        """Keep a path, bytes or a file object on the server, and give an id to use as a source."""
+        if _is_remote(source):
+            raise InvalidRequest("upload takes a path, bytes or a file object. A URL needs no upload.")
+        with self._post("files", source, {}) as reply:
+            return str(json.loads(reply.read())["id"])
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _post(self, route: str, source: Any, options: dict[str, Any]) -> Iterator[httpx.Response]:
+        with ExitStack() as stack:
+            content = _content(source, options, stack)
+            try:
+                yield stack.enter_context(closing(self._send(route, content)))
+            except httpx.TimeoutException as exc:
+                raise DeadlineExceeded("The server did not answer in time. Raise timeout_seconds.") from exc
+            except httpx.HTTPError as exc:
+                address = self._http.base_url.netloc.decode()
+                raise SourceUnavailable(f"The server at {address} could not be reached: {exc}") from exc
+
+    def _send(self, route: str, content: dict[str, Any]) -> httpx.Response:
+        tries_left = self._retries
+        while not (
+            reply := self._http.send(self._http.build_request("POST", route, **content), stream=True)
+        ).is_success:
+            reply.read()
+            if reply.status_code not in (429, 503) or not tries_left:
+                raise _error(reply)
+            tries_left -= 1
+            pause = reply.headers.get("Retry-After", "")
+            time.sleep(min(int(pause) if pause.isdecimal() else 1, _LONGEST_PAUSE_SECONDS))
+        return reply
+
+
+def _is_remote(source: Any) -> bool:
+    if not isinstance(source, str):
+        return False
+    is_base64 = len(source) > 256 and re.fullmatch(r"[\w+/=\s-]+", source[:_LONGEST_PATH]) is not None
+    return bool(_REMOTE.match(source[:256])) or (is_base64 and not os.path.exists(source))  # noqa: PTH110
+
+
+def _content(source: Any, options: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
+    plain = {name: _plain(name, value) for name, value in options.items() if value is not None}
+    if _is_remote(source):
+        return {"json": {**plain, "source": source}}
+    fields = {name: value if isinstance(value, str) else json.dumps(value) for name, value in plain.items()}
+    return {"data": fields, "files": {"file": _file(source, stack)}}
+
+
+def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
+    if isinstance(source, str | os.PathLike):
+        try:
+            return Path(source).name, stack.enter_context(Path(source).open("rb"))
+        except OSError as exc:
+            raise SourceUnavailable(f"{os.fspath(source)} could not be read: {exc.strerror}.") from exc
+    if hasattr(source, "read"):
+        # A second try has to read it again.
+        can_rewind = hasattr(source, "seekable") and source.seekable()
+        return "upload", source if can_rewind and isinstance(
+            source, io.BufferedReader | io.BytesIO
+        ) else source.read()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "upload", bytes(source)
+    raise InvalidRequest(f"A source is a path, a URL, bytes or a binary file, not {type(source).__name__}.")
+
+
+def _plain(name: str, value: Any) -> Any:
+    try:
+        return json.loads(
+            json.dumps(
+                value, allow_nan=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else list(it)
+            )
+        )
+    except (TypeError, ValueError):
+        raise InvalidRequest(
+            f"{name} cannot be sent to a server, which has its own limits and access."
+        ) from None
+
+
+def _error(reply: httpx.Response) -> Exception:
+    try:
+        error = reply.json()["error"]
+        return as_library_error(reply.status_code, error["code"], error["message"])
+    except (ValueError, KeyError, TypeError):
+        return SourceUnavailable(f"The server answered {reply.status_code}, and not as framewire does.")

@@ -1,0 +1,1 @@
+"""From wanted frames to decoded ones."""

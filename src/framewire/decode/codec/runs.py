@@ -1,0 +1,65 @@
+"""Planning: which stretches of packets give the wanted frames, and how many threads each one gets."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from framewire.decode.index.frames import FrameIndex
+from framewire.media import Indices
+
+# A frame of this many pixels costs as much to reconstruct as one byte does to parse.
+_PIXELS_PER_BYTE = 100
+
+
+@dataclass(frozen=True)
+class Run:
+    """Packets from a keyframe to `last`, for the sake of the `wanted` packets."""
+
+    first: int
+    last: int
+    wanted: frozenset[int]
+
+
+def plan_runs(index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False) -> list[Run]:
+    """One run for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
+    packets = index.packet_of[frames]
+    packets = packets[np.lexsort((packets, index.key_of[packets]))]
+    keys = index.key_of[packets]
+    starts = np.flatnonzero(np.diff(keys, prepend=-2))
+    lasts = np.maximum.reduceat(packets, starts)
+    if join:
+        apart = np.append(True, keys[starts[1:]] > lasts[:-1] + 1)
+        starts = starts[apart]
+        lasts = np.maximum.reduceat(packets, starts)
+    runs = []
+    for group, first, last in zip(
+        np.split(packets, starts[1:]), keys[starts].tolist(), lasts.tolist(), strict=True
+    ):
+        if look_ahead and last + 1 < len(index.table) and index.key_of[last + 1] != last + 1:
+            last += 1
+        runs.append(Run(first, last, frozenset(group.tolist())))
+    return runs
+
+
+def schedule(runs: list[Run], index: FrameIndex, frame_pixels: int, cores: int) -> list[tuple[Run, int]]:
+    """The runs, longest first, each with the number of cores that it should spread over.
+
+    One decoder to a core wastes least. A run gets FFmpeg's frame threads only where it would otherwise still
+    be going when the other cores have nothing left.
+    """
+    per_frame = frame_pixels / _PIXELS_PER_BYTE
+    costs = [
+        float(index.table.size[run.first : run.last + 1].sum()) + (run.last - run.first + 1) * per_frame
+        for run in runs
+    ]
+    unstarted, busy_until, planned = sum(costs), [0.0] * cores, []
+    for cost, run in sorted(zip(costs, runs, strict=True), key=lambda pair: -pair[0]):
+        now = heapq.heappop(busy_until)
+        left = unstarted + sum(until - now for until in busy_until)
+        share = math.ceil(cores * cost / left - 0.1)
+        planned.append((run, max(1, min(share, cores, run.last - run.first + 1))))
+        heapq.heappush(busy_until, now + cost)
+        unstarted -= cost
+    return planned

@@ -1,0 +1,248 @@
+"""The fast path: decode a run from its keyframe, leave out what nothing needs, and check what comes out.
+
+A frame is handed on only when every packet before it has given the frame that the index promised, in the
+order that it promised. Anything else is `Trouble`, which `diagnose` puts down to damage or to a misleading
+index.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+
+import av
+import numpy as np
+from av.codec.context import Flags
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+
+from framewire._core import pyav
+from framewire.decode.codec.references import PRUNABLE, Trimmed, prune
+from framewire.decode.codec.runs import Run
+from framewire.decode.codec.track import INTRA_ONLY, REORDERING, Track
+from framewire.decode.container.demuxer import Packet
+from framewire.decode.container.packets import Misplaced, PacketReader, Stored, as_packet, view
+from framewire.decode.container.table import CUT, KEY
+from framewire.decode.index.frames import FrameIndex
+from framewire.decode.job import Job
+from framewire.decode.video import Frames
+
+Packets = Iterable[tuple[int, Stored]]
+_MAX_HELD_BYTES = 64 << 20
+_INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
+_MAX_REORDER = 16
+
+
+class Trouble(Exception):
+    """`packet` is the one that the decoder objected to, or None if it gave the wrong frames in silence."""
+
+    def __init__(self, reason: str, packet: int | None = None) -> None:
+        self.reason, self.packet = reason, packet
+
+
+class _Checker:
+    """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
+
+    def __init__(self, index: FrameIndex, run: Run, look_ahead: bool, *, heeds_corrupt: bool) -> None:
+        self._heeds_corrupt = heeds_corrupt
+        self._index, self._run, self._look_ahead = index, run, look_ahead
+        self._awaited: dict[int, int] = {}
+        self._held: deque[tuple[int, av.VideoFrame]] = deque()
+        self._last_sent = -1
+
+    def is_orphan(self, packet: int) -> bool:
+        """Whether the packet leans on a group before the run, so that its fate means nothing."""
+        return bool(self._index.key_of[packet] < self._run.first)
+
+    def sent(self, packet: int) -> None:
+        self._last_sent = packet
+        frame = int(self._index.frame_of[packet])
+        if frame >= 0 and not self.is_orphan(packet):
+            self._awaited[packet] = frame
+
+    def received(self, frame: av.VideoFrame) -> None:
+        packet = frame.pts
+        if packet is None or not self._run.first <= packet <= self._run.last:
+            raise Trouble("its frames do not match its packets")
+        if self.is_orphan(packet):
+            return
+        if frame.is_corrupt and self._heeds_corrupt and not self._index.table.flags[packet] & CUT:
+            raise Trouble("a frame is corrupt", packet)
+        if packet == self._run.first and frame.pict_type not in _INTRA:
+            raise Trouble("a frame that is marked as a keyframe is not one")
+        if self._index.frame_of[packet] < 0:
+            return
+        if self._awaited.get(packet, -1) != min(self._awaited.values(), default=None):
+            raise Trouble("its frames do not come in the order of their times")
+        del self._awaited[packet]
+        if packet in self._run.wanted:
+            self._held.append((packet, frame))
+
+    def release(self, *, at_end: bool) -> Iterator[tuple[int, av.VideoFrame]]:
+        if at_end and self._awaited:
+            first = next(iter(self._awaited))
+            raise Trouble(
+                "some packets hold no frame", first if self._index.table.flags[first] & CUT else None
+            )
+        doubtful = next(iter(self._awaited), self._last_sent + 1)
+        while self._held and (at_end or self._held[0][0] + self._look_ahead < doubtful):
+            packet, frame = self._held.popleft()
+            yield int(self._index.frame_of[packet]), frame
+
+
+class Seeker:
+    """Decodes runs of one track, from several threads at once."""
+
+    def __init__(
+        self, job: Job, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
+    ) -> None:
+        self.index = index
+        self.gpu: int | None = None
+        self.stopped = False
+        # Times that show no reordering may be decoding times in disguise. The next packet would reveal it.
+        self.look_ahead = track.codec in REORDERING and not index.reorder_depth
+        self._job, self._track, self._reader = job, track, reader
+        self._first_key = bytes(first_key)
+        self._parameters_in_band = track.bitstream.has_parameters(self._first_key)
+        self._parameters: dict[int, bytes | None] = {}
+        self._warm: list[VideoCodecContext] = []
+        self._lock = threading.Lock()
+
+    def decode(self, run: Run, threads: int, *, thorough: bool = False) -> Frames:
+        """The run's wanted frames, with their numbers, in the order that they are shown."""
+        bitstream = self._track.bitstream
+        decoder, reusable = None, not thorough
+        try:
+            with closing(self._reader.read(run.first, run.last)) as stored_packets:
+                packets, replaced = (stored_packets, {}) if thorough else self._prune(run, stored_packets)
+                # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no use
+                # for.
+                has_gaps = bool(replaced) and self._track.codec == "hevc"
+                checker = _Checker(self.index, run, self.look_ahead, heeds_corrupt=not has_gaps)
+                for number, stored in packets:
+                    if self.stopped:
+                        return
+                    self._job.deadline.check()
+                    if decoder is None:
+                        decoder = self._decoder(run.first, stored, threads, thorough)
+                        # Never read: it lasts as long as these locals do, in a traceback too.
+                        _fork_guard = pyav.LeakedAfterFork(decoder)
+                        decoder.flags = (
+                            decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
+                        )
+                    shows = True
+                    if number - run.first in replaced:
+                        stored, shows = replaced[number - run.first]
+                    is_needed = thorough or self._must_see(run, number)
+                    if not view(stored) or (not is_needed and bitstream.is_disposable(view(stored))):
+                        continue
+                    if shows:
+                        checker.sent(number)
+                    # Parameter sets that replace the container's would stay in the decoder.
+                    reusable = reusable and (
+                        self._parameters_in_band or not bitstream.has_parameters(view(stored))
+                    )
+                    with self._lock:
+                        self._job.report.frames_decoded += 1
+                    self._feed(decoder, as_packet(stored, number), number, checker)
+                    yield from checker.release(at_end=False)
+            assert decoder is not None
+            self._feed(decoder, None, run.last, checker)
+            yield from checker.release(at_end=True)
+        except Misplaced as exc:
+            raise Trouble("its container gives other packets after a seek") from exc
+        if reusable and threads == 1:
+            decoder.flush_buffers()
+            self._warm.append(decoder)
+
+    def diagnose(self, run: Run) -> Trouble:
+        """Decode a troubled run again, with one thread and every packet, and from a keyframe earlier.
+
+        What fails even so is damage. What now decodes shows that the index misleads.
+        """
+        index = self.index
+        earlier = int(index.key_of[run.first - 1]) if run.first else -1
+        is_sound = earlier >= 0 and not any(earlier <= packet < run.first for packet in index.broken)
+        first = earlier if is_sound and self._track.codec not in INTRA_ONLY else run.first
+        try:
+            for _ in self.decode(Run(first, run.last, frozenset()), 1, thorough=True):
+                pass
+        except Trouble as trouble:
+            # With no table of keyframes, an MP4 claims that every frame is one.
+            if trouble.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
+                return Trouble("a frame that is marked as a keyframe is not one")
+            # Without its traceback, which would keep the decoders until the next garbage collection.
+            return Trouble(trouble.reason, trouble.packet)
+        return Trouble("it does not decode from its keyframes")
+
+    def close(self) -> None:
+        self._warm.clear()
+
+    def _must_see(self, run: Run, number: int) -> bool:
+        return number in run.wanted or (self.look_ahead and number - 1 in run.wanted)
+
+    def _prune(self, run: Run, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
+        """Where headers tell what depends on what, the whole run is read before any of it is decoded."""
+        track, count = self._track, run.last - run.first + 1
+        if track.codec not in PRUNABLE or 2 * len(run.wanted) > count:
+            return packets, {}
+        if self.index.table.size[run.first : run.last + 1].sum() > _MAX_HELD_BYTES:
+            return packets, {}
+        held = list(packets)
+        contents = [view(stored) for _, stored in held]
+        if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
+            return held, {}
+        wanted = [at for at in range(count) if self._must_see(run, run.first + at)]
+        return held, prune(track.bitstream, track.extradata, contents, wanted)
+
+    def _feed(
+        self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _Checker
+    ) -> None:
+        try:
+            frames = decoder.decode(packet)
+        except av.FFmpegError as exc:
+            if packet is not None and checker.is_orphan(number):
+                return
+            raise Trouble("a frame does not decode", number) from exc
+        for frame in frames:
+            checker.received(frame)
+
+    def _decoder(self, key: int, stored: Stored, threads: int, thorough: bool) -> VideoCodecContext:
+        track = self._track
+        primers = []
+        with self._lock:
+            decoder = self._warm.pop() if self._warm and threads == 1 and not thorough else None
+        if decoder is None:
+            decoder = track.new_decoder(threads, gpu=self.gpu)
+            if track.codec == "hevc":
+                # HEVC has no concealment to mark a frame as corrupt, and by default passes over errors.
+                decoder.options["err_detect"] = "explode"
+            if track.codec == "h264":
+                # Left to guess the depth, the decoder drops the first frame that comes out of order.
+                depth = _MAX_REORDER if thorough else self.index.reorder_depth
+                decoder.options["has_b_frames"] = str(min(depth, _MAX_REORDER))
+                # Only the first packet names the encoder, whose known faults the decoder then copies.
+                primers = [self._first_key] if key else []
+        if self._parameters_in_band and not track.bitstream.has_parameters(view(stored)):
+            primers.append(self._parameters_before(key))
+        if primers:
+            decoder.skip_frame = "ALL"
+            for primer in primers:
+                with suppress(av.FFmpegError):
+                    decoder.decode(as_packet(primer, -1))
+            with suppress(av.FFmpegError):
+                decoder.decode(None)
+            decoder.flush_buffers()
+            decoder.skip_frame = "DEFAULT"
+        return decoder
+
+    def _parameters_before(self, key: int) -> bytes:
+        """The latest keyframe before `key` that brings parameter sets."""
+        for earlier in np.flatnonzero(self.index.table.flags[:key] & KEY)[::-1].tolist():
+            if earlier not in self._parameters:
+                stored = self._reader.one(earlier)
+                brings = self._track.bitstream.has_parameters(view(stored))
+                self._parameters[earlier] = bytes(stored) if brings else None
+            if found := self._parameters[earlier]:
+                return found
+        return self._first_key

@@ -1,0 +1,150 @@
+"""One video stream: how to make a decoder for it, and how its pictures are meant to be shown."""
+
+import struct
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.codec.hwaccel import HWAccel
+from av.video.codeccontext import VideoCodecContext
+from av.video.stream import VideoStream
+
+from framewire._core import pyav
+from framewire.decode.codec.bitstream import bitstream_of
+from framewire.decode.container.demuxer import Packet
+from framewire.decode.pixels.converter import Orientation, View
+from framewire.decode.pixels.tonemap import HDR_TRANSFERS
+from framewire.errors import LimitExceeded
+from framewire.limits import Limits
+
+# Codecs that may store frames in another order than they are shown.
+REORDERING = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
+INTRA_ONLY = ("prores", "mjpeg", "dnxhd", "dvvideo", "huffyuv", "ffvhuff", "utvideo", "v210", "jpeg2000")
+# Codecs for which decoding from a keyframe is known to give the same pixels as decoding from the start.
+SEEKABLE = (*REORDERING, *INTRA_ONLY, "av1", "vp8", "vp9", "ffv1")
+# FFmpeg's own VP8 and VP9 decoders ignore the alpha plane.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# FFmpeg's usual AV1 decoder, dav1d, cannot use a GPU.
+_GPU_DECODERS = {"av1": "av1"}
+_COPIED = (
+    *("width", "height", "extradata", "bits_per_coded_sample"),
+    *("colorspace", "color_range", "color_primaries", "color_trc"),
+    *(["field_order"] if pyav.HAS_FIELD_ORDER else []),
+)
+
+
+@dataclass(frozen=True)
+class FirstFrame:
+    """What only decoding tells. `waited` is true if the first keyframe was accepted but gave no picture."""
+
+    view: View
+    hdr: bool
+    interlaced: bool
+    reorders: bool
+    rate: Fraction | None
+    waited: bool
+
+
+class Track:
+    def __init__(self, stream: VideoStream, limits: Limits) -> None:
+        context = stream.codec_context
+        limits.check_frame_size(context.width, context.height)
+        self.stream = stream
+        self.codec: str = context.codec.canonical_name
+        self.time_base = pyav.fraction(stream.time_base) or Fraction(1, 25)
+        self.extradata = context.extradata or b""
+        self.bitstream = bitstream_of(self.codec, self.extradata)
+        self._limits = limits
+        self._parameters = {name: getattr(context, name) for name in _COPIED}
+        with suppress(UnicodeError):
+            if len(context.codec_tag.strip("\0")) == 4:
+                self._parameters["codec_tag"] = context.codec_tag
+        has_alpha = any(
+            key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items()
+        )
+        self._alpha_decoder = _ALPHA_DECODERS.get(self.codec) if has_alpha else None
+
+    def new_decoder(self, threads: int, *, gpu: int | None = None) -> VideoCodecContext:
+        """A decoder that shares nothing with the container. Only for the `SEEKABLE` codecs."""
+        name = self._alpha_decoder or self.stream.codec_context.name
+        decoder: Any
+        if gpu is not None:
+            nvdec = HWAccel(
+                "cuda",
+                str(gpu),
+                allow_software_fallback=False,
+                # FFmpeg refuses the primary context once torch has started it, with flags of its own.
+                options={"primary_ctx": "0"},
+                # Frames stay on the GPU, so that only the wanted ones are copied back.
+                is_hw_owned=True,
+            )
+            decoder = av.CodecContext.create(_GPU_DECODERS.get(self.codec, name), "r", nvdec)
+        else:
+            decoder = av.CodecContext.create(name, "r")
+        for parameter, value in self._parameters.items():
+            setattr(decoder, parameter, value)
+        return self._configure(decoder, threads)
+
+    def decoder_of(self, stream: VideoStream, threads: int) -> VideoCodecContext:
+        """The decoder that comes with a newly opened container, which suits any codec."""
+        return (
+            self.new_decoder(threads)
+            if self._alpha_decoder
+            else self._configure(stream.codec_context, threads)
+        )
+
+    def _configure(self, decoder: VideoCodecContext, threads: int) -> VideoCodecContext:
+        decoder.thread_count = threads
+        decoder.thread_type = av.codec.context.ThreadType.AUTO
+        if self._limits.max_frame_pixels:
+            # FFmpeg counts the padding too, so the exact check is made on the frames.
+            decoder.options["max_pixels"] = str(
+                min(2 * int(self._limits.max_frame_pixels) + 65536, 2**31 - 1)
+            )
+        return decoder
+
+    def first_frame(self, packets: Iterable[Packet]) -> FirstFrame | None:
+        """Decode one frame from these packets, with the container's own decoder: only it has the rotation."""
+        decoder = self._configure(self.stream.codec_context, 1)
+        # Nobody sees these pixels.
+        decoder.options.update(skip_loop_filter="all", ec="0")
+        first_key, silent = None, False
+        for packet in packets:
+            first_key = packet.pts if first_key is None else first_key
+            with suppress(av.FFmpegError):
+                frames = decoder.decode(packet)
+                if not frames and packet.is_keyframe:
+                    try:
+                        frames = decoder.decode(None)
+                    finally:
+                        decoder.flush_buffers()
+                if frames:
+                    self._limits.check_frame_size(frames[0].width, frames[0].height)
+                    return self._describe(frames[0], decoder, silent and frames[0].pts != first_key)
+                silent = silent or packet.pts == first_key
+        self._check_refused_size(decoder)
+        return None
+
+    def _check_refused_size(self, decoder: VideoCodecContext) -> None:
+        self._limits.check_frame_size(decoder.width, decoder.height)
+        if self._limits.max_frame_pixels and self._parameters["width"] and not decoder.width:
+            raise LimitExceeded(
+                f"The picture is larger than its container says, and than max_frame_pixels allows "
+                f"({self._limits.max_frame_pixels:,}). Use a smaller one, or raise the limit."
+            )
+
+    def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
+        aspect = pyav.fraction(self.stream.sample_aspect_ratio or decoder.sample_aspect_ratio) or Fraction(1)
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
+        return FirstFrame(
+            View.of(frame.width, frame.height, aspect if 0.05 < aspect < 20 else Fraction(1), orientation),
+            hdr=pyav.color_tags(frame)[1] in HDR_TRANSFERS,
+            interlaced=frame.interlaced_frame,
+            reorders=decoder.has_b_frames,
+            rate=pyav.fraction(decoder.framerate),
+            waited=waited,
+        )

@@ -1,0 +1,168 @@
+"""FFmpeg's demuxers over a `ByteSource`, with no way to reach any other file."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition, Stream
+from av.video.stream import VideoStream
+
+from framewire._core import pyav
+from framewire.decode.container.callbacks import CallbackFile
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.limits import Deadline
+from framewire.sources import ByteSource
+from framewire.sources.signatures import Signature, sniff
+
+if TYPE_CHECKING:
+    Packet = av.Packet[Any]
+else:
+    Packet = av.Packet
+
+# Formats that hold their own media. Playlists, concat scripts and image sequences name other files.
+_FORMATS = (
+    "mov,matroska,avi,flv,live_flv,ogg,asf,mpeg,mpegts,mpegvideo,mxf,ivf,yuv4mpegpipe,nut,rm,wtv,dv,dhav,"
+    "h264,hevc,vvc,m4v,h263,vc1,obu,av1,mjpeg,gif,apng,"
+    "wav,w64,flac,aiff,caf,amr,au,wv,ape,tta,ac3,eac3,dts,aac,loas,mp3"
+)
+_OPTIONS = {
+    "format_whitelist": _FORMATS,
+    "protocol_whitelist": "none",
+    # FFmpeg would decode the start of every stream just to describe it.
+    "codec_whitelist": "none",
+    # Invented presentation times would hide that a stream has none.
+    "fflags": "-genpts",
+}
+_MAX_ERRORS_IN_A_ROW = 64
+_NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
+# Broadcast formats, whose clocks may jump and whose demuxers can start at any byte.
+BROADCAST = ("mpegts", "mpeg")
+
+
+def identify(source: ByteSource) -> Signature | None:
+    """What `source` holds, if its first bytes tell. Refuses what is plainly not media."""
+    if not source.size:
+        raise InvalidMedia(f"Cannot read {source.label}: it is empty (0 bytes).")
+    signature = sniff(source.read_at(0, 4096))
+    if signature and signature.kind == "other":
+        raise InvalidMedia(f"Cannot read {source.label}: it is {signature.name}. Send the media file itself.")
+    return signature
+
+
+class Demuxer:
+    """An open container. `errors` counts the places where it could not make sense of the file."""
+
+    def __init__(self, source: ByteSource, deadline: Deadline) -> None:
+        self.label = source.label
+        self.errors = 0
+        self._file = CallbackFile(source, deadline)
+        file: Any = self._file
+        # Left to itself, FFmpeg takes a run of JPEGs for an image sequence, which is not allowed.
+        format = "mjpeg" if source.read_at(0, 3) == b"\xff\xd8\xff" else None
+        try:
+            self.container: InputContainer = av.open(
+                file,
+                "r",
+                format,
+                container_options=dict(_OPTIONS),
+                buffer_size=1 << 16,
+                **pyav.LENIENT_TAGS,
+            )
+        except av.FFmpegError as exc:
+            self._file.raise_error()
+            raise InvalidMedia(_why_unreadable(source)) from exc
+        self._file.raise_error()
+        self.format = self.container.format.name.split(",")[0]
+
+    def video_streams(self) -> list[VideoStream]:
+        return [stream for stream in self.container.streams.video if not stream.disposition & _NOT_VIDEO]
+
+    def choose_video(self, number: int | None) -> VideoStream:
+        streams = self.video_streams()
+        if not streams:
+            found = "only audio" if self.container.streams.audio else "no video or audio stream"
+            art = " and cover art" if self.container.streams.video else ""
+            advice = "Read it with load_audio." if self.container.streams.audio else "Send a video."
+            raise InvalidMedia(f"There is no video in {self.label}: it holds {found}{art}. {advice}")
+        chosen: VideoStream = self._choose(streams, "video", number)
+        return chosen
+
+    def choose_audio(self, number: int | None) -> Any:
+        streams = list(self.container.streams.audio)
+        if not streams:
+            raise InvalidMedia(f"There is no audio in {self.label}. probe() tells beforehand: has_audio.")
+        return self._choose(streams, "audio", number)
+
+    def _choose(self, streams: list[Any], kind: Any, number: int | None) -> Any:
+        by_number = {stream.index: stream for stream in streams}
+        if number is None:
+            best = self.container.streams.best(kind)
+            chosen = by_number.get(best.index if best else None, streams[0])
+        elif (chosen := by_number.get(number)) is None:
+            raise InvalidRequest(f"stream={number} is not {kind}. The {kind} streams are {list(by_number)}.")
+        if chosen.codec_context is None:
+            raise InvalidMedia(
+                f"The {kind} in {self.label} has a codec that FFmpeg cannot decode. Convert it."
+            )
+        return chosen
+
+    def read_only(self, wanted: Stream) -> None:
+        """Spare the demuxer the other streams' bytes."""
+        for stream in self.container.streams:
+            if stream.index != wanted.index:
+                pyav.skip_stream(stream)
+
+    def packets(self, *streams: Stream) -> Iterator[Packet]:
+        """The packets from the current position on, going past errors as a player does."""
+        failures = 0
+        while failures < _MAX_ERRORS_IN_A_ROW:
+            try:
+                for packet in self.container.demux(*streams):
+                    self._file.raise_error()
+                    if packet.size:
+                        failures = 0
+                        yield packet
+                return
+            except av.FFmpegError:
+                self._file.raise_error()
+                self.errors += 1
+                failures += 1
+
+    def seek(self, stream: Stream, *, ticks: int = 0, byte: int | None = None) -> bool:
+        """Go to `byte`, or to the keyframe at or before `ticks`. False where the format cannot."""
+        try:
+            if byte is None:
+                self.container.seek(ticks, stream=stream)
+            else:
+                self.container.seek(byte, unsupported_byte_offset=True)
+        except (av.FFmpegError, OverflowError):
+            return False
+        finally:
+            self._file.raise_error()
+        return True
+
+    def close(self) -> None:
+        self.container.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _why_unreadable(source: ByteSource) -> str:
+    head = source.read_at(0, 4096)
+    signature = sniff(head)
+    if signature is None:
+        finding = f"its {source.size:,} bytes are in no known media format. Send a video, an image or audio"
+    elif signature.name == "mp4":
+        finding = (
+            "it is an MP4 whose index (moov) is missing or damaged. Was the upload or recording cut short?"
+        )
+    else:
+        finding = (
+            f"it starts as {signature.name}, but its header is damaged or cut short. Send the whole file"
+        )
+    return f"Cannot read {source.label}: {finding}{'' if finding.endswith('?') else '.'}"

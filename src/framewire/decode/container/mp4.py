@@ -1,0 +1,252 @@
+"""The packet table of a plain MP4, from its index alone.
+
+FFmpeg's own index has no presentation times, so the sample tables are read here. How an edit list applies is
+left to FFmpeg, and any disagreement with it sends the file to the ordinary scan. Where PyAV does not show
+that index, a single edit is applied here by FFmpeg's rules.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from framewire._core import pyav
+from framewire.decode.container.table import CUT, HIDDEN, KEY, PacketTable
+from framewire.media import Indices
+from framewire.sources import ByteSource
+
+Read = Callable[[int, int], bytes]
+_MAX_INDEX_BYTES = 256 << 20
+_MAX_SAME_SIZED = 1 << 22
+# Frames are reordered by at most 16, so an edit's ragged edge is no longer than this.
+_EDGE = 32
+
+
+class _NotPlain(Exception):
+    pass
+
+
+_UNUSUAL = (_NotPlain, KeyError, ValueError, IndexError, StopIteration)
+
+
+class _Samples(NamedTuple):
+    """A track's samples in stored order. `offsets` lead from decoding times to presentation times.
+
+    FFmpeg lowers decoding times, but not presentation times, by `dts_shift`, to put them first.
+    """
+
+    positions: Indices
+    sizes: Indices
+    durations: Indices
+    offsets: Indices
+    flags: NDArray[np.uint8]
+    dts_shift: int
+
+
+class _Edit(NamedTuple):
+    """The samples that an edit needs, the first one's decoding time, and those of them that are not shown."""
+
+    kept: slice
+    first_dts: int
+    hidden: list[int]
+
+
+def read_table(source: ByteSource, stream: VideoStream) -> PacketTable | None:
+    """None for a fragmented or encrypted file, several edits or sample descriptions, or a faulty index."""
+    try:
+        boxes = _track_boxes(source, stream.id)
+        samples = _samples(boxes, source.size)
+        if pyav.HAS_INDEX_ENTRIES:
+            return _table(samples, _edit_in_index(samples, stream.index_entries), source.size)
+        return _table(samples, _edit_in_boxes(samples, boxes), source.size)
+    except _UNUSUAL:
+        return None
+
+
+def has_one_description(source: ByteSource, stream: VideoStream) -> bool:
+    try:
+        return int.from_bytes(_track_boxes(source, stream.id)[b"stsd"][4:8]) == 1
+    except _UNUSUAL:
+        return False
+
+
+def is_truncated(source: ByteSource) -> bool:
+    return any(
+        stop > source.size and kind in (b"mdat", b"moof")
+        for kind, _, stop in _boxes(source.read_at, 0, source.size)
+    )
+
+
+def _boxes(read: Read, at: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+    """Each box's type, and where its content starts and stops."""
+    while at + 8 <= end:
+        header = read(at, 16)
+        size, start = int.from_bytes(header[:4]), at + 8
+        if size == 1:
+            size, start = int.from_bytes(header[8:]), at + 16
+        stop = at + size if size else end
+        if stop < start or not header[4:8].strip(b"\0"):
+            return
+        yield header[4:8], start, stop
+        at = stop
+
+
+def _children(box: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    for kind, start, stop in _boxes(lambda at, size: bytes(box[at : at + size]), 0, len(box)):
+        yield kind, box[start:stop]
+
+
+def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
+    """The movie's boxes and those within one of its tracks, by type."""
+    start, stop = next(box[1:] for box in _boxes(source.read_at, 0, source.size) if box[0] == b"moov")
+    if stop - start > _MAX_INDEX_BYTES:
+        raise _NotPlain
+    movie = list(_children(memoryview(source.read_at(start, stop - start))))
+    for track in (dict(_children(box)) for kind, box in movie if kind == b"trak"):
+        if _after_dates(track[b"tkhd"]) == track_id:
+            boxes = dict(movie) | track
+            for kind in (b"mdia", b"minf", b"stbl"):
+                boxes |= _children(boxes[kind])
+            return boxes | dict(_children(track.get(b"edts", memoryview(b""))))
+    raise _NotPlain
+
+
+def _after_dates(header: memoryview) -> int:
+    """A track's id in `tkhd`, or the ticks a second in `mvhd` and `mdhd`."""
+    return int.from_bytes(header[20:24] if header[0] else header[12:16])
+
+
+def _rows(box: memoryview, columns: int = 1, dtype: str = ">u4", at: int = 4) -> Indices:
+    count = int.from_bytes(box[at : at + 4])
+    return np.frombuffer(box, dtype, count * columns, at + 4).astype(np.int64).reshape(count, columns)
+
+
+def _expand(runs: Indices, total: int) -> Indices:
+    """One value a sample, from (count, value) rows."""
+    if runs[:, 0].sum() != total:
+        raise _NotPlain
+    return np.repeat(runs[:, 1], runs[:, 0])
+
+
+def _positions(boxes: dict[bytes, memoryview], sizes: Indices) -> Indices:
+    offsets = (_rows(boxes[b"stco"]) if b"stco" in boxes else _rows(boxes[b"co64"], dtype=">u8"))[:, 0]
+    layout = _rows(boxes[b"stsc"], 3)
+    layout[:, 0] = np.diff(layout[:, 0], append=len(offsets) + 1)
+    if (layout[:, 0] < 0).any():
+        raise _NotPlain
+    per_chunk = _expand(layout, len(offsets))
+    ends = np.concatenate(([0], np.cumsum(sizes)))
+    chunk_starts = offsets - ends[np.cumsum(per_chunk) - per_chunk]
+    positions: Indices = _expand(np.column_stack((per_chunk, chunk_starts)), len(sizes)) + ends[:-1]
+    return positions
+
+
+def _edit_list(boxes: dict[bytes, memoryview]) -> list[tuple[int, int]]:
+    """Each edit's length in the movie's ticks, and its start in the track's, which is -1 for a pause."""
+    if b"elst" not in boxes:
+        return []
+    box, count = boxes[b"elst"], int.from_bytes(boxes[b"elst"][4:8])
+    if count > 2:
+        raise _NotPlain
+    rows = np.frombuffer(box, ">u8,>i8,>u4" if box[0] else ">u4,>i4,>u4", count, 8)
+    return [(length, start) for length, start, _ in rows.tolist()]
+
+
+def _samples(boxes: dict[bytes, memoryview], file_size: int) -> _Samples:
+    descriptions, edits = bytes(boxes[b"stsd"][:16]), _edit_list(boxes)
+    if b"mvex" in boxes or int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
+        raise _NotPlain
+    if len(edits) > 1 and edits[0][1] != -1:
+        raise _NotPlain
+    same_size, total = int.from_bytes(boxes[b"stsz"][4:8]), int.from_bytes(boxes[b"stsz"][8:12])
+    # With no table of sizes, nothing else bounds the memory that the count takes.
+    if same_size and (total > _MAX_SAME_SIZED or total * same_size > 2 * file_size):
+        raise _NotPlain
+    sizes = np.full(total, same_size) if same_size else _rows(boxes[b"stsz"], at=8)[:, 0]
+    flags = np.full(total, 0 if b"stss" in boxes else KEY, np.uint8)
+    if b"stss" in boxes:
+        flags[_rows(boxes[b"stss"])[:, 0] - 1] = KEY
+    offsets, shift = np.zeros(total, np.int64), 0
+    if b"ctts" in boxes:
+        runs = _rows(boxes[b"ctts"], 2)
+        runs[:, 1] = runs[:, 1].astype(np.int32)
+        # FFmpeg leaves the last two rows out of that.
+        offsets, shift = _expand(runs, total), -int(runs[:-2, 1].min(initial=0))
+    durations = _expand(_rows(boxes[b"stts"], 2), total)
+    return _Samples(_positions(boxes, sizes), sizes, durations, offsets, flags, shift)
+
+
+def _edit_in_index(samples: _Samples, entries: Any) -> _Edit:
+    first = int(np.flatnonzero(samples.positions == entries[0].pos)[0])
+    kept = slice(first, first + len(entries))
+    positions, sizes, durations = samples.positions[kept], samples.sizes[kept], samples.durations[kept]
+    for at in {0, len(entries) // 2, len(entries) - 1}:
+        ours = positions[at], sizes[at], entries[0].timestamp + durations[:at].sum()
+        if (entries[at].pos, entries[at].size, entries[at].timestamp) != ours:
+            raise _NotPlain
+    return _Edit(kept, entries[0].timestamp, _outside_edit(entries))
+
+
+def _edit_in_boxes(samples: _Samples, boxes: dict[bytes, memoryview]) -> _Edit:
+    edits, movie_rate, rate = _edit_list(boxes), _after_dates(boxes[b"mvhd"]), _after_dates(boxes[b"mdhd"])
+    if not edits:
+        return _Edit(slice(None), -samples.dts_shift, [])
+    if not movie_rate or edits[-1][1] < 0 or max(edits[0] + edits[-1]) >> 31:
+        raise _NotPlain
+    *pauses, length = ((ticks * rate + movie_rate // 2) // movie_rate for ticks, _ in edits)
+    start, dts = edits[-1][1], np.cumsum(samples.durations) - samples.durations
+    times, is_key = dts + samples.offsets, samples.flags == KEY
+    shown = (times >= start) & (times < start + length)
+    first = int(np.flatnonzero(is_key & (times <= start) & (dts <= start)).max(initial=0))
+    # Where frames are reordered, those after the next keyframe may still be within the edit.
+    ends = np.flatnonzero(is_key & (times + samples.durations >= start + length))
+    ends = ends[ends >= first][int(b"ctts" in boxes) :]
+    kept = slice(first, int(ends[0]) + 1 if len(ends) else None)
+    # The first frame that is shown comes right after the pause, even if the edit starts before it.
+    first_dts = sum(pauses) + int(dts[first] - times[kept][shown[kept]].min()) - samples.dts_shift
+    return _Edit(kept, first_dts, np.flatnonzero(~shown[kept]).tolist())
+
+
+def _table(samples: _Samples, edit: _Edit, file_size: int) -> PacketTable:
+    positions, sizes = samples.positions[edit.kept], samples.sizes[edit.kept]
+    durations, flags = samples.durations[edit.kept], samples.flags[edit.kept]
+    if not sizes.all() or positions.min() < 0 or durations.max() >> 31:
+        raise _NotPlain
+    dts = np.cumsum(durations) - durations + edit.first_dts
+    pts = dts + samples.dts_shift + samples.offsets[edit.kept]
+    flags[edit.hidden] |= HIDDEN
+
+    missing = np.flatnonzero(positions + sizes > file_size)
+    count = len(sizes)
+    if len(missing):
+        count = int(missing[0])
+        if positions[count] < file_size:
+            sizes[count], flags[count] = file_size - positions[count], flags[count] | CUT
+            count += 1
+    return PacketTable(
+        pos=positions[:count],
+        size=sizes[:count],
+        pts=pts[:count],
+        dts=dts[:count],
+        flags=flags[:count],
+        last_duration=int(durations[count - 1]),
+        in_place=True,
+        truncated=bool(len(missing)),
+    )
+
+
+def _outside_edit(entries: Any) -> list[int]:
+    """With a single edit these are at the two ends, which saves a visit to every entry."""
+    hidden = []
+    for order in (range(len(entries)), reversed(range(len(entries)))):
+        shown_in_a_row = 0
+        for at in order:
+            shown_in_a_row += 1
+            if entries[at].is_discard:
+                hidden.append(at)
+                shown_in_a_row = 0
+            elif shown_in_a_row > _EDGE:
+                break
+    return hidden

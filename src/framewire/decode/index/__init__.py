@@ -1,0 +1,1 @@
+"""From packets to frames and their times."""

@@ -1,0 +1,127 @@
+"""From packets to the frames that a player shows: their order, their times, and what each one needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.decode.container.table import AFTER_GAP, CORRUPT, HIDDEN, KEY, PacketTable
+from framewire.decode.index.times import Clock, packet_times, usual_gap
+from framewire.media import Damage, Indices
+from framewire.sampling.timeline import FLOAT_SLACK, Timeline
+
+UNDECODABLE = "a frame does not decode"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FrameIndex:
+    """`packet_of` is by frame. `frame_of` and `key_of` are by packet, and -1 where there is none.
+
+    `key_of` is the keyframe from which a packet can be decoded. `origin` is the first frame's time on the
+    stream's clock, and `shifts` are what was added to that clock after each of its jumps. `broken` gives the
+    reason for each packet that is known to be damaged.
+    """
+
+    table: PacketTable
+    timeline: Timeline
+    origin: float
+    shifts: tuple[float, ...]
+    packet_of: Indices
+    frame_of: Indices
+    key_of: Indices
+    reorder_depth: int
+    repairs: list[str]
+    broken: Mapping[int, str]
+
+    def with_broken(self, broken: Mapping[int, str]) -> "FrameIndex":
+        """This index, where every frame that needs one of these packets is lost."""
+        broken = {**self.broken, **broken}
+        latest = np.full(len(self.table), -1)
+        latest[list(broken)] = list(broken)
+        latest = np.maximum.accumulate(latest)[self.packet_of]
+        lost = (latest >= 0) & (latest >= self.key_of[self.packet_of])
+        return replace(self, broken=broken, timeline=replace(self.timeline, lost=lost))
+
+    def with_none_lost(self) -> "FrameIndex":
+        return replace(self, timeline=replace(self.timeline, lost=np.zeros_like(self.timeline.lost)))
+
+    def damage(self) -> list[Damage]:
+        times = self.timeline.times
+        found: list[Damage] = []
+        gaps = dict.fromkeys(
+            np.flatnonzero(self.table.has(AFTER_GAP)).tolist(), "part of the file is missing"
+        )
+        if places := {**gaps, **self.broken}:
+            keys = np.flatnonzero(self.table.has(KEY) & (self.frame_of >= 0))
+            # The earliest frame that is stored at or after each packet.
+            frames = np.where(self.frame_of < 0, len(times) - 1, self.frame_of)
+            onward = np.minimum.accumulate(frames[::-1])[::-1]
+            for packet, reason in sorted(places.items()):
+                later = keys[np.searchsorted(keys, packet + (packet in self.broken)) :]
+                end = float(times[self.frame_of[later[0]]]) if len(later) else None
+                start = float(times[max(0, onward[packet] - (packet in gaps))])
+                if found and (found[-1].end is None or found[-1].end >= start):
+                    found[-1] = replace(found[-1], end=end)
+                else:
+                    found.append(Damage(start=start, end=end, reason=reason))
+        if self.table.truncated:
+            found.append(Damage(start=float(times[-1]), end=None, reason="the file is cut short"))
+        return found
+
+
+def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
+    """None if the table has no frame to show."""
+    if not len(table):
+        return None
+    times = packet_times(table, clock)
+    key_of = _keys_needed(table, times.seconds, clock.may_reorder)
+    by_time = times.in_order(np.flatnonzero(~table.has(HIDDEN)) if table.shown is None else table.shown)
+    packet_of = by_time if table.shown is None else table.shown
+    if not len(packet_of):
+        return None
+    frame_of = np.full(len(table), -1)
+    frame_of[packet_of] = np.arange(len(packet_of))
+    in_stored_order = frame_of[frame_of >= 0]
+
+    shown = np.maximum.accumulate(times.seconds[by_time])
+    origin = float(shown[0])
+    # Rounding removes what floats add, so that frame 3 at 10 fps is at 0.3 s.
+    shown = np.round(shown - origin, 9)
+    gap = usual_gap(shown, clock.rate)
+    stated = table.last_duration * clock.tick
+    # A duration of one tick of a fine clock is what a muxer writes when it does not know.
+    last = stated if stated > clock.tick or stated >= gap / 2 else gap
+    slack = clock.tick / 2 + FLOAT_SLACK if 0 < clock.tick <= 0.001 else FLOAT_SLACK
+    index = FrameIndex(
+        table=table,
+        timeline=Timeline(shown, round(float(shown[-1]) + last, 9), np.zeros(len(shown), np.bool_), slack),
+        origin=origin,
+        shifts=times.shifts,
+        packet_of=packet_of,
+        frame_of=frame_of,
+        key_of=key_of,
+        reorder_depth=int((np.arange(len(in_stored_order)) - in_stored_order).max()),
+        repairs=times.repairs,
+        broken={},
+    )
+    broken = _flagged(table.has(AFTER_GAP) & ~table.has(KEY), "part of the file is missing")
+    broken |= _flagged(table.has(CORRUPT), "the container marks a frame as corrupt")
+    if table.failed is not None:
+        broken |= dict.fromkeys(table.failed.tolist(), UNDECODABLE)
+    return index.with_broken(broken) if broken else index
+
+
+def _flagged(mask: NDArray[np.bool_], reason: str) -> dict[int, str]:
+    return dict.fromkeys(np.flatnonzero(mask).tolist(), reason)
+
+
+def _keys_needed(table: PacketTable, times: NDArray[np.float64], may_reorder: bool) -> Indices:
+    is_key = table.has(KEY)
+    keys = np.concatenate(([-1, -1], np.flatnonzero(is_key)))
+    group = np.cumsum(is_key) + 1
+    if may_reorder:
+        # In an open GOP, frames stored after a keyframe but shown before it also need the group before.
+        group -= times < times[keys[group]]
+    needed: Indices = keys[group]
+    return needed

@@ -1,0 +1,186 @@
+"""From a source to its track, its first frame and its packet table, as cheaply as the container allows."""
+
+import itertools
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import av
+import numpy as np
+
+from framewire._core import pyav
+from framewire.decode.codec.bitstream import NalStream, has_start_codes
+from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
+from framewire.decode.container import mp4
+from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.container.packets import PacketReader, as_packet, view
+from framewire.decode.container.scan import Enough, scan
+from framewire.decode.container.table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, Clock
+from framewire.decode.job import Job
+from framewire.errors import InvalidMedia
+from framewire.sources import ByteSource
+
+_REORDER = 16
+# Frames are reordered by at most that, so listing this many more settles the order of those before.
+_MARGIN = 2 * _REORDER
+# An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
+_PLACEHOLDER_BYTES = 8
+_KEYFRAMES_TRIED = 64
+_DEFAULT_RATE = 25.0
+_BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
+# Other decoders may learn of interlacing from the container.
+_STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
+
+
+def opening_frames(count: int, start: float) -> Enough:
+    """Stop a scan once it has `count` frames from `start` seconds on."""
+    origin: float | None = None
+    has_key, found, previous = False, 0, 0.0
+
+    def enough(packet: Packet) -> bool:
+        nonlocal origin, has_key, found, previous
+        has_key = has_key or packet.is_keyframe
+        if has_key and start and packet.pts is not None:
+            seconds = float(packet.pts * packet.time_base)
+            if origin is None:
+                origin = seconds
+            elif seconds - previous > BROADCAST_JUMP_SECONDS:
+                # The timeline may close this gap, so it does not count.
+                origin += seconds - previous
+            previous = seconds
+            found += seconds - origin >= start
+        elif has_key and not start:
+            found += 1
+        return found >= count + _MARGIN
+
+    return enough
+
+
+def list_packets(source: ByteSource, demuxer: Demuxer, track: Track, enough: Enough | None) -> PacketTable:
+    # Other codecs may need what the demuxer attaches to a packet, such as a palette.
+    if (
+        demuxer.format == "mov"
+        and track.codec in SEEKABLE
+        and (table := mp4.read_table(source, track.stream))
+    ):
+        return table
+    stored = source.recall(_cache_name(track))
+    if stored and (table := PacketTable.from_bytes(stored)):
+        return table
+    table = scan(source, demuxer, track.stream, enough)
+    remember(source, track, table)
+    return table
+
+
+def remember(source: ByteSource, track: Track, table: PacketTable) -> None:
+    # What only this PyAV cannot do must not slow a newer one that shares the cache.
+    if table.complete and not table.in_place and pyav.NAME not in table.distrust:
+        source.remember(_cache_name(track), table.to_bytes())
+
+
+def _cache_name(track: Track) -> str:
+    return f"packets-v{FORMAT_VERSION}-{track.stream.index}"
+
+
+def decode_first_frame(
+    job: Job, label: str, track: Track, table: PacketTable, reader: PacketReader
+) -> FirstFrame:
+    def candidates() -> Generator[Packet, None, None]:
+        for key in np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist():
+            stored = reader.one(key)
+            # A copy, because a decoder gives no frame for a packet that is outside the edit list.
+            whole = bytes(stored) if table.flags[key] & HIDDEN else stored
+            for content in filter(None, (track.bitstream.headers_only(view(stored)), whole)):
+                packet = as_packet(content, key)
+                packet.is_keyframe = True
+                yield packet
+        with closing(reader.read(0, len(table) - 1)) as packets:
+            for number, stored in packets:
+                job.deadline.check()
+                packet = as_packet(stored, number)
+                packet.is_keyframe = False
+                yield packet
+
+    with closing(candidates()) as packets:
+        first_frame = track.first_frame(packets)
+    if first_frame is None:
+        why = "it is cut short before its first frame" if table.truncated else "it is damaged or encrypted"
+        raise InvalidMedia(f"No {track.codec} frame of {label} decodes: {why}. Send an intact file.")
+    return first_frame
+
+
+def clock_of(demuxer: Demuxer, track: Track, first_frame: FirstFrame) -> Clock:
+    stated = [track.stream.average_rate, track.stream.guessed_rate, first_frame.rate]
+    if demuxer.format in _BARE_STREAMS:
+        stated.reverse()
+    rate = next((float(rate) for rate in stated if rate and 0 < rate < 1000), _DEFAULT_RATE)
+    may_reorder = track.codec in REORDERING or first_frame.reorders
+    return Clock(float(track.time_base), rate, may_reorder, demuxer.format in BROADCAST)
+
+
+def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
+    """The reason that the packets cannot be taken for the frames, or "" if they can."""
+    if track.codec not in SEEKABLE:
+        return f"{track.codec} is not known to decode exactly from a keyframe"
+    if not table.has(KEY).any():
+        return "it marks no keyframes"
+    if first_frame.reorders and (format == "avi" or (table.pts == MISSING).any()):
+        return "it reorders frames, and its container does not say how"
+    if first_frame.reorders and _has_ties(table):
+        return "it reorders frames, and some of them have the same time"
+    if first_frame.interlaced and track.codec in ("h264", "hevc") and format not in ("mov", "matroska"):
+        return "its packets may hold fields, not frames"
+    if first_frame.interlaced and track.codec not in _STATE_FIELD_ORDER and not pyav.HAS_FIELD_ORDER:
+        return f"{pyav.NAME} cannot tell a new decoder the order of its fields"
+    if first_frame.waited and track.codec == "h264":
+        return "its first keyframe only begins a gradual refresh"
+    if track.codec == "mpeg4" and (table.size <= _PLACEHOLDER_BYTES).any():
+        return "some packets hold no frame"
+    return table.distrust
+
+
+def _has_ties(table: PacketTable) -> bool:
+    """Whether times step back, and repeat within a group, so that they no longer tell the frames' order."""
+    visible = ~table.has(HIDDEN)
+    pts, group = table.pts[visible], np.cumsum(table.has(KEY))[visible]
+    return bool((pts[1:] < pts[:-1]).any()) and any(
+        ((pts[n:] == pts[:-n]) & (group[n:] == group[:-n])).any() for n in range(1, _REORDER + 1)
+    )
+
+
+def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+    """Hide the frames that need an earlier keyframe than the first, which a player cannot show."""
+    flags = table.flags.copy()
+    key = int(table.has(KEY).argmax())
+    flags[:key] |= HIDDEN
+    opening = slice(key, key + _MARGIN)
+    early = (
+        (table.pts[opening] < table.pts[key]) & (table.pts[opening] != MISSING) & ~table.has(HIDDEN)[opening]
+    )
+    early &= np.cumsum(table.has(KEY)[opening]) == 1
+    if track.codec in REORDERING and early.any():
+        leading = set((key + np.flatnonzero(early)).tolist())
+        if leading & _decodable(track, reader, key, max(leading)):
+            return replace(table, distrust="it starts with frames that are shown before their keyframe")
+        flags[list(leading)] |= HIDDEN
+    return replace(table, flags=flags)
+
+
+def hide_cut_packet(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+    """Units with start codes decode up to the cut, and players show the result. Others are no frame."""
+    if len(table) < 2 or not table.flags[-1] & CUT:
+        return table
+    if isinstance(track.bitstream, NalStream) and has_start_codes(view(reader.one(0))):
+        return table
+    return replace(table, flags=np.append(table.flags[:-1], table.flags[-1] | HIDDEN).astype(np.uint8))
+
+
+def _decodable(track: Track, reader: PacketReader, first: int, last: int) -> set[int | None]:
+    decoder = track.new_decoder(1)
+    packets = (as_packet(stored, number) for number, stored in reader.read(first, last))
+    found: set[int | None] = set()
+    for packet in itertools.chain(packets, [None]):
+        with suppress(av.FFmpegError):
+            found.update(frame.pts for frame in decoder.decode(packet))
+    return found

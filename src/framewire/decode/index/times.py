@@ -1,0 +1,122 @@
+"""A time for every packet, where the container's are missing, all the same, or jump."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from framewire.decode.container.table import HIDDEN, KEY, MISSING, PacketTable
+from framewire.media import Indices, Seconds
+
+# As in FFmpeg's own player and converter.
+BROADCAST_JUMP_SECONDS = 10.0
+JITTER_SECONDS = 1.0
+
+
+class Clock(NamedTuple):
+    """How a stream keeps time. `rate` is the nominal one, used only where there are no times at all."""
+
+    tick: float
+    rate: float
+    may_reorder: bool
+    broadcast: bool
+
+
+class PacketTimes(NamedTuple):
+    """`seconds` are on the stream's own clock, plus one of `shifts` after each jump that was closed.
+
+    `joins` are the first packets of pieces that are shown after the one before, though their times overlap.
+    """
+
+    seconds: Seconds
+    repairs: list[str]
+    shifts: tuple[float, ...] = ()
+    joins: tuple[int, ...] = ()
+
+    def in_order(self, packets: Indices) -> Indices:
+        """These packets, in the order that their times and the joins give."""
+        pieces = np.searchsorted(self.joins, packets, side="right")
+        return packets[np.lexsort((self.seconds[packets], pieces))]
+
+
+def packet_times(table: PacketTable, clock: Clock) -> PacketTimes:
+    repairs = []
+    has_pts, has_dts = table.pts != MISSING, table.dts != MISSING
+    ticks, known = (table.pts, has_pts) if has_pts.sum() >= has_dts.sum() else (table.dts, has_dts)
+    times: Seconds = np.multiply(ticks, clock.tick, dtype=np.float64)
+    if not known.any() or (len(table) > 1 and np.ptp(times[known]) == 0):
+        repairs.append(f"the frames have no usable times, so they were spaced at {clock.rate:g} a second")
+        first = times[known][0] if known.any() else 0
+        return PacketTimes(first + np.arange(len(table)) / clock.rate, repairs)
+    if not known.all():
+        repairs.append(f"{(~known).sum()} frames had no time, and were placed between their neighbours")
+        times = _interpolate(times, np.flatnonzero(known), clock.rate)
+        if ticks is table.pts and table.shown is not None and known[table.shown].any():
+            # A frame's true neighbours are those that are shown beside it, not stored beside it.
+            shown = table.shown
+            times[shown] = _interpolate(times[shown], np.flatnonzero(known[shown]), clock.rate)
+
+    visible = np.flatnonzero(~table.has(HIDDEN))
+    jumps, joins = _breaks(table, times, visible, clock)
+    shifts: tuple[float, ...] = ()
+    if len(jumps):
+        repairs.append(f"the clock jumps in {len(jumps)} places, and was made to run on")
+        shifts = _close_jumps(times, visible, jumps, clock.rate)
+    steps_back = not clock.may_reorder and (np.diff(times[visible]) < 0).any()
+    if steps_back:
+        times[visible] = np.maximum.accumulate(times[visible])
+    if steps_back or len(joins):
+        repairs.append("times that stepped back were raised to that of the frame before")
+    return PacketTimes(times, repairs, shifts, tuple(joins.tolist()))
+
+
+def usual_gap(ascending: Seconds, rate: float) -> float:
+    gaps = np.diff(ascending)
+    gaps = gaps[gaps > 0]
+    # np.median would import numpy.ma, which takes longer than decoding a short clip.
+    return float(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 1 / rate
+
+
+def _interpolate(times: Seconds, known: Indices, rate: float) -> Seconds:
+    numbers, spans, rises = np.arange(len(times)), np.diff(known), np.diff(times[known])
+    slopes = rises / spans
+    step = usual_gap(np.cumsum(np.append(0.0, slopes)), rate)
+    # A jump of the clock stays one jump, instead of being spread over the frames that lead up to it.
+    slopes[(rises < -JITTER_SECONDS) | (rises > spans * step + BROADCAST_JUMP_SECONDS)] = step
+    before = np.searchsorted(known, numbers, side="right") - 1
+    anchors = known[before.clip(0)]
+    filled: Seconds = times[anchors] + (numbers - anchors) * np.append(slopes, step)[before]
+    return filled
+
+
+def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) -> tuple[Indices, Indices]:
+    """The packets at which the clock jumps, and those at which it only overlaps what came before.
+
+    Joining copied cuts leaves such overlaps. Closing them would put the picture later than the sound, and
+    more so with each join.
+    """
+    seen = times[visible]
+    steps = np.diff(seen, prepend=seen[:1])
+    overlaps = np.zeros(len(seen), np.bool_)
+    if clock.may_reorder and len(seen):
+        # Reordering steps back all the time, but never into the group before a keyframe.
+        starts = np.append(0, 1 + np.flatnonzero(table.has(KEY)[visible[1:]]))
+        back = np.zeros(len(seen))
+        back[starts[1:]] = np.maximum.reduceat(seen, starts)[:-1] - np.minimum.reduceat(seen, starts)[1:]
+        jumps = (steps < 0) & (back > (0 if clock.broadcast else JITTER_SECONDS))
+        # An MP4 with no table of keyframes claims that every frame is one.
+        overlaps = (back > 0) & (len(starts) < len(seen))
+    else:
+        jumps = steps < -JITTER_SECONDS
+    if clock.broadcast:
+        jumps |= np.abs(steps) > max(BROADCAST_JUMP_SECONDS, 20 * usual_gap(np.sort(times), clock.rate))
+    return visible[jumps], visible[overlaps & ~jumps]
+
+
+def _close_jumps(times: Seconds, visible: Indices, jumps: Indices, rate: float) -> tuple[float, ...]:
+    starts = np.concatenate(([0], np.searchsorted(visible, jumps)))
+    lows, highs = np.minimum.reduceat(times[visible], starts), np.maximum.reduceat(times[visible], starts)
+    gap = usual_gap(np.sort(times[: jumps[0]]), rate)
+    shifts = np.zeros(len(times))
+    shifts[jumps] = highs[:-1] + gap - lows[1:]
+    times += np.cumsum(shifts)
+    return tuple(np.cumsum(shifts[jumps]).tolist())

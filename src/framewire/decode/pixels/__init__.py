@@ -1,0 +1,1 @@
+"""From a decoded frame to the picture that a player shows."""

@@ -1,0 +1,174 @@
+"""From a decoded frame to the RGB picture that a player shows, at the size that was asked for."""
+
+import threading
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation
+
+from framewire._core import pyav
+from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709, to_sdr
+from framewire.errors import InvalidMedia
+from framewire.limits import Limits
+from framewire.media import Pixels
+from framewire.sampling.size import Size, place_frame
+
+# Matrices by their H.273 numbers. The first are those that swscale knows.
+_KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)
+_BT709, _BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 1, 6, 9, 10
+_BT2020_PRIMARIES, _UNSPECIFIED = 9, 2
+# Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
+_SCALING = int(Interpolation.BICUBIC) | 0x2000
+# swscale refuses ratios much larger than this.
+_MAX_RATIO = 32
+
+
+class Orientation(NamedTuple):
+    """How stored pixels become displayed ones: first the transposition, then the flips."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    @staticmethod
+    def from_matrix(matrix: Sequence[int]) -> "Orientation":
+        """A display matrix sends (x, y) to (ax + cy, bx + dy). Odd angles are rounded to quarter turns."""
+        a, b, _, c, d = matrix[:5]
+        if abs(a) + abs(d) >= abs(b) + abs(c):
+            return Orientation(False, a < 0, d < 0)
+        return Orientation(True, c < 0, b < 0)
+
+    def turn(self, size: Size) -> Size:
+        return Size(size.height, size.width) if self.transpose else size
+
+    def apply(self, pixels: Pixels) -> Pixels:
+        pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
+        return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+
+
+class View(NamedTuple):
+    """How a video is shown. `size` is the displayed size of its first frame."""
+
+    size: Size
+    pixel_aspect: Fraction = Fraction(1)
+    orientation: Orientation = Orientation()
+
+    @staticmethod
+    def of(width: int, height: int, pixel_aspect: Fraction, orientation: Orientation) -> "View":
+        size = orientation.turn(Size(max(1, round(width * pixel_aspect)), height))
+        return View(size, pixel_aspect, orientation)
+
+
+class Painter(threading.local):
+    """Paints frames onto canvases. Each thread has its own scalers, which keep their tables."""
+
+    def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
+        self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
+        self._converter, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
+
+    def paint(self, frame: av.VideoFrame, canvas: Pixels) -> None:
+        view, (height, width, _) = self._view, canvas.shape
+        self._limits.check_frame_size(frame.width, frame.height)
+        own = View.of(frame.width, frame.height, view.pixel_aspect, view.orientation).size
+        size, x, y = place_frame(own, view.size, Size(width, height), self._fit)
+        self._limits.check_frame_size(*size)
+        try:
+            picture = view.orientation.apply(self._to_rgb(frame, view.orientation.turn(size)))
+        except av.FFmpegError as exc:
+            raise InvalidMedia(
+                f"A {frame.width}x{frame.height} frame of {frame.format.name} cannot be made into "
+                f"{size.width}x{size.height} RGB: {exc.strerror}."
+            ) from exc
+        picture = picture[max(0, -y) : height - y, max(0, -x) : width - x]
+        if picture.shape != canvas.shape:
+            canvas[:] = 0
+        x, y = max(0, x), max(0, y)
+        _copy(picture, canvas[y : y + picture.shape[0], x : x + picture.shape[1]])
+
+    def _to_rgb(self, frame: av.VideoFrame, size: Size) -> Pixels:
+        if frame.format.name == "cuda" and frame.sw_format is not None:
+            frame = frame.reformat(format=frame.sw_format.name, threads=1)
+        primaries, transfer = pyav.color_tags(frame)
+        if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
+            primaries = _BT2020_PRIMARIES
+        if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
+            frame = _deinterlace(frame)
+        if not (frame.format.is_rgb or frame.format.has_palette):
+            frame.colorspace = _matrix_of(frame, primaries)
+        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        if has_alpha:
+            # Before scaling, so that the colours of unseen pixels do not bleed into their neighbours.
+            frame = _over_white(
+                self._convert(self._converter, frame, Size(frame.width, frame.height), "rgba")
+            )
+        is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
+        if is_wide:
+            planes: Any = self._convert(self._scaler, frame, size, "gbrp16le").planes
+            green, blue, red = (
+                np.frombuffer(plane, "<u2").reshape(size.height, -1)[:, : size.width] for plane in planes
+            )
+            return to_sdr((red, green, blue), transfer, primaries)
+        if size != (frame.width, frame.height):
+            # The same pixels as in one step, in under half the time: only planar output is vectorised.
+            frame = self._convert(self._scaler, frame, size, "gbrp")
+        return np.asarray(self._convert(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
+
+    def _convert(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
+        stored = (frame.width, frame.height)
+        step = Size(
+            *(
+                min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO)
+                for at, to in zip(stored, size, strict=True)
+            )
+        )
+        converted = scaler.convert(frame, step, format, Interpolation.BICUBIC if step == stored else _SCALING)
+        return converted if step == size else self._convert(scaler, converted, size, format)
+
+
+def _copy(picture: Pixels, canvas: Pixels) -> None:
+    if picture.strides[1] == 3:
+        canvas[:] = picture
+        return
+    # numpy moves a turned picture three bytes at a time, and is several times faster plane by plane.
+    for channel in range(3):
+        canvas[..., channel] = picture[..., channel]
+
+
+def _matrix_of(frame: av.VideoFrame, primaries: int) -> int:
+    """The frame's own matrix, or the one that players assume where it has none."""
+    if frame.colorspace in _KNOWN_MATRICES:
+        return frame.colorspace
+    if frame.colorspace == _BT2020_CONSTANT_LUMINANCE or primaries == _BT2020_PRIMARIES:
+        return _BT2020
+    return _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
+
+
+def _over_white(rgba: av.VideoFrame) -> av.VideoFrame:
+    from PIL import Image
+
+    picture = Image.fromarray(rgba.to_ndarray())
+    flat = Image.new("RGB", picture.size, "white")
+    flat.paste(picture, mask=picture)
+    return from_pixels(np.asarray(flat))
+
+
+def from_pixels(pixels: Pixels) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+
+
+def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
+    """Without its neighbours, so that a frame is the same whichever others are read."""
+    graph = pyav.new_graph()
+    entry = graph.add_buffer(
+        width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
+    )
+    graph.link_nodes(entry, graph.add("yadif", "mode=send_frame"), graph.add("buffersink")).configure()
+    tags = frame.colorspace, frame.color_range
+    graph.vpush(frame)
+    graph.vpush(None)
+    whole = graph.vpull()
+    whole.colorspace, whole.color_range = tags
+    return whole

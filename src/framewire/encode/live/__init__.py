@@ -1,0 +1,1 @@
+"""Frames to a viewer as they are made: fragmented MP4, and realtime frames."""

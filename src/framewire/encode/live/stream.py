@@ -1,0 +1,194 @@
+"""Live video as fragmented MP4, a chunk at a time."""
+
+import io
+from contextlib import closing
+from fractions import Fraction
+from types import TracebackType
+from typing import Any, Self
+
+import av
+
+from framewire._core.options import check_choice
+from framewire.encode.destination import writing
+from framewire.encode.live.fragments import Run, Sample, avc_codec_string, fragment, length_prefixed
+from framewire.encode.options import Rate, frame_rate, split_options
+from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, check_sample_rate, to_audio
+from framewire.encode.tensors.pixels import PixelReader
+from framewire.encode.tensors.shapes import split_pair
+from framewire.encode.video.audio_track import AudioTrack
+from framewire.encode.video.codecs import CODECS, FORMATS, choose
+from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.files import only_sound
+from framewire.encode.video.video_track import VideoTrack
+from framewire.errors import InvalidRequest
+from framewire.media import Audio
+
+_MUXER_OPTIONS = {"movflags": "empty_moov+default_base_moof+frag_custom+skip_trailer", "flush_packets": "1"}
+# High profile, level 5.1: a player that takes this takes every lesser stream.
+_ANY_H264 = "avc1.640033"
+_VIDEO_TRACK_ID, _AUDIO_TRACK_ID = 1, 2
+
+
+class StreamEncoder:
+    """Turns chunks of frames into fragmented MP4 that a browser plays as it arrives.
+
+    The stream has sound if `sample_rate` is given or the first chunk brings an `Audio`. It has as many
+    `channels` as the first chunk's sound, or two. `options` are those of `save_video`.
+    One thread at a time may use an encoder.
+    """
+
+    def __init__(
+        self, *, fps: Rate, sample_rate: int | None = None, channels: int | None = None, **options: Any
+    ) -> None:
+        pixel_options, encode_options = split_options(options)
+        self._rate = frame_rate(fps)
+        codec, format = choose(encode_options)
+        if codec.live_options is None or format is not FORMATS["mp4"]:
+            live = ", ".join(name for name, row in CODECS.items() if row.live_options is not None)
+            raise InvalidRequest(f"A live stream is {live} in mp4. Leave codec and format out.")
+        self._setup = EncoderSetup(codec, encode_options, self._rate, live=True)
+        check_sample_rate(sample_rate)
+        if channels is not None:
+            check_choice("channels", channels, CHANNEL_LAYOUTS)
+            if sample_rate is None:
+                raise InvalidRequest("channels describes sound, which needs its sample_rate too.")
+        self._sample_rate, self._channels = sample_rate, channels
+        self._reader = PixelReader(pixel_options)
+        self._video: VideoTrack | None = None
+        self._audio: AudioTrack | None = None
+        self._init_segment = b""
+        self._frame_ticks = self._fragments = 0
+        self._closed = False
+
+    @property
+    def mime_type(self) -> str:
+        """What `MediaSource.addSourceBuffer` takes. The first `write` narrows it to the exact profile."""
+        video = avc_codec_string(self._init_segment) if self._init_segment else _ANY_H264
+        return f'video/mp4; codecs="{video}{", mp4a.40.2" if self._sample_rate else ""}"'
+
+    @property
+    def init_segment(self) -> bytes:
+        """What a viewer who joins late needs before any later chunk. The first chunk begins with it."""
+        if not self._init_segment:
+            raise InvalidRequest("The init segment holds the frame size, so it exists after the first write.")
+        return self._init_segment
+
+    def write(self, chunk: Any, audio: Any = None, *, keyframe: bool = True) -> bytes:
+        """Encode `chunk` and its sound, and give whole fragments that hold every one of its frames.
+
+        A chunk that is refused leaves the stream as it was. With `keyframe=False` a chunk is smaller,
+        but no viewer can join at it.
+        """
+        if self._closed:
+            raise InvalidRequest("The stream is closed. Make a new StreamEncoder.")
+        chunk, paired = split_pair(chunk)
+        sound = self._checked_sound(only_sound(audio, paired))
+        # All that can be refused comes before the first frame reaches the encoder.
+        video, audio_track, init_segment = self._video, self._audio, b""
+        frames: list[av.VideoFrame] = []
+        with closing(self._reader.read_all(chunk)) as parts:
+            for pixels in parts:
+                with writing("the stream"):
+                    if video is None:
+                        size = pixels.shape[2], pixels.shape[1]
+                        video, audio_track, init_segment = self._open(size, sound)
+                    frames += video.convert(pixels)
+        if video is None or not frames:
+            if sound is not None and sound.duration:
+                raise InvalidRequest("The chunk has sound but no frames. Send sound with its frames.")
+            return b""
+        if init_segment:
+            self._video, self._audio, self._init_segment = video, audio_track, init_segment
+            self._sample_rate = sound.sample_rate if sound else self._sample_rate
+        try:
+            with writing("the stream"):
+                runs = [self._video_run(video, frames, keyframe), *self._audio_runs(sound, video.seconds)]
+        except BaseException:
+            # The encoder has taken frames that no viewer will get, and later ones would refer to them.
+            self._release()
+            raise
+        return init_segment + self._fragment(runs)
+
+    def close(self) -> bytes:
+        """End the stream, and give the last of the sound. A stream without sound has nothing left."""
+        video, audio = self._video, self._audio
+        self._release()
+        if video is None or audio is None:
+            return b""
+        with writing("the stream"):
+            return self._fragment(_audio_runs(audio.finish(video.seconds)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        self._closed, self._video, self._audio = True, None, None
+
+    def _checked_sound(self, audio: Any) -> Audio | None:
+        if audio is None:
+            return None
+        if self._video and not self._audio:
+            raise InvalidRequest(
+                "This stream began without sound, and cannot gain a track. Give StreamEncoder a sample_rate."
+            )
+        sound = to_audio(audio, self._sample_rate)
+        if self._audio:
+            self._audio.check(sound)
+        return sound
+
+    def _open(
+        self, size: tuple[int, int], sound: Audio | None
+    ) -> tuple[VideoTrack, AudioTrack | None, bytes]:
+        header = io.BytesIO()
+        with av.open(header, "w", format="mp4", container_options=_MUXER_OPTIONS) as container:
+            video = VideoTrack(container, self._setup, size)
+            audio = None
+            if sample_rate := sound.sample_rate if sound else self._sample_rate:
+                channels = self._channels or (len(sound.samples) if sound else 2)
+                audio = AudioTrack(container, "aac", sample_rate, channels, live=True)
+                if sound:
+                    audio.check(sound)
+            if not video.stream.codec_context.extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
+                raise InvalidRequest("A live stream needs start codes. Leave annexb out of codec_options.")
+            container.start_encoding()
+            self._frame_ticks = round(1 / self._rate / video.stream.time_base)
+            return video, audio, header.getvalue()
+
+    def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> Run:
+        start = video.frame_count * self._frame_ticks
+        samples = []
+        for position, frame in enumerate(frames):
+            packets = video.encode(frame, keyframe=keyframe and position == 0)
+            if len(packets) != 1:
+                raise InvalidRequest(
+                    "These codec_options make the encoder hold frames back, which a live stream cannot "
+                    "wait for. Leave out B-frames and lookahead, and keep zerolatency in any tune."
+                )
+            samples.append(
+                Sample(length_prefixed(bytes(packets[0])), self._frame_ticks, packets[0].is_keyframe)
+            )
+        return Run(_VIDEO_TRACK_ID, start, samples)
+
+    def _audio_runs(self, sound: Audio | None, seconds: Fraction) -> list[Run]:
+        if self._audio is None:
+            return []
+        if sound is not None:
+            self._audio.append(sound)
+        self._audio.fit(seconds, slack=1 / self._rate / 2)
+        return _audio_runs(self._audio.encode_until(seconds))
+
+    def _fragment(self, runs: list[Run]) -> bytes:
+        if not runs:
+            return b""
+        self._fragments += 1
+        return fragment(self._fragments, runs)
+
+
+def _audio_runs(packets: list[Any]) -> list[Run]:
+    # AAC's first packet lies before time zero. Only an edit list could hide it, and players differ on those.
+    packets = [packet for packet in packets if packet.pts >= 0]
+    samples = [Sample(bytes(packet), packet.duration, True) for packet in packets]
+    return [Run(_AUDIO_TRACK_ID, packets[0].pts, samples)] if packets else []

@@ -1,0 +1,1 @@
+"""Frames and audio to a video file."""

@@ -1,0 +1,148 @@
+"""Opening a video encoder: on which device, and with which settings."""
+
+import os
+import re
+import warnings
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.video.reformatter import ColorRange
+
+from framewire._core.cpus import usable_cpus
+from framewire._core.options import gpu_number
+from framewire.encode.options import EncodeOptions
+from framewire.encode.video.codecs import Codec
+from framewire.errors import InvalidRequest, MissingExtra
+
+# Any of these chooses the rate control, which the default quality would override.
+_RATE_CONTROLS = {"b", "qp", "crf", "cq"}
+# Each frame thread holds frames of its own, and little is gained beyond this many.
+_MAX_THREADS = 16
+# Its H.273 number as a matrix, as primaries and as a transfer.
+_BT709 = 1
+# Within the bounds of every generation of NVENC.
+_TRIAL_SIZE = 320, 256
+
+
+@dataclass(frozen=True)
+class EncoderSetup:
+    """A request's codec, options and rate. Making one refuses what is bound to fail, before any frame."""
+
+    codec: Codec
+    options: EncodeOptions
+    rate: Fraction
+    live: bool = False
+
+    def __post_init__(self) -> None:
+        if self.rate > self.codec.max_fps:
+            raise InvalidRequest(
+                f"{self.codec.encoder} is good for at most {self.codec.max_fps} frames a second, "
+                f"and fps is {float(self.rate):g}. Lower it, or write H.264."
+            )
+        self.settings(self.codec)
+        if self.options.device.startswith("cuda"):
+            self.codec_for(_TRIAL_SIZE)
+        elif self.options.device == "cpu":
+            _check_installed(self.codec)
+
+    def codec_for(self, size: tuple[int, int]) -> Codec:
+        """The encoder that will take frames of `size`. Only opening one tells whether a GPU can."""
+        if self.options.device == "cpu":
+            return self.codec
+        gpu = self.codec.nvenc
+        obstacle = self._gpu_obstacle(gpu, size) if gpu else f"NVENC has no match for {self.codec.encoder}."
+        if gpu and obstacle is None:
+            return gpu
+        if self.options.device.startswith("cuda"):
+            raise InvalidRequest(f'{obstacle} Use device="cpu", or "auto" to fall back to it.')
+        _check_installed(self.codec)
+        warnings.warn(f"Encoding on the CPU. {obstacle}", RuntimeWarning, stacklevel=2)
+        return self.codec
+
+    def settings(self, codec: Codec) -> dict[str, str]:
+        """FFmpeg's options for `codec`: its defaults, under the quality, under the caller's own."""
+        given = {
+            name: str(int(value) if isinstance(value, bool) else value)
+            for name, value in (self.options.codec_options or {}).items()
+        }
+        if "pix_fmt" in given and not (codec.is_yuv and re.fullmatch(r"yuv4\d\dp(1\dle)?", given["pix_fmt"])):
+            raise InvalidRequest(
+                f"pix_fmt {given['pix_fmt']!r} cannot be written. It applies to video codecs, "
+                "and is planar YUV, such as yuv444p or yuv420p10le."
+            )
+        settings = {"pix_fmt": codec.pixel_format, **codec.options}
+        settings.update((codec.live_options or {}) if self.live else {})
+        if codec is self.codec.nvenc and ":" in self.options.device:
+            settings["gpu"] = str(gpu_number(self.options.device))
+        if not _RATE_CONTROLS & given.keys():
+            settings[codec.quality_option] = str(codec.quality_value(self.options.quality))
+        for name, value in given.items():
+            is_list = name.endswith("-params") and name in settings
+            settings[name] = f"{settings[name]}:{value}" if is_list else value
+        return settings
+
+    def open(self, context: Any, codec: Codec, size: tuple[int, int]) -> None:
+        """Set up and open `context`, a new encoder of `codec`."""
+        if size[0] < codec.min_size[0] or size[1] < codec.min_size[1]:
+            raise InvalidRequest(
+                f"{codec.encoder} needs frames of at least {codec.min_size[0]}x{codec.min_size[1]}, "
+                f"not {size[0]}x{size[1]}. Enlarge them, or write H.264."
+            )
+        for name, value in codec.environment.items():
+            os.environ.setdefault(name, value)
+        given = dict(self.options.codec_options or {})
+        settings = self.settings(codec)
+        settings.pop("max_colors", None)  # The palette filter takes that one.
+        context.width, context.height = size
+        context.framerate, context.time_base = self.rate, 1 / self.rate
+        # Frame threads are the faster kind, but each holds a frame back.
+        context.thread_type = "SLICE" if self.live else "FRAME"
+        threads = usable_cpus() if self.live else usable_cpus() * 3 // 2
+        context.thread_count = self.options.threads or min(_MAX_THREADS, threads)
+        if codec.is_yuv:
+            context.colorspace = context.color_primaries = context.color_trc = _BT709
+            context.color_range = ColorRange.MPEG
+        try:
+            context.pix_fmt = settings.pop("pix_fmt")
+            context.options = settings
+            context.open()
+        except (av.FFmpegError, ValueError) as exc:
+            raise InvalidRequest(
+                f"{codec.encoder} refuses frames of {size[0]}x{size[1]}"
+                + (
+                    f" with codec_options {given}. Check those and the size."
+                    if given
+                    else ". Check the size."
+                )
+            ) from exc
+        if unknown := [name for name in context.options if name in given]:
+            raise InvalidRequest(
+                f"{codec.encoder} has no option {', '.join(map(repr, unknown))}. "
+                f"`ffmpeg -h encoder={codec.encoder}` lists what codec_options may hold."
+            )
+
+    def _gpu_obstacle(self, gpu: Codec, size: tuple[int, int]) -> str | None:
+        if gpu.encoder not in av.codecs_available:
+            return f"This FFmpeg has no {gpu.encoder}: install PyAV's wheel for Linux or Windows."
+        try:
+            self.open(av.CodecContext.create(gpu.encoder, "w"), gpu, size)
+        except InvalidRequest as refusal:
+            plain = EncoderSetup(gpu, EncodeOptions(), self.rate)
+            try:
+                plain.open(av.CodecContext.create(gpu.encoder, "w"), gpu, _TRIAL_SIZE)
+            except InvalidRequest:
+                return (
+                    f"No GPU here can run {gpu.encoder}: it takes an NVIDIA card that has such an encoder, "
+                    "a recent driver and a free session."
+                )
+            return str(refusal)
+        return None
+
+
+def _check_installed(codec: Codec) -> None:
+    if codec.encoder not in av.codecs_available:
+        raise MissingExtra(
+            f"This FFmpeg has no {codec.encoder} encoder. Install PyAV's wheel, or pick another codec."
+        )

@@ -1,0 +1,103 @@
+"""Whole videos, as bytes or as a file."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.options import Rate, frame_rate, split_options
+from framewire.encode.tensors.audio import check_sample_rate, to_audio
+from framewire.encode.tensors.pixels import PixelReader, is_chunked
+from framewire.encode.tensors.shapes import split_pair
+from framewire.encode.video.codecs import choose
+from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.muxer import Muxer
+from framewire.errors import InvalidRequest
+
+
+def encode_video(
+    video: Any, *, fps: Rate, audio: Any = None, sample_rate: int | None = None, **options: Any
+) -> bytes:
+    """The bytes of the file that `save_video` would write: an H.264 MP4, unless `options` say otherwise."""
+    write = _prepare(video, fps, audio, sample_rate, options, suffix="")
+    # FFmpeg moves the index to the front by reading its own output back, which it can only do by name.
+    with writing("a temporary file"):
+        folder = tempfile.TemporaryDirectory(prefix="framewire-")
+    with folder:
+        draft = Path(folder.name, "video")
+        write(draft, "the video")
+        return draft.read_bytes()
+
+
+def save_video(
+    video: Any,
+    path: PathLike,
+    *,
+    fps: Rate,
+    audio: Any = None,
+    sample_rate: int | None = None,
+    **options: Any,
+) -> Path:
+    """Write `video` to `path`, whole or not at all, in the format that its suffix names.
+
+    `video` is an array, a tensor, a list of frames, a `(video, audio)` pair, or an iterator of any of
+    them. `audio` is the sound of the whole video, or a function that gives it (or None) once the last
+    frame has been read. `options` are the fields of `PixelOptions` and `EncodeOptions`.
+    """
+    path = to_path(path)
+    write = _prepare(video, fps, audio, sample_rate, options, suffix=path.suffix)
+    with replacing(path) as draft:
+        write(draft, path)
+    return path
+
+
+def _prepare(
+    output: Any, fps: Rate, audio: Any, sample_rate: int | None, keywords: dict[str, Any], *, suffix: str
+) -> Callable[[Path, object], None]:
+    """Check all that can be checked before a frame is made or a folder created, and give the writer."""
+    pixel_options, options = split_options(keywords)
+    codec, format = choose(options, suffix)
+    setup = EncoderSetup(codec, options, frame_rate(fps))
+    check_sample_rate(sample_rate)
+    video, paired = split_pair(output)
+    audio = only_sound(audio, paired)
+    if audio is not None and not callable(audio):
+        audio = to_audio(audio, sample_rate)
+    chunked = is_chunked(video)
+
+    def write(draft: Path, label: object) -> None:
+        reader = PixelReader(pixel_options)
+        with writing(label):
+            muxer = Muxer(draft, setup, format, sound_may_follow=chunked or callable(audio))
+
+        def add_audio(sound: Any, *start: Any) -> None:
+            if sound is not None:
+                with writing(label):
+                    muxer.add_audio(to_audio(sound, sample_rate), *start)
+
+        with closing(muxer):
+            if not callable(audio):
+                add_audio(audio)
+            for frames, sound in map(split_pair, video) if chunked else [(video, None)]:
+                only_sound(audio, sound)
+                add_audio(sound, muxer.seconds)
+                for chunk in reader.read_piece(frames, whole=not chunked):
+                    with writing(label):
+                        muxer.add_frames(chunk)
+                if audio is None:
+                    muxer.end_sound()
+            if callable(audio):
+                add_audio(audio())
+            reader.warn()
+            with writing(label):
+                muxer.finish()
+
+    return write
+
+
+def only_sound(audio: Any, paired: Any) -> Any:
+    if audio is not None and paired is not None:
+        raise InvalidRequest("There is sound both in a (video, audio) pair and in audio=. Give only one.")
+    return paired if audio is None else audio

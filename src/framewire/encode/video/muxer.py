@@ -1,0 +1,125 @@
+"""One video file being written: its tracks, interleaved, with sound that may turn up late."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+
+from framewire.encode.video.audio_track import AudioTrack
+from framewire.encode.video.codecs import Format
+from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.video_track import VideoTrack
+from framewire.errors import InvalidRequest
+from framewire.media import Audio, Pixels
+
+
+class _Backlog:
+    """Compressed frames that wait on disk, so that a long video takes no more memory than a short one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = tempfile.SpooledTemporaryFile(4 << 20, dir=str(folder))  # noqa: SIM115
+        self._facts: list[tuple[Any, ...]] = []
+
+    def add(self, packet: Any) -> None:
+        self.file.write(packet)
+        self._facts.append((packet.size, packet.pts, packet.dts, packet.time_base, packet.is_keyframe))
+
+    def packets(self) -> Iterator[Any]:
+        self.file.seek(0)
+        for size, *facts in self._facts:
+            packet = av.Packet(self.file.read(size))
+            packet.duration = 1
+            packet.pts, packet.dts, packet.time_base, packet.is_keyframe = facts
+            yield packet
+        self.file.close()
+
+
+class Muxer:
+    """A file's header lists its tracks, so with `sound_may_follow` frames wait until that is settled."""
+
+    def __init__(self, path: Path, setup: EncoderSetup, format: Format, *, sound_may_follow: bool) -> None:
+        self._setup, self._format, self._rate = setup, format, setup.rate
+        self._container = av.open(str(path), "w", format=format.muxer, container_options=dict(format.options))
+        self._video: VideoTrack | None = None
+        self._audio: AudioTrack | None = None
+        self._early_audio: tuple[Audio, Fraction] | None = None
+        self._backlog = _Backlog(path.parent) if sound_may_follow and format.audio_encoder else None
+
+    @property
+    def seconds(self) -> Fraction:
+        return self._video.seconds if self._video else Fraction(0)
+
+    def add_audio(self, audio: Audio, start: Fraction = Fraction(0)) -> None:
+        """Queue sound that begins `start` seconds into the video."""
+        if self._format.audio_encoder is None:
+            raise InvalidRequest(
+                f"A {self._format.muxer} file cannot hold sound. Write an MP4, or leave the audio out."
+            )
+        if self._video is None:
+            # The video is to be the first track, and cannot be opened before its size is known.
+            self._early_audio = audio, start
+            return
+        if self._audio is None:
+            encoder = self._format.audio_encoder
+            self._audio = AudioTrack(self._container, encoder, audio.sample_rate, len(audio.samples))
+        self._audio.fit(start, slack=1 / self._rate / 2)
+        self._audio.append(audio)
+        self._release_backlog()
+
+    def add_frames(self, chunk: Pixels) -> None:
+        if self._video is None:
+            size = chunk.shape[2], chunk.shape[1]
+            self._video = VideoTrack(self._container, self._setup, size)
+            if self._early_audio:
+                self.add_audio(*self._early_audio)
+        for frame in self._video.convert(chunk):
+            for packet in self._video.encode(frame):
+                self._mux(packet)
+
+    def end_sound(self) -> None:
+        """Cut the sound given so far to the frames given so far, or pad it."""
+        if self._audio:
+            self._audio.fit(self.seconds, slack=1 / self._rate / 2)
+
+    def finish(self) -> None:
+        if self._video is None:
+            raise InvalidRequest("The video has no frames. If it is an iterator, it may have been used up.")
+        if self._audio:
+            self._audio.fit(self.seconds)
+        self._release_backlog()
+        for packet in self._video.flush():
+            self._mux(packet)
+        if self._audio:
+            self._write(self._audio, self._audio.finish(self.seconds))
+        self._container.close()
+
+    def close(self) -> None:
+        """Let go of the file, whatever state it is in."""
+        with suppress(OSError, av.FFmpegError):
+            self._container.close()
+        if self._backlog:
+            with suppress(OSError):
+                self._backlog.file.close()
+
+    def _release_backlog(self) -> None:
+        backlog, self._backlog = self._backlog, None
+        if backlog:
+            for packet in backlog.packets():
+                self._mux(packet)
+
+    def _mux(self, packet: Any) -> None:
+        if self._backlog:
+            self._backlog.add(packet)
+            return
+        if self._audio:
+            self._write(self._audio, self._audio.encode_until(packet.dts * packet.time_base))
+        self._write(self._video, [packet])
+
+    def _write(self, track: Any, packets: list[Any]) -> None:
+        for packet in packets:
+            packet.stream = track.stream
+            self._container.mux(packet)

@@ -1,0 +1,110 @@
+"""Changes to a pipeline that last for one call."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
+
+from framewire._core.extras import import_extra
+from framewire.enhance.weights import first_line
+from framewire.errors import InvalidRequest
+from framewire.generate.diffusers.families import shift_setting
+from framewire.generate.protocol import Task
+from framewire.generate.request import Request
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Shadow a method, and put back whatever was there: offloading also wraps methods in this way."""
+    before = vars(owner).get(name)
+    vars(owner)[name] = value
+    try:
+        yield
+    finally:
+        del vars(owner)[name]
+        if before is not None:
+            vars(owner)[name] = before
+
+
+@contextmanager
+def configured(pipeline: Any, request: Request) -> Iterator[None]:
+    """Apply the settings that diffusers keeps as configuration."""
+    with ExitStack() as undo:
+        if request.flow_shift is not None:
+            # Schedulers copy the shift as they are built, so changing their configuration is not enough.
+            own = pipeline.scheduler
+            undo.callback(setattr, pipeline, "scheduler", own)
+            pipeline.scheduler = type(own).from_config(
+                own.config, **{str(shift_setting(own)): request.flow_shift}
+            )
+        if request.boundary_ratio is not None:
+            undo.callback(pipeline.register_to_config, boundary_ratio=pipeline.config.boundary_ratio)
+            pipeline.register_to_config(boundary_ratio=request.boundary_ratio)
+        if hasattr(pipeline, "check_inputs"):
+            undo.enter_context(replaced(pipeline, "check_inputs", _refusing(pipeline.check_inputs)))
+        yield
+
+
+def _refusing(check_inputs: Callable[..., Any]) -> Callable[..., Any]:
+    def check(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return check_inputs(*arguments, **keywords)
+        except ValueError as exc:
+            raise InvalidRequest(f"The pipeline refused the request: {first_line(exc)}") from exc
+
+    return check
+
+
+@contextmanager
+def seeded(seed: int, device: Any) -> Iterator[None]:
+    """Some pipelines draw from torch's global generator, whichever one they are given."""
+    torch = import_extra("torch", extra="models")
+    gpus = [device.index or 0] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(seed)
+        yield
+
+
+class StepBars:
+    """Stands in for a pipeline's `progress_bar`. Every pipeline has one, and not every one a callback."""
+
+    def __init__(
+        self, report: Callable[[int, int], None], stage: Callable[[str], None], loops: int = 1
+    ) -> None:
+        self._report, self._stage, self._loops_left = report, stage, loops
+        self._steps: Iterable[Any] = ()
+        self._done = self._total = 0
+
+    @classmethod
+    def of(cls, task: Task, loops: int = 1) -> Self:
+        return cls(task.progress, task.stage, loops)
+
+    def __call__(self, iterable: Any = None, total: int | None = None) -> Self:
+        self._steps = iterable
+        # Loops that were not foreseen lengthen the whole as they come.
+        self._total = self._done + (len(iterable) if total is None else total) * max(1, self._loops_left)
+        self._loops_left -= 1
+        return self
+
+    def __enter__(self) -> Self:
+        self._stage("denoise")
+        self._report(self._done, self._total)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stage("decode")
+
+    def __iter__(self) -> Iterator[Any]:
+        with self:
+            for step in self._steps:
+                yield step
+                self.update()
+
+    def update(self, n: int = 1) -> None:
+        self._done += n
+        self._report(self._done, self._total)
+
+    def set_description(self, *_: object, **__: object) -> None:
+        """Part of what pipelines call on a bar."""
+
+    set_postfix = set_description

@@ -1,0 +1,1 @@
+"""What happens between an accepted request and its result."""

@@ -1,0 +1,203 @@
+"""The writer's side of a request: enhancing one output, and saving or keeping it."""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framewire._core.options import field_names
+from framewire.encode import EncodeOptions, encode_video, save_images, save_video
+from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.video.codecs import choose
+from framewire.enhance import Enhancer
+from framewire.errors import InvalidRequest
+from framewire.generate.errors import GenerationFailed
+from framewire.generate.plan import Plan
+from framewire.generate.results import Output
+from framewire.generate.runtime.measures import Stopwatch
+from framewire.generate.runtime.run import Ending, Piece, Run
+from framewire.limits import Limits
+from framewire.media import Audio, Pixels
+
+_ACTION_VERSION = 1
+# A cancel is noticed between batches.
+_BATCH_FRAMES = 8
+_TRIAL_FRAME = np.zeros((1, 64, 64, 3), np.uint8)
+
+
+def output_paths(output: PathLike, plan: Plan) -> list[Path]:
+    """Where each output goes. A trial is written there, so that no finished video finds the way barred."""
+    path = to_path(output)
+    if not path.suffix and not path.is_dir():
+        default = "png" if plan.traits.still else _format(plan, "").muxer.replace("matroska", "mkv")
+        path = path.with_name(f"{path.name}.{default}")
+    count = len(plan.outputs)
+    paths = [path] if count == 1 else [path.with_stem(f"{path.stem}_{index}") for index in range(count)]
+    with writing(path):
+        for each in {path, *paths}:
+            if each.exists() and not each.is_file():
+                raise InvalidRequest(f"{each} exists and is not a regular file. Name a file to write.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=".framewire-", dir=path.parent)
+    with folder:
+        _save(iter([_TRIAL_FRAME]), Path(folder.name, paths[-1].name), plan, audio=None)
+    return paths
+
+
+def check_encoding(plan: Plan) -> None:
+    """Only the encoder itself knows whether it takes the options."""
+    if plan.request.encoding is not None and not plan.traits.still:
+        encode_video(_TRIAL_FRAME, fps=plan.output_fps, **_encoding(plan))
+
+
+def _encoding(plan: Plan) -> dict[str, Any]:
+    encoding = plan.request.encoding
+    return {name: getattr(encoding, name) for name in field_names(EncodeOptions)} if encoding else {}
+
+
+def _format(plan: Plan, suffix: str) -> Any:
+    return choose(plan.request.encoding or EncodeOptions(), suffix)[1]
+
+
+def _save(frames: Iterator[Pixels], path: Path, plan: Plan, audio: Any) -> None:
+    if plan.traits.still:
+        save_images(frames, path, layout="THWC", quality=_encoding(plan).get("quality"))
+    else:
+        save_video(frames, path, fps=plan.output_fps, layout="THWC", audio=audio, **_encoding(plan))
+
+
+class OutputWriter:
+    """Takes the pieces of one output from its run."""
+
+    def __init__(self, run: Run, enhancer: Enhancer, limits: Limits) -> None:
+        self._run, self._enhancer, self._limits = run, enhancer, limits
+        self._clock = Stopwatch(None)
+        self._sound = _Soundtrack(run.plan.fps)
+        self._ending = Ending()
+        self._kept: list[Pixels] = []
+        self._samples: list[Any] = []
+        self._actions: list[Any] = []
+        self._frames_in = self._frames_out = self._width = self._height = 0
+
+    def write(self, *, id: str, index: int, prompt: str, seed: int, path: Path | None) -> Output:
+        plan = self._run.plan
+        frames = self._enhanced()
+        # A policy model may give an action and no frames at all.
+        head = list(itertools.islice(frames, 1))
+        holds_sound = path is None or (not plan.traits.still and _format(plan, path.suffix).audio_encoder)
+        if path is not None and head:
+            with self._clock.during("encode"):
+                _save(itertools.chain(head, frames), path, plan, self._sound.whole if holds_sound else None)
+        for _ in frames:
+            pass
+        audio, notes = self._sound.whole(), self._ending.notes
+        if path is not None and audio is not None and not holds_sound:
+            notes.append(f"{path.suffix} files hold no sound, so the model's was not saved.")
+        action = _joined(self._actions)
+        action_path = None
+        if path is not None and action is not None:
+            action_path = path.with_suffix(".action.json")
+            facts = {"version": _ACTION_VERSION, "id": id, "prompt": prompt, "seed": seed, "action": action}
+            with replacing(action_path) as draft, writing(action_path):
+                draft.write_text(json.dumps(facts) + "\n")
+        return Output(
+            id=id,
+            index=index,
+            prompt=prompt,
+            seed=seed,
+            width=self._width,
+            height=self._height,
+            num_frames=self._frames_out,
+            fps=None if plan.traits.still else plan.output_fps,
+            path=path if head else None,
+            action_path=action_path,
+            stage_seconds=self._ending.stage_seconds | self._clock.read(),
+            notes=tuple(notes),
+            action=action,
+            frames=np.concatenate(self._kept) if self._kept else None,
+            audio=audio,
+            samples=tuple(self._samples),
+            trajectory=tuple(self._ending.trajectory),
+        )
+
+    def _pieces(self) -> Iterator[Piece]:
+        while True:
+            with self._clock.during(None):
+                item = self._run.channel.take()
+            if not isinstance(item, Piece):
+                self._ending = item or self._ending
+                return
+            yield item
+
+    def _enhanced(self) -> Iterator[Pixels]:
+        stage = "enhance" if self._run.plan.request.enhancement else None
+        for piece in self._pieces():
+            if piece.action is not None:
+                self._actions.append(piece.action)
+            if piece.sample is not None:
+                self._samples.append(piece.sample)
+            if piece.audio is not None:
+                self._sound.add(piece.audio, None if piece.frames is None else self._frames_in)
+            if piece.frames is None:
+                continue
+            self._frames_in += len(piece.frames)
+            starts = range(0, len(piece.frames), _BATCH_FRAMES)
+            batches = self._enhancer.filter([piece.frames[at : at + _BATCH_FRAMES] for at in starts])
+            while True:
+                self._run.channel.check()
+                with self._clock.during(stage):
+                    batch = next(batches, None)
+                if batch is None:
+                    break
+                self._count(batch)
+                yield batch
+
+    def _count(self, batch: Pixels) -> None:
+        self._frames_out += len(batch)
+        self._height, self._width = batch.shape[1:3]
+        self._limits.check_output_frames(self._frames_out)
+        if "frames" in self._run.keep:
+            self._limits.check_output_bytes(self._frames_out * batch[0].nbytes)
+            self._kept.append(batch)
+
+
+def _joined(actions: list[Any]) -> Any:
+    """Arrays from several chunks follow one another in time; other actions are listed."""
+    if len(actions) < 2:
+        return actions[0] if actions else None
+    return list(itertools.chain(*actions)) if all(isinstance(each, list) for each in actions) else actions
+
+
+class _Soundtrack:
+    """Joins the sound of chunks, so that each part begins with its own frames and no drift builds up."""
+
+    def __init__(self, fps: float) -> None:
+        self._fps = fps
+        self._parts: list[Audio] = []
+        self._starts: list[int] = []
+
+    def add(self, audio: Audio, frame: int | None) -> None:
+        end = 0
+        if self._parts:
+            last = self._parts[-1]
+            if (audio.sample_rate, len(audio.samples)) != (last.sample_rate, len(last.samples)):
+                raise GenerationFailed("The model's sound changed its rate or its channels between chunks.")
+            end = self._starts[-1] + last.samples.shape[1]
+        start = end if frame is None else round(frame / self._fps * audio.sample_rate)
+        # A gap or a cut would click, which is worse than being under half a frame out.
+        self._starts.append(end if abs(start - end) < audio.sample_rate / self._fps / 2 else start)
+        self._parts.append(audio)
+
+    def whole(self) -> Audio | None:
+        if len(self._parts) > 1 or any(self._starts):
+            last = self._parts[-1]
+            samples = np.zeros((len(last.samples), self._starts[-1] + last.samples.shape[1]), np.float32)
+            for start, part in zip(self._starts, self._parts, strict=True):
+                room = samples[:, start : start + part.samples.shape[1]]
+                room[:] = part.samples[:, : room.shape[1]]
+            self._parts, self._starts = [Audio(samples=samples, sample_rate=last.sample_rate)], [0]
+        return self._parts[0] if self._parts else None

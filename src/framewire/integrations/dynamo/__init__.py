@@ -1,0 +1,1 @@
+"""Dynamo's encode worker, and the NIXL transfers that it makes."""

@@ -1,0 +1,139 @@
+"""From a preset, a token budget and the other options to one count and one size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from framewire.errors import InvalidRequest
+from framewire.media import Indices, VideoInfo
+from framewire.presets.inputs import MODEL_INPUTS, Form, form_of
+from framewire.presets.rules import PRESETS, preset_frames
+from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.size import Size, output_size, patch_size
+from framewire.sampling.timeline import Timeline
+
+# A budget shrinks frames to this many tokens before it drops any. It is the least that qwen-vl-utils allows.
+_LEGIBLE_TOKENS = 128
+# A budget too small for this many legible frames shrinks them further: fewer would hardly be a video.
+_FEWEST_FRAMES = 4
+
+
+class Recipe(NamedTuple):
+    """A request in which nothing is left to work out."""
+
+    sampling: Sampling
+    size: Size
+    fit: str
+
+
+def follow_preset(
+    timeline: Timeline,
+    info: VideoInfo,
+    sampling: Sampling,
+    sizing: Sizing,
+    choose: Callable[[Sampling], Indices],
+) -> Recipe:
+    """`choose` gives the frames that a sampling means. It is never asked to look for changes."""
+    assert sampling.preset is not None
+    fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
+    if sampling.rule is None and (sampling.select == "changes" or sampling.spacing == "time"):
+        sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
+    uneven = MODEL_INPUTS[sampling.preset].uneven
+    if sampling.select == "changes":
+        count = min(sampling.budget, len(timeline.span(sampling.start, sampling.end)))
+        return fitter.fit(sampling, count, uneven)
+
+    def is_plain_video(picks: Indices) -> bool:
+        return form_of(sampling.preset, timeline.times[picks], picks, info.fps) == "video"
+
+    picks = choose(sampling)
+    if is_plain_video(picks):
+        recipe = fitter.fit(sampling, len(picks), "video")
+        if recipe.sampling == sampling or is_plain_video(choose(recipe.sampling)):
+            return recipe
+    # No form costs more than the uneven one, so this fits however the frames then fall.
+    return fitter.fit(sampling, len(picks), uneven)
+
+
+class _Fitter:
+    def __init__(self, displayed: Size, sampling: Sampling, sizing: Sizing) -> None:
+        assert sampling.preset is not None
+        self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
+        self._preset, self._model = PRESETS[sampling.preset], MODEL_INPUTS[sampling.preset]
+        self._budget = sampling.max_visual_tokens
+        self._may_thin = sampling.rule in (None, "fps")
+        self._may_shrink = bool(self._model.patch) and not (sizing.width or sizing.height)
+
+    def fit(self, sampling: Sampling, count: int, form: Form) -> Recipe:
+        size = self._size(count, form)
+        if self._budget and self._tokens(count, size, form) > self._budget:
+            affordable = self._affordable_count(self._budget, count, form) if self._may_thin else count
+            if affordable < count:
+                sampling, count = replace(sampling, max_frames=affordable), affordable
+            size = self._affordable_size(self._budget, count, form)
+        return Recipe(sampling, size, self._preset.fit if self._sizing.fit == "stretch" else self._sizing.fit)
+
+    def _affordable_count(self, budget: int, count: int, form: Form) -> int:
+        group = self._model.frames_a_group(form)
+        each = self._tokens(1, self._size(count, form), form)
+        if not self._may_shrink:
+            return min(count, max(1, budget // each) * group)
+        legible = budget // min(each, _LEGIBLE_TOKENS) * group
+        return min(count, max(legible, _FEWEST_FRAMES), budget * group)
+
+    def _affordable_size(self, budget: int, count: int, form: Form) -> Size:
+        size = self._size(count, form)
+        if self._may_shrink and self._model.patch:
+            groups = -(-count // self._model.frames_a_group(form))
+            size = self._within(size, max(1, budget // groups) * self._model.patch**2)
+        needed = self._tokens(count, size, form)
+        if needed > budget:
+            advice = ", or ask for fewer frames" if count > 1 and not self._may_thin else ""
+            raise InvalidRequest(
+                f"max_visual_tokens is {budget}, but {self._name} spends {needed} on {count} "
+                f"frame{'s' * (count > 1)} of {size.width}x{size.height}. Raise it{advice}."
+            )
+        return size
+
+    def _tokens(self, count: int, size: Size, form: Form) -> int:
+        return self._model.tokens(count, *size, form) or 0
+
+    def _size(self, count: int, form: Form) -> Size:
+        """The size before any budget."""
+        sizing, patch = self._sizing, self._model.patch
+        if self._preset.size is None:
+            return output_size(self._displayed, sizing)
+        size = self._preset.size(self._displayed, count * 2 if form == "doubled" else count)
+        if patch is None:
+            if output_size(size, sizing) != size:
+                raise InvalidRequest(
+                    f"{self._name} takes frames of {size.width}x{size.height} only. "
+                    "Drop the size options, or the preset."
+                )
+            return size
+        self._check_patches(patch)
+        if sizing.width or sizing.height:
+            return output_size(self._displayed, replace(sizing, multiple_of=patch))
+        return self._within(size, sizing.max_pixels) if sizing.max_pixels else size
+
+    def _check_patches(self, patch: int) -> None:
+        sizing = self._sizing
+        is_off_grid = sizing.width and sizing.height and (sizing.width % patch or sizing.height % patch)
+        if (
+            is_off_grid
+            or sizing.multiple_of not in (None, patch)
+            or (sizing.max_pixels or patch**2) < patch**2
+        ):
+            raise InvalidRequest(
+                f"{self._name} takes frames in whole patches of {patch}x{patch}, which the size options "
+                "rule out. Give only one of width and height, or no size."
+            )
+
+    def _within(self, size: Size, max_pixels: int) -> Size:
+        patch = self._model.patch or 1
+        if size.width * size.height > max_pixels:
+            size = patch_size(self._displayed, patch, 1, max_pixels)
+        if size.width * size.height > max_pixels:
+            # Qwen's rule overshoots where the short side is held at one patch.
+            size = output_size(self._displayed, Sizing(max_pixels=max_pixels, multiple_of=patch))
+        return size

@@ -1,0 +1,1 @@
+"""The routes that ask a vision-language model."""

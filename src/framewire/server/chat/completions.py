@@ -1,0 +1,212 @@
+"""/v1/chat/completions, on the local model or as a gateway."""
+
+import asyncio
+import re
+import time
+import uuid
+from collections.abc import AsyncIterator
+from itertools import chain
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import ConfigDict, Field
+
+from framewire.client.errors import invalid
+from framewire.server.chat.blocking import Errand, in_thread
+from framewire.server.chat.gateway import Gateway
+from framewire.server.chat.media import ContentPart, read_media
+from framewire.server.http import sse
+from framewire.server.http.bodies import json_object, parse, read_whole
+from framewire.server.http.schemas import Body, given, gives, takes
+from framewire.server.services import public_name, services_of
+from framewire.understand import Finish, Message, Reply, ReplyOptions
+from framewire.understand.backends.messages import to_wire
+
+router = APIRouter(tags=["Understanding"])
+_UPSTREAM_ONLY = (
+    *("tools", "functions", "logprobs", "logit_bias", "frequency_penalty", "presence_penalty"),
+    *("mm_processor_kwargs", "audio"),
+)
+_ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+
+
+class _Open(Body):
+    """An upstream may know fields that this server does not."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Turn(_Open):
+    role: str = Field(examples=["user"])
+    content: str | list[ContentPart] | None = None
+
+    @property
+    def parts(self) -> list[ContentPart]:
+        return self.content if isinstance(self.content, list) else []
+
+
+class JsonSchema(_Open):
+    schema_: dict[str, Any] = Field({"type": "object"}, alias="schema")
+
+
+class ResponseFormat(_Open):
+    type: str
+    json_schema: JsonSchema | None = None
+
+
+class ChatBody(_Open):
+    messages: list[Turn] = Field(min_length=1)
+    model: str | None = None
+    stream: bool = False
+    stream_options: dict[str, Any] | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: str | list[str] | None = None
+    n: int = 1
+    response_format: ResponseFormat | None = None
+    media_io_kwargs: dict[Literal["video", "image", "audio"], dict[str, Any]] = Field(
+        {}, description='Under "video": keywords of /v1/media/frames, for every video of the request.'
+    )
+    video_config: dict[str, Any] = Field({}, description="SGLang's name for the same.")
+
+
+@router.post(
+    "/v1/chat/completions", openapi_extra=takes(ChatBody, form=False), responses=gives(sse.MEDIA_TYPE)
+)
+async def create_chat_completion(request: Request) -> Response:
+    """Chat with `video_url`, `image_url` and `file` parts, streamed or not."""
+    services, errand = services_of(request), Errand(request)
+    fields = json_object(await read_whole(request))
+    body = parse(ChatBody, fields)
+    _check_parts(body, forwarded=services.gateway is not None)
+    writing = None if services.gateway else _reply_options(body)
+    wanted = [part for turn in body.messages for part in turn.parts if part.is_media]
+    with services.metrics.stage("chat", "read"):
+        media = await read_media(
+            request, errand, wanted, body.video_config | body.media_io_kwargs.get("video", {})
+        )
+    request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
+    if services.gateway:
+        return await _forward(request, services.gateway, fields, body, media)
+    reply = errand.backend.chat(_messages(body, media), writing, schema=_schema(body))
+    head = {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "created": int(time.time()),
+        "model": public_name(errand.backend.name),
+    }
+    if body.stream:
+        return await sse.respond(_chunks(reply, head, bool((body.stream_options or {}).get("include_usage"))))
+    message = {"role": "assistant", "content": await asyncio.to_thread(reply.read)}
+    finish = reply.finish or Finish()
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": finish.reason}
+    return JSONResponse({**head, "object": "chat.completion", "choices": [choice], "usage": _usage(finish)})
+
+
+def _check_parts(body: ChatBody, *, forwarded: bool) -> None:
+    for part in chain.from_iterable(turn.parts for turn in body.messages):
+        if part.is_media or (part.type == "text" and part.text is not None):
+            continue
+        if not forwarded or part.type not in ("audio_url", "input_audio", "refusal"):
+            raise invalid(
+                f"A part is text, video_url, image_url or file; this is {part.type[:40]!r}.", "messages"
+            )
+        if part.type != "refusal" and not _is_inline((part.model_extra or {}).get(part.type), part.type):
+            raise invalid("Sound goes inline: a data URL in audio_url, or base64 in input_audio.", "messages")
+
+
+def _is_inline(sound: Any, type: str) -> bool:
+    """No URL may reach the upstream, which would fetch it under its own policy."""
+    key = "url" if type == "audio_url" else "data"
+    if not isinstance(sound, dict) or set(sound) - {key, "format"} or not isinstance(sound.get(key), str):
+        return False
+    # Some servers take a URL or a file's name where base64 belongs.
+    is_base64 = key == "data" and re.fullmatch(r"[A-Za-z0-9+/=\r\n]+", sound[key][:4096]) is not None
+    return is_base64 or bool(sound[key].startswith("data:"))
+
+
+def _reply_options(body: ChatBody) -> ReplyOptions:
+    for name in ("n", *_UPSTREAM_ONLY):
+        if body.n != 1 if name == "n" else (body.model_extra or {}).get(name):
+            raise invalid(f"The local model does not take {name}. A server behind --upstream may.", name)
+    for turn in body.messages:
+        if turn.role not in _ROLES:
+            raise invalid(f"A role is one of {', '.join(_ROLES)}, not {turn.role[:40]!r}.", "messages")
+    options = given(body, ["temperature", "top_p", "seed", "stop"])
+    for longest in given(body, ["max_tokens", "max_completion_tokens"]).values():
+        options["max_new_tokens"] = longest
+    return ReplyOptions(**options)
+
+
+def _schema(body: ChatBody) -> dict[str, Any] | None:
+    wanted = body.response_format
+    if wanted is None or wanted.type == "text":
+        return None
+    if wanted.type not in ("json_object", "json_schema"):
+        raise invalid("response_format's type is text, json_object or json_schema.", "response_format")
+    return wanted.json_schema.schema_ if wanted.json_schema else {"type": "object"}
+
+
+def _messages(body: ChatBody, media: list[Any]) -> list[Message]:
+    loaded = iter(media)
+    return [
+        Message(
+            [next(loaded) if part.is_media else part.text or "" for part in turn.parts]
+            or [turn.content if isinstance(turn.content, str) else ""],
+            _ROLES[turn.role],
+        )
+        for turn in body.messages
+    ]
+
+
+async def _chunks(reply: Reply, head: dict[str, Any], with_usage: bool) -> AsyncIterator[bytes]:
+    def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
+        return sse.event({**head, "object": "chat.completion.chunk", "choices": [choice]})
+
+    opening = chunk({"role": "assistant", "content": ""})
+    async for piece in in_thread(reply):
+        yield opening + chunk({"content": piece})
+        opening = b""
+    finish = reply.finish or Finish()
+    yield opening + chunk({}, finish.reason)
+    if with_usage:
+        yield sse.event({**head, "object": "chat.completion.chunk", "choices": [], "usage": _usage(finish)})
+
+
+def _usage(finish: Finish) -> dict[str, int]:
+    prompt, completion = finish.prompt_tokens or 0, finish.completion_tokens or 0
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+
+
+async def _forward(
+    request: Request, gateway: Gateway, fields: dict[str, Any], body: ChatBody, media: list[Any]
+) -> Response:
+    """The client's body goes on as it came, but for its media."""
+    services = services_of(request)
+    contents, extra = await asyncio.to_thread(to_wire, media, gateway.transport)
+    wired = iter(contents)
+    for raw, turn in zip(fields["messages"], body.messages, strict=True):
+        if turn.parts:
+            pairs = zip(raw["content"], turn.parts, strict=True)
+            raw["content"] = [
+                each
+                for as_sent, part in pairs
+                for each in (next(wired) if part.is_media else [_bare(as_sent)])
+            ]
+    sent = {name: value for name, value in fields.items() if name not in ("media_io_kwargs", "video_config")}
+    model = (
+        services.settings.vlm or body.model or await asyncio.to_thread(lambda: services.need_backend().name)
+    )
+    replies = gateway.relay({**sent, **extra, "model": model, "stream": body.stream})
+    if body.stream:
+        return await sse.respond(replies)
+    return Response(b"".join([reply async for reply in replies]), media_type="application/json")
+
+
+def _bare(part: dict[str, Any]) -> dict[str, Any]:
+    # vLLM goes by a part's keys when it has a uuid, whatever its type says.
+    return {name: value for name, value in part.items() if name in ("type", part["type"], "cache_control")}

@@ -1,0 +1,103 @@
+"""/v1/grade."""
+
+import asyncio
+import dataclasses
+import io
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from pydantic import Field, Strict
+
+from framewire.client.errors import invalid
+from framewire.server.chat.blocking import Errand
+from framewire.server.http import sse
+from framewire.server.http.bodies import read_body
+from framewire.server.http.schemas import Upload, given, gives, model_of, takes
+from framewire.server.media.bodies import SourceBody
+from framewire.server.media.references import source_in
+from framewire.server.services import public_name, services_of
+from framewire.understand import Grades, grade, parse_rubric
+from framewire.understand.grading.grader import GradeOptions
+from framewire.understand.grading.recording import Progress
+from framewire.understand.grading.rubric import MAX_BYTES
+
+router = APIRouter(tags=["Understanding"])
+_Options = model_of("GradeOptions", GradeOptions)
+# Proxies drop a connection that is silent for long, and a model may be.
+_HEARTBEAT_SECONDS = 10
+
+
+class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
+    rubric: Upload | str | Annotated[list[Any], Strict()] | dict[str, Any] = Field(
+        description="A list of steps, or the text or upload of a rubric: JSON, YAML, CSV or numbered lines."
+    )
+    format: Literal["json", "text", "html"] = "json"
+    evidence: bool = Field(False, description="Give each step's pictures in the JSON, as data URLs.")
+    stream: bool = Field(False, description="Send events of progress, and then the JSON as the last.")
+
+
+@router.post(
+    "/v1/grade", openapi_extra=takes(GradeBody), responses=gives(sse.MEDIA_TYPE, "text/plain", "text/html")
+)
+async def grade_video(request: Request) -> Response:
+    """Say of each step of a rubric whether, and when, the video shows it done."""
+    services, errand = services_of(request), Errand(request)
+    body = await read_body(request, GradeBody, bare="file")
+    if body.stream and body.format != "json":
+        raise invalid("A stream carries JSON. Leave out format or stream.", "format")
+    source, steps = await source_in(request, body), await asyncio.to_thread(_steps, body.rubric)
+
+    def work(report: Progress) -> Grades:
+        def progress(done: int, total: int | None) -> None:
+            errand.check()
+            report(done, total)
+
+        with services.metrics.stage("grade", "total"):
+            options = given(body, _Options.model_fields)
+            grades = grade(source, steps, backend=errand.backend, reader=errand, progress=progress, **options)
+        return dataclasses.replace(grades, model=public_name(grades.model))
+
+    if body.stream:
+        return await sse.respond(_events(work, body.evidence))
+    grades = await asyncio.to_thread(work, lambda done, total: None)
+    if body.format == "html":
+        return HTMLResponse(await asyncio.to_thread(grades.to_html))
+    if body.format == "text":
+        return PlainTextResponse(grades.to_text())
+    return await asyncio.to_thread(lambda: JSONResponse(_result(grades, body.evidence)))
+
+
+def _steps(rubric: Any) -> Any:
+    if isinstance(rubric, io.FileIO):
+        return parse_rubric(rubric.read(MAX_BYTES + 1), name=str(rubric.name))
+    return parse_rubric(rubric)
+
+
+def _result(grades: Grades, evidence: bool) -> dict[str, Any]:
+    return {"object": "grades", **grades.to_dict(evidence=evidence)}
+
+
+async def _events(work: Callable[[Progress], Grades], evidence: bool) -> AsyncIterator[bytes]:
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+    latest: dict[str, int | None] = {"done": 0, "total": None}
+
+    def report(done: int, total: int | None) -> None:
+        latest.update(done=done, total=total)
+        loop.call_soon_threadsafe(news.set)
+
+    grading = asyncio.ensure_future(asyncio.to_thread(work, report))
+    # Its error is looked at here too, since nobody awaits it once the client has left.
+    grading.add_done_callback(lambda done: done.cancelled() or done.exception())
+    grading.add_done_callback(lambda _: news.set())
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(news.wait(), _HEARTBEAT_SECONDS)
+        news.clear()
+        if grading.done():
+            break
+        yield sse.event({"object": "grades.progress", **latest})
+    grades = grading.result()
+    yield await asyncio.to_thread(lambda: sse.event(_result(grades, evidence)))

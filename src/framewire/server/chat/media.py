@@ -1,0 +1,141 @@
+"""The media in a chat request: finding it among the content parts, and reading it as the model wants."""
+
+import asyncio
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import ConfigDict, Field
+from starlette.requests import Request
+
+from framewire.client.errors import invalid
+from framewire.media import Clip
+from framewire.server.chat.blocking import Errand
+from framewire.server.http.bodies import parse
+from framewire.server.http.schemas import Body, Pointer, given
+from framewire.server.media import tasks
+from framewire.server.media.bodies import ReadingOptions
+from framewire.server.media.references import resolve
+from framewire.server.services import services_of
+from framewire.understand.asking import frame_pixels, load_for
+
+MOST_MEDIA = 64
+_AT_ONCE = 4
+_FRAME_LIST = "data:video/jpeg;base64,"
+_KINDS: dict[str, Literal["video", "image"] | None] = {
+    "video_url": "video",
+    "image_url": "image",
+    "input_image": "image",
+    "file": None,
+}
+_RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last", "max_frames")
+# Choices of other servers' decoders and processors, which have no counterpart here.
+_IGNORED = ("video_backend", "backend", "do_sample_frames", "min_pixels", "total_pixels", "min_frames")
+
+
+class MediaPointer(Body):
+    """Any keyword of /v1/media/frames may stand beside these."""
+
+    model_config = ConfigDict(extra="allow")
+    url: str | None = None
+    file_id: str | None = None
+    file_data: str | None = None
+    filename: str | None = None
+    detail: str | None = None
+
+
+class ContentPart(Body):
+    model_config = ConfigDict(extra="allow")
+    type: str = Field(examples=["text"])
+    text: str | None = None
+    video_url: MediaPointer | str | None = None
+    image_url: MediaPointer | str | None = None
+    file: MediaPointer | None = None
+    file_id: str | None = None
+
+    @property
+    def is_media(self) -> bool:
+        return self.type in _KINDS
+
+
+class _Timing(Body):
+    """How vLLM says when the frames of a frame list are."""
+
+    model_config = ConfigDict(extra="ignore")
+    fps: float = Field(1, ge=1e-6)
+    frames_indices: list[int] | None = None
+    total_num_frames: int | None = Field(None, ge=1, le=2**53)
+    duration: float | None = Field(None, ge=0)
+
+
+async def read_media(
+    request: Request, errand: Errand, parts: list[ContentPart], for_videos: Mapping[str, Any]
+) -> list[Any]:
+    """A clip or an image for each of `parts`. `for_videos` is what the request says of all its videos."""
+    if len(parts) > MOST_MEDIA:
+        raise invalid(f"A chat may hold {MOST_MEDIA} videos and images, not {len(parts)}.", "messages")
+    limits, turns, total = services_of(request).loader.limits, asyncio.Semaphore(_AT_ONCE), 0
+    hold = services_of(request).frame_meter(request.scope["cleanup"])
+
+    async def read(part: ContentPart) -> Any:
+        nonlocal total
+        async with turns:
+            media = await _read_part(request, errand, part, for_videos)
+        size = media.frames.nbytes if isinstance(media, Clip) else media.width * media.height * 3
+        total += size
+        limits.check_output_bytes(total)
+        hold(size)
+        return media
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            readings = [group.create_task(read(part)) for part in parts]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [reading.result() for reading in readings]
+
+
+async def _read_part(
+    request: Request, errand: Errand, part: ContentPart, for_videos: Mapping[str, Any]
+) -> Any:
+    kind = _KINDS[part.type]
+    pointer = getattr(part, f"{kind}_url" if kind else "file")
+    if not isinstance(pointer, MediaPointer):
+        pointer = MediaPointer(url=pointer, file_id=part.file_id)
+    url = pointer.url or pointer.file_data
+    if (url is None) == (pointer.file_id is None):
+        raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
+    if url and url.startswith(_FRAME_LIST):
+        return await _read_frame_list(request, url, parse(_Timing, for_videos))
+    source = await resolve(request, Pointer(url=url, file_id=pointer.file_id))
+    own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
+    if any(name in own for name in _RULES):
+        shared = {name: value for name, value in shared.items() if name not in _RULES}
+    options = _reading_options({**shared, **own})
+    return await asyncio.to_thread(
+        lambda: load_for(errand.backend, source, kind=kind, reader=errand, **options)
+    )
+
+
+def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
+    # vLLM writes -1 for "no limit", and with both a count and a rate it takes the lesser.
+    wanted = {name: value for name, value in fields.items() if name not in _IGNORED and value != -1}
+    options = given(parse(ReadingOptions, wanted), ReadingOptions.model_fields)
+    if "fps" in options and "num_frames" in options:
+        options.setdefault("max_frames", options.pop("num_frames"))
+    return options
+
+
+async def _read_frame_list(request: Request, url: str, timing: _Timing) -> Clip:
+    count, loader = url.count(","), services_of(request).loader
+    loader.limits.check_output_frames(count)
+    numbers = range(count) if timing.frames_indices is None else timing.frames_indices
+    if len(numbers) != count or not all(0 <= number < 2**53 for number in numbers):
+        raise invalid(f"frames_indices needs one index for each of the {count} frames.", "media_io_kwargs")
+    clip = await loader._aread(tasks.frame_list, url, max_pixels=frame_pixels(count))
+    indices = np.array(numbers, np.int64)
+    total = timing.total_num_frames or int(indices.max()) + 1
+    facts = {"fps": timing.fps, "num_frames": total, "duration": timing.duration or total / timing.fps}
+    info = dataclasses.replace(clip.info, **facts)  # type: ignore[arg-type]
+    return dataclasses.replace(clip, indices=indices, timestamps=indices / timing.fps, info=info)

@@ -1,0 +1,1 @@
+"""The routes and sockets that generate videos and images."""

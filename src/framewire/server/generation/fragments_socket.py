@@ -1,0 +1,176 @@
+"""vLLM-Omni's socket: JSON text, and a fragmented MP4 in binary messages."""
+
+import asyncio
+import json
+import uuid
+from typing import Any
+
+from fastapi import APIRouter, WebSocket
+from pydantic import Field
+
+from framewire.client.errors import Refusal, as_refusal, invalid
+from framewire.encode import EncodeOptions, StreamEncoder
+from framewire.errors import FramewireError
+from framewire.generate import Stream, StreamChunk
+from framewire.server.generation.bodies import SessionStart, parse_generation
+from framewire.server.generation.requests import plan_for
+from framewire.server.generation.sessions import (
+    NORMAL,
+    Pacer,
+    Viewer,
+    chunks_of,
+    host,
+    open_stream,
+    while_listening,
+)
+from framewire.server.http.bodies import json_object, parse
+from framewire.server.http.schemas import Body
+from framewire.server.services import services_of
+
+router = APIRouter()
+_START_SECONDS = 10
+_START_BYTES, _CONTROL_BYTES = 4 << 20, 128 << 10
+_MOST_EVENTS = 100_000
+# A player needs something in hand, or every late chunk is a stutter.
+_LEAD_SECONDS = 0.5
+
+
+class Interaction(Body):
+    event_id: str | None = Field(None, min_length=1, max_length=256)
+    event: dict[str, Any] = Field(min_length=1)
+    transition_chunks: int = Field(0, ge=0)
+
+
+@router.websocket("/v1/realtime/video")
+async def stream_fragments(socket: WebSocket) -> None:
+    await host(socket, _serve, _error)
+
+
+async def _serve(viewer: Viewer) -> None:
+    socket = viewer.socket
+    try:
+        async with asyncio.timeout(_START_SECONDS):
+            body = parse_generation(SessionStart, _message(await viewer.receive(), _START_BYTES))
+    except TimeoutError:
+        raise Refusal(408, "request_timeout", f"No session.start came within {_START_SECONDS} s.") from None
+    # The protocol's clients set up their player for video alone.
+    body.generate_sound = bool(body.generate_sound)
+    plan = await plan_for(socket, body)
+    encoding = plan.request.encoding or EncodeOptions()
+    encoder = StreamEncoder(
+        fps=plan.output_fps,
+        sample_rate=plan.traits.sample_rate if body.generate_sound else None,
+        layout="THWC",
+        quality=encoding.quality,
+        codec_options=encoding.codec_options,
+    )
+    async with open_stream(socket, body, plan, endless=False) as stream:
+        session = _Session(viewer, stream, encoder, body)
+        await while_listening(viewer, session.send_video(), session.hear)
+    await viewer.close(NORMAL)
+
+
+class _Session:
+    def __init__(self, viewer: Viewer, stream: Stream, encoder: StreamEncoder, body: SessionStart) -> None:
+        self._viewer, self._stream, self._encoder, self._body = viewer, stream, encoder, body
+        self._pacer = Pacer(stream.plan.output_fps, enabled=body.pacing, lead_seconds=_LEAD_SECONDS)
+        self._sent, self._stopped = 0, False
+        self._event_ids: set[str] = set()
+
+    async def send_video(self) -> None:
+        socket, plan = self._viewer.socket, self._stream.plan
+        asked = self._body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
+        chosen = {name: getattr(plan, name) for name in ("width", "height", "fps", "num_frames")}
+        config = {
+            name: value
+            for name, value in (chosen | {"seed": plan.outputs[0][1]} | asked).items()
+            if value is not None
+        }
+        await self._viewer.send(self._text("video.start", format="m4s", config=config))
+        async for chunk in chunks_of(socket, self._stream):
+            if len(chunk.frames):
+                with services_of(socket).metrics.stage("stream", "encode", span=False):
+                    data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
+                await self._pacer.wait(len(chunk.frames))
+                await self._send_chunk(data, chunk)
+        if trailer := await asyncio.to_thread(self._encoder.close):
+            await self._send_chunk(trailer, None)
+        done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
+        await self._viewer.send(done)
+
+    async def hear(self, data: str | bytes) -> None:
+        try:
+            message = _message(data, _CONTROL_BYTES)
+            match message.get("type"):
+                case "session.stop":
+                    self._stopped = True
+                    self._stream.close()
+                    self._pacer.hurry()
+                case "session.ping":
+                    await self._viewer.send(json.dumps({"type": "session.pong"}))
+                case "session.interaction":
+                    await self._viewer.send(self._interact(message.get("interaction")))
+                case _:
+                    raise invalid("A message's type is session.stop, session.ping or session.interaction.")
+        except FramewireError as exc:
+            await self._viewer.send(_error(as_refusal(exc), request_id=self._stream.id))
+
+    def _interact(self, fields: Any) -> str:
+        if not isinstance(fields, dict):
+            raise invalid("session.interaction needs an interaction, such as {'event': {'prompt': 'a dog'}}.")
+        interaction = parse(Interaction, fields)
+        id = interaction.event_id or uuid.uuid4().hex
+        ids = {"request_id": self._stream.id, "event_id": id}
+        if id in self._event_ids:
+            return _error(
+                Refusal(409, "event_id_conflict", "That event_id has been used in this session."), **ids
+            )
+        known = self._stream.plan.traits.events
+        # Those that the model does not take go first, so that a refused interaction does nothing at all.
+        events = sorted(
+            interaction.event.items(), key=lambda event: (event[0] in known, event[0] != "prompt")
+        )
+        try:
+            if len(self._event_ids) >= _MOST_EVENTS:
+                raise invalid(f"A session takes {_MOST_EVENTS:,} interactions.")
+            for kind, payload in events:
+                self._stream.send(kind, payload, id=id, transition_chunks=interaction.transition_chunks)
+        except FramewireError as exc:
+            return _error(Refusal(400, "interaction_failed", str(exc)), **ids)
+        self._event_ids.add(id)
+        return self._text("session.interaction.queued", event_id=id)
+
+    async def _send_chunk(self, data: bytes, chunk: StreamChunk | None) -> None:
+        events = {
+            f"{state}_event_ids": list(dict.fromkeys(getattr(chunk, f"{state}_events", ())))
+            for state in ("started", "active", "completed")
+        }
+        metadata = self._text(
+            "video.chunk_metadata",
+            kind="media" if chunk else "trailer",
+            transport_chunk_index=self._sent,
+            generation_chunk_index=chunk.index if chunk else None,
+            num_frames=len(chunk.frames) if chunk else 0,
+            byte_length=len(data),
+            mime_type=self._encoder.mime_type,
+            **events,
+        )
+        await self._viewer.send(metadata, data)
+        self._sent += 1
+
+    def _text(self, type: str, **fields: Any) -> str:
+        return json.dumps({"type": type, "request_id": self._stream.id, **fields})
+
+
+def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
+    if not isinstance(data, str):
+        raise invalid("This socket takes JSON in text messages.")
+    if len(data) > most_bytes:
+        raise Refusal(
+            413, "limit_exceeded", f"This message may have {most_bytes:,} bytes. Refer to media by file id."
+        )
+    return json_object(data)
+
+
+def _error(refusal: Refusal, **ids: str) -> str:
+    return json.dumps({"type": "error", "message": refusal.message, "code": refusal.code, **ids})

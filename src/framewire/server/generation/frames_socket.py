@@ -1,0 +1,208 @@
+"""SGLang's realtime socket: msgpack maps, and frames as raw pixels, deltas or images."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Sized
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, Literal
+
+import msgpack
+from fastapi import APIRouter, WebSocket
+from pydantic import Field
+
+from framewire.client.errors import Refusal, as_refusal, busy, invalid
+from framewire.encode import FrameBatch, FrameEncoder
+from framewire.errors import FramewireError
+from framewire.generate import Plan, Stream, StreamChunk, Traits
+from framewire.server.generation.bodies import RealtimeInit, parse_generation
+from framewire.server.generation.requests import plan_for
+from framewire.server.generation.sessions import (
+    NORMAL,
+    RESTARTING,
+    Pacer,
+    Viewer,
+    chunks_of,
+    host,
+    open_stream,
+    while_listening,
+)
+from framewire.server.http.bodies import MOST_VALUES, parse
+from framewire.server.http.schemas import Body
+from framewire.server.services import services_of
+
+router = APIRouter()
+_TURN_SECONDS = 1
+_INLINE_BYTES = 64 << 10
+_EVENT_BYTES = 4 << 20
+_DEFAULT_SEED, _DEFAULT_SIZE = 42, (832, 480)
+
+
+class Event(Body):
+    type: Literal["event"]
+    kind: str
+    payload: Any = None
+    event_id: int | None = Field(None, ge=-(2**63), lt=2**63)
+
+
+@router.websocket("/v1/realtime_video/generate")
+async def stream_frames(socket: WebSocket) -> None:
+    await host(socket, _serve, _error)
+
+
+async def _take_turn(socket: WebSocket) -> None:
+    services = services_of(socket)
+    try:
+        async with asyncio.timeout(_TURN_SECONDS):
+            await services.realtime_turn.acquire()
+    except TimeoutError:
+        raise busy("Another realtime session is running. Try again when it has ended.") from None
+    socket.scope["cleanup"].callback(services.realtime_turn.release)
+
+
+async def _serve(viewer: Viewer) -> None:
+    await _take_turn(viewer.socket)
+    body, plan, encoder = await _await_init(viewer)
+    async with open_stream(viewer.socket, body, plan, endless=True) as stream:
+        session = _Session(viewer, stream, encoder, body)
+        await while_listening(viewer, session.send_frames(), session.hear)
+    await viewer.close(
+        *((RESTARTING, "server shutting down") if session.cut_short else (NORMAL, "generation complete"))
+    )
+
+
+async def _await_init(viewer: Viewer) -> tuple[RealtimeInit, Plan, FrameEncoder]:
+    """A bad init is answered, and another may follow. Nobody keeps the turn for long without a good one."""
+    services = services_of(viewer.socket)
+    deadline = asyncio.get_running_loop().time() + services.settings.stall_seconds
+    while True:
+        try:
+            async with asyncio.timeout_at(deadline):
+                data = await viewer.receive()
+        except TimeoutError:
+            raise Refusal(408, "request_timeout", "No valid init message came in time.") from None
+        try:
+            body = parse_generation(RealtimeInit, _unpack(data))
+            _fill_defaults(body, services.need_engine().traits)
+            encoder = FrameEncoder(
+                body.realtime_output_format,
+                quality=body.output_compression,
+                max_width=body.realtime_preview_max_width or None,
+                layout="THWC",
+            )
+            return body, await plan_for(viewer.socket, body), encoder
+        except FramewireError as exc:
+            await viewer.send(_error(as_refusal(exc)))
+
+
+def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
+    body.generate_sound = False
+    body.seed = _DEFAULT_SEED if body.seed is None else body.seed
+    if body.guidance_scale is None and "guidance_scale" in traits.accepts:
+        body.guidance_scale = 1.0
+    is_sized = any((body.size, body.width, body.height, body.aspect_ratio, body.short_edge))
+    if not is_sized and not any(side % traits.size_multiple for side in _DEFAULT_SIZE):
+        body.width, body.height = _DEFAULT_SIZE
+
+
+class _Session:
+    def __init__(self, viewer: Viewer, stream: Stream, encoder: FrameEncoder, body: RealtimeInit) -> None:
+        self._viewer, self._stream, self._encoder, self._max_chunks = viewer, stream, encoder, body.max_chunks
+        self._pacer = Pacer(stream.plan.output_fps, enabled=body.realtime_output_pacing)
+        self._id = uuid.uuid4().hex
+        self._event_id: int | None = None
+        self.cut_short = False
+
+    async def send_frames(self) -> None:
+        services, sent = services_of(self._viewer.socket), 0
+        async for chunk in chunks_of(self._viewer.socket, self._stream):
+            if not len(chunk.frames):
+                continue
+            sent += 1
+            # An endless session would hold a drain up for all the time that it is given.
+            self.cut_short = services.draining and self._max_chunks is None
+            if sent == self._max_chunks or self.cut_short:
+                self._stream.close()
+            await self._send_chunk(chunk)
+
+    async def hear(self, data: str | bytes) -> None:
+        try:
+            if len(data) > _EVENT_BYTES:
+                raise invalid(f"An event may have {_EVENT_BYTES:,} bytes.")
+            event = parse(Event, _unpack(data))
+            self._stream.send(event.kind, event.payload, id=event.event_id)
+            self._pacer.hurry()
+        except FramewireError as exc:
+            await self._viewer.send(_error(as_refusal(exc)))
+
+    async def _send_chunk(self, chunk: StreamChunk) -> None:
+        self._event_id = next(
+            (id for id in reversed(chunk.started_events) if isinstance(id, int)), self._event_id
+        )
+        marks = [time.perf_counter()]
+        batches = await asyncio.to_thread(self._encoder.encode, chunk.frames)
+        marks.append(time.perf_counter())
+        await self._pacer.wait(len(chunk.frames))
+        marks.append(time.perf_counter())
+        for batch in batches:
+            await self._viewer.send(*self._messages(batch))
+        marks.append(time.perf_counter())
+        building, pacing, writing = (later - earlier for earlier, later in pairwise(marks))
+        services_of(self._viewer.socket).metrics.count_stages("stream", {"encode": building})
+        seconds = {
+            "request_prepare_ms": 0.0,
+            "scheduler_forward_ms": chunk.generate_seconds,
+            "pace_wait_ms": pacing,
+            "header_write_ms": 0.0,
+            "raw_payload_build_ms": building,
+            "raw_write_ms": writing,
+            "ws_write_ms": writing,
+            "chunk_total_ms": chunk.generate_seconds + marks[-1] - marks[0],
+        }
+        stats = {
+            "type": "chunk_stats",
+            "session_id": self._id,
+            "request_id": self._stream.id,
+            "chunk_index": batches[0].header["chunk_index"],
+            "event_id": self._event_id,
+            "num_batches": len(batches),
+            "num_frames": len(chunk.frames),
+            "raw_bytes": chunk.frames.nbytes,
+            "ws_payload_bytes": sum(len(batch.payload) for batch in batches),
+            "content_type": self._encoder.content_type,
+        }
+        await self._viewer.send(
+            msgpack.packb(stats | {name: round(each * 1000) for name, each in seconds.items()})
+        )
+
+    def _messages(self, batch: FrameBatch) -> list[bytes]:
+        header = {**batch.header, "request_id": self._stream.id}
+        if self._event_id is not None:
+            header["event_id"] = self._event_id
+        if len(batch.payload) < _INLINE_BYTES:
+            return [msgpack.packb({"type": "frame_batch", **header, "payload": batch.payload})]
+        return [msgpack.packb({"type": "frame_batch_header", **header}), batch.payload]
+
+
+def _unpack(data: str | bytes) -> dict[str, Any]:
+    count = 0
+
+    def counted(values: Sized) -> Sized:
+        nonlocal count
+        count += len(values) + 1
+        if count > MOST_VALUES:
+            raise ValueError
+        return values
+
+    with suppress(ValueError, TypeError, msgpack.UnpackException):
+        message = msgpack.unpackb(
+            data, list_hook=counted, object_hook=counted, max_array_len=MOST_VALUES, max_map_len=MOST_VALUES
+        )
+        if isinstance(message, dict):
+            return message
+    raise invalid(f"This socket takes msgpack maps of up to {MOST_VALUES:,} values, in binary messages.")
+
+
+def _error(refusal: Refusal) -> bytes:
+    return bytes(msgpack.packb({"type": "error", "content": refusal.message}))

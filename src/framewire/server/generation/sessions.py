@@ -1,0 +1,137 @@
+"""What the two sockets share: a stream that is sent while the viewer's messages are heard."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
+
+from framewire.client.errors import Refusal, as_refusal, invalid
+from framewire.generate import Plan, Stream, StreamChunk
+from framewire.server.generation.bodies import VideoBody
+from framewire.server.services import services_of
+from framewire.server.telemetry.metrics import request_id
+from framewire.server.telemetry.tracing import record_span, trace_headers
+
+NORMAL, POLICY, FAILED, RESTARTING = 1000, 1008, 1011, 1012
+
+
+class Viewer:
+    """A socket on which messages that belong together stay together."""
+
+    def __init__(self, socket: WebSocket) -> None:
+        self.socket = socket
+        self._patience = services_of(socket).settings.stall_seconds
+        self._turn = asyncio.Lock()
+
+    async def send(self, *messages: str | bytes) -> None:
+        """Waits while the connection's buffer is full, which is what holds the model back."""
+        async with self._turn:
+            for message in messages:
+                content = "text" if isinstance(message, str) else "bytes"
+                try:
+                    async with asyncio.timeout(self._patience):
+                        await self.socket.send({"type": "websocket.send", content: message})
+                except (TimeoutError, RuntimeError):
+                    raise WebSocketDisconnect(POLICY) from None
+
+    async def receive(self) -> str | bytes:
+        message = await self.socket.receive()
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect(message["code"])
+        text: str | None = message.get("text")
+        return message["bytes"] if text is None else text
+
+    async def close(self, code: int, reason: str = "") -> None:
+        if self.socket.application_state is self.socket.client_state is WebSocketState.CONNECTED:
+            with suppress(TimeoutError, RuntimeError, WebSocketDisconnect):
+                async with asyncio.timeout(1):
+                    await self.socket.close(code, reason)
+
+
+async def host(
+    socket: WebSocket, serve: Callable[[Viewer], Awaitable[None]], error: Callable[[Refusal], str | bytes]
+) -> None:
+    """Accept a socket and `serve` it. A failure is told in the protocol's `error` message, and ends it."""
+    await socket.accept()
+    services, viewer = services_of(socket), Viewer(socket)
+    try:
+        services.need_engine()
+        services.count_model_request(socket.scope["cleanup"])
+        await serve(viewer)
+    except WebSocketDisconnect:
+        await viewer.close(POLICY)
+    except Exception as exc:
+        refusal = as_refusal(exc)
+        with suppress(WebSocketDisconnect):
+            await viewer.send(error(refusal))
+        await viewer.close(FAILED if refusal.status >= 500 else POLICY)
+
+
+class Pacer:
+    """Holds each chunk back until those before it have had time to play."""
+
+    def __init__(self, fps: float, *, enabled: bool, lead_seconds: float = 0.0) -> None:
+        self._fps, self._enabled, self._lead = fps, enabled, lead_seconds
+        self._due = 0.0
+        self._hurry = asyncio.Event()
+
+    def hurry(self) -> None:
+        self._hurry.set()
+
+    async def wait(self, num_frames: int) -> None:
+        if self._enabled:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._due - self._lead - time.monotonic()):
+                    await self._hurry.wait()
+        now = time.monotonic()
+        self._due = (now if self._hurry.is_set() else max(self._due, now)) + num_frames / self._fps
+        self._hurry.clear()
+
+
+@asynccontextmanager
+async def open_stream(
+    socket: WebSocket, body: VideoBody, plan: Plan, *, endless: bool
+) -> AsyncIterator[Stream]:
+    """The model is held inside this block, and free at its next step after it."""
+    services, began, error = services_of(socket), time.time(), None
+    if body.output_path is not None:
+        raise invalid("A stream is not saved. Leave output_path out.", "output_path")
+    engine = services.need_engine()
+    with await asyncio.to_thread(engine.stream, plan.request, id=request_id.get(), endless=endless) as stream:
+        try:
+            yield stream
+        except Exception as exc:
+            error = None if isinstance(exc, WebSocketDisconnect) else str(exc)
+            raise
+        finally:
+            facts = {"output.id": f"{stream.id}:0", "seed": plan.outputs[0][1]}
+            record_span("generate output", trace_headers(), began, time.time(), facts, error)
+
+
+async def chunks_of(socket: WebSocket, stream: Stream) -> AsyncIterator[StreamChunk]:
+    async for chunk in stream:
+        services_of(socket).metrics.count_stages("stream", {"generate": chunk.generate_seconds})
+        yield chunk
+
+
+async def while_listening(
+    viewer: Viewer, work: Coroutine[Any, Any, None], on_message: Callable[[str | bytes], Awaitable[None]]
+) -> None:
+    """Do `work` to its end, unless the viewer leaves first."""
+
+    async def listen() -> None:
+        while True:
+            await on_message(await viewer.receive())
+
+    tasks = [asyncio.create_task(work), asyncio.create_task(listen())]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

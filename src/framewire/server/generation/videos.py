@@ -1,0 +1,195 @@
+"""/v1/videos: OpenAI's jobs, with the fields that vLLM-Omni and SGLang add."""
+
+import asyncio
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from framewire.client.errors import Refusal, invalid
+from framewire.server.generation.bodies import VideoBody, parse_generation
+from framewire.server.generation.requests import accept, run_to_end
+from framewire.server.http.bodies import read_fields
+from framewire.server.http.schemas import Deleted, ErrorDetail, Page, Paging, gives, page_fields, takes
+from framewire.server.jobs.store import Item
+from framewire.server.media import tasks
+from framewire.server.media.references import find, open_kept, send_kept
+from framewire.server.services import services_of
+
+router = APIRouter(prefix="/v1/videos", tags=["Generation"])
+_POLL_AFTER_MS = "250"
+_PICTURES = {
+    "thumbnail": (tasks.thumbnail, "image/webp"),
+    "preview": (tasks.thumbnail, "image/webp"),
+    "spritesheet": (tasks.spritesheet, "image/jpeg"),
+}
+
+
+class Video(BaseModel):
+    id: str
+    object: Literal["video"] = "video"
+    model: str
+    status: Literal["queued", "in_progress", "completed", "failed"]
+    progress: int
+    created_at: int
+    completed_at: int | None
+    expires_at: int | None
+    prompt: str
+    seconds: str = Field(description='Whole seconds; "0" while only the model knows. See duration_s.')
+    size: str = Field(description='"auto" while it depends on a reference or the model.')
+    quality: str
+    error: ErrorDetail | None
+    remixed_from_video_id: None = None
+    num_outputs: int
+    seeds: list[int]
+    notes: list[str] = Field([], description="Whatever was not done just as asked.")
+    media_type: str = "video/mp4"
+    file_name: str | None = None
+    url: str | None = None
+    urls: list[str] | None = None
+    file_path: str | None = Field(None, description="Only where output_path was given.")
+    file_paths: list[str] | None = None
+    fps: float | None = None
+    num_frames: int | None = None
+    duration_s: float | None = None
+    inference_time_s: float | None = None
+    stage_durations: dict[str, float] = {}
+    peak_memory_mb: float | None = None
+    action: Any = None
+
+
+class VideoPaging(Paging):
+    limit: int = Field(20, ge=0, le=100)
+
+
+class VideoPage(Page):
+    data: list[Video]
+
+
+class DeletedVideo(Deleted):
+    status: Literal["deleted"] = "deleted"
+
+
+@router.post("", openapi_extra=takes(VideoBody))
+async def create_video(request: Request) -> Video:
+    """Queue a job. From the reply on, it outlasts a crash of the server."""
+    return _video(request, await accept(request, await _read(request), "video"))
+
+
+@router.post("/sync", openapi_extra=takes(VideoBody), response_class=Response, responses=gives("video/mp4"))
+async def create_video_and_wait(request: Request) -> Response:
+    """The MP4 itself. Nothing is kept, and a disconnect cancels the job."""
+    body = await _read(request)
+    if (body.n or body.num_outputs_per_prompt or 1) > 1:
+        raise invalid("This route answers with one video. For several, create a job at /v1/videos.", "n")
+    item = await run_to_end(request, body, "sync")
+    request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, item.id)
+    headers = {
+        "X-Model": json.dumps(item.facts["model"])[1:-1],
+        "X-Seed": str(item.facts["seeds"][0]),
+        "X-Inference-Time-S": f"{item.outcome['inference_time_s']:.3f}",
+        "X-Stage-Durations": json.dumps(item.outcome["stage_durations"]),
+        "X-Peak-Memory-MB": f"{item.outcome['peak_memory_mb'] or 0:.1f}",
+        "X-Notes": json.dumps(item.outcome["notes"]),
+    }
+    return send_kept(request, item, output_file(item, 0), "video/mp4", headers=headers)
+
+
+@router.get("")
+async def list_videos(request: Request, paging: Annotated[VideoPaging, Query()]) -> VideoPage:
+    items, has_more = await asyncio.to_thread(services_of(request).store.page, "video", **paging.model_dump())
+    return VideoPage(**page_fields([_video(request, item) for item in items], has_more))
+
+
+@router.get("/{video_id}")
+async def retrieve_video(request: Request, response: Response, video_id: str) -> Video:
+    """A failed job is a 200 too, with its `error`."""
+    response.headers["openai-poll-after-ms"] = _POLL_AFTER_MS
+    return _video(request, await find(request, video_id, "video"))
+
+
+@router.delete("/{video_id}")
+async def delete_video(request: Request, video_id: str) -> DeletedVideo:
+    """Cancel a job if it is unfinished, and remove it."""
+    item = await find(request, video_id, "video")
+    await services_of(request).jobs.delete(item.id)
+    return DeletedVideo(id=item.id, object="video.deleted")
+
+
+@router.head("/{video_id}/content", include_in_schema=False)
+@router.get(
+    "/{video_id}/content", response_class=Response, responses=gives("video/mp4", "image/webp", "image/jpeg")
+)
+async def video_content(request: Request, video_id: str, variant: str = "video") -> Response:
+    """`variant` is video, thumbnail or spritesheet; an output's index; or both, as in thumbnail_1."""
+    asked = re.fullmatch(rf"(video|{'|'.join(_PICTURES)})?(?:(?:^|_)([0-9]{{1,4}}))?", variant)
+    if asked is None:
+        raise invalid("variant is video, thumbnail, spritesheet, or the index of an output.", "variant")
+    item = await find(request, video_id, "video")
+    name = output_file(item, int(asked[2] or 0))
+    if asked[1] not in _PICTURES:
+        shown = {"filename": f"{item.id}.mp4", "content_disposition_type": "inline"}
+        return send_kept(request, item, name, "video/mp4", **shown)
+    task, media_type = _PICTURES[asked[1]]
+    picture = await services_of(request).loader._aread(task, open_kept(request, item, name))
+    return Response(picture, media_type=media_type)
+
+
+def output_file(item: Item, index: int) -> str:
+    if item.status == "failed":
+        raise Refusal(422, "job_failed", f"The job failed: {item.outcome['error']['message']}")
+    if item.status != "completed":
+        raise Refusal(404, "not_ready", "The job has not finished. Ask again when its status is completed.")
+    outputs = item.outcome["outputs"]
+    if not 0 <= index < len(outputs) or outputs[index]["file"] is None:
+        raise Refusal(404, "not_found", f"The job has no file for output {index}.")
+    return str(outputs[index]["file"])
+
+
+async def _read(request: Request) -> VideoBody:
+    services_of(request).need_engine()
+    return parse_generation(VideoBody, await read_fields(request))
+
+
+def _video(request: Request, item: Item) -> Video:
+    status, progress = services_of(request).jobs.progress(item)
+    fields = {
+        name: item.facts[name] for name in ("model", "prompt", "quality", "num_outputs", "seeds", "size")
+    }
+    if item.status == "completed":
+        fields |= _results(item)
+    seconds = fields.get("duration_s") or item.facts["seconds"]
+    return Video.model_validate(
+        fields
+        | {
+            "id": item.id,
+            "status": status,
+            "progress": int(progress * 100),
+            "size": fields["size"] or "auto",
+            "seconds": str(max(1, round(seconds)) if seconds else 0),
+            "created_at": int(item.created_at),
+            "completed_at": item.finished_at and int(item.finished_at),
+            "expires_at": item.expires_at and int(item.expires_at),
+            "error": item.outcome.get("error"),
+        }
+    )
+
+
+def _results(item: Item) -> dict[str, Any]:
+    first, *_ = outputs = item.outcome["outputs"]
+    urls = [f"/v1/videos/{item.id}/content?variant={index}" for index in range(len(outputs))]
+    return {
+        **{
+            name: item.outcome[name]
+            for name in ("notes", "inference_time_s", "stage_durations", "peak_memory_mb")
+        },
+        **{name: first[name] for name in ("fps", "num_frames", "action", "file_path")},
+        "size": f"{first['width']}x{first['height']}",
+        "duration_s": first["num_frames"] / first["fps"],
+        "file_name": f"{item.id}.mp4",
+        "url": urls[0],
+        "urls": urls,
+        "file_paths": [output["file_path"] for output in outputs if output["file_path"]] or None,
+    }

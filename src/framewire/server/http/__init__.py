@@ -1,0 +1,1 @@
+"""What every route shares: middleware, request bodies and errors."""

@@ -1,0 +1,149 @@
+"""What every request passes through: an id, admission, bounds, a log line, and an end if its client goes."""
+
+import asyncio
+import logging
+import re
+import time
+import uuid
+from contextlib import ExitStack
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from framewire.client.errors import Refusal, as_refusal, log, shutting_down
+from framewire.server.http.admission import check_caller
+from framewire.server.services import Services
+from framewire.server.telemetry.metrics import request_id
+from framewire.server.telemetry.tracing import POLLED
+
+_CLIENT_LEFT = 499
+
+
+def error_response(refusal: Refusal) -> JSONResponse:
+    response = JSONResponse({"error": refusal.to_json()}, refusal.status, refusal.headers)
+    if refusal.status == 401:
+        response.headers.append("WWW-Authenticate", 'Basic realm="framewire: the API key is the password"')
+        response.headers.append("WWW-Authenticate", "Bearer")
+    return response
+
+
+class Gate:
+    """ASGI middleware. A route finds in `scope["cleanup"]` a stack that unwinds when its answer is sent."""
+
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        self._app, self._services = app, services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        given = Headers(scope=scope).get("x-request-id", "")
+        request_id.set(given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex)
+        exchange, began = _Exchange(scope, receive, send, self._services), time.perf_counter()
+        try:
+            with ExitStack() as scope["cleanup"]:
+                self._admit(scope)
+                await exchange.run(self._app)
+        except Exception as exc:
+            refusal = as_refusal(exc)
+            if exchange.status is None:
+                await error_response(refusal)(scope, receive, exchange.send)
+        finally:
+            self._record(scope, exchange.status or _CLIENT_LEFT, time.perf_counter() - began)
+
+    def _admit(self, scope: Scope) -> None:
+        if scope["path"] == "/health":
+            return
+        check_caller(scope, self._services.settings)
+        if scope["type"] == "websocket":
+            # It may hold the key, which must not reach a trace.
+            scope["query_string"] = b""
+        if self._services.draining and scope.get("method") not in ("GET", "HEAD", "DELETE"):
+            raise shutting_down()
+        self._services.open_requests.add(token := object())
+        scope["cleanup"].callback(self._services.open_requests.discard, token)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method = scope.get("method", "WS")
+        route = getattr(scope.get("route"), "path", "other")
+        self._services.metrics.count_request(route, status, seconds)
+        level = logging.DEBUG if route in POLLED else logging.INFO
+        log.log(level, "%s %s %d %.0f ms", method, ascii(scope["path"][:200])[1:-1], status, seconds * 1000)
+
+
+class _Exchange:
+    """One request's messages."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, services: Services) -> None:
+        self._scope, self._receive, self._send, self._settings = scope, receive, send, services.settings
+        self.status: int | None = None
+        self._received = 0
+        self._answered = self._abandoned = False
+        self._watcher: asyncio.Task[Message] | None = None
+
+    async def run(self, app: ASGIApp) -> None:
+        if self._scope["type"] == "websocket":
+            await app(self._scope, self._receive, self.send)
+            return
+        declared = Headers(scope=self._scope).get("content-length", "0")
+        self._check_size(int(declared) if declared.isdecimal() else 0)
+        self._work = asyncio.ensure_future(app(self._scope, self._bounded_receive, self.send))
+        try:
+            await self._work
+        except asyncio.CancelledError:
+            if not self._abandoned:
+                raise
+        finally:
+            if self._watcher:
+                self._watcher.cancel()
+
+    async def send(self, message: Message) -> None:
+        kind = message["type"]
+        if kind.endswith("http.response.start") or kind == "websocket.accept":
+            self.status = message.get("status", 101)
+            message.setdefault("headers", [])
+            headers = MutableHeaders(scope=message)
+            headers["X-Request-Id"] = request_id.get()
+            headers["X-Content-Type-Options"] = "nosniff"
+        self._answered = kind == "http.response.body" and not message.get("more_body")
+        if kind != "http.response.body":
+            await self._send(message)
+            return
+        try:
+            async with asyncio.timeout(self._settings.stall_seconds):
+                await self._send(message)
+        except TimeoutError:
+            await self._abandon()
+
+    async def _bounded_receive(self) -> Message:
+        if self._watcher:
+            return await asyncio.shield(self._watcher)
+        # A streamed answer listens for a disconnect, and no body is due then.
+        patience = self._settings.stall_seconds if self.status is None else None
+        try:
+            async with asyncio.timeout(patience):
+                message = await self._receive()
+        except TimeoutError:
+            raise Refusal(408, "request_timeout", f"No part of the body came for {patience:g} s.") from None
+        if message["type"] == "http.disconnect" and not self._answered:
+            await self._abandon()
+        self._received += len(message.get("body", b""))
+        self._check_size(self._received)
+        if not message.get("more_body"):
+            self._watcher = asyncio.create_task(self._watch())
+        return message
+
+    async def _watch(self) -> Message:
+        message = await self._receive()
+        if not self._answered:
+            self._abandoned = self._work.cancel()
+        return message
+
+    async def _abandon(self) -> None:
+        self._abandoned = self._work.cancel()
+        await asyncio.Future()
+
+    def _check_size(self, size: int) -> None:
+        if size > (most := self._settings.max_upload_bytes):
+            raise Refusal(413, "limit_exceeded", f"The body is over {most:,} bytes (--max-upload-bytes).")

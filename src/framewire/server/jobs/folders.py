@@ -1,0 +1,103 @@
+"""A job's folder: the request and references that wait in it, and the outputs that it ends up with."""
+
+import dataclasses
+import io
+import json
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from framewire.encode import encode_image
+from framewire.encode.destination import replacing, writing
+from framewire.generate import Engine, GenerationFailed, Job, Output, Request, Result
+from framewire.generate.request import REFERENCES
+from framewire.generate.runtime.run import Progress
+from framewire.server.jobs.store import Item
+
+_REQUEST_FILE = "request.json"
+
+
+def copy_upload(file: io.FileIO, path: Path) -> None:
+    file.seek(0)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+
+
+def write_inputs(request: Request, folder: Path) -> None:
+    """Uploads and stored files are copied, so that the job does not depend on anything that can expire."""
+    references: dict[str, list[Any]] = {}
+    for name in REFERENCES:
+        sources = request.images if name == "image" else [getattr(request, name)]
+        for number, source in enumerate(each for each in sources if each is not None):
+            if isinstance(source, io.FileIO):
+                copy_upload(source, folder / f"{name}-{number}")
+                source = {"file": f"{name}-{number}"}
+            references.setdefault(name, []).append(source)
+    bare = dataclasses.replace(request, image=None, video=None, audio=None)
+    (folder / _REQUEST_FILE).write_text(json.dumps({"request": bare.to_json(), "references": references}))
+
+
+def submit(engine: Engine, item: Item, progress: Progress) -> Job:
+    stored = json.loads((item.inputs / _REQUEST_FILE).read_text())
+    item.outputs.mkdir(exist_ok=True)
+    with ExitStack() as files:
+
+        def opened(source: Any) -> Any:
+            if isinstance(source, str):
+                return source
+            file = files.enter_context(io.FileIO(item.inputs / source["file"]))
+            file.name = source["file"]
+            return file
+
+        references: dict[str, Any] = {
+            name: [opened(each) for each in kept] if name == "image" else opened(kept[0])
+            for name, kept in stored["references"].items()
+        }
+        request = dataclasses.replace(Request.from_json(stored["request"]), **references)
+        output = None if item.kind == "image" else item.outputs / "video.mp4"
+        return engine.submit(request, output, id=item.id, progress=progress)
+
+
+def conclude(item: Item, result: Result) -> dict[str, Any]:
+    """Write what is still in memory, copy to the client's `output_path`, and describe the outcome."""
+    outputs = []
+    for output in result.outputs:
+        path = _write_image(item, output) if item.kind == "image" else output.path
+        facts = {
+            name: getattr(output, name) for name in ("seed", "width", "height", "num_frames", "fps", "action")
+        }
+        exported = _export(item, path, output.index) if path and item.facts["output_path"] else None
+        outputs.append(facts | {"file": path and path.name, "file_path": exported})
+    return {
+        "outputs": outputs,
+        "notes": result.notes,
+        "stage_durations": dict(result.stage_seconds),
+        "peak_memory_mb": result.peak_memory_mb,
+    }
+
+
+def _write_image(item: Item, output: Output) -> Path:
+    if output.frames is None:
+        raise GenerationFailed("The model gave no picture.")
+    options = item.facts["image_options"]
+    path = item.outputs / f"image_{output.index}.{options['format']}"
+    path.write_bytes(encode_image(output.frames[0], layout="HWC", **options))
+    return path
+
+
+def _export(item: Item, made: Path, index: int) -> str:
+    target = Path(item.facts["output_path"])
+    if target.suffix.lower().replace("jpg", "jpeg") != made.suffix:
+        target = target / f"{item.id}{made.suffix}"
+    if item.facts["num_outputs"] > 1:
+        target = target.with_stem(f"{target.stem}_{index}")
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    # A link that lies there may lead out of the allowed folder, so it is replaced and not followed.
+    if target.is_symlink():
+        target.unlink()
+    with replacing(target) as draft, writing(target):
+        shutil.copyfile(made, draft)
+    return os.fspath(target)

@@ -1,0 +1,316 @@
+"""Jobs and files: a row of SQLite and a folder for each.
+
+A folder is on disk before its row says so, and a row goes before its folder does. So after a crash every
+row is true, and what is left over is swept away.
+"""
+
+import fcntl
+import json
+import os
+import re
+import secrets
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from framewire.client.errors import Refusal, busy, log
+from framewire.errors import InvalidRequest
+
+# A "sync" job is a video that is wanted only by the request which waits for it.
+Kind = Literal["file", "video", "image", "sync"]
+
+SCHEMA_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE items (
+    turn INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    bytes INTEGER NOT NULL,
+    created_at REAL NOT NULL,
+    finished_at REAL,
+    expires_at REAL,
+    facts TEXT NOT NULL,
+    outcome TEXT NOT NULL DEFAULT '{{}}'
+);
+CREATE INDEX items_by_status ON items (status);
+CREATE INDEX items_by_expiry ON items (expires_at);
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
+"""
+_PREFIXES: dict[Kind, str] = {"file": "file-", "video": "video_", "image": "image_", "sync": "sync_"}
+_UNEXPIRED = "(expires_at IS NULL OR expires_at > :now)"
+_INTERRUPTED = Refusal(
+    500, "interrupted", "The server stopped twice while it ran this job, so it was not tried again."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """`facts` are known when it is accepted. `outcome` has a job's result, or its `error` and `status`."""
+
+    id: str
+    kind: Kind
+    status: Literal["queued", "in_progress", "completed", "failed"]
+    attempts: int
+    bytes: int
+    created_at: float
+    finished_at: float | None
+    expires_at: float | None
+    facts: dict[str, Any]
+    outcome: dict[str, Any]
+    folder: Path
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / "inputs"
+
+    @property
+    def outputs(self) -> Path:
+        return self.folder / "outputs"
+
+
+def is_id(text: str, *kinds: Kind) -> bool:
+    prefixes = "|".join(_PREFIXES[kind] for kind in kinds or _PREFIXES)
+    return re.fullmatch(f"({prefixes})[0-9a-f]{{40}}", text) is not None
+
+
+def failure(refusal: Refusal) -> dict[str, Any]:
+    return {"error": refusal.to_json(), "status": refusal.status}
+
+
+class Store:
+    """Any thread may call it. Every call may wait for the disk, so none belongs on an event loop."""
+
+    def __init__(self, folder: Path, *, keep_seconds: float, max_bytes: int, max_jobs: int) -> None:
+        self.keep_seconds, self._max_bytes, self._max_jobs = keep_seconds, max_bytes, max_jobs
+        self._items, self._lock, self._last_stamp = folder / "items", threading.RLock(), 0
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._items.mkdir(exist_ok=True)
+        self._claim = (folder / "lock").open("w")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._db = _connect(folder / "framewire.sqlite")
+        except BlockingIOError:
+            self._claim.close()
+            raise InvalidRequest(
+                f"Another server is using {folder}. Give this one its own --data-dir."
+            ) from None
+        except BaseException:
+            self._claim.close()
+            raise
+        self._recover()
+
+    def _new_id(self, kind: Kind) -> str:
+        """Ids sort by age, so that a listing can go on after one that has since been deleted."""
+        with self._lock:
+            self._last_stamp = max(self._last_stamp + 1, time.time_ns())
+            return f"{_PREFIXES[kind]}{self._last_stamp:016x}{secrets.token_hex(12)}"
+
+    def add_file(
+        self, fill: Callable[[Path], None], facts: dict[str, Any], keep_seconds: float | None
+    ) -> Item:
+        """Keep what `fill` writes into the folder that it is given."""
+        now = time.time()
+        expires_at = now + min(keep_seconds or self.keep_seconds, self.keep_seconds)
+        return self._add("file", fill, facts, finished_at=now, expires_at=expires_at)
+
+    def add_job(self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any]) -> Item:
+        return self._add(kind, fill, facts, finished_at=None, expires_at=None)
+
+    def check_room_for_job(self) -> None:
+        if (count := self._unfinished()[0]) >= self._max_jobs:
+            raise busy(f"{count} jobs are unfinished, which is all that --max-jobs allows. Try again later.")
+
+    def get(self, id: str, kind: Kind) -> Item | None:
+        found = self._select(f"id = :id AND {_UNEXPIRED}", id=id) if is_id(id, kind) else []
+        return found[0] if found else None
+
+    def page(
+        self, kind: Kind, *, after: str | None, limit: int, order: str, purpose: str | None = None
+    ) -> tuple[list[Item], bool]:
+        """Up to `limit` items, and whether more follow."""
+        if after is not None and not is_id(after, kind):
+            return [], False
+        beyond, direction = (">", "ASC") if order == "asc" else ("<", "DESC")
+        items = self._select(
+            f"kind = :kind AND {_UNEXPIRED} AND (:after IS NULL OR id {beyond} :after) "
+            "AND (:purpose IS NULL OR json_extract(facts, '$.purpose') = :purpose) "
+            f"ORDER BY id {direction} LIMIT :limit",
+            kind=kind,
+            after=after,
+            purpose=purpose,
+            limit=limit + 1,
+        )
+        return items[:limit], len(items) > limit
+
+    def next_queued(self, among: Collection[str] | None = None) -> Item | None:
+        queued = self._select("status = 'queued' ORDER BY turn")
+        return next((item for item in queued if among is None or item.id in among), None)
+
+    def start(self, item: Item) -> bool:
+        """Count an attempt before it is made, since it may be what kills the server. False if it is gone."""
+        shutil.rmtree(item.outputs, ignore_errors=True)
+        return bool(self._run("UPDATE items SET status = 'in_progress', attempts = attempts + 1", item.id))
+
+    def put_back(self, item: Item) -> None:
+        """For a job that was stopped through no fault of its own."""
+        self._run("UPDATE items SET status = 'queued', attempts = attempts - 1", item.id)
+
+    def finish(self, item: Item, outcome: dict[str, Any]) -> None:
+        failed = "error" in outcome
+        if failed:
+            # On a full disk, this is what makes room for the record of the failure.
+            shutil.rmtree(item.outputs, ignore_errors=True)
+        size = 0 if failed else _make_durable(item.outputs)
+        now = time.time()
+        self._run(
+            "UPDATE items SET status = ?, outcome = ?, bytes = ?, finished_at = ?, expires_at = ?",
+            item.id,
+            ("failed" if failed else "completed", json.dumps(outcome), size, now, now + self.keep_seconds),
+        )
+        shutil.rmtree(item.folder if failed else item.inputs, ignore_errors=True)
+        self._make_room(item.id)
+
+    def forget(self, id: str) -> None:
+        """Remove the row alone, while a job may still be writing to the folder."""
+        self._run("DELETE FROM items", id)
+
+    def delete(self, id: str) -> None:
+        self.forget(id)
+        shutil.rmtree(self._items / id, ignore_errors=True)
+
+    def expire(self, spare: str | None = None) -> None:
+        """Remove what is too old, and then the oldest of what is finished, until the rest fits the budget."""
+        for item in self._select("expires_at <= :now"):
+            self.delete(item.id)
+        while self._one("SELECT total(bytes) FROM items")[0] > self._max_bytes:
+            oldest = self._select(
+                "finished_at IS NOT NULL AND bytes > 0 AND kind != 'sync' AND id IS NOT :spare "
+                "ORDER BY finished_at LIMIT 1",
+                spare=spare,
+            )
+            if not oldest:
+                return
+            self.delete(oldest[0].id)
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        with self._lock:
+            jobs = self._db.execute("SELECT status, count(*) FROM items WHERE kind != 'file' GROUP BY status")
+            by_status = dict.fromkeys(("queued", "in_progress", "completed", "failed"), 0) | dict(jobs)
+        files, size = self._one("SELECT total(kind = 'file'), total(bytes) FROM items")
+        return {"jobs": by_status, "store": {"files": int(files), "bytes": int(size)}}
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+            self._claim.close()
+
+    def _add(
+        self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any], **times: float | None
+    ) -> Item:
+        id = self._new_id(kind)
+        folder = self._items / id
+        try:
+            part = folder / ("outputs" if kind == "file" else "inputs")
+            part.mkdir(parents=True)
+            fill(part)
+            size = _make_durable(part)
+            row = {"id": id, "kind": kind, "bytes": size, "created_at": time.time(), **times}
+            row |= {"status": "completed" if kind == "file" else "queued", "facts": json.dumps(facts)}
+            with self._lock:
+                self._check_room(kind, size)
+                self._db.execute(f"INSERT INTO items ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+                (item,) = self._select("id = :id", id=id)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        self._make_room(id)
+        return item
+
+    def _make_room(self, id: str) -> None:
+        """The item is on record by now. A failure here must not be taken for its own."""
+        try:
+            self.expire(spare=id)
+        except sqlite3.Error:
+            log.exception("Old results could not be removed")
+
+    def _check_room(self, kind: Kind, size: int) -> None:
+        if kind != "file":
+            self.check_room_for_job()
+        if size > self._max_bytes:
+            message = f"This takes {size:,} bytes, and --max-data-bytes allows {self._max_bytes:,} in all."
+            raise Refusal(413, "limit_exceeded", message)
+        if size + self._unfinished()[1] > self._max_bytes:
+            raise busy("The inputs of unfinished jobs fill --max-data-bytes. Try again later.")
+
+    def _unfinished(self) -> Any:
+        return self._one("SELECT count(*), total(bytes) FROM items WHERE status IN ('queued', 'in_progress')")
+
+    def _recover(self) -> None:
+        # Their clients were waiting on connections that are gone.
+        self._db.execute("DELETE FROM items WHERE kind = 'sync' OR (kind = 'image' AND finished_at IS NULL)")
+        self._db.execute("UPDATE items SET status = 'queued' WHERE status = 'in_progress' AND attempts < 2")
+        for item in self._select("status = 'in_progress'"):
+            self.finish(item, failure(_INTERRUPTED))
+        statuses = dict(self._db.execute("SELECT id, status FROM items"))
+        for folder in self._items.iterdir():
+            status = statuses.get(folder.name, "failed")
+            if is_id(folder.name) and status != "queued":
+                shutil.rmtree(folder if status == "failed" else folder / "inputs", ignore_errors=True)
+        self.expire()
+
+    def _select(self, condition: str, **values: Any) -> list[Item]:
+        with self._lock:
+            rows = self._db.execute(f"SELECT * FROM items WHERE {condition}", values | {"now": time.time()})
+            found = [dict(row) for row in rows]
+        for row in found:
+            del row["turn"]
+            row.update(facts=json.loads(row["facts"]), outcome=json.loads(row["outcome"]))
+        return [Item(**row, folder=self._items / row["id"]) for row in found]
+
+    def _one(self, query: str) -> Any:
+        with self._lock:
+            return self._db.execute(query).fetchone()
+
+    def _run(self, statement: str, id: str, values: tuple[Any, ...] = ()) -> int:
+        with self._lock:
+            return self._db.execute(f"{statement} WHERE id = ?", (*values, id)).rowcount
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    try:
+        db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            db.close()
+            raise InvalidRequest(
+                f"{path} has schema version {version}, and this framewire knows {SCHEMA_VERSION}. "
+                "Upgrade framewire, or give another --data-dir."
+            )
+        db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + ("" if version else _SCHEMA)
+        )
+    except sqlite3.DatabaseError as exc:
+        raise InvalidRequest(f"{path} cannot be used: {exc}. Give another --data-dir.") from exc
+    db.row_factory = sqlite3.Row
+    return db
+
+
+def _make_durable(folder: Path) -> int:
+    """Flush a folder's files and the way to them, and give their size."""
+    files = list(folder.iterdir())
+    for path in (*files, folder, folder.parent, folder.parent.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    return sum(path.stat().st_size for path in files)

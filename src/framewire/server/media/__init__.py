@@ -1,0 +1,1 @@
+"""The routes that read media, and the files that clients upload."""

@@ -1,1 +1,0 @@
-"""One module for each API. They translate between the wire and the library."""

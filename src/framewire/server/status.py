@@ -1,0 +1,81 @@
+"""Health, models, counts and metrics."""
+
+import asyncio
+import time
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from framewire.client.errors import not_found, shutting_down
+from framewire.errors import FramewireError
+from framewire.server.http.schemas import gives
+from framewire.server.services import Services, public_name, services_of
+
+router = APIRouter(tags=["Operating"])
+_STARTED_AT = int(time.time())
+_VERSION = version("framewire")
+
+
+@router.head("/health", include_in_schema=False)
+@router.get("/health")
+async def health(request: Request) -> dict[str, str]:
+    """Needs no API key. It gives 503 while the server drains."""
+    if services_of(request).draining:
+        raise shutting_down()
+    return {"status": "ok"}
+
+
+@router.get("/v1/models")
+async def list_models(request: Request) -> dict[str, Any]:
+    """The models that are served, each with its `task`: "chat", "video" or "image"."""
+    return {"object": "list", "data": await asyncio.to_thread(_models, services_of(request))}
+
+
+@router.get("/v1/models/{model:path}")
+async def retrieve_model(request: Request, model: str) -> dict[str, Any]:
+    for entry in await asyncio.to_thread(_models, services_of(request)):
+        if entry["id"] == model:
+            return entry
+    raise not_found("model", model)
+
+
+@router.get("/stats")
+async def stats(request: Request) -> dict[str, Any]:
+    """Open requests, the Loader's workers and queue, jobs by status, and the disk in use."""
+    services = services_of(request)
+    return {
+        "status": "draining" if services.draining else "ok",
+        "version": _VERSION,
+        "model_path": services.generator_name or None,
+        "uptime_seconds": int(time.time()) - _STARTED_AT,
+        **await asyncio.to_thread(services.counts),
+    }
+
+
+@router.get("/metrics", response_class=Response, responses=gives("text/plain"))
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    text = await asyncio.to_thread(services_of(request).metrics.exposition)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def _models(services: Services) -> list[dict[str, Any]]:
+    models: list[dict[str, Any]] = []
+    if services.backend is not None:
+        try:
+            name = services.backend.name
+        except FramewireError:
+            # The upstream is away or serves several. Either way, the other model should still be listed.
+            name = "upstream"
+        models.append({"id": name if services.gateway else public_name(name), "task": "chat"})
+    if services.engine is not None:
+        traits = services.engine.traits
+        usual = {name: getattr(traits, name) for name in ("width", "height", "fps", "num_frames", "chunked")}
+        takes = {"accepts": sorted(traits.accepts), "events": sorted(traits.events)}
+        task = "image" if traits.still else "video"
+        models.append(
+            {"id": services.generator_name, "task": task, "sound": bool(traits.sample_rate), **usual, **takes}
+        )
+    return [{"object": "model", "created": _STARTED_AT, "owned_by": "framewire", **model} for model in models]

@@ -1,0 +1,90 @@
+"""Request ids in logs, and Prometheus metrics."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from framewire.server.telemetry.tracing import record_span, trace_headers
+
+request_id: ContextVar[str] = ContextVar("request_id", default="-")
+
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
+_ONLY_GROW = ("restarts", "completed", "failed", "cancelled", "refused", "cache_hits", "cache_misses")
+
+Counts = Mapping[str, Mapping[str, int]]
+
+
+def log_to_stderr() -> None:
+    def stamp(record: logging.LogRecord) -> bool:
+        record.request_id = request_id.get()
+        return True
+
+    handler = logging.StreamHandler()
+    handler.addFilter(stamp)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s [%(request_id)s] %(message)s"))
+    for name, level in (("framewire", logging.INFO), ("uvicorn", logging.WARNING)):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(level)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        self._requests = prometheus.Counter(
+            "framewire_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self._request_seconds = prometheus.Histogram(
+            "framewire_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=registry
+        )
+        self._stage_seconds = prometheus.Histogram(
+            "framewire_stage_seconds",
+            "Time by stage.",
+            ["work", "stage"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._request_seconds.labels(route).observe(seconds)
+
+    def count_stages(self, work: str, stage_seconds: Mapping[str, float]) -> None:
+        for stage, seconds in stage_seconds.items():
+            self._stage_seconds.labels(work, stage).observe(seconds)
+
+    @contextmanager
+    def stage(self, work: str, stage: str, *, span: bool = True) -> Iterator[None]:
+        began, parent = time.time(), trace_headers()
+        try:
+            yield
+        finally:
+            self.count_stages(work, {stage: time.time() - began})
+            if span:
+                record_span(f"{work} {stage}", parent, began, time.time(), {})
+
+    def watch(self, counts: Callable[[], Counts]) -> None:
+        self._registry.register(_Watcher(counts))
+
+    def exposition(self) -> bytes:
+        return prometheus.generate_latest(self._registry)
+
+
+class _Watcher(Collector):
+    def __init__(self, counts: Callable[[], Counts]) -> None:
+        self._counts = counts
+
+    def collect(self) -> Iterator[prometheus.Metric]:
+        for group, counts in self._counts().items():
+            for name, value in counts.items():
+                family = (
+                    CounterMetricFamily if group == "loader" and name in _ONLY_GROW else GaugeMetricFamily
+                )
+                yield family(f"framewire_{group}_{name}", f"{group}.{name} of /stats.", value=value)

@@ -1,0 +1,149 @@
+"""The blocks of one remote object that have arrived, and how more of them arrive."""
+
+import os
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+
+from framewire.sources.cache.cache import Cache, cache_key
+from framewire.sources.remote.origin import BLOCK_BYTES, Origin, PassingFault, Patience, Reply, Version
+from framewire.sources.remote.ranges import blocks_of
+from framewire.sources.spool import Spool
+
+POLL_SECONDS = 0.005
+# How long to wait for a block that another request has undertaken to fetch.
+_SHARING_SECONDS = 5.0
+
+
+class Blocks:
+    """`content` names this state of the object in the cache. `arrived` is signalled for each new block."""
+
+    def __init__(
+        self, origin: Origin, version: Version, content: str, cache: Cache | None, patience: Patience
+    ) -> None:
+        self.origin = origin
+        self.version = version
+        self.content = content
+        self.cache = cache
+        self.patience = patience
+        self.size = version.size or 0
+        self.arrived = threading.Condition()
+        self._spool = Spool()
+        self._offsets: dict[int, int] = {}
+        self._whole_download = threading.Lock()
+
+    def __contains__(self, block: int) -> bool:
+        return block in self._offsets
+
+    def read(self, start: int, stop: int) -> bytes:
+        """Bytes whose blocks have all arrived."""
+        parts = []
+        for block in blocks_of(start, stop):
+            base = block * BLOCK_BYTES
+            low, high = max(start, base), min(stop, base + BLOCK_BYTES)
+            parts.append(self._spool.read_at(self._offsets[block] + low - base, high - low))
+        return b"".join(parts)
+
+    def obtain(self, run: range) -> None:
+        """Get each block from the cache, from a request that is already fetching it, or from the origin."""
+        if self.cache is None:
+            self._download(run)
+            return
+        owner = os.urandom(8).hex()
+        keys = [self._key(block) for block in run]
+        for position, block in enumerate(run):
+            gives_up_at = time.monotonic() + self.patience.at_most(2 * _SHARING_SECONDS) / 2
+            while not self.restore(block):
+                try:
+                    claimed = self.cache._claim(keys[position:], owner)
+                    if claimed or time.monotonic() > gives_up_at:
+                        self._download(range(block, block + claimed if claimed else run.stop))
+                    else:
+                        self.patience.sleep(POLL_SECONDS)
+                finally:
+                    self.cache._release(owner)
+
+    def restore(self, block: int) -> bool:
+        """Whether the block is here, after a look in the cache."""
+        if block not in self and self.cache is not None:
+            data = self.cache._get(self._key(block))
+            if data is not None:
+                self._add(block, data)
+        return block in self
+
+    def store(self, block: int, data: bytes) -> None:
+        if block not in self:
+            # The cache comes first, because a reader may finish and go away as soon as it has its block.
+            if self.cache is not None:
+                self.cache._put(self._key(block), data)
+            self._add(block, data)
+
+    def absorb(self, chunks: Iterable[bytes], run: range) -> None:
+        """Keep the complete blocks of a stream that starts where `run` does."""
+        for block, data in enumerate(cut_into_blocks(chunks), run.start):
+            if block not in run or len(data) != min(BLOCK_BYTES, self.size - block * BLOCK_BYTES):
+                return
+            self.store(block, data)
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _key(self, block: int) -> str:
+        return cache_key(self.content, block)
+
+    def _add(self, block: int, data: bytes) -> None:
+        offset = self._spool.append(data)
+        with self.arrived:
+            self._offsets[block] = offset
+            self.arrived.notify_all()
+
+    def _download(self, run: range) -> None:
+        def attempt() -> None:
+            missing = [block for block in run if block not in self]
+            if missing:
+                stop = min(self.size, run.stop * BLOCK_BYTES)
+                with closing(self._stream(missing[0] * BLOCK_BYTES, stop)) as chunks:
+                    self.absorb(chunks, range(missing[0], run.stop))
+            if not all(block in self for block in run):
+                raise PassingFault(f"{self.origin.label} did not send the range that was asked for.")
+
+        self.patience.retry(attempt, progress=lambda: sum(block in self for block in run))
+
+    def _stream(self, start: int, stop: int) -> Generator[bytes, None, None]:
+        """The bytes from `start` to `stop`, over as many replies as the server cares to split them into."""
+        while start < stop:
+            with closing(self.origin.fetch(start, stop)) as reply:
+                if not reply.version.continues(self.version):
+                    raise self.origin.changed()
+                if not reply.version.ranged:
+                    self._take_whole(reply, start)
+                    return
+                asked_from, position = start, reply.start
+                for chunk in reply.chunks if position <= start else ():
+                    if position >= stop:
+                        break
+                    useful = chunk[max(0, start - position) : stop - position]
+                    position += len(chunk)
+                    start += len(useful)
+                    yield useful
+                if start == asked_from:
+                    return
+
+    def _take_whole(self, reply: Reply, needed: int) -> None:
+        # The server has stopped honouring ranges. One download now serves every thread.
+        with self._whole_download:
+            if needed // BLOCK_BYTES not in self:
+                self.absorb(reply.chunks, blocks_of(0, self.size))
+
+
+def cut_into_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Regroup a stream. Only the last block may be short."""
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        while len(pending) >= BLOCK_BYTES:
+            yield bytes(pending[:BLOCK_BYTES])
+            del pending[:BLOCK_BYTES]
+    if pending:
+        yield bytes(pending)

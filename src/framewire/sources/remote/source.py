@@ -1,0 +1,151 @@
+"""A remote object as a `ByteSource`: announced ranges download on a few threads while decoding goes on."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+from framewire.errors import DeadlineExceeded
+from framewire.sources.base import ByteSource
+from framewire.sources.cache.cache import cache_key
+from framewire.sources.remote.blocks import Blocks
+from framewire.sources.remote.origin import HEAD_BLOCKS
+from framewire.sources.remote.ranges import blocks_of, plan_runs
+
+CONNECTIONS = 4
+MAX_REQUEST_BLOCKS = 64
+# A reader that keeps jumping about unannounced is walking a file with no index, such as a fragmented MP4.
+# Past this many jumps, one download is cheaper than a round trip for each.
+_MAX_JUMPS = 16
+
+
+class RemoteSource(ByteSource):
+    def __init__(self, blocks: Blocks) -> None:
+        self.label = blocks.origin.label
+        self.size = blocks.size
+        self._blocks = blocks
+        self._all = blocks_of(0, self.size)
+        # Guards everything below.
+        self._changed = blocks.arrived
+        self._queue: deque[range] = deque()
+        self._announced: set[int] = set()
+        self._in_flight: set[int] = set()
+        self._failures: dict[int, Exception] = {}
+        self._threads = 0
+        self._read_ahead = range(HEAD_BLOCKS)
+        self._jumps = 0
+
+    @property
+    def bytes_read(self) -> int:  # type: ignore[override]
+        return self._blocks.origin.bytes_read
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        stop = min(offset + size, self.size)
+        needed = blocks_of(offset, stop)
+        for block in needed:
+            if block not in self._blocks:
+                self._wait_for(block, needed.stop)
+        return self._blocks.read(offset, stop)
+
+    def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
+        runs = plan_runs(ranges, self.size)
+        with self._changed:
+            self._announce(runs)
+
+    def will_read_all(self) -> None:
+        self.will_read([(0, self.size)])
+
+    def recall(self, name: str) -> bytes | None:
+        cache = self._blocks.cache
+        return None if cache is None else cache._get(cache_key(self._blocks.content, name))
+
+    def remember(self, name: str, data: bytes) -> None:
+        if self._blocks.cache is not None:
+            self._blocks.cache._put(cache_key(self._blocks.content, name), data)
+
+    def close(self) -> None:
+        self._blocks.patience.stop()
+        self._blocks.close()
+        with self._changed:
+            self._queue.clear()
+            self._changed.notify_all()
+
+    def _wait_for(self, block: int, needed_stop: int) -> None:
+        with self._changed:
+            while block not in self._blocks:
+                if block in self._failures:
+                    raise self._failures[block]
+                wait = self._blocks.patience.at_most(1.0)
+                if block not in self._in_flight:
+                    self._demand(block, needed_stop)
+                self._changed.wait(wait)
+
+    def _demand(self, block: int, needed_stop: int) -> None:
+        """Fetch a block that a reader is waiting for, without queueing behind what was announced."""
+        if block in self._announced:
+            self._start(self._take(block, needed_stop))
+            return
+        # Reading ahead doubles while the reader goes straight on, as it does through an MP4's index.
+        straight_on = block == self._read_ahead.stop
+        length = 2 * len(self._read_ahead) if straight_on else 1
+        # A jump to near the end is a jump to an index, and all of it will be wanted.
+        if (self._all.stop - block) * 100 <= self._all.stop:
+            length = self._all.stop - block
+        self._read_ahead = self._take(block, max(needed_stop, block + length))
+        self._start(self._read_ahead)
+        self._jumps += not straight_on
+        if self._jumps == _MAX_JUMPS and not self._announced:
+            self._announce([range(block, self._all.stop)])
+
+    def _announce(self, runs: list[range]) -> None:
+        for run in runs:
+            self._announced.update(run)
+        self._queue.extend(runs)
+        while self._threads < CONNECTIONS and (run := self._next_run()):
+            self._start(run)
+
+    def _is_open(self, block: int) -> bool:
+        return block in self._all and block not in self._blocks and block not in self._in_flight
+
+    def _take(self, first: int, wanted_stop: int) -> range:
+        """One request's blocks: from `first` to `wanted_stop`, and on through whatever is announced."""
+        stop = first
+        while (
+            stop - first < MAX_REQUEST_BLOCKS
+            and self._is_open(stop)
+            and (stop < wanted_stop or stop in self._announced)
+        ):
+            stop += 1
+        self._in_flight.update(range(first, stop))
+        return range(first, stop)
+
+    def _next_run(self) -> range:
+        while self._queue:
+            run = self._queue.popleft()
+            first = next((block for block in run if self._is_open(block)), None)
+            if first is not None:
+                self._queue.appendleft(range(first, run.stop))
+                return self._take(first, run.stop)
+        return range(0)
+
+    def _start(self, run: range) -> None:
+        threading.Thread(target=self._work, args=(run,), name="framewire-fetch", daemon=True).start()
+        self._threads += 1
+
+    def _work(self, run: range) -> None:
+        while run:
+            failure = None
+            try:
+                self._blocks.obtain(run)
+            except Exception as exc:
+                failure = exc
+            with self._changed:
+                self._in_flight.difference_update(run)
+                if isinstance(failure, DeadlineExceeded):
+                    # A reader sees that for itself, and an iterator's deadline starts again with each batch.
+                    self._queue.appendleft(run)
+                elif failure is not None:
+                    self._failures.update(dict.fromkeys(run, failure))
+                    self._queue.clear()
+                run = self._next_run() if failure is None and self._threads <= CONNECTIONS else range(0)
+                self._threads -= not run
+                self._changed.notify_all()

@@ -1,0 +1,1 @@
+"""The vision-language models that answer: in this process, or behind a server."""

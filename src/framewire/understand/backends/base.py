@@ -1,0 +1,164 @@
+"""What framewire needs from a vision-language model, wherever it runs."""
+
+import reprlib
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias
+
+from framewire._core.options import check_choice, check_int, check_number, option
+from framewire.errors import FramewireError, InvalidRequest
+from framewire.media import Clip
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Part: TypeAlias = "str | Image | Clip"
+Schema: TypeAlias = Mapping[str, Any]
+
+
+class ModelError(FramewireError):
+    """The model could not be loaded or reached, or its reply could not be used."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a conversation: text, images and clips, in the order that the model should meet them."""
+
+    parts: Sequence[Part]
+    role: Literal["system", "user", "assistant"] = "user"
+
+    def __post_init__(self) -> None:
+        check_choice("role", self.role, ("system", "user", "assistant"))
+        if isinstance(self.parts, str):
+            object.__setattr__(self, "parts", (self.parts,))
+        for part in self.parts:
+            if not isinstance(part, str | Clip) and not hasattr(part, "getbands"):
+                raise InvalidRequest(
+                    f"A message holds text, PIL images and clips, not {type(part).__name__}."
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyOptions:
+    """How the model writes its reply."""
+
+    max_new_tokens: int = option(512, "Longest reply, in tokens.")
+    temperature: float = option(0.0, "Randomness of the reply; 0 always takes the likeliest token.")
+    top_p: float = option(1.0, "Sample only from the likeliest tokens that add up to this probability.")
+    seed: int | None = option(None, "Seed for sampling.")
+    stop: Sequence[str] | None = option(None, "End the reply before any of these texts.")
+
+    def __post_init__(self) -> None:
+        for name in ("max_new_tokens", "temperature", "top_p"):
+            if getattr(self, name) is None:
+                raise InvalidRequest(f"{name} must be a number. Leave it out to get the default.")
+        check_int("max_new_tokens", self.max_new_tokens)
+        check_number("temperature", self.temperature, allow_zero=True)
+        check_number("top_p", self.top_p)
+        if self.top_p > 1:
+            raise InvalidRequest(f"top_p must be at most 1, not {self.top_p}.")
+        check_int("seed", self.seed, minimum=0, maximum=2**63 - 1)
+        stop = (self.stop,) if isinstance(self.stop, str) else self.stop or ()
+        if not isinstance(stop, Sequence) or not all(isinstance(text, str) and text for text in stop):
+            raise InvalidRequest(f"stop must be a list of non-empty texts, not {reprlib.repr(self.stop)}.")
+        object.__setattr__(self, "stop", tuple(stop) or None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finish:
+    """Why a reply ended ("stop" or "length"), and what it cost, where the backend says."""
+
+    reason: str = "stop"
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Reply:
+    """A reply as it is written. Iterate for its pieces or call `read`; `finish` is set at its end.
+
+    The model starts work when the first piece is asked for.
+    """
+
+    def __init__(
+        self, pieces: Generator[str, None, Finish], cancel: Callable[[], None] | None = None
+    ) -> None:
+        self._pieces = pieces
+        self._cancel = cancel
+        self._seen: list[str] = []
+        self.finish: Finish | None = None
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        try:
+            self._seen.append(next(self._pieces))
+        except StopIteration as end:
+            self.finish = self.finish or end.value
+            raise StopIteration from None
+        return self._seen[-1]
+
+    def read(self) -> str:
+        """Wait for the end, and give the whole text."""
+        for _ in self:
+            pass
+        return "".join(self._seen)
+
+    def close(self) -> None:
+        """Stop the model. Another thread may be waiting for a piece meanwhile."""
+        if self._cancel:
+            self._cancel()
+        try:
+            self._pieces.close()
+        except ValueError:
+            # The generator is running in that other thread, and ends when it sees the cancellation.
+            return
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    """How much to show a model when the caller does not say, and whether it is too small to judge."""
+
+    usual_frames: int = 32
+    max_frames: int = 512
+    is_small: bool = False
+
+
+class Backend(Protocol):
+    """A vision-language model. It may be called from several threads at once, and may have a `capacity`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions | None = None,
+        *,
+        schema: Schema | None = None,
+    ) -> Reply:
+        """Continue the conversation, holding the reply to the JSON `schema` if the backend can."""
+        ...
+
+
+def capacity_of(backend: Backend) -> Capacity:
+    return getattr(backend, "capacity", None) or Capacity()
+
+
+def spell_out(parts: Sequence[Part]) -> "list[str | Image]":
+    """Replace each clip by its frames, each after its true time. Any model can read that, at any spacing."""
+    spelled: list[str | Image] = []
+    for part in parts:
+        if not isinstance(part, Clip):
+            spelled.append(part)
+            continue
+        for seconds, image in zip(part.timestamps, part.to_pil(), strict=True):
+            spelled += [f"\nFrame at {seconds:.2f} s:", image]
+        spelled.append("\n")
+    return spelled

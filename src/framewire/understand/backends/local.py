@@ -1,0 +1,319 @@
+"""A transformers model in this process."""
+
+import json
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from framewire._core.cpus import usable_cpus
+from framewire._core.extras import import_extra
+from framewire.errors import FramewireError, InvalidRequest, LimitExceeded
+from framewire.understand.backends.base import (
+    Capacity,
+    Finish,
+    Message,
+    ModelError,
+    Reply,
+    ReplyOptions,
+    Schema,
+    spell_out,
+)
+
+GiB = 1 << 30
+CPU_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+# The best model whose bfloat16 weights leave room for a few dozen frames, by the GPU memory that it needs.
+GPU_MODELS = [
+    (22 * GiB, "Qwen/Qwen3-VL-8B-Instruct"),
+    (14 * GiB, "Qwen/Qwen3-VL-4B-Instruct"),
+    (7 * GiB, "Qwen/Qwen3-VL-2B-Instruct"),
+]
+SMALL_PARAMETERS = 3_000_000_000
+# However long the context, memory for attention runs out first.
+MAX_VISUAL_TOKENS = 32_768
+
+
+def default_model(gpu_bytes: int) -> str:
+    return next((name for needed, name in GPU_MODELS if gpu_bytes >= needed), CPU_MODEL)
+
+
+class LocalBackend:
+    """Any image-text-to-text model, by hub id or folder. Requests take turns."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        device: str | None = None,
+        trust_remote_code: bool = False,
+        token: str | None = None,
+    ) -> None:
+        self._torch = torch = import_extra("torch", extra="models")
+        self._transformers = import_extra("transformers", extra="models")
+        self.device = _find_device(torch, device)
+        on_cuda = self.device.type == "cuda"
+        gpu_bytes = torch.cuda.get_device_properties(self.device).total_memory if on_cuda else 0
+        self.name = os.fspath(model) if model else default_model(gpu_bytes)
+        # torch sizes its pool by the host's cores, which in a container may be many times the quota.
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
+        token = token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or None
+        try:
+            self._load({"trust_remote_code": trust_remote_code, "token": token})
+        except (OSError, ValueError, ImportError, RuntimeError) as exc:
+            raise ModelError(
+                f"The model {self.name} could not be loaded: {_first_line(exc)} It must be the hub id or "
+                "folder of an image-text-to-text model. A gated model needs HF_TOKEN, and one that brings "
+                "its own code needs trust_remote_code."
+            ) from exc
+        self._turn = threading.Lock()
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        from PIL import Image
+
+        with self._turn:
+            pair = self._prepare([Message(["Frame at 100.00 s:", Image.new("RGB", (448, 252))] * 2)])
+        room = min(self._context * 3 // 4, MAX_VISUAL_TOKENS)
+        most = max(1, 2 * room // pair["input_ids"].shape[1])
+        return Capacity(
+            # A CPU takes seconds for each frame.
+            usual_frames=min(most, 8 if self.device.type == "cpu" else 32),
+            max_frames=most,
+            is_small=self.model.num_parameters() < SMALL_PARAMETERS,
+        )
+
+    @property
+    def _context(self) -> int:
+        return getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 1 << 30
+
+    def _load(self, hub: dict[str, Any]) -> None:
+        transformers = self._transformers
+        config = transformers.AutoConfig.from_pretrained(self.name, **hub)
+        self.processor = transformers.AutoProcessor.from_pretrained(self.name, **hub)
+        if not hasattr(self.processor, "tokenizer"):
+            raise ValueError("It does not take both pictures and text.")
+        # Models with their own code often register under AutoModel alone.
+        own_classes = getattr(config, "auto_map", {}) if hub["trust_remote_code"] else {}
+        generic = "AutoModel" in own_classes and "AutoModelForImageTextToText" not in own_classes
+        loader = transformers.AutoModel if generic else transformers.AutoModelForImageTextToText
+        dtype = _best_dtype(self._torch, self.device)
+        self.model = loader.from_pretrained(self.name, dtype=dtype, **hub).to(self.device).eval()
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions | None = None,
+        *,
+        schema: Schema | None = None,
+    ) -> Reply:
+        cancelled = threading.Event()
+        return Reply(self._stream(messages, options or ReplyOptions(), schema, cancelled), cancelled.set)
+
+    def _stream(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions,
+        schema: Schema | None,
+        cancelled: threading.Event,
+    ) -> Generator[str, None, Finish]:
+        news: queue.SimpleQueue[str | Finish | BaseException] = queue.SimpleQueue()
+
+        def work() -> None:
+            try:
+                with self._turn:
+                    skip = cancelled.is_set()
+                    news.put(
+                        Finish() if skip else self._write(messages, options, schema, cancelled, news.put)
+                    )
+            except BaseException as exc:
+                news.put(exc)
+
+        # Not a daemon: a thread that is inside torch when the interpreter ends aborts the process.
+        threading.Thread(target=work, name="framewire-model").start()
+        try:
+            while isinstance(item := news.get(), str):
+                yield item
+        finally:
+            cancelled.set()
+        if isinstance(item, BaseException):
+            raise item
+        return item
+
+    def _write(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions,
+        schema: Schema | None,
+        cancelled: threading.Event,
+        emit: Callable[[str], None],
+    ) -> Finish:
+        inputs = self._prepare(messages)
+        prompt_tokens = inputs["input_ids"].shape[1]
+        text = TextSoFar(options.stop or ())
+
+        def decode(tokens: Any) -> str:
+            return str(self.processor.tokenizer.decode(tokens, skip_special_tokens=True))
+
+        def after_token(tokens: Any, *_: Any, **__: Any) -> Any:
+            for piece in text.advance(decode(tokens[0, prompt_tokens:])):
+                emit(piece)
+            return self._torch.tensor([text.stopped or cancelled.is_set()], device=tokens.device)
+
+        masks = [] if schema is None else [self._schema_mask(schema, prompt_tokens)]
+        written = self._generate(inputs, options, stopping_criteria=[after_token], logits_processor=masks)[0]
+        for piece in text.advance(decode(written), final=True):
+            emit(piece)
+        ended = text.stopped or cancelled.is_set() or int(written[-1]) in self._end_tokens
+        return Finish(
+            reason="stop" if ended else "length", prompt_tokens=prompt_tokens, completion_tokens=len(written)
+        )
+
+    def _prepare(self, messages: Sequence[Message]) -> Any:
+        turns = [(message.role, spell_out(message.parts)) for message in messages]
+        chat = [{"role": role, "content": list(map(self._content, parts))} for role, parts in turns]
+        images = [part for _, parts in turns for part in parts if not isinstance(part, str)]
+        pictures = {"images": [images], **self._tiling(images)} if images else {}
+        start = self.processor.tokenizer.bos_token
+        try:
+            prompt = self.processor.apply_chat_template(chat, add_generation_prompt=True)
+            needs_start = not (start and prompt.startswith(start))
+            return self.processor(
+                text=[prompt], add_special_tokens=needs_start, return_tensors="pt", **pictures
+            )
+        except Exception as exc:
+            # Chat templates raise errors of their own kind for a conversation that they cannot express.
+            raise InvalidRequest(f"{self.name} cannot take this conversation: {_first_line(exc)}") from exc
+
+    def _content(self, part: Any) -> dict[str, str]:
+        if not isinstance(part, str):
+            return {"type": "image"}
+        # Text that spells a control token would forge a turn, or a place for a picture.
+        for token in self._control_tokens:
+            part = part.replace(token, f"{token[0]} {token[1:]}")
+        return {"type": "text", "text": part}
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        return [
+            token.content for token in self.processor.tokenizer.added_tokens_decoder.values() if token.special
+        ]
+
+    @cached_property
+    def _end_tokens(self) -> list[int]:
+        ends = self.model.generation_config.eos_token_id
+        ends = self.processor.tokenizer.eos_token_id if ends is None else ends
+        return [ends] if isinstance(ends, int) else list(ends)
+
+    def _tiling(self, images: list[Any]) -> dict[str, Any]:
+        """SmolVLM and its kin blow every picture up into 17 tiles. Only a lone, large one is worth tiling."""
+        image_processor = self.processor.image_processor
+        if not getattr(image_processor, "do_image_splitting", False):
+            return {}
+        if not (tile := (getattr(image_processor, "max_image_size", None) or {}).get("longest_edge")):
+            return {}
+        tiles = round(max(images[0].size) / tile) if len(images) == 1 else 1
+        edge = min(max(tiles, 1) * tile, image_processor.size["longest_edge"])
+        return {"do_image_splitting": edge > tile, "size": {"longest_edge": edge}}
+
+    def _generate(self, inputs: Any, options: ReplyOptions, **hooks: Any) -> Any:
+        prompt_tokens = inputs["input_ids"].shape[1]
+        context = self._context
+        if prompt_tokens >= context:
+            raise LimitExceeded(
+                f"The prompt has {prompt_tokens:,} tokens; {self.name} takes {context:,}. "
+                "Use fewer or smaller frames."
+            )
+        sampling = (
+            {"temperature": float(options.temperature), "top_p": options.top_p} if options.temperature else {}
+        )
+        if options.seed is not None:
+            self._torch.manual_seed(options.seed)
+        try:
+            with self._torch.inference_mode():
+                tokens = self.model.generate(
+                    **inputs.to(self.device, dtype=self.model.dtype),
+                    max_new_tokens=min(options.max_new_tokens, context - prompt_tokens),
+                    do_sample=bool(sampling),
+                    **sampling,
+                    **hooks,
+                )
+        except FramewireError:
+            raise
+        except (RuntimeError, ValueError, TypeError) as exc:
+            raise ModelError(f"{self.name} failed: {_first_line(exc)}") from exc
+        return tokens[:, prompt_tokens:]
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        size = self.model.config.get_text_config().vocab_size
+        return import_extra("llguidance.hf", extra="models").from_tokenizer(
+            self.processor.tokenizer, n_vocab=size, eos_token=self._end_tokens[0]
+        )
+
+    def _schema_mask(self, schema: Schema, prompt_tokens: int) -> Callable[[Any, Any], Any]:
+        torch, matchers = self._torch, import_extra("llguidance", extra="models").LLMatcher
+        try:
+            # Free whitespace would let a weak model write blanks until it runs out of tokens.
+            grammar = matchers.grammar_from_json_schema(
+                json.dumps(schema), defaults={"whitespace_flexible": False}
+            )
+            matcher = matchers(self._vocabulary, grammar, log_level=0)
+            if matcher.is_error():
+                raise ValueError(matcher.get_error())
+        except (TypeError, ValueError) as exc:
+            raise InvalidRequest(f"The JSON schema cannot be used: {_first_line(exc)}") from exc
+
+        def mask(tokens: Any, scores: Any) -> Any:
+            if tokens.shape[1] > prompt_tokens:
+                matcher.consume_token(int(tokens[0, -1]))
+            allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
+            return scores.masked_fill(allowed[: scores.shape[-1]].to(scores.device) == 0, -torch.inf)
+
+        return mask
+
+
+class TextSoFar:
+    """Turns ever longer decodings of a reply into pieces that never have to be taken back."""
+
+    def __init__(self, stops: Sequence[str]) -> None:
+        self._stops = stops
+        self._sent = 0
+        self.stopped = False
+
+    def advance(self, text: str, *, final: bool = False) -> Iterator[str]:
+        text = text.lstrip()
+        if found := [text.index(stop) for stop in self._stops if stop in text]:
+            text, self.stopped = text[: min(found)], True
+        elif not final:
+            # Hold back half a character, and anything that may be the beginning of a stop text.
+            text = text.rstrip("\ufffd")
+            begun = [n for stop in self._stops for n in range(1, len(stop)) if text.endswith(stop[:n])]
+            text = text[: len(text) - max(begun, default=0)]
+        if len(text) > self._sent:
+            yield text[self._sent :]
+            self._sent = len(text)
+
+
+def _find_device(torch: Any, name: str | None) -> Any:
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as exc:
+        raise InvalidRequest(f"The device {name!r} cannot be used: {_first_line(exc)}") from exc
+
+
+def _best_dtype(torch: Any, device: Any) -> Any:
+    if device.type == "cpu":
+        # Native bfloat16 is twice as fast as float32. Emulated, it is several times slower.
+        is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+        return torch.bfloat16 if is_native() else torch.float32
+    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.float16
+    return torch.bfloat16
+
+
+def _first_line(exc: BaseException) -> str:
+    return (str(exc).strip() or type(exc).__name__).splitlines()[0][:300].rstrip(".") + "."

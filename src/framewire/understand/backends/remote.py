@@ -1,0 +1,239 @@
+"""A model behind an OpenAI-compatible server, such as vLLM or SGLang."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import httpx
+
+from framewire._core.options import check_choice, check_int, check_number
+from framewire.errors import InvalidRequest
+from framewire.understand.backends.base import (
+    Capacity,
+    Finish,
+    Message,
+    ModelError,
+    Reply,
+    ReplyOptions,
+    Schema,
+)
+from framewire.understand.backends.messages import TRANSPORTS, Transport, to_wire
+
+KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
+FIRST_PAUSE_SECONDS = 0.5
+MAX_PAUSE_SECONDS = 30.0
+_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+
+
+class _Refused(ModelError):
+    """The server did not accept the request as it was."""
+
+
+class RemoteBackend:
+    """`url` is the server's address, with or without /v1. `model` may be left out if it serves only one."""
+
+    def __init__(
+        self,
+        url: str,
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        transport: Transport = "images",
+        timeout_seconds: float = 600.0,
+        retries: int = 3,
+    ) -> None:
+        check_choice("transport", transport, TRANSPORTS)
+        check_number("timeout_seconds", timeout_seconds)
+        check_int("retries", retries, minimum=0)
+        base = _base_url(url)
+        key = (api_key or os.environ.get(KEY_VARIABLE) or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidRequest("The API key holds characters that a header cannot carry.")
+        self._label = f"{base.scheme}://{base.netloc.decode()}"
+        self._model, self._transport, self._retries = model, transport, retries
+        self._takes_schemas = True
+        self._client = httpx.Client(
+            base_url=base,
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, 10.0)),
+        )
+
+    @cached_property
+    def name(self) -> str:
+        if self._model:
+            return self._model
+        with closing(self._send("GET", "models", None, threading.Event())) as response:
+            try:
+                names = [str(entry["id"]) for entry in json.loads(response.read())["data"]]
+            except (ValueError, KeyError, TypeError, httpx.HTTPError):
+                names = []
+        if len(names) != 1:
+            served = f"serves {', '.join(names[:10])}" if names else "does not list its models"
+            raise InvalidRequest(f"{self._label} {served}. Say which model to use.")
+        return names[0]
+
+    @property
+    def capacity(self) -> Capacity:
+        # A server does not tell a model's size, but the name nearly always does: "500M", "2.2B", "30B-A3B".
+        size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z\d])", self.name.lower())
+        return Capacity(is_small=bool(size and float(size[1]) < (3 if size[2] == "b" else 3000)))
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions | None = None,
+        *,
+        schema: Schema | None = None,
+    ) -> Reply:
+        cancelled = threading.Event()
+        return Reply(self._stream(messages, options or ReplyOptions(), schema, cancelled), cancelled.set)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _body(self, messages: Sequence[Message], options: ReplyOptions) -> dict[str, Any]:
+        contents, extra = to_wire([part for it in messages for part in it.parts], self._transport)
+        remaining = iter(contents)
+        turns = []
+        for message in messages:
+            parts = list(chain.from_iterable(islice(remaining, len(message.parts))))
+            # Some servers take only plain text from the system and the assistant.
+            is_text = all(part["type"] == "text" for part in parts)
+            content = "".join(part["text"] for part in parts) if is_text else parts
+            turns.append({"role": message.role, "content": content})
+        optional = {"seed": options.seed, "stop": options.stop}
+        return {
+            "model": self.name,
+            "messages": turns,
+            "max_tokens": options.max_new_tokens,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **{name: value for name, value in optional.items() if value is not None},
+            **extra,
+        }
+
+    def _stream(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions,
+        schema: Schema | None,
+        cancelled: threading.Event,
+    ) -> Generator[str, None, Finish]:
+        reason, usage = None, dict[str, Any]()
+        with closing(self._open(self._body(messages, options), schema, cancelled)) as response:
+            try:
+                for event in _events(response):
+                    if cancelled.is_set() or event is None:
+                        reason = reason or "stop"
+                        break
+                    if event.get("error"):
+                        raise ModelError(f"{self._label} failed while it answered: {_complaint(event)}")
+                    usage = event.get("usage") or usage
+                    for choice in (event.get("choices") or [])[:1]:
+                        reason = choice.get("finish_reason") or reason
+                        if text := (choice.get("delta") or choice.get("message") or {}).get("content"):
+                            yield str(text)
+            except httpx.HTTPError as exc:
+                raise ModelError(f"The reply from {self._label} broke off ({type(exc).__name__}).") from exc
+            except (ValueError, AttributeError, TypeError) as exc:
+                raise ModelError(f"{self._label} did not reply as a chat completions server does.") from exc
+        if reason is None:
+            raise ModelError(f"The reply from {self._label} broke off before its end.")
+        return Finish(
+            reason=reason,
+            prompt_tokens=usage.get("prompt_tokens"),
+            completion_tokens=usage.get("completion_tokens"),
+        )
+
+    def _open(
+        self, body: dict[str, Any], schema: Schema | None, cancelled: threading.Event
+    ) -> httpx.Response:
+        if schema is None or not self._takes_schemas:
+            return self._send("POST", "chat/completions", body, cancelled)
+        held = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
+        try:
+            return self._send("POST", "chat/completions", {**body, "response_format": held}, cancelled)
+        except _Refused:
+            response = self._send("POST", "chat/completions", body, cancelled)
+            self._takes_schemas = False
+            return response
+
+    def _send(self, method: str, path: str, body: Any, cancelled: threading.Event) -> httpx.Response:
+        """A response that has begun well. Nothing is tried again after that, or words would come twice."""
+        content = None if body is None else json.dumps(body).encode()
+        request = self._client.build_request(
+            method, path, content=content, headers={"Content-Type": "application/json"}
+        )
+        for attempt in range(self._retries + 1):
+            pause = FIRST_PAUSE_SECONDS * 2**attempt
+            try:
+                response = self._client.send(request, stream=True)
+                if response.is_success:
+                    return response
+                with closing(response):
+                    error = self._refusal(response)
+            except httpx.ReadTimeout as exc:
+                raise ModelError(f"{self._label} did not answer in time. Show it fewer frames.") from exc
+            except httpx.HTTPError as exc:
+                error = ModelError(f"{self._label} could not be reached: {exc or type(exc).__name__}.")
+            else:
+                if response.status_code not in _PASSING_STATUSES:
+                    break
+                asked = response.headers.get("Retry-After", "")
+                pause = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else pause
+            if attempt == self._retries or cancelled.wait(min(pause, MAX_PAUSE_SECONDS)):
+                break
+        raise error
+
+    def _refusal(self, response: httpx.Response) -> ModelError:
+        text = response.read().decode(errors="replace")
+        try:
+            complaint = _complaint(json.loads(text))
+        except ValueError:
+            complaint = " ".join(text.split())[:200]
+        advice = ""
+        if response.status_code in (401, 403):
+            advice = f" Give its key as api_key or in {KEY_VARIABLE}."
+        elif "media_io_kwargs" in text:
+            advice = ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
+        kind = _Refused if response.status_code in (400, 422) else ModelError
+        return kind(f"{self._label} answered {response.status_code}: {complaint.rstrip('.')}.{advice}")
+
+
+def _base_url(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url)
+    except (httpx.InvalidURL, TypeError):
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise InvalidRequest("The upstream must be a URL such as http://localhost:8000/v1.")
+    return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+
+
+def _events(response: httpx.Response) -> Iterator[Any]:
+    """Each event's JSON, and None for the end mark. A server that does not stream gives one event."""
+    if "event-stream" not in response.headers.get("Content-Type", ""):
+        yield json.loads(response.read())
+        return
+    # Not `iter_lines`, which also splits at separators that JSON allows inside a string.
+    rest = b""
+    for chunk in chain(response.iter_bytes(), [b"\n"]):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            if data:
+                yield None if data == b"[DONE]" else json.loads(data)
+
+
+def _complaint(body: Any) -> str:
+    for key in ("error", "detail", "message"):
+        if isinstance(body, dict) and body.get(key):
+            body = body[key]
+    return " ".join(str(body).split())[:300]

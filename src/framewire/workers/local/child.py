@@ -1,0 +1,198 @@
+"""A worker process. Its main thread runs one job at a time, and another listens to the parent.
+
+From the parent: ("job", cwd, others_busy) and then the call; ("others", n); ("stop",); ("answer", n, value);
+("room", items). To the parent: ("ready",); ("accepted",); ("progress", args); ("cache", n, method, args);
+("item", value); and last ("result", value) or ("error", exception).
+"""
+
+import ctypes
+import itertools
+import os
+import pickle
+import queue
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from framewire._core import cpus
+from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
+from framewire.limits import Deadline
+from framewire.sources import Cache
+from framewire.workers.batches import AHEAD
+from framewire.workers.wire import Channel, Disconnected, Parcel, pack
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(descriptor: int) -> NoReturn:
+    _end_with_parent()
+    with suppress(OSError):
+        # When the machine runs out of memory, the kernel should take a worker and spare the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.set_inheritable(descriptor, False)
+    channel = Channel(socket.socket(fileno=descriptor))
+    jobs: queue.SimpleQueue[tuple[_Line, str | None, Parcel]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, jobs), daemon=True).start()
+    with suppress(Disconnected):
+        channel.send(pack(("ready",)))
+        while True:
+            _serve(*jobs.get())
+    os._exit(0)
+
+
+def _end_with_parent() -> None:
+    """Have the kernel kill us with the parent, since a worker that hangs cannot notice for itself.
+
+    If the parent has gone already, or on another system, the end of the socket tells us.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[_Line, str | None, Parcel]]") -> NoReturn:
+    line = _Line(channel)
+    others = ExitStack()
+    try:
+        while True:
+            kind, *facts = channel.receive().open()
+            if kind in ("job", "others"):
+                # Calls in other workers take their share of the CPUs just as calls in this process would.
+                others.close()
+                for _ in range(facts[-1]):
+                    others.enter_context(cpus.working())
+            if kind == "job":
+                Deadline.interrupted = False
+                line = _Line(channel)
+                line.tell("accepted")
+                jobs.put((line, facts[0], channel.receive()))
+            elif kind == "stop":
+                Deadline.interrupted = True
+                line.allow(-1)
+            elif kind == "room":
+                line.allow(*facts)
+            elif kind == "answer":
+                line.answer(*facts)
+    except Disconnected:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+def _serve(line: "_Line", folder: str | None, call: Parcel) -> None:
+    try:
+        if folder is not None:
+            with suppress(OSError):
+                os.chdir(folder)
+        function, args, keywords, cache_capacity, reports_progress, streams = call.open()
+        if cache_capacity is not None:
+            keywords["cache"] = _ParentCache(line, cache_capacity)
+        if reports_progress:
+            keywords["progress"] = lambda *counts: line.tell("progress", counts)
+        result = function(*args, **keywords)
+        outcome = pack(("result", line.stream(result) if streams else result))
+    except Exception as exc:
+        outcome = pack(("error", _portable(exc)))
+    finally:
+        # An error's traceback may keep the arguments alive until the collector next runs.
+        for descriptor in call.descriptors:
+            descriptor.close()
+    line.finish(outcome)
+
+
+def _portable(error: Exception) -> Exception:
+    if isinstance(error, MemoryError):
+        return LimitExceeded("The worker ran out of memory. Ask for fewer or smaller frames.")
+    if not isinstance(error, FramewireError):
+        error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError("".join(traceback.format_exception_only(error)).rstrip())
+    return error
+
+
+class _Line:
+    """One job's use of the channel. Threads that outlive the job find it dead."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._sending = threading.Lock()
+        self._answered = threading.Condition()
+        self._answers: dict[int, Any] = {}
+        self._finished = False
+        self._allowed = AHEAD
+
+    def tell(self, *message: object) -> None:
+        with self._sending:
+            if not self._finished:
+                self._channel.send(pack(message))
+
+    def ask_cache(self, method: str, *args: object) -> Any:
+        number = next(self._numbers)
+        self.tell("cache", number, method, args)
+        with self._answered:
+            self._answered.wait_for(lambda: number in self._answers or self._finished)
+            if self._finished:
+                raise SourceUnavailable("The request is over.")
+            return self._answers.pop(number)
+
+    def answer(self, number: int, value: object) -> None:
+        with self._answered:
+            self._answers[number] = value
+            self._answered.notify_all()
+
+    def allow(self, items: int) -> None:
+        """How many items may be sent in all. A negative number ends the stream."""
+        with self._answered:
+            self._allowed = items
+            self._answered.notify_all()
+
+    def stream(self, items: Iterable[object]) -> int:
+        sent = 0
+        for item in items:
+            with self._answered:
+                while self._allowed == sent:
+                    self._answered.wait()
+                if self._allowed < 0:
+                    break
+            self.tell("item", item)
+            sent += 1
+        return sent
+
+    def finish(self, outcome: Parcel) -> None:
+        with self._sending:
+            with self._answered:
+                self._finished = True
+                self._answered.notify_all()
+            self._channel.send(outcome)
+
+
+class _ParentCache(Cache):
+    """The cache stays in the parent, so that all workers share it and it survives each of them."""
+
+    def __init__(self, line: _Line, capacity: int) -> None:
+        super().__init__(0)
+        self._line = line
+        self._capacity = capacity
+
+    def _get(self, key: str, tally: bool = True) -> bytes | None:
+        data: bytes | None = self._line.ask_cache("_get", key, tally)
+        return data
+
+    def _put(self, key: str, data: bytes, tally: bool = True) -> None:
+        self._line.tell("cache", None, "_put", (key, data, tally))
+
+    def _claim(self, keys: Sequence[str], owner: str) -> int:
+        return int(self._line.ask_cache("_claim", keys, owner))
+
+    def _release(self, owner: str) -> None:
+        self._line.tell("cache", None, "_release", (owner,))
