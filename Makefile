@@ -13,7 +13,7 @@ UV := $(BIN)/python -m uv --quiet
 PYTEST := -m pytest -q --timeout 600 -n 2
 # SLOW=1 adds the core's slow tests, which are otherwise left to `make test`.
 CORE_TESTS := -m "not extras$(if $(SLOW),, and not slow)" tests/test_*.py tests/presets/test_plans.py tests/cli/test_reading.py \
-	tests/workers/test_calls.py $(addprefix tests/,decode encode promises sampling sources)
+	tests/workers/test_calls.py $(addprefix tests/,_core changes decode encode promises sampling sources)
 # The floor of a package in pyproject.toml.
 floor = $(shell grep -o '"$(1)>=[0-9.]*' pyproject.toml | cut -d= -f2)
 
@@ -33,8 +33,8 @@ endif
 
 # The Ray tests run first and alone: a cluster needs both cores, and its nodes are forked from the test process.
 test: check
-	$(BIN)/pytest -q --timeout 400 tests/scale/test_ray.py
-	$(BIN)/python $(PYTEST) --dist loadfile --durations 10 --ignore tests/scale/test_ray.py
+	$(BIN)/pytest -q --timeout 400 tests/workers/ray/test_ray.py
+	$(BIN)/python $(PYTEST) --dist loadfile --durations 10 --ignore tests/workers/ray/test_ray.py
 
 test-core: $(VENV)/.test-core
 	$(BIN)/python $(PYTEST) $(CORE_TESTS)
@@ -45,7 +45,7 @@ test-lowest: $(VENV)/.test-core
 	$(UV) venv --clear --python $(OLDEST_PYTHON) .cache/lowest
 	$(UV) pip install --python .cache/lowest --resolution lowest-direct -e ".[server]"
 	$(UV) pip install --python .cache/lowest --group test-core openai safetensors
-	.cache/lowest/bin/python $(PYTEST) $(CORE_TESTS) tests/server/test_media.py tests/server/test_tracing.py
+	.cache/lowest/bin/python $(PYTEST) $(CORE_TESTS) tests/server/media tests/server/telemetry
 
 test-newest: $(VENV)/.test-core
 	$(UV) venv --clear --python $(NEWEST_PYTHON) .cache/newest
@@ -62,7 +62,7 @@ test-lowest-models: $(VENV)/.test
 	FRAMEWIRE_TEST_TRANSFORMERS=$(call floor,transformers) PYTHONPATH=$(CURDIR)/.cache/lowest-models \
 		PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python $(PYTEST) -p pytest_timeout -p xdist.plugin --dist loadfile \
 		$(addprefix tests/presets/test_,handover.py examples.py) \
-		$(addprefix tests/generate/test_,versions.py pipelines.py lora.py) \
+		$(addprefix tests/generate/diffusers/test_,versions.py pipelines.py lora.py) \
 		-k "presets or versions or half_precision or mp4_holds or sound_arrives or chunked_model or unmerging_restores"
 
 check: $(VENV)/.test
@@ -80,7 +80,7 @@ hosts-check: $(VENV)/.test-core
 	$(BIN)/python -m tests.check_hosts $(INSTALL_HOSTS)
 
 vllm-check: $(VENV)/.core
-	$(BIN)/python -m tests.engine
+	$(BIN)/python -m tests.integrations.vllm_engine
 
 bench: $(VENV)/.bench
 	$(BENCH) -m benchmarks.read $(WORKLOADS)

@@ -17,7 +17,7 @@ import psutil
 import framewire as fw
 from benchmarks.workloads import WORKLOADS
 from framewire.workers.ray.loader import RayLoader
-from tests.scale.loopback import ray_cluster
+from tests.support.loopback import ray_cluster
 
 SIZE = {"width": 336, "height": 336}
 REQUESTS = 200

@@ -16,7 +16,7 @@ import numpy as np
 import pybase64
 
 from framewire.integrations.dynamo.nixl_link import NixlLink
-from tests.scale.loopback import NIXL_ENVIRONMENT
+from tests.support.loopback import NIXL_ENVIRONMENT
 
 SHAPES = ((8, 336, 336, 3), (32, 720, 1280, 3))
 RUNS = 9

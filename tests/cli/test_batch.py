@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from tests.scale.outputs import contents, numbers
+from tests.batch.outputs import contents, numbers
 from tests.support.clips import numbered_clip
 from tests.workers.watching import eventually, is_gone
 

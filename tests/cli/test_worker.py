@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 import framewire as fw
 from framewire.cli.app import build_app
-from tests.scale.loopback import dynamo_environment
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
+from tests.support.loopback import dynamo_environment
 from tests.support.needs import missing
 
 ROOT = Path(__file__).parents[2]

@@ -22,7 +22,7 @@ from tests.support.server import Server
 
 COMMANDS = commands()
 NOT_RUN = {
-    "--ray ": "It needs a Ray cluster. tests/scale/test_ray.py starts one for the server and for a batch.",
+    "--ray ": "It needs a Ray cluster. tests/workers/ray starts one for the server and for a batch.",
     "worker --dynamo": "It waits for Dynamo's requests. tests/cli/test_worker.py runs it with its client.",
     "serve --vlm ": "It loads a model of 1 GB. tests/server/test_real_models.py serves the same one.",
 }

@@ -13,9 +13,9 @@ import pytest
 import framewire as fw
 from framewire.generate import Engine, Lora
 from tests.docs.pages import python_examples
-from tests.scale.loopback import NIXL_ENVIRONMENT
 from tests.support.clips import paint, painted_numbers
 from tests.support.generators import PATIENCE, PLASMA, Scripted, numbered
+from tests.support.loopback import NIXL_ENVIRONMENT
 from tests.support.needs import need_module
 from tests.support.server import Server
 
@@ -24,8 +24,8 @@ extras = pytest.mark.extras
 
 EXAMPLES = python_examples()
 NOT_RUN = {
-    "fw.RayLoader(": "It needs a Ray cluster. tests/scale/test_ray.py starts one and makes the same calls.",
-    "ray.data.from_items": "It needs a Ray cluster. tests/scale/test_ray.py runs the same in ray_data.py.",
+    "fw.RayLoader(": "It needs a Ray cluster. tests/workers/ray starts one and makes the same calls.",
+    "ray.data.from_items": "It needs a Ray cluster. tests/workers/ray runs the same in ray_data.py.",
 }
 PIECES = list(NOT_RUN)
 

@@ -1,4 +1,4 @@
-"""The examples of docs/models.md. Those that need a vLLM engine run in tests/engine."""
+"""The examples of docs/models.md. Those that need a vLLM engine run in tests/integrations/vllm_engine."""
 
 import re
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import framewire as fw
-from tests.engine.prompts import answered, chat, true_seconds
+from tests.integrations.vllm_engine.prompts import answered, chat, true_seconds
 from tests.support.needs import media
 
 VIDEOS = ("bikes.mp4", "cursed-vfr.mp4", "chrome57.webm")

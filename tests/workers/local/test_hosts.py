@@ -12,7 +12,7 @@ import pytest
 from tests.support.needs import need_module, need_program
 from tests.workers.watching import eventually, is_gone
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PRELUDE = f"""
 import os, sys
 sys.path.insert(0, {str(ROOT)!r})

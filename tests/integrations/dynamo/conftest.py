@@ -1,13 +1,7 @@
 import pytest
 
-from tests.scale.loopback import NIXL_ENVIRONMENT
-from tests.support.clips import numbered_clip
+from tests.support.loopback import NIXL_ENVIRONMENT
 from tests.support.needs import need_module
-
-
-@pytest.fixture(scope="session")
-def clip(tmp_path_factory):
-    return numbered_clip(tmp_path_factory.mktemp("scale") / "clip.mp4", 60, options={"g": "12"})
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 
 import framewire as fw
 from framewire.understand import ModelError
-from tests.engine.prompts import QUESTION, answered, chat, true_seconds
+from tests.integrations.vllm_engine.prompts import QUESTION, answered, chat, true_seconds
 from tests.support.needs import media
 from tests.support.server import Server
 

@@ -1,7 +1,7 @@
 """framewire against a real vLLM engine on a CPU, in a network namespace that has only loopback.
 
-    python -m tests.engine [PYTEST OPTIONS]    the checks
-    python -m tests.engine time                our loader's time beside vLLM's
+    python -m tests.integrations.vllm_engine [PYTEST OPTIONS]    the checks
+    python -m tests.integrations.vllm_engine time                our loader's time beside vLLM's
 
 It needs Linux, `unshare` and `ip`, and builds its own environment in .cache/engine.
 """
@@ -10,7 +10,7 @@ import os
 import shutil
 import sys
 
-from tests.engine import environment
+from tests.integrations.vllm_engine import environment
 
 SETTINGS = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -36,9 +36,17 @@ def main(arguments):
             sys.exit(f"{program} is not installed. It is needed to keep the engine off the network.")
     environment.build()
     if arguments[:1] == ["time"]:
-        step = ["-m", "tests.engine.timing", *arguments[1:]]
+        step = ["-m", "tests.integrations.vllm_engine.timing", *arguments[1:]]
     else:
-        step = ["-m", "pytest", "-o", "python_files=check_*.py", "-o", "testpaths=tests/engine", *arguments]
+        step = [
+            "-m",
+            "pytest",
+            "-o",
+            "python_files=check_*.py",
+            "-o",
+            "testpaths=tests/integrations/vllm_engine",
+            *arguments,
+        ]
     inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", str(environment.PYTHON), *step]
     path = os.pathsep.join([str(environment.PYTHON.parent), search])
     os.chdir(environment.ROOT)

@@ -9,7 +9,7 @@ import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest
 from framewire.integrations.dynamo.nixl_link import NixlLink, TransferFailed
-from tests.scale.peer import digest, noise, running_peer
+from tests.integrations.dynamo.peer import digest, noise, running_peer
 
 pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("nixl")]
 # Large enough that freeing it unmaps it.

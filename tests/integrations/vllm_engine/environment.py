@@ -9,7 +9,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 FOLDER = ROOT / ".cache" / "engine"
 PYTHON = FOLDER / "venv" / "bin" / "python"
 VERSION, OLD_VERSION = "0.32.0", "0.30.0"

@@ -1,4 +1,4 @@
-"""The plugin beside a vLLM that is too old for it. tests/engine starts a real one."""
+"""The plugin beside a vLLM that is too old for it. tests/integrations/vllm_engine starts a real one."""
 
 import importlib
 import sys
@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from tests.presets.vllm_wheels import TOO_OLD, imported
+from tests.integrations.vllm_wheels import TOO_OLD, imported
 
 COMPLAINT = rf"needs vLLM 0\.32 or newer, and this is vLLM {TOO_OLD}"
 

@@ -30,7 +30,7 @@ class Peer(subprocess.Popen):
 @contextmanager
 def running_peer():
     command = [sys.executable, "-m", __name__]
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     with Peer(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root) as peer:
         try:
             yield peer

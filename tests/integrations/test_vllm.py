@@ -1,6 +1,7 @@
 """The plugin in vLLM's released registry and media reader, beside vLLM's own loaders.
 
-vLLM is not installed: its modules are imported from its wheels. `python -m tests.engine` runs a real engine.
+vLLM is not installed: its modules are imported from its wheels. `python -m tests.integrations.vllm_engine`
+runs a real engine.
 """
 
 import types
@@ -10,7 +11,7 @@ import pytest
 
 import framewire as fw
 from framewire.integrations import vllm as plugin
-from tests.presets.vllm_wheels import SUPPORTED, imported
+from tests.integrations.vllm_wheels import SUPPORTED, imported
 from tests.support.clips import painted_numbers
 
 BUDGET = "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES"

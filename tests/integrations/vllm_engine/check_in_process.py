@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import framewire as fw
-from tests.engine.prompts import read_prompt, true_seconds
+from tests.integrations.vllm_engine.prompts import read_prompt, true_seconds
 from tests.presets.examples import run_example
 from tests.support.needs import media
 

@@ -9,7 +9,7 @@ import pytest
 import framewire as fw
 from framewire.batch import FrameSampler, run_batch
 from framewire.batch.manifest import Manifest
-from tests.scale.outputs import contents, numbers, records
+from tests.batch.outputs import contents, numbers, records
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
 from tests.workers.watching import allow_a_slow_stop

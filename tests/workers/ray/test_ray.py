@@ -21,17 +21,17 @@ from framewire.batch import run_batch
 from framewire.client.client import Client
 from framewire.workers.ray import supervisor as ray_courier
 from framewire.workers.ray.loader import RayLoader
-from tests.scale.loopback import ray_cluster
-from tests.scale.outputs import contents, records
+from tests.batch.outputs import contents, records
 from tests.support.clips import painted_numbers
 from tests.support.http import FileServer
+from tests.support.loopback import ray_cluster
 from tests.support.needs import need_module
 from tests.support.server import Server
 from tests.workers import jobs
 from tests.workers.watching import eventually, is_gone
 
 pytestmark = pytest.mark.extras
-EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_data.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "ray_data.py"
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Our loader beside vLLM's on a one-minute clip, in paired turns: `python -m tests.engine time [TURNS]`."""
+"""Our loader beside vLLM's on a one-minute clip, in paired turns. `__main__` starts it."""
 
 import statistics
 import sys
@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.workloads import WORKLOADS
-from tests.engine.model import save_model
-from tests.engine.prompts import read_prompt, video_message
-from tests.engine.server import Engine
+from tests.integrations.vllm_engine.model import save_model
+from tests.integrations.vllm_engine.prompts import read_prompt, video_message
+from tests.integrations.vllm_engine.server import Engine
 
 
 def compare(title, theirs, ours, turns):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.engine.environment import OLD_VERSION, OLD_VLLM
-from tests.engine.prompts import answered, chat
-from tests.engine.server import Engine
+from tests.integrations.vllm_engine.environment import OLD_VERSION, OLD_VLLM
+from tests.integrations.vllm_engine.prompts import answered, chat
+from tests.integrations.vllm_engine.server import Engine
 from tests.support.needs import media
 from tests.support.server import ServerEnded
 

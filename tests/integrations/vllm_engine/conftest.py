@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from tests.engine.model import save_model
-from tests.engine.server import Engine
+from tests.integrations.vllm_engine.model import save_model
+from tests.integrations.vllm_engine.server import Engine
 from tests.presets.examples import example
 
 
