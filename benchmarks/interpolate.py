@@ -10,7 +10,8 @@ from itertools import pairwise
 import av
 import numpy as np
 
-from framewire.enhance import Enhancement, Enhancer
+from framewire.enhance.enhancer import Enhancer
+from framewire.enhance.options import Enhancement
 
 
 def decibels(squared_error):

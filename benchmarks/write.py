@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks.workloads import real
 from framewire import InvalidRequest
-from framewire.encode import encode_video, save_video
+from framewire.encode.video.files import encode_video, save_video
 
 FRAMES, FPS, CRF = 81, 24, 18
 PRESETS = ("ultrafast", "veryfast")

@@ -11,7 +11,9 @@ import av
 import numpy as np
 
 from benchmarks.workloads import real
-from framewire.encode import FrameDecoder, FrameEncoder, StreamEncoder
+from framewire.encode.live.realtime import FrameEncoder
+from framewire.encode.live.realtime_decoder import FrameDecoder
+from framewire.encode.live.stream import StreamEncoder
 
 CHUNK, ROUNDS = 12, 3
 

@@ -18,8 +18,8 @@ from benchmarks.grading.baseline import NUM_FRAMES, grade_in_one_prompt
 from benchmarks.grading.cached import CachedBackend, Paused
 from benchmarks.grading.record import CACHE, NAMES
 from benchmarks.grading.tasks import REPORTED_APPS, TUNING_APPS
-from framewire.understand import grade
 from framewire.understand.backends.local import CPU_MODEL
+from framewire.understand.grading.grader import grade
 
 PARTS = ("states", "grading", "baseline")
 

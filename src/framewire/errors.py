@@ -3,7 +3,7 @@
 FramewireError
 ├── InvalidRequest      the call's arguments make no sense
 ├── InvalidMedia        the bytes are not the media asked for, or are damaged under `strict=True`
-├── SourceUnavailable   the bytes could not be had
+├── SourceUnavailable   the bytes could not be had; for a missing file, it is also a FileNotFoundError
 ├── AccessDenied        the access policy forbids the source
 ├── LimitExceeded       the work would pass one of `Limits`
 │   └── QueueFull       too many requests are waiting already
@@ -16,6 +16,8 @@ FramewireError
 ├── WriteFailed         the output could not be encoded or stored
 └── MissingExtra        an optional dependency is not installed
 """
+
+import errno
 
 
 class FramewireError(Exception):
@@ -34,6 +36,14 @@ class SourceUnavailable(FramewireError):
     """The source could not be found or read."""
 
 
+class SourceNotFound(SourceUnavailable, FileNotFoundError):
+    """A missing file. Callers know it by its two bases, so it is not exported."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.errno = errno.ENOENT
+
+
 class AccessDenied(FramewireError):
     """The access policy does not allow the source."""
 
@@ -50,5 +60,42 @@ class WorkerCrashed(FramewireError):
     """The worker process died while it held the request."""
 
 
+class QueueFull(LimitExceeded):
+    """Every worker is busy and the queue is full. The same request may succeed later."""
+
+
+class ModelError(FramewireError):
+    """The model could not be loaded or reached, or its reply could not be used."""
+
+
+class GenerationFailed(FramewireError):
+    """The model could not be loaded, or raised an error of its own, which is the `__cause__`."""
+
+
+class Cancelled(FramewireError):
+    """The job was cancelled, the stream closed, or the engine shut down."""
+
+
+class TransferFailed(FramewireError):
+    """The peer could not be reached, or went away before the bytes had moved."""
+
+
+class WriteFailed(FramewireError, OSError):
+    """The output could not be encoded or stored. Whatever was at its path is untouched."""
+
+
 class MissingExtra(FramewireError, ImportError):
     """A feature needs a package that the core does not install."""
+
+
+def unreadable(message: str, cause: BaseException) -> SourceUnavailable:
+    """The error for a local file that could not be opened."""
+    return (SourceNotFound if isinstance(cause, FileNotFoundError) else SourceUnavailable)(message)
+
+
+def error_name(error: BaseException) -> str:
+    """The name that stands for `error` in manifests and replies: of ours, always an exported one."""
+    if not isinstance(error, FramewireError):
+        return type(error).__name__
+    ours = (kind for kind in type(error).__mro__ if kind.__module__ == __name__)
+    return next(kind.__name__ for kind in ours if kind is not SourceNotFound)

@@ -3,29 +3,24 @@
 import math
 import time
 from dataclasses import dataclass
-from typing import ClassVar
 
-from framewire._core.options import check_int, check_number, option, use_plain_numbers
+from framewire._core.cancellation import current_cancellation
+from framewire._core.checks import Count, Positive
+from framewire._core.options import Options, option
 from framewire.errors import DeadlineExceeded, LimitExceeded
 
 GiB = 1 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(Options):
     """What one request may cost. The defaults admit 8K, three hours and 768 frames; None lifts a limit."""
 
-    max_source_bytes: int | None = option(64 * GiB, "Largest source, in bytes.")
-    max_frame_pixels: int | None = option(1 << 27, "Most pixels in one frame or image, stored or returned.")
-    max_output_frames: int | None = option(100_000, "Most frames in one result.")
-    max_output_bytes: int | None = option(8 * GiB, "Largest result, in bytes.")
-    deadline_seconds: float | None = option(3600.0, "Longest time for the whole request, in seconds.")
-
-    def __post_init__(self) -> None:
-        use_plain_numbers(self)
-        for name in ("max_source_bytes", "max_frame_pixels", "max_output_frames", "max_output_bytes"):
-            check_int(name, getattr(self, name))
-        check_number("deadline_seconds", self.deadline_seconds)
+    max_source_bytes: Count | None = option(64 * GiB, "Largest source, in bytes.")
+    max_frame_pixels: Count | None = option(1 << 27, "Most pixels in one frame or image, stored or returned.")
+    max_output_frames: Count | None = option(100_000, "Most frames in one result.")
+    max_output_bytes: Count | None = option(8 * GiB, "Largest result, in bytes.")
+    deadline_seconds: Positive | None = option(3600.0, "Longest time for the whole request, in seconds.")
 
     def check_source_bytes(self, size: int) -> None:
         self._check("max_source_bytes", size, f"The source has at least {size:,} bytes", "Send a smaller one")
@@ -48,12 +43,13 @@ class Limits:
 
 
 class Deadline:
-    """The moment at which a request must be over. Long loops call `check`; waits use `remaining`."""
+    """The moment at which a request must be over. Long loops call `check`; waits use `remaining`.
 
-    # Set by a worker process, to end its one request early.
-    interrupted: ClassVar[bool] = False
+    `check` also fails once the `Cancellation` that was in force at the start is cancelled.
+    """
 
     def __init__(self, seconds: float | None) -> None:
+        self._cancellation = current_cancellation()
         self.seconds = seconds
         self.restart()
 
@@ -64,12 +60,16 @@ class Deadline:
         """Seconds left, never negative, or None where there is no deadline."""
         return None if self.seconds is None else max(0.0, self._ends_at - time.monotonic())
 
+    @property
+    def _is_cancelled(self) -> bool:
+        return self._cancellation is not None and self._cancellation.cancelled
+
     def check(self) -> None:
-        if self.interrupted or time.monotonic() >= self._ends_at:
+        if self._is_cancelled or time.monotonic() >= self._ends_at:
             raise self.error()
 
     def error(self) -> DeadlineExceeded:
-        if self.interrupted:
+        if self._is_cancelled:
             return DeadlineExceeded("The request was stopped before it finished.")
         return DeadlineExceeded(
             f"The request did not finish within {self.seconds:g} s. Ask for less, or raise deadline_seconds."

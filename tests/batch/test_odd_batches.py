@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import framewire as fw
-from framewire.batch import run_batch
 from framewire.batch.lists import entry_for_url, read_list
+from framewire.batch.run import run_batch
 from framewire.batch.runners import _outcomes
 from framewire.workers.ray.cluster import place
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire.batch import FrameSampler, run_batch
 from framewire.batch.manifest import Manifest
+from framewire.batch.rows import FrameSampler
+from framewire.batch.run import run_batch
 from tests.batch.outputs import contents, numbers, records
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer

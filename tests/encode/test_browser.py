@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from framewire.encode import StreamEncoder, encode_video, to_base64, to_data_url
+from framewire.encode.live.stream import StreamEncoder
+from framewire.encode.text import to_base64, to_data_url
+from framewire.encode.video.files import encode_video
 from tests.encode.playback import BARS, colour_bars, numbered, numbers, tone
 from tests.support.browser import chromium
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from framewire import InvalidRequest
-from framewire.encode import encode_image, save_images
+from framewire.encode.images import encode_image, save_images
 from tests.encode.playback import bar_error, colour_bars
 
 RGBA = np.random.default_rng(0).integers(1, 256, (3, 9, 11, 4), np.uint8)

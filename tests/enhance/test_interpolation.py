@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from framewire import InvalidRequest
-from framewire.enhance import Enhancement, Enhancer
+from framewire.enhance.enhancer import Enhancer
+from framewire.enhance.options import Enhancement
 from tests.support.needs import media, need_module
 
 cv2 = need_module("cv2")

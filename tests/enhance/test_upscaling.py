@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from framewire import InvalidRequest, LimitExceeded, Limits, SourceUnavailable
-from framewire.enhance import Enhancement, Enhancer
+from framewire.enhance.enhancer import Enhancer
+from framewire.enhance.options import Enhancement
 from tests.support.needs import need_module, need_program
 
 FRAME = np.random.default_rng(0).integers(40, 216, (45, 70, 3), dtype=np.uint8)

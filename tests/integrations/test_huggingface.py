@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.understand import EndpointHandler
+from framewire.integrations.huggingface import EndpointHandler
 from framewire.understand.backends.base import Capacity
 from tests.support.upstream import ScriptedBackend, event_stream, upstream
 from tests.understand.screens import counting, judge, text_of, write_video

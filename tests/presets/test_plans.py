@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire import decode
 from framewire.media import VideoInfo
 from framewire.presets.inputs import MODEL_INPUTS, form_of
 from framewire.presets.recipe import follow_preset
@@ -39,7 +38,7 @@ REQUESTS = [
 def test_a_plan_foretells_the_clip(asked, video, request):
     path = request.getfixturevalue(video)
     asked = {**asked, "indices": [50, 5, 5]} if "indices" in asked and video == "variable" else asked
-    plan, clip = decode.plan(path, **asked), fw.load_video(path, **asked)
+    plan, clip = fw.plan(path, **asked), fw.load_video(path, **asked)
     assert plan.exact
     assert plan.report.frames_decoded == 0
     assert (plan.num_frames, plan.height, plan.width, 3) == clip.frames.shape
@@ -59,7 +58,7 @@ def test_a_plan_foretells_the_clip(asked, video, request):
 @pytest.mark.parametrize("preset", ["qwen2.5-vl", "qwen3-vl", "smolvlm2"])
 def test_a_plan_for_changes_gives_upper_bounds_and_the_size(preset, steady):
     asked = {"preset": preset, "select": "changes", "max_visual_tokens": 200}
-    plan, clip = decode.plan(steady, **asked), fw.load_video(steady, **asked)
+    plan, clip = fw.plan(steady, **asked), fw.load_video(steady, **asked)
     assert not plan.exact
     assert plan.indices is None
     assert plan.report.frames_decoded == 0
@@ -153,7 +152,7 @@ def test_the_budget_holds_when_decoding_finds_damage(tmp_path):
     ],
 )
 def test_impossible_requests_say_why(asked, complaint, steady):
-    for call in (decode.plan, fw.load_video):
+    for call in (fw.plan, fw.load_video):
         with pytest.raises(fw.InvalidRequest, match=complaint):
             call(steady, **asked)
 
@@ -172,7 +171,7 @@ def test_a_list_of_frames_takes_a_preset():
 
 
 def test_results_cross_processes(steady):
-    plan = pickle.loads(pickle.dumps(decode.plan(steady, preset="qwen3-vl")))
+    plan = pickle.loads(pickle.dumps(fw.plan(steady, preset="qwen3-vl")))
     with fw.Loader(workers=1) as loader:
         clip = loader.load_video(steady.read_bytes(), preset="qwen3-vl")
     assert (clip.preset, clip.visual_tokens) == ("qwen3-vl", plan.visual_tokens)

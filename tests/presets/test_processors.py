@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire import decode
 from framewire.presets.rules import PRESETS, preset_frames
 from framewire.sampling.options import Sampling
 from framewire.sampling.size import Size
@@ -98,7 +97,7 @@ def test_real_files_give_the_processors_indices_for_their_stated_count_and_rate(
     with av.open(str(media(name))) as container:
         stream = container.streams.best("video")
         expected = their_indices(preset, stream.frames, float(stream.average_rate))
-    assert decode.plan(media(name), preset=preset).indices.tolist() == expected
+    assert fw.plan(media(name), preset=preset).indices.tolist() == expected
 
 
 @pytest.mark.parametrize("preset", ["qwen2-vl", "qwen3-vl", "smolvlm2"])
@@ -117,5 +116,5 @@ def test_max_pixels_and_max_frames_mean_what_they_do_to_qwen2(steady):
         fps=2,
         max_frames=11,
     )
-    plan = decode.plan(steady, preset="qwen2-vl", max_pixels=12_000, max_frames=11)
+    plan = fw.plan(steady, preset="qwen2-vl", max_pixels=12_000, max_frames=11)
     assert [plan.num_frames // 2, plan.height // 14, plan.width // 14] == theirs["video_grid_thw"][0].tolist()

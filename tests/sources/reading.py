@@ -4,7 +4,8 @@ import random
 
 from framewire import Limits
 from framewire.limits import Deadline
-from framewire.sources import Access, open_source
+from framewire.sources.access import Access
+from framewire.sources.opening import open_source
 
 KiB, MiB = 1 << 10, 1 << 20
 

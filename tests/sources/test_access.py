@@ -6,8 +6,8 @@ import traceback
 import pytest
 
 from framewire import AccessDenied, InvalidRequest, SourceUnavailable
-from framewire.sources import Access, Cache
-from framewire.sources.access import allows_address, check_host, check_store
+from framewire.sources.access import Access, allows_address, check_host, check_store
+from framewire.sources.cache.cache import Cache
 from tests.sources.reading import KiB, noise, opened, read_all
 from tests.support.http import FileServer
 
@@ -161,7 +161,7 @@ def test_a_proxy_serves_only_callers_who_may_reach_any_address(server, other_ser
 
 @pytest.mark.parametrize("fault", [403, 503, "garbage", "redirect"])
 def test_errors_and_logs_hold_no_credentials(server, caplog, monkeypatch, fault):
-    monkeypatch.setattr("framewire.sources.remote.origin.RETRY_DELAYS", ())
+    monkeypatch.setattr("framewire.sources.remote.waiting.RETRY_DELAYS", ())
     caplog.set_level(logging.DEBUG)
     hidden = "hunter" + "2"
     behaviour = {"redirect": f"/absent?sig={hidden}"} if fault == "redirect" else {"faults": [fault]}

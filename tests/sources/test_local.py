@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from framewire import DeadlineExceeded, InvalidMedia, InvalidRequest, LimitExceeded, SourceUnavailable
-from framewire.sources import Cache
+from framewire.sources.cache.cache import Cache
 from framewire.sources.signatures import sniff
 from tests.sources.reading import MiB, noise, opened, read_all
 from tests.support.needs import media

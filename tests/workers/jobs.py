@@ -9,7 +9,7 @@ import numpy as np
 
 from framewire._core import cpus
 from framewire.limits import Deadline
-from framewire.sources import open_source
+from framewire.sources.opening import open_source
 from framewire.workers.segments import shared_array
 
 kept = []

@@ -1,22 +1,44 @@
-"""The pieces that option values are made of.
+"""One definition for each option.
 
-A group of options is a frozen, keyword-only dataclass whose fields come from `option` and which checks
-itself in `__post_init__`. Keywords, JSON and command-line flags are all derived from that one definition.
+A group of options is a frozen, keyword-only dataclass on `Options`. A field's type checks it (see `checks`),
+and `option` gives its default and its help. Signatures, JSON and flags are all made from those fields. Type
+checkers cannot follow that, so a `TypedDict` beside each group repeats its names and types for them, and
+tests/test_keywords.py holds the two together.
 """
 
 import dataclasses
-import difflib
+import functools
+import inspect
 import math
 import numbers
 import re
 import reprlib
-from collections.abc import Collection, Mapping
-from fractions import Fraction
+import textwrap
+import typing
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+from framewire._core.checks import Rule, plain_number, rule_for
 from framewire.errors import InvalidRequest
 
 T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
+Groups = tuple[type[Any], ...]
+
+
+class Options:
+    """Checks each field by its type. A subclass extends `__post_init__` with what concerns several fields."""
+
+    def __post_init__(self) -> None:
+        for name, default, rule in _rules(typing.cast(Any, type(self))):
+            if (value := getattr(self, name)) is not default:
+                object.__setattr__(self, name, rule(name, value))
+
+
+@functools.cache
+def _rules(group: Any) -> list[tuple[str, Any, Rule]]:
+    fields = dataclasses.fields(group)
+    return [(field.name, field.default, rule) for field in fields if (rule := rule_for(field.type))]
 
 
 def option(default: T, help: str) -> T:
@@ -33,24 +55,43 @@ def pick(group: type[T], keywords: Mapping[str, Any]) -> T:
     return group(**{name: keywords[name] for name in field_names(group) if name in keywords})
 
 
-def refuse_unknown(keywords: Collection[str], known: Collection[str]) -> None:
-    for name in keywords:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            advice = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
-            raise InvalidRequest(f"Unknown option {reprlib.repr(name)}. {advice}")
+def takes(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Show the fields of `groups` in place of a function's `**options`, in its signature and its docstring.
+
+    The function is not wrapped, and refuses unknown keywords itself. Of two like-named fields, one shows.
+    """
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        added: dict[str, tuple[inspect.Parameter, str]] = {}
+        for group in groups:
+            for name, keyword in _keywords(typing.cast(Any, group)).items():
+                if name not in omit and name not in signature.parameters:
+                    added.setdefault(name, keyword)
+        shown = signature.replace(parameters=[*own, *(parameter for parameter, _ in added.values())])
+        function.__signature__ = shown  # type: ignore[attr-defined]
+        helps = "\n".join(f"{name}: {text}" for name, (_, text) in added.items())
+        summary = inspect.cleandoc(function.__doc__ or "")
+        function.__doc__ = f"{summary}\n\nKeyword Args:\n{textwrap.indent(helps, '    ')}".lstrip()
+        return function
+
+    return decorate
+
+
+@functools.cache
+def _keywords(group: Any) -> dict[str, tuple[inspect.Parameter, str]]:
+    hints, parameters = typing.get_type_hints(group), inspect.signature(group).parameters
+    return {
+        field.name: (parameters[field.name].replace(annotation=hints[field.name]), field.metadata["help"])
+        for field in dataclasses.fields(group)
+    }
 
 
 def use_plain_numbers(options: Any) -> None:
     """Replace numpy and torch scalars in a frozen dataclass, since their arithmetic wraps around."""
     for field in dataclasses.fields(options):
         object.__setattr__(options, field.name, plain_number(getattr(options, field.name)))
-
-
-def plain_number(value: Any) -> Any:
-    if isinstance(value, Fraction) and -(2**53) < value < 2**53:
-        return float(value)
-    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def check_int(name: str, value: object, *, minimum: int = 1, maximum: float = math.inf) -> None:

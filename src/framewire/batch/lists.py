@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from urllib.parse import unquote
 
 from framewire.batch.entries import Entry, on_disk, url_label
-from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.errors import InvalidRequest, unreadable
 from framewire.sampling.options import check_span
 from framewire.sources.opening import _file_url_path, url_scheme
 
@@ -51,7 +51,7 @@ def read_list(path: Path, column: str | None) -> Iterator[Entry]:
     except UnicodeError:
         raise InvalidRequest(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except OSError as exc:
-        raise SourceUnavailable(f"Cannot read {path}: {exc.strerror}.") from exc
+        raise unreadable(f"Cannot read {path}: {exc.strerror}.", exc) from exc
 
 
 def entry_for_url(url: str, **facts: Any) -> Entry:

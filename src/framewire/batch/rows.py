@@ -8,10 +8,11 @@ import numpy as np
 
 from framewire._core.options import pick
 from framewire.decode.job import start_job
-from framewire.errors import FramewireError, InvalidRequest, MissingExtra
+from framewire.decode.options import VIDEO
+from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sources import Access
-from framewire.workers import Loader
+from framewire.sources.access import Access
+from framewire.workers.loader import Loader
 
 
 class FrameSampler:
@@ -41,7 +42,7 @@ class FrameSampler:
             raise
         except FramewireError as exc:
             arrays = np.empty((0, 0, 0, 3), np.uint8), np.empty(0, np.float64), np.empty(0, np.int64)
-            error = f"{type(exc).__name__}: {exc}"
+            error = f"{error_name(exc)}: {exc}"
         else:
             arrays, error = (clip.frames, clip.timestamps, clip.indices), ""
         return {**row, "frames": arrays[0], "timestamps": arrays[1], "indices": arrays[2], "error": error}
@@ -49,7 +50,7 @@ class FrameSampler:
 
 def check_options(options: Mapping[str, Any]) -> None:
     """Refuse at once what would otherwise fail for every video."""
-    start_job(options, Sampling, Sizing)
+    start_job(options, VIDEO)
     pick(Sampling, options)
     pick(Sizing, options)
 

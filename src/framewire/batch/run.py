@@ -19,7 +19,7 @@ from framewire.batch.manifest import Manifest, Record
 from framewire.batch.rows import check_options
 from framewire.batch.runners import run_locally, run_on_ray
 from framewire.batch.sampling import Outcome, store_draft
-from framewire.decode.job import Decoding
+from framewire.decode.options import Decoding
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
 from framewire.sampling.options import Sampling, Sizing

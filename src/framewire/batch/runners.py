@@ -16,8 +16,8 @@ from framewire.batch.ledger import Task
 from framewire.batch.rows import own_loader
 from framewire.batch.sampling import Outcome, attempt, failure
 from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
-from framewire.sources import Access
-from framewire.workers import Loader
+from framewire.sources.access import Access
+from framewire.workers.loader import Loader
 from framewire.workers.ray.cluster import join, place
 from framewire.workers.ray.shared_paths import stamp_of
 

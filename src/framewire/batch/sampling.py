@@ -9,11 +9,11 @@ from typing import IO, Any
 import numpy as np
 
 from framewire.batch.ledger import Task
-from framewire.encode.destination import WriteFailed, writing
-from framewire.errors import LimitExceeded
+from framewire.encode.destination import writing
+from framewire.errors import LimitExceeded, WriteFailed, error_name
 from framewire.media import Clip
-from framewire.workers import Loader
 from framewire.workers.frames import load_shared_video
+from framewire.workers.loader import Loader, read_in_worker
 from framewire.workers.ray.supervisor import MAX_SENT_BYTES
 
 # The fields of a manifest's line, with either "draft", the name of a file among the drafts, or its "content".
@@ -24,7 +24,7 @@ def attempt(loader: Loader, task: Task, drafts: Path, options: dict[str, Any]) -
     """Whatever goes wrong is the video's own failure, except that a disk which takes nothing ends the run."""
     source = Path(task.entry.source) if task.entry.is_local else task.entry.source
     try:
-        return loader._read(_sample, source, drafts=drafts, **{**options, **task.entry.span})
+        return read_in_worker(loader, _sample, source, {**options, **task.entry.span, "drafts": drafts})
     except WriteFailed:
         raise
     except Exception as exc:
@@ -32,7 +32,7 @@ def attempt(loader: Loader, task: Task, drafts: Path, options: dict[str, Any]) -
 
 
 def failure(error: Exception) -> Outcome:
-    return {"status": "failed", "error": type(error).__name__, "message": str(error)}
+    return {"status": "failed", "error": error_name(error), "message": str(error)}
 
 
 def store_draft(drafts: Path, content: Clip | bytes) -> tuple[str, int]:

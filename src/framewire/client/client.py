@@ -13,14 +13,14 @@ from typing import Any, Self
 import httpx
 
 from framewire._core.options import check_int, check_number
+from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.client.arrays import to_info, unpack
 from framewire.client.errors import as_library_error
-from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable
+from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable, unreadable
 from framewire.media import Clip, VideoInfo
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:(//|.*;base64,|/)|file-[0-9a-f]{40}$", re.IGNORECASE)
 _LONGEST_PATH = 4096
-_LONGEST_PAUSE_SECONDS = 30
 
 
 class Client:
@@ -90,17 +90,20 @@ class Client:
                 raise SourceUnavailable(f"The server at {address} could not be reached: {exc}") from exc
 
     def _send(self, route: str, content: dict[str, Any]) -> httpx.Response:
-        tries_left = self._retries
-        while not (
-            reply := self._http.send(self._http.build_request("POST", route, **content), stream=True)
-        ).is_success:
+        def attempt() -> httpx.Response:
+            reply = self._http.send(self._http.build_request("POST", route, **content), stream=True)
+            if reply.is_success:
+                return reply
             reply.read()
-            if reply.status_code not in (429, 503) or not tries_left:
-                raise _error(reply)
-            tries_left -= 1
-            pause = reply.headers.get("Retry-After", "")
-            time.sleep(min(int(pause) if pause.isdecimal() else 1, _LONGEST_PAUSE_SECONDS))
-        return reply
+            error = _error(reply)
+            raise Retryable(error, reply.headers) if reply.status_code in (429, 503) else error
+
+        return retry(
+            attempt,
+            self._retries,
+            lambda _: 1,
+            lambda seconds: time.sleep(min(seconds, LONGEST_PAUSE_SECONDS)),
+        )
 
 
 def _is_remote(source: Any) -> bool:
@@ -123,7 +126,7 @@ def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
         try:
             return Path(source).name, stack.enter_context(Path(source).open("rb"))
         except OSError as exc:
-            raise SourceUnavailable(f"{os.fspath(source)} could not be read: {exc.strerror}.") from exc
+            raise unreadable(f"{os.fspath(source)} could not be read: {exc.strerror}.", exc) from exc
     if hasattr(source, "read"):
         # A second try has to read it again.
         can_rewind = hasattr(source, "seekable") and source.seekable()

@@ -75,7 +75,7 @@ def as_refusal(exc: BaseException) -> Refusal:
 
 def as_library_error(status: int, code: object, message: str) -> FramewireError:
     """The error that the library would have raised, for the client to raise."""
-    from framewire.workers import QueueFull
+    from framewire.errors import QueueFull
 
     kinds = [QueueFull, *(kind for kind in vars(errors).values() if isinstance(kind, type))]
     by_status = {400: errors.InvalidRequest, 401: errors.AccessDenied, 403: errors.AccessDenied}

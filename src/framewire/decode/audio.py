@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,16 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framewire._core import pyav
-from framewire._core.options import check_int, option, use_plain_numbers
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, identify
 from framewire.decode.index.listing import opening_frames
 from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
-from framewire.decode.job import Decoding, Job
+from framewire.decode.job import Job
 from framewire.decode.opening import open_coded
+from framewire.decode.options import AudioOptions, Decoding
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Damage, Report
-from framewire.sampling.options import check_span
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 Samples = NDArray[np.float32]
 # Decoders and the resampler need this much sound before the span to be exact at its start.
@@ -30,22 +29,6 @@ _LEAD_SECONDS = 0.5
 # Recorders stamp packets with this much jitter. A larger step is a real gap or overlap.
 _STAMP_JITTER_SECONDS = 0.04
 _LAYOUTS = ("mono", "stereo", "2.1", "quad", "5.0", "5.1", "6.1", "7.1")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Listening:
-    """Which sound to take, and in what form."""
-
-    sample_rate: int | None = option(None, "Samples a second. Default: the source's own rate.")
-    channels: int | None = option(None, "Mix to this many channels. Default: the source's own.")
-    start: float | None = option(None, "Where the span begins, in seconds.")
-    end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
-
-    def __post_init__(self) -> None:
-        use_plain_numbers(self)
-        check_int("sample_rate", self.sample_rate, minimum=100, maximum=768_000)
-        check_int("channels", self.channels, maximum=len(_LAYOUTS))
-        check_span(self.start, self.end)
 
 
 class _VideoClock(NamedTuple):
@@ -60,17 +43,17 @@ class _VideoClock(NamedTuple):
 Clocks = Callable[[bool], _VideoClock | None]
 
 
-def read_audio(job: Job, source: ByteSource, listening: Listening) -> Audio:
+def read_audio(job: Job, source: ByteSource, options: AudioOptions) -> Audio:
     signature = identify(source)
     if signature and signature.kind == "image":
         raise InvalidMedia(f"There is no audio in {source.label}: it is a {signature.name} image.")
-    start, end = float(listening.start or 0), float(listening.end or math.inf)
+    start, end = float(options.start or 0), float(options.end or math.inf)
     with Demuxer(source, job.deadline) as demuxer, job.stage("decode"):
         stream = demuxer.choose_audio(job.decoding.stream)
         clocks: Clocks = (
             cache(partial(_video_clock, job, source)) if demuxer.video_streams() else lambda _: None
         )
-        tape = _Tape(job, listening)
+        tape = _Tape(job, options)
         damage: list[Damage] = []
         for seconds, frame in _timed_frames(job, source, demuxer, stream, clocks, start, damage):
             tape.add(seconds, frame)
@@ -163,9 +146,9 @@ def _after_jump(stamp: float, expected: float, video: _VideoClock | None) -> flo
 class _Tape:
     """Resampled sound, in pieces that each have their own place in time."""
 
-    def __init__(self, job: Job, listening: Listening) -> None:
+    def __init__(self, job: Job, options: AudioOptions) -> None:
         self._job = job
-        self.rate, self.channels = int(listening.sample_rate or 0), int(listening.channels or 0)
+        self.rate, self.channels = int(options.sample_rate or 0), int(options.channels or 0)
         self.pieces: list[tuple[float, list[Samples]]] = []
         self.ends_at = 0.0
         self._resampler: pyav.Resampler | None = None

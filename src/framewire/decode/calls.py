@@ -3,46 +3,65 @@
 import dataclasses
 from collections.abc import Generator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from PIL import Image
 
+from framewire._core.checks import Count, Flag, checked
 from framewire._core.cpus import working
-from framewire._core.options import check_choice, check_int, pick
+from framewire._core.options import pick, takes
 from framewire.decode import images, stills
-from framewire.decode.audio import Listening, read_audio
+from framewire.decode.audio import read_audio
 from framewire.decode.choosing import chooser, every_frame, recipe_for
-from framewire.decode.clips import ClipReader, Out
+from framewire.decode.clips import ClipReader
 from framewire.decode.coded import CodedVideo
 from framewire.decode.container.demuxer import identify
 from framewire.decode.index.listing import opening_frames
 from framewire.decode.job import Job, start_job
 from framewire.decode.opening import kind_of, open_video, opened
+from framewire.decode.options import (
+    AUDIO,
+    IMAGE,
+    MEDIA,
+    PROBE,
+    VIDEO,
+    AudioKeywords,
+    AudioOptions,
+    ImageKeywords,
+    MediaKeywords,
+    Out,
+    ProbeKeywords,
+    VideoKeywords,
+)
 from framewire.decode.planning import plan_video
 from framewire.decode.video import Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sources import ByteSource, Source
+from framewire.sources.base import ByteSource
+from framewire.sources.opening import Source
 
-Visual = Source | Image.Image | Pixels | Sequence[Image.Image | Pixels]
+ImageSource = Source | Image.Image | Pixels
+VideoSource = ImageSource | Sequence[Image.Image | Pixels]
 
 
-def probe(source: Visual, *, exact: bool = True, **options: Any) -> VideoInfo:
+@takes(*PROBE)
+def probe(source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKeywords]) -> VideoInfo:
     """Describe a video as a player shows it.
 
     With `exact=False` a file that has no index is not read through, and count, duration and rate are
     estimates.
     """
-    check_choice("exact", exact, (False, True))
-    job = start_job(options)
+    checked("exact", exact, Flag)
+    job = start_job(options, PROBE)
     with working(), open_video(job, source, None if exact else opening_frames(1, 0)) as video:
         if exact:
             video.settle()
         return video.info()
 
 
-def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
+@takes(*VIDEO)
+def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
     """Read frames of a video, with their true times.
 
     Frames are chosen by `num_frames` (32 by default), `fps`, `indices`, `timestamps`, `first` or `last`, with
@@ -50,7 +69,7 @@ def load_video(source: Visual, *, out: Out = None, **options: Any) -> Clip:
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
     """
-    job = start_job(options, Sampling, Sizing)
+    job = start_job(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     with working(), opened(job, source) as data:
         return _load_video(job, data, sampling, sizing, out)
@@ -78,27 +97,31 @@ def _read(job: Job, video: Video, sampling: Sampling, sizing: Sizing, out: Out) 
             return dataclasses.replace(clip, preset=sampling.preset)
 
 
-def plan(source: Visual, **options: Any) -> Plan:
+@takes(*VIDEO)
+def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
     """Tell the frames, size, visual tokens and decoding cost of `load_video` with the same keywords.
 
     Only the index is read, and the first frame, which gives the displayed size.
     """
-    job = start_job(options, Sampling, Sizing)
+    job = start_job(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     enough = opening_frames(sampling.first, sampling.start or 0) if sampling.first else None
     with working(), open_video(job, source, enough) as video:
         return plan_video(job, video, sampling, sizing)
 
 
-def iter_video(source: Visual, *, batch_size: int = 16, **options: Any) -> Generator[Clip, None, None]:
+@takes(*VIDEO)
+def iter_video(
+    source: VideoSource, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
+) -> Generator[Clip, None, None]:
     """Read a video as clips of `batch_size` frames, in constant memory.
 
     Takes the keywords of `load_video`, but gives every frame unless they say otherwise. Limits on the result
     and the deadline apply to each batch.
     """
-    check_int("batch_size", 0 if batch_size is None else batch_size)
-    job = start_job(options, Sampling, Sizing)
-    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), int(batch_size))
+    batch_size = checked("batch_size", batch_size, Count)
+    job = start_job(options, VIDEO)
+    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), batch_size)
 
 
 def _batches(
@@ -127,9 +150,10 @@ def _batches(
             batches.close()
 
 
-def load_image(source: Source | Image.Image | Pixels, **options: Any) -> Image.Image:
+@takes(*IMAGE)
+def load_image(source: ImageSource, **options: Unpack[ImageKeywords]) -> Image.Image:
     """Read an image as upright RGB, sized as a video would be. An animation gives its first frame."""
-    job = start_job(options, Sizing)
+    job = start_job(options, IMAGE)
     sizing = pick(Sizing, options)
     with opened(job, source) as data:
         return _load_image(job, data, sizing)
@@ -148,25 +172,31 @@ def _load_image(job: Job, source: Any, sizing: Sizing) -> Image.Image:
     return images.resize(image, sizing, job.limits)
 
 
-def load_audio(source: Source, **options: Any) -> Audio:
+@takes(*AUDIO)
+def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
     """Read sound as float32, at `sample_rate` and with `channels` (the source's own by default).
 
     `start` and `end` are on the clock of the video's timestamps, so the same span gives the matching sound.
     """
-    job = start_job(options, Listening)
-    listening = pick(Listening, options)
+    job = start_job(options, AUDIO)
+    audio_options = pick(AudioOptions, options)
     with opened(job, source) as data:
         if not isinstance(data, ByteSource):
             raise InvalidRequest("Frames have no sound. Give a path, a URL, bytes or a file.")
-        return read_audio(job, data, listening)
+        return read_audio(job, data, audio_options)
 
 
-def load(source: Visual, **options: Any) -> Clip | Image.Image | Audio:
+@takes(*MEDIA)
+def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.Image | Audio:
     """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
-    job = start_job(options, Sampling, Sizing, Listening)
-    sampling, sizing, listening = pick(Sampling, options), pick(Sizing, options), pick(Listening, options)
+    job = start_job(options, MEDIA)
+    sampling, sizing, audio_options = (
+        pick(Sampling, options),
+        pick(Sizing, options),
+        pick(AudioOptions, options),
+    )
     with working(), opened(job, source) as data:
         kind = kind_of(job, data)
         if kind == "audio":
-            return read_audio(job, data, listening)
+            return read_audio(job, data, audio_options)
         return _load_image(job, data, sizing) if kind == "image" else _load_video(job, data, sampling, sizing)

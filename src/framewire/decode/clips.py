@@ -10,6 +10,7 @@ import av
 import numpy as np
 
 from framewire.decode.job import Job
+from framewire.decode.options import Out
 from framewire.decode.pixels.converter import Painter
 from framewire.decode.video import Revised, Video
 from framewire.errors import InvalidRequest, LimitExceeded
@@ -17,7 +18,7 @@ from framewire.media import Clip, Indices, Pixels
 from framewire.sampling.size import Size
 
 Shape = tuple[int, int, int, int]
-Out = Any
+
 Choose = Callable[[], Indices]
 
 

@@ -28,7 +28,7 @@ from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 # FFmpeg advises against more.
 _MAX_FRAME_THREADS = 16

@@ -14,7 +14,7 @@ from framewire.errors import FramewireError, InvalidMedia, LimitExceeded
 from framewire.limits import Limits
 from framewire.sampling.options import Sizing
 from framewire.sampling.size import Size, output_size, place
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 # Pillow is held to the one format that the bytes claim. Some of its others run programs, such as Ghostscript.
 _PILLOW_FORMATS = {

@@ -1,48 +1,27 @@
 """The options that every reading call shares, and the state of one such call."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from framewire._core.cpus import fair_threads
 from framewire._core.options import (
-    check_choice,
-    check_device,
-    check_int,
+    Groups,
     field_names,
-    option,
     pick,
-    refuse_unknown,
-    use_plain_numbers,
 )
-from framewire.errors import InvalidMedia, InvalidRequest
+from framewire._core.progress import Progress
+from framewire._core.suggestions import refuse_unknown
+from framewire.decode.options import CallOptions, Decoding
+from framewire.errors import InvalidMedia
 from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
-from framewire.sources import Access, ByteSource, Cache, Source, open_source
-
-Progress = Callable[[int, int], None]
-_CALL_KEYWORDS = ("access", "limits", "headers", "cache", "progress")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decoding:
-    """How the source is decoded."""
-
-    stream: int | None = option(None, "The stream to read, by its number in the file. Default: the best one.")
-    strict: bool = option(False, "Fail on damage, instead of giving what decodes.")
-    tone_map: bool = option(True, "Map HDR and wide-gamut video to SDR BT.709.")
-    device: str = option("cpu", "Where to decode: cpu, cuda or cuda:N for NVDEC, or auto to try that first.")
-    threads: int | None = option(None, "The most threads to use. Default: a fair share of the usable CPUs.")
-
-    def __post_init__(self) -> None:
-        use_plain_numbers(self)
-        check_int("stream", self.stream, minimum=0)
-        check_int("threads", self.threads)
-        check_choice("strict", self.strict, (False, True))
-        check_choice("tone_map", self.tone_map, (False, True))
-        check_device(self.device)
+from framewire.sources.access import Access
+from framewire.sources.base import ByteSource
+from framewire.sources.cache.cache import Cache
+from framewire.sources.opening import Source, open_source
 
 
 @dataclass(kw_only=True)
@@ -55,7 +34,7 @@ class Job:
     deadline: Deadline
     headers: Mapping[str, str] | None = None
     cache: Cache | None = None
-    progress: Progress | None = None
+    progress: Progress[int] | None = None
     report: Report = field(default_factory=Report)
 
     def open(self, source: Source) -> ByteSource:
@@ -92,21 +71,17 @@ class Job:
             raise InvalidMedia(f"Damage in {label}: {damage[0]}. Drop strict to get what decodes.")
 
 
-def start_job(keywords: Mapping[str, Any], *groups: type[Any]) -> Job:
-    """Begin a call whose `keywords` are the shared ones and those of `groups`."""
-    refuse_unknown(keywords, [*field_names(*groups, Decoding), *_CALL_KEYWORDS])
-    limits = Limits() if keywords.get("limits") is None else keywords["limits"]
-    if not isinstance(limits, Limits):
-        raise InvalidRequest(f"limits must be a Limits, not {type(limits).__name__}.")
-    progress = keywords.get("progress")
-    if progress is not None and not callable(progress):
-        raise InvalidRequest("progress must be a function that takes (done, total).")
+def start_job(keywords: Mapping[str, Any], groups: Groups) -> Job:
+    """Begin a call whose `keywords` are those of `groups`."""
+    refuse_unknown(keywords, field_names(*groups))
+    call = pick(CallOptions, keywords)
+    limits = call.limits or Limits()
     return Job(
         decoding=pick(Decoding, keywords),
-        access=Access.trusted() if keywords.get("access") is None else keywords["access"],
+        access=Access.trusted() if call.access is None else call.access,
         limits=limits,
         deadline=Deadline(limits.deadline_seconds),
-        headers=keywords.get("headers"),
-        cache=keywords.get("cache"),
-        progress=progress,
+        headers=call.headers,
+        cache=call.cache,
+        progress=call.progress,
     )

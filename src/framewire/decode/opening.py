@@ -11,7 +11,7 @@ from framewire.decode.container.scan import Enough
 from framewire.decode.job import Job
 from framewire.decode.video import Video
 from framewire.errors import InvalidMedia
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature
 
 _FIRST_JPEG_BYTES = 4 << 20

@@ -14,7 +14,7 @@ from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
 from framewire.sampling.timeline import Timeline
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 # Browsers show a frame that asks for 10 ms or less for 100 ms.
 _SHORTEST_MS, _DEFAULT_MS = 10, 100

@@ -10,13 +10,9 @@ from pathlib import Path
 import av
 
 from framewire._core.paths import checked_path
-from framewire.errors import FramewireError, InvalidRequest
+from framewire.errors import FramewireError, InvalidRequest, WriteFailed
 
 PathLike = str | os.PathLike[str]
-
-
-class WriteFailed(FramewireError, OSError):
-    """The output could not be encoded or stored. Whatever was at its path is untouched."""
 
 
 @contextmanager

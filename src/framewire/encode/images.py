@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from framewire._core.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire._core.options import check_choice, check_int, field_names, option, pick
+from framewire._core.suggestions import refuse_unknown
 from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
 from framewire.encode.options import PixelOptions
 from framewire.encode.tensors.pixels import PixelReader, packed

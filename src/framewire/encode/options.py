@@ -9,15 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
-from framewire._core.options import (
-    check_choice,
-    check_device,
-    check_int,
-    field_names,
-    option,
-    pick,
-    refuse_unknown,
-)
+from framewire._core.options import check_choice, check_device, check_int, field_names, option, pick
+from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]

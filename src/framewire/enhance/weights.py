@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from framewire._core.extras import import_extra
-from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.errors import InvalidRequest, SourceNotFound, SourceUnavailable
 from framewire.media import Pixels
 
 _SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl", ".ckpt", ".bin")
@@ -31,7 +31,7 @@ def find_weights(name: str, *, extra: str) -> Path:
     hub_name = _HUB_NAME.fullmatch(name)
     # A mistyped local path should not be sent to the hub.
     if not hub_name or hub_name["repo"].endswith(_SUFFIXES) or (hub_name["file"] and path.parent.is_dir()):
-        raise SourceUnavailable(f"There are no weights at {name}. Give a file, a folder or a hub id.")
+        raise SourceNotFound(f"There are no weights at {name}. Give a file, a folder or a hub id.")
     hub = import_extra("huggingface_hub", extra=extra)
     try:
         file = hub_name["file"] or _only_weights(name, _hub_files(hub, hub_name["repo"]))

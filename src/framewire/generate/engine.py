@@ -1,7 +1,6 @@
 """One model, and the requests that take turns at it."""
 
 import dataclasses
-import importlib
 import threading
 import time
 import uuid
@@ -13,11 +12,13 @@ from functools import partial
 from typing import Any, Self, get_args
 
 from framewire._core import pyav
-from framewire._core.options import check_choice, field_names, refuse_unknown
+from framewire._core.options import check_choice, field_names
+from framewire._core.progress import Progress
+from framewire._core.suggestions import refuse_unknown
+from framewire.decode.reader import Reader, default_reader
 from framewire.encode.destination import PathLike
-from framewire.enhance import Enhancer
-from framewire.errors import DeadlineExceeded, InvalidRequest
-from framewire.generate.errors import Cancelled
+from framewire.enhance.enhancer import Enhancer
+from framewire.errors import Cancelled, DeadlineExceeded, InvalidRequest
 from framewire.generate.job import Job
 from framewire.generate.loading import ModelOptions, load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
@@ -25,13 +26,13 @@ from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
 from framewire.generate.request import REFERENCES, Request
 from framewire.generate.results import Result
-from framewire.generate.runtime.references import Reader, read_references
-from framewire.generate.runtime.run import Progress, Run, as_failure
+from framewire.generate.runtime.references import read_references
+from framewire.generate.runtime.run import Run, as_failure
 from framewire.generate.runtime.saving import check_encoding, output_paths
 from framewire.generate.runtime.threads import Lane
 from framewire.generate.stream import Stream
 from framewire.limits import Limits
-from framewire.sources import Access
+from framewire.sources.access import Access
 
 _KEEPABLE = ("frames", "samples", "trajectory", "decoded_steps")
 _ENDLESS_FRAMES = 2**31 - 1
@@ -94,7 +95,7 @@ class Engine:
         *,
         id: str | None = None,
         keep: Collection[str] | None = None,
-        progress: Progress | None = None,
+        progress: Progress[int] | None = None,
         **keywords: Any,
     ) -> Job:
         """Check the request and read its references, in this thread, and then queue it.
@@ -183,7 +184,7 @@ class Engine:
         enhancer = Enhancer(plan.enhancement, limits=self._limits)
         if any(getattr(request, name) is not None for name in REFERENCES):
             started = time.perf_counter()
-            reader: Any = self._reader or importlib.import_module("framewire.decode")
+            reader = self._reader or default_reader()
             references = read_references(plan, reader, self._read_options)
             stages["references"] = time.perf_counter() - started
             plan = make_plan(request, plan.traits, self._limits, references.size)

@@ -1,11 +1,5 @@
-"""The two ways in which an accepted request can end without a result."""
+"""The errors that `framewire.generate` exports too. Its stub can only name modules of its own."""
 
-from framewire.errors import FramewireError
+from framewire.errors import Cancelled, GenerationFailed
 
-
-class Cancelled(FramewireError):
-    """The job was cancelled, the stream closed, or the engine shut down."""
-
-
-class GenerationFailed(FramewireError):
-    """The model could not be loaded, or raised an error of its own, which is the `__cause__`."""
+__all__ = ["Cancelled", "GenerationFailed"]

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from framewire.enhance import Enhancer
-from framewire.errors import DeadlineExceeded
-from framewire.generate.errors import Cancelled
+from framewire._core.progress import Progress
+from framewire.enhance.enhancer import Enhancer
+from framewire.errors import Cancelled, DeadlineExceeded
 from framewire.generate.results import Output, Result
-from framewire.generate.runtime.run import Progress, Run, as_failure
+from framewire.generate.runtime.run import Run, as_failure
 from framewire.generate.runtime.saving import OutputWriter
 from framewire.generate.runtime.threads import WAKE_SECONDS, Lane
 from framewire.limits import Deadline, Limits
@@ -27,7 +27,7 @@ class Job:
     """
 
     def __init__(
-        self, id: str, run: Run, paths: list[Path] | None, limits: Limits, on_progress: Progress | None
+        self, id: str, run: Run, paths: list[Path] | None, limits: Limits, on_progress: Progress[int] | None
     ) -> None:
         self.id, self.plan = id, run.plan
         self.outputs: list[Output] = []

@@ -12,8 +12,13 @@ from typing import Any, Literal, cast
 
 from framewire._core.options import check_choice, field_names, option
 from framewire.enhance.weights import first_line
-from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
-from framewire.generate.errors import GenerationFailed
+from framewire.errors import (
+    FramewireError,
+    GenerationFailed,
+    InvalidRequest,
+    SourceNotFound,
+    SourceUnavailable,
+)
 from framewire.generate.protocol import Generator, Traits
 
 _OBJECT_NAME = re.compile(r"(?P<module>.+\.py|[^\W\d]\w*(?:\.\w+)*):(?P<object>[^\W\d][\w.]*)")
@@ -109,7 +114,7 @@ def _import_file(path: Path) -> Any:
     path = path.expanduser().absolute()
     spec = importlib.util.spec_from_file_location(f"framewire_generator_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise SourceUnavailable(f"There is no file {path}.")
+        raise SourceNotFound(f"There is no file {path}.")
     _search(path.parent)
     # Dataclasses and pickle look a module up by its name.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from framewire._core.options import check_number, field_names, refuse_unknown
+from framewire._core.options import check_number, field_names
+from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 
 MergeMode = Literal["auto", "merge", "dynamic"]

@@ -8,7 +8,7 @@ import secrets
 from dataclasses import dataclass
 
 from framewire.encode.options import frame_rate
-from framewire.enhance import Enhancement
+from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate.protocol import OPTIONAL_FIELDS, Traits
 from framewire.generate.request import REFERENCES, Request

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from framewire._core.options import check_int, refuse_unknown
+from framewire._core.options import check_int
+from framewire._core.suggestions import refuse_unknown
 from framewire.encode.options import Layout, PixelOptions, frame_rate
 from framewire.encode.tensors.audio import check_sample_rate
 from framewire.errors import InvalidRequest

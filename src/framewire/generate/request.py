@@ -13,19 +13,11 @@ from typing import Any, Self
 import numpy as np
 import pybase64
 
-from framewire._core.options import (
-    check_choice,
-    check_int,
-    check_number,
-    field_names,
-    option,
-    pick,
-    refuse_unknown,
-)
-from framewire.encode import EncodeOptions
-from framewire.encode.options import frame_rate
+from framewire._core.options import check_choice, check_int, check_number, field_names, option, pick
+from framewire._core.suggestions import refuse_unknown
+from framewire.encode.options import EncodeOptions, frame_rate
 from framewire.encode.tensors.shapes import is_image
-from framewire.enhance import Enhancement
+from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate.lora import Lora, to_loras
 

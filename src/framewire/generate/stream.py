@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from framewire.enhance import Enhancer
-from framewire.generate.errors import Cancelled
+from framewire.enhance.enhancer import Enhancer
+from framewire.errors import Cancelled
 from framewire.generate.protocol import Event
 from framewire.generate.results import StreamChunk
 from framewire.generate.runtime.run import Piece, Run

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from framewire._core.options import check_choice, check_int, check_number
+from framewire.decode.reader import Reader
 from framewire.errors import FramewireError, InvalidMedia, InvalidRequest, LimitExceeded
 from framewire.media import Audio, Clip, VideoInfo
-from framewire.sources import Access
+from framewire.sources.access import Access
 from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, capacity_of
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.finding import clock
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.rubric import parse_rubric
-from framewire.understand.reader import Reader
 
 MAX_FRAMES = 512
 MAX_IMAGES = 64
@@ -48,7 +48,7 @@ class EndpointHandler:
         reader: Reader | None = None,
         access: Access | None = None,
     ) -> None:
-        from framewire.workers import Loader
+        from framewire.workers.loader import Loader
 
         self._backend = backend or _configured_backend(path)
         self._reader: Reader = reader or Loader()

@@ -12,18 +12,20 @@ from PIL import Image
 from framewire._core.cpus import working
 from framewire._core.extras import import_extra
 from framewire._core.options import check_int, check_number
-from framewire.decode import load_image
+from framewire.decode.calls import load_image
 from framewire.decode.choosing import chooser
 from framewire.decode.clips import ClipReader
 from framewire.decode.job import start_job
 from framewire.decode.opening import open_video
+from framewire.decode.options import PROBE
 from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Indices, Pixels, VideoInfo
 from framewire.sampling.options import Sampling
 from framewire.sampling.size import Size, patch_size
-from framewire.sources import Access, Cache
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
 
 __all__ = ["process_vision_info"]
 
@@ -94,7 +96,7 @@ class _Reader:
         return channels_first.to(torch.float32, memory_format=torch.contiguous_format), metadata, rate
 
     def _from_file(self, part: Part) -> tuple[Pixels, dict[str, Any], float]:
-        job = start_job(self._options)
+        job = start_job(self._options, PROBE)
         with working(), open_video(job, _source(part["video"])) as video:
             video.settle()
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from framewire import decode
-from framewire._core.options import check_int, field_names, pick, refuse_unknown
+from framewire._core.options import check_int, field_names, pick
+from framewire._core.suggestions import refuse_unknown
+from framewire.decode import calls as decode
 from framewire.decode.clips import Shape
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.integrations import _vllm_versions as versions
@@ -16,7 +17,7 @@ from framewire.media import Clip, Pixels
 from framewire.presets import handover
 from framewire.presets.inputs import MODEL_INPUTS
 from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling, Sizing
-from framewire.sources import Access
+from framewire.sources.access import Access
 
 __all__ = ["register"]
 

@@ -1,71 +1,52 @@
 """The options that say which frames to take, and at what size."""
 
-import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Annotated, Literal, TypedDict
 
-from framewire._core.options import (
-    check_choice,
-    check_int,
-    check_number,
-    option,
-    plain_number,
-    use_plain_numbers,
-)
+from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
+from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.presets.inputs import PresetName
 
 DEFAULT_NUM_FRAMES = 32
 _RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last")
-_LARGEST = 2**53
+_Count = Annotated[int, Whole(1, LARGEST)]
+_Index = Annotated[int, Whole(0, LARGEST)]
+Spacing = Literal["index", "time"]
+Select = Literal["even", "changes"]
+Fit = Literal["stretch", "crop", "pad"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling:
+class Sampling(Options):
     """Which frames to take."""
 
-    num_frames: int | None = option(
+    num_frames: _Count | None = option(
         None, "Take this many evenly spaced frames (32 if nothing else is given)."
     )
-    fps: float | None = option(None, "Take the frame on screen at each tick of this rate.")
-    max_frames: int | None = option(None, "A ceiling on num_frames or fps, met by thinning the whole span.")
-    indices: Sequence[int] | None = option(None, "Take exactly these frames, in this order.")
-    timestamps: Sequence[float] | None = option(None, "Take the frames on screen at these seconds.")
-    first: int | None = option(None, "Take the first so many frames.")
-    last: int | None = option(None, "Take the last so many frames.")
-    start: float | None = option(None, "Where the span begins, in seconds.")
-    end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
-    spacing: Literal["index", "time"] = option("index", "Space num_frames evenly by position or by time.")
-    repeat: bool = option(False, "With fps, give one frame for every tick, even if it repeats.")
-    tolerance: float | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
-    select: Literal["even", "changes"] = option(
-        "even", "Spend the frames evenly, or where the picture changes."
+    fps: Positive | None = option(None, "Take the frame on screen at each tick of this rate.")
+    max_frames: _Count | None = option(
+        None, "A ceiling on num_frames or fps, met by thinning the whole span."
     )
+    indices: Sequence[_Index] | None = option(None, "Take exactly these frames, in this order.")
+    timestamps: Sequence[NonNegative] | None = option(None, "Take the frames on screen at these seconds.")
+    first: _Count | None = option(None, "Take the first so many frames.")
+    last: _Count | None = option(None, "Take the last so many frames.")
+    start: NonNegative | None = option(None, "Where the span begins, in seconds.")
+    end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
+    spacing: Spacing = option("index", "Space num_frames evenly by position or by time.")
+    repeat: Flag = option(False, "With fps, give one frame for every tick, even if it repeats.")
+    tolerance: NonNegative | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
+    select: Select = option("even", "Spend the frames evenly, or where the picture changes.")
     preset: PresetName | None = option(None, "Follow the frame and size rules of this model's processor.")
-    max_visual_tokens: int | None = option(
+    max_visual_tokens: _Count | None = option(
         None, "Fit the count and size to this many of the preset's tokens."
     )
 
     def __post_init__(self) -> None:
-        use_plain_numbers(self)
-        for name in ("num_frames", "max_frames", "first", "last", "max_visual_tokens"):
-            check_int(name, getattr(self, name), maximum=_LARGEST)
-        check_number("fps", self.fps)
+        super().__post_init__()
         check_span(self.start, self.end)
-        check_choice("spacing", self.spacing, ("index", "time"))
-        check_choice("select", self.select, ("even", "changes"))
-        check_choice("repeat", self.repeat, (False, True))
-        if self.preset is not None:
-            check_choice("preset", self.preset, get_args(PresetName))
-        if self.tolerance is None or isinstance(self.tolerance, str):
-            check_choice("tolerance, if not a number of seconds,", self.tolerance, ("auto",))
-        else:
-            check_number("tolerance", self.tolerance, allow_zero=True)
-        for index in self._freeze("indices"):
-            check_int("Each of indices", index, minimum=0, maximum=_LARGEST)
-        for seconds in self._freeze("timestamps"):
-            check_number("Each of timestamps", seconds, allow_zero=True)
         self._check_conflicts()
 
     @property
@@ -78,20 +59,6 @@ class Sampling:
         """The most frames to take, where they are chosen by count."""
         count = self.num_frames or self.max_frames or DEFAULT_NUM_FRAMES
         return min(count, self.max_frames or count)
-
-    def _freeze(self, name: str) -> tuple[Any, ...]:
-        """Store a list, range, array or tensor as a tuple of plain numbers."""
-        given = getattr(self, name)
-        if given is None:
-            return ()
-        try:
-            values = tuple(map(plain_number, given.tolist() if hasattr(given, "tolist") else given))
-        except TypeError:
-            values = ()
-        if not values or isinstance(given, str | bytes) or any(value is None for value in values):
-            raise InvalidRequest(f"{name} must be a list of at least one number, not {reprlib.repr(given)}.")
-        object.__setattr__(self, name, values)
-        return values
 
     def _check_conflicts(self) -> None:
         rules = [name for name in _RULES if getattr(self, name) is not None]
@@ -119,21 +86,37 @@ class Sampling:
             )
 
 
+class SamplingKeywords(TypedDict, total=False):
+    num_frames: int | None
+    fps: float | None
+    max_frames: int | None
+    # Arrays and tensors are taken too, and are no Sequence to a type checker.
+    indices: Iterable[int] | None
+    timestamps: Iterable[float] | None
+    first: int | None
+    last: int | None
+    start: float | None
+    end: float | None
+    spacing: Spacing
+    repeat: bool
+    tolerance: float | Literal["auto"]
+    select: Select
+    preset: PresetName | None
+    max_visual_tokens: int | None
+
+
 @dataclass(frozen=True, kw_only=True)
-class Sizing:
+class Sizing(Options):
     """What size the frames have. With no option, it is their displayed size."""
 
-    width: int | None = option(None, "Width in pixels; alone, it keeps the shape.")
-    height: int | None = option(None, "Height in pixels; alone, it keeps the shape.")
-    fit: Literal["stretch", "crop", "pad"] = option("stretch", "How a picture meets a size of another shape.")
-    max_pixels: int | None = option(None, "Shrink to at most this many pixels a frame, keeping the shape.")
-    multiple_of: int | None = option(None, "Round both sides to a multiple of this patch size.")
+    width: _Count | None = option(None, "Width in pixels; alone, it keeps the shape.")
+    height: _Count | None = option(None, "Height in pixels; alone, it keeps the shape.")
+    fit: Fit = option("stretch", "How a picture meets a size of another shape.")
+    max_pixels: _Count | None = option(None, "Shrink to at most this many pixels a frame, keeping the shape.")
+    multiple_of: _Count | None = option(None, "Round both sides to a multiple of this patch size.")
 
     def __post_init__(self) -> None:
-        use_plain_numbers(self)
-        for name in ("width", "height", "max_pixels", "multiple_of"):
-            check_int(name, getattr(self, name), maximum=_LARGEST)
-        check_choice("fit", self.fit, ("stretch", "crop", "pad"))
+        super().__post_init__()
         step = self.multiple_of or 1
         smallest = (step, step)
         if self.width and self.height:
@@ -150,8 +133,14 @@ class Sizing:
             )
 
 
+class SizingKeywords(TypedDict, total=False):
+    width: int | None
+    height: int | None
+    fit: Fit
+    max_pixels: int | None
+    multiple_of: int | None
+
+
 def check_span(start: float | None, end: float | None) -> None:
-    check_number("start", start, allow_zero=True)
-    check_number("end", end)
     if start is not None and end is not None and end <= start:
         raise InvalidRequest(f"end ({end}) must come after start ({start}).")

@@ -16,7 +16,6 @@ import uvicorn
 from framewire.client.errors import log
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine
-from framewire.limits import Limits
 from framewire.server.app import create_app
 from framewire.server.chat.gateway import Gateway
 from framewire.server.http.admission import is_loopback
@@ -24,9 +23,9 @@ from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
 from framewire.server.telemetry.metrics import Metrics, log_to_stderr
-from framewire.understand import open_backend
+from framewire.understand.backends.opening import open_backend
 from framewire.understand.backends.remote import RemoteBackend
-from framewire.workers import Loader
+from framewire.workers.loader import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20
 
@@ -94,14 +93,9 @@ class _ReferenceReader:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
 
-    def load_image(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
-        return self._loader.load_image(source, **options)
-
-    def load_video(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
-        return self._loader.load_video(source, **options)
-
-    def load_audio(self, source: Any, /, limits: Limits | None = None, **options: Any) -> Any:
-        return self._loader.load_audio(source, **options)
+    def __getattr__(self, name: str) -> Any:
+        read = getattr(self._loader, name)
+        return lambda source, /, limits=None, **options: read(source, **options)
 
 
 class _Server(uvicorn.Server):

@@ -15,8 +15,8 @@ from framewire.server.jobs.runner import Jobs
 from framewire.server.jobs.store import Store
 from framewire.server.settings import Settings
 from framewire.server.telemetry.metrics import Counts, Metrics
-from framewire.understand import Backend
-from framewire.workers import Loader
+from framewire.understand.backends.base import Backend
+from framewire.workers.loader import Loader
 
 # How many bodies of the largest size may be in memory at once.
 _BODIES_IN_MEMORY = 8

@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from framewire._core.paths import is_path
-from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
+from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable, unreadable
 from framewire.limits import Deadline, Limits
 from framewire.sources.access import ANY, Access, check_path
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import Cache, cache_key
+from framewire.sources.cache.store import CacheStore, cache_key
 from framewire.sources.labels import path_label
 from framewire.sources.spool import Spool
 
@@ -41,7 +41,7 @@ class MemorySource(ByteSource):
 class FileSource(ByteSource):
     """A regular file, whose descriptor this takes over."""
 
-    def __init__(self, descriptor: int, label: str, cache: Cache | None) -> None:
+    def __init__(self, descriptor: int, label: str, cache: CacheStore | None) -> None:
         facts = os.fstat(descriptor)
         self._file = io.FileIO(descriptor)
         self._cache = cache
@@ -60,11 +60,11 @@ class FileSource(ByteSource):
         return data
 
     def recall(self, name: str) -> bytes | None:
-        return None if self._cache is None else self._cache._get(cache_key("file", *self._identity, name))
+        return None if self._cache is None else self._cache.get(cache_key("file", *self._identity, name))
 
     def remember(self, name: str, data: bytes) -> None:
         if self._cache is not None:
-            self._cache._put(cache_key("file", *self._identity, name), data)
+            self._cache.put(cache_key("file", *self._identity, name), data)
 
     def close(self) -> None:
         self._file.close()
@@ -121,7 +121,7 @@ class SeekableSource(ByteSource):
 
 
 def open_path(
-    path: str, access: Access, limits: Limits, deadline: Deadline, cache: Cache | None
+    path: str, access: Access, limits: Limits, deadline: Deadline, cache: CacheStore | None
 ) -> ByteSource:
     if not path or not is_path(path):
         raise InvalidRequest(
@@ -134,7 +134,7 @@ def open_path(
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError as exc:
         # The cause would quote the whole path.
-        raise SourceUnavailable(f"Cannot read {label}: {exc.strerror}.") from None
+        raise unreadable(f"Cannot read {label}: {exc.strerror}.", exc) from None
     try:
         if ANY not in access.allow_folders:
             # A link may have been swapped since the check, so judge the file that was really opened.

@@ -12,7 +12,8 @@ from framewire.limits import Deadline, Limits
 from framewire.sources import inline
 from framewire.sources.access import Access, allows_path
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import Cache
+from framewire.sources.cache.cache import Cache, store_of
+from framewire.sources.cache.store import CacheStore
 from framewire.sources.local import MemorySource, open_file_object, open_path
 
 
@@ -37,15 +38,16 @@ def open_source(
         raise InvalidRequest(f"access must be an Access, not {type(access).__name__}.")
     if not isinstance(cache, Cache | None):
         raise InvalidRequest(f"cache must be a Cache, not {type(cache).__name__}.")
+    store = None if cache is None else store_of(cache)
     opened: ByteSource
     if isinstance(source, str):
-        opened = _open_text(source, access, limits, deadline, headers, cache)
+        opened = _open_text(source, access, limits, deadline, headers, store)
     elif isinstance(source, bytes | bytearray | memoryview):
         opened = MemorySource(source, "the data")
     elif hasattr(source, "read"):
         opened = open_file_object(source, limits, deadline)
     elif isinstance(source, os.PathLike):
-        opened = open_path(os.fsdecode(source), access, limits, deadline, cache)
+        opened = open_path(os.fsdecode(source), access, limits, deadline, store)
     else:
         raise InvalidRequest(
             f"A source is a path, a URL, base64, bytes or a binary file object, not {type(source).__name__}."
@@ -69,7 +71,7 @@ def _open_text(
     limits: Limits,
     deadline: Deadline,
     headers: Mapping[str, str] | None,
-    cache: Cache | None,
+    cache: CacheStore | None,
 ) -> ByteSource:
     scheme = url_scheme(text)
     if scheme == "data":

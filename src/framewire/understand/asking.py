@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from framewire._core.options import field_names, pick
+from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
 from framewire.sampling.options import Sampling
 from framewire.understand.backends.base import Backend, Message, Reply, ReplyOptions, Schema, capacity_of
 from framewire.understand.backends.opening import as_backend
-from framewire.understand.reader import Reader, default_reader, rereadable
+from framewire.understand.reader import rereadable
 
 if TYPE_CHECKING:
     from PIL.Image import Image

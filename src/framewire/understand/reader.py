@@ -3,29 +3,10 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from framewire.limits import Deadline, Limits
-from framewire.media import Clip, VideoInfo
 from framewire.sources.local import chunks_of_file_object
-
-
-class Reader(Protocol):
-    def probe(self, source: Any, **options: Any) -> VideoInfo: ...
-
-    def load(self, source: Any, **options: Any) -> Any: ...
-
-    def load_image(self, source: Any, **options: Any) -> Any: ...
-
-    def load_video(self, source: Any, **options: Any) -> Clip: ...
-
-    def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]: ...
-
-
-def default_reader() -> Any:
-    from framewire import decode
-
-    return decode
 
 
 @contextmanager

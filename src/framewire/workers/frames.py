@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from framewire import decode
+from framewire.decode import calls as decode
 from framewire.decode.clips import as_frames
 from framewire.media import Clip
 

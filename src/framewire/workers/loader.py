@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from framewire import decode
-from framewire.errors import InvalidRequest, LimitExceeded
+from framewire.decode import calls as decode
+from framewire.errors import InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
-from framewire.sources import Access, Cache
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
 from framewire.workers.batches import Batches
 from framewire.workers.frames import into_callers_array, load_shared_video
 from framewire.workers.pool import Job, Pool, PoolOptions, PoolState, closed_error
@@ -25,10 +26,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _DEFAULTS = PoolOptions()
-
-
-class QueueFull(LimitExceeded):
-    """Every worker is busy and the queue is full. The same request may succeed later."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -158,8 +155,6 @@ class Loader:
         vars(self).update(state)
         self._start_afresh()
 
-    # The four methods below, and `_open_pool`, are for the rest of the package.
-
     def _read(self, function: Callable[..., T], source: Any, /, **options: Any) -> T:
         """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
         job = self._reading_job(function, source, options)
@@ -250,6 +245,17 @@ class Loader:
         self._in_flight = 0
         self._outcomes: Counter[str] = Counter()
         _loaders.add(self)
+
+
+def read_in_worker(loader: Loader, function: Callable[..., T], source: Any, options: Mapping[str, Any]) -> T:
+    """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
+    return loader._read(function, source, **options)
+
+
+async def aread_in_worker(
+    loader: Loader, function: Callable[..., T], source: Any, options: Mapping[str, Any] | None = None
+) -> T:
+    return await loader._aread(function, source, **(options or {}))
 
 
 def _wait(future: Future[Any]) -> Any:

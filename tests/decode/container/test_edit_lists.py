@@ -13,7 +13,7 @@ from framewire._core import pyav
 from framewire.decode.container import mp4
 from framewire.decode.container.table import HIDDEN
 from framewire.limits import Deadline
-from framewire.sources import open_source
+from framewire.sources.opening import open_source
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.needs import media
 

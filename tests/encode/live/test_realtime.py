@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from framewire import FramewireError, InvalidMedia, InvalidRequest, LimitExceeded, Limits
-from framewire.encode import FrameDecoder, FrameEncoder
+from framewire.encode.live.realtime import FrameEncoder
+from framewire.encode.live.realtime_decoder import FrameDecoder
 from tests.encode.playback import bar_error, colour_bars
 from tests.support.needs import media
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from framewire import Audio, InvalidRequest
-from framewire.encode import StreamEncoder
+from framewire.encode.live.stream import StreamEncoder
 from tests.encode import playback
 from tests.encode.playback import boxes, loudness, numbered, numbers, streams, tone
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from framewire import InvalidRequest
-from framewire.encode import iter_pixels, split_batch
+from framewire.encode.tensors.pixels import iter_pixels
+from framewire.encode.tensors.shapes import split_batch
 from tests.support.needs import need_module
 
 CLIP = np.random.default_rng(0).integers(0, 256, (5, 10, 14, 3), np.uint8)
@@ -238,7 +239,7 @@ def test_bad_input_says_what_to_do(video, options, advice):
 def test_torch_is_never_imported():
     script = """
 import sys, numpy as np
-from framewire.encode import *
+from framewire import *
 video = np.zeros((2, 16, 16, 3), np.float32)
 encode_video(video, fps=8, audio=np.zeros(99), sample_rate=8000)
 encode_image(video[0]), StreamEncoder(fps=8).write(video), FrameEncoder("delta").encode(video)

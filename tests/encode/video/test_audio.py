@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from framewire import Audio, InvalidRequest
-from framewire.encode import WriteFailed, encode_video, save_video
 from framewire.encode.video.audio_track import AudioTrack
+from framewire.encode.video.files import encode_video, save_video
+from framewire.errors import WriteFailed
 from tests.encode import playback
 from tests.encode.playback import loudness, numbered, numbers, pitches, streams, tone
 from tests.support.needs import need_module

@@ -14,15 +14,10 @@ import pytest
 from PIL import Image, ImageSequence
 
 from framewire import InvalidRequest, MissingExtra
-from framewire.encode import (
-    WriteFailed,
-    encode_image,
-    encode_video,
-    save_images,
-    save_video,
-    to_base64,
-    to_data_url,
-)
+from framewire.encode.images import encode_image, save_images
+from framewire.encode.text import to_base64, to_data_url
+from framewire.encode.video.files import encode_video, save_video
+from framewire.errors import WriteFailed
 from tests.encode import playback
 from tests.encode.playback import bar_error, colour_bars, numbered, numbers, streams, tone
 
@@ -177,7 +172,7 @@ def test_an_iterator_may_reuse_its_buffer():
 def test_memory_does_not_grow_with_the_video():
     script = """
 import re, sys, numpy as np
-from framewire.encode import encode_video
+from framewire import encode_video
 def peak(): return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 video = np.broadcast_to(np.full((3, 1, 360, 640), 0.5, np.float32), (3, 300, 360, 640))
 options = dict(fps=24, threads=2, codec_options={"preset": "ultrafast"})

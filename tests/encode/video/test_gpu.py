@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 from framewire import InvalidRequest
-from framewire.encode import EncodeOptions, StreamEncoder, encode_video, iter_pixels, save_video
+from framewire.encode.live.stream import StreamEncoder
+from framewire.encode.options import EncodeOptions
+from framewire.encode.tensors.pixels import iter_pixels
 from framewire.encode.video.codecs import CODECS
 from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.files import encode_video, save_video
 from tests.encode import playback
 from tests.encode.playback import colour_bars, numbered, numbers, tone
 from tests.support.needs import need_module

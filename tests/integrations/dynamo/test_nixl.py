@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest
-from framewire.integrations.dynamo.nixl_link import NixlLink, TransferFailed
+from framewire.errors import TransferFailed
+from framewire.integrations.dynamo.nixl_link import NixlLink
 from tests.integrations.dynamo.peer import digest, noise, running_peer
 
 pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("nixl")]

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import framewire as fw
-from framewire.understand import ModelError
+from framewire.errors import ModelError
 from tests.integrations.vllm_engine.prompts import QUESTION, answered, chat, true_seconds
 from tests.support.needs import media
 from tests.support.server import Server

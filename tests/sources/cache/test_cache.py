@@ -7,7 +7,9 @@ import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
 from framewire.limits import Deadline
-from framewire.sources import Access, Cache, open_source
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache, store_of
+from framewire.sources.opening import open_source
 from tests.sources.reading import KiB, MiB, noise, opened, read_all
 from tests.support.http import FileServer
 from tests.workers.watching import eventually
@@ -127,16 +129,16 @@ def test_a_small_cache_stays_within_its_bound_and_changes_no_answer(server, kind
     urls = {server.serve(f"/{n}", content, **KINDS[kind]): content for n, content in enumerate((DATA, OTHER))}
     for url in [*urls, *urls]:
         assert read_all(url, cache=cache) == urls[url]
-        assert sum(map(len, cache._entries.values())) <= max_bytes
+        assert sum(map(len, store_of(cache)._entries.values())) <= max_bytes
 
 
 def test_what_was_used_longest_ago_goes_first():
     cache = Cache(25_000)
     for key in "ab":
-        cache._put(key, bytes(10_000))
-    cache._get("a")
-    cache._put("c", bytes(10_000))
-    assert [cache._get(key) is not None for key in "abc"] == [True, False, True]
+        store_of(cache).put(key, bytes(10_000))
+    store_of(cache).get("a")
+    store_of(cache).put("c", bytes(10_000))
+    assert [store_of(cache).get(key) is not None for key in "abc"] == [True, False, True]
 
 
 def test_the_folder_serves_another_process_and_holds_no_url(server, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
 from framewire.limits import Deadline
-from framewire.sources import Access, open_source
+from framewire.sources.access import Access
+from framewire.sources.opening import open_source
 from framewire.sources.remote.connections import STALL_SECONDS
 from tests.sources.reading import KiB, MiB, noise, opened, read_all
 from tests.support.http import FileServer
@@ -21,7 +22,7 @@ SMALL = DATA[: 300 * KiB]
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("framewire.sources.remote.origin.RETRY_DELAYS", (0.01, 0.01, 0.01))
+    monkeypatch.setattr("framewire.sources.remote.waiting.RETRY_DELAYS", (0.01, 0.01, 0.01))
 
 
 def fetchers():

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from framewire import AccessDenied, InvalidRequest, LimitExceeded, MissingExtra, SourceUnavailable
-from framewire.sources import Access, Cache
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
 from tests.sources.reading import MiB, noise, opened, read_all
 from tests.support.needs import need_module
 

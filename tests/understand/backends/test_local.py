@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire.understand import Message, ModelError, ReplyOptions, ask, grade, open_backend
+from framewire.errors import ModelError
+from framewire.understand.asking import ask
+from framewire.understand.backends.base import Message, ReplyOptions
 from framewire.understand.backends.local import CPU_MODEL, TextSoFar, default_model
+from framewire.understand.backends.opening import open_backend
+from framewire.understand.grading.grader import grade
 from tests.support.needs import missing, need_module
 from tests.understand.screens import card, session, write_video
 

@@ -11,8 +11,10 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.understand import Message, ModelError, ReplyOptions, open_backend
+from framewire.errors import ModelError
 from framewire.understand.backends import remote
+from framewire.understand.backends.base import Message, ReplyOptions
+from framewire.understand.backends.opening import open_backend
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import write_video
 

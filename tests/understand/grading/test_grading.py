@@ -12,9 +12,9 @@ from PIL import Image
 
 import framewire as fw
 from framewire.changes.regions import Box
-from framewire.understand import grade
 from framewire.understand.backends.base import Capacity
 from framewire.understand.grading.closeup import close_up
+from framewire.understand.grading.grader import grade
 from framewire.understand.grading.reports import csv_report
 from tests.support.browser import chromium
 from tests.support.needs import need_module

@@ -11,7 +11,8 @@ import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
 from framewire._core import cpus
-from framewire.workers import Loader, QueueFull
+from framewire.errors import QueueFull
+from framewire.workers.loader import Loader
 from tests.workers import jobs
 from tests.workers.watching import allow_a_slow_stop, eventually, is_gone
 

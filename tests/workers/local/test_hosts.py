@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[3]
 PRELUDE = f"""
 import os, sys
 sys.path.insert(0, {str(ROOT)!r})
-from framewire.workers import Loader
+from framewire import Loader
 from tests.workers import jobs
 """
 

@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from framewire import AccessDenied, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
-from framewire.sources import Access
-from framewire.workers import Loader
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import store_of
+from framewire.workers.loader import Loader
 from framewire.workers.pool import Pool, PoolState, settle
 from tests.sources.reading import MiB, noise
 from tests.support.http import FileServer
@@ -135,7 +136,7 @@ def test_a_download_is_taken_over_when_its_worker_dies():
         eventually(lambda: len(server.seen) == 2)
         os.kill(pid, 9)
         assert isinstance(doomed.exception(), WorkerCrashed)
-        assert not loader.cache._claims
+        assert not store_of(loader.cache)._claims
         assert loader._read(jobs.read, url)[0] == DATA
         assert server.bytes_sent == len(DATA)
 

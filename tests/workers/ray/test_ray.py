@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import framewire as fw
-from framewire.batch import run_batch
+from framewire.batch.run import run_batch
 from framewire.client.client import Client
 from framewire.workers.ray import supervisor as ray_courier
 from framewire.workers.ray.loader import RayLoader

@@ -11,7 +11,7 @@ import typer
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import with_limits
-from framewire.decode.job import Decoding
+from framewire.decode.options import Decoding
 from framewire.limits import Limits
 from framewire.sampling.options import Sampling, Sizing
 
@@ -43,7 +43,7 @@ def command(
 
     Exits with 3 if it finished but some videos failed.
     """
-    from framewire.batch import run_batch
+    from framewire.batch.run import run_batch
 
     options = with_limits(given(flags))
     # A scheduler's SIGTERM should end the workers and tidy up as Ctrl-C does.

@@ -10,20 +10,21 @@ from typing import Annotated, Any
 
 import typer
 
-from framewire import decode
 from framewire._core.options import pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
-from framewire.encode import EncodeOptions, PixelOptions, save_video, split_batch
+from framewire.decode import calls as decode
 from framewire.encode.destination import numbered, to_path
-from framewire.encode.options import frame_rate
+from framewire.encode.options import EncodeOptions, PixelOptions, frame_rate
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, to_audio
 from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.encode.tensors.retime import at_constant_rate, tick_count
 from framewire.encode.tensors.saved import is_array_file, list_images, load_saved
-from framewire.encode.tensors.shapes import frame_count, split_pair
+from framewire.encode.tensors.shapes import frame_count, split_batch, split_pair
 from framewire.encode.video.codecs import choose
-from framewire.enhance import Enhancement, Enhancer
+from framewire.encode.video.files import save_video
+from framewire.enhance.enhancer import Enhancer
+from framewire.enhance.options import Enhancement
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Audio, Clip, Pixels

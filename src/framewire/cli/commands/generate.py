@@ -11,9 +11,9 @@ import typer
 from framewire._core.options import field_names
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
-from framewire.encode import EncodeOptions
 from framewire.encode.destination import to_path
-from framewire.enhance import Enhancement
+from framewire.encode.options import EncodeOptions
+from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine, Lora, ModelOptions, Output, Request
 

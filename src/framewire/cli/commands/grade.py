@@ -14,7 +14,7 @@ from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
 from framewire.encode.destination import replacing, writing
-from framewire.understand.backends.base import ModelError
+from framewire.errors import ModelError
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.folders import find_videos
 from framewire.understand.grading.grader import GradeOptions, grade

@@ -10,7 +10,7 @@ import framewire as fw
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, source_of, with_limits
-from framewire.decode.job import Decoding
+from framewire.decode.options import Decoding
 
 
 @with_flags(Decoding, fw.Limits, omit=("tone_map", "device", "max_output_frames", "max_output_bytes"))

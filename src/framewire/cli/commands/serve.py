@@ -12,9 +12,10 @@ from framewire.errors import InvalidRequest
 from framewire.generate import ModelOptions
 from framewire.limits import Limits
 from framewire.server.settings import ServerLimits, Settings
-from framewire.sources import Access, Cache
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
 from framewire.understand.backends.opening import BackendOptions
-from framewire.workers import Loader
+from framewire.workers.loader import Loader
 from framewire.workers.pool import PoolOptions
 
 # The two models have options of the same names, so each flag says whose it is.

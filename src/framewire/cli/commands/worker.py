@@ -11,7 +11,7 @@ from framewire.cli.flags import given, with_flags
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sources import Access
+from framewire.sources.access import Access
 from framewire.workers.pool import PoolOptions
 
 
@@ -45,7 +45,7 @@ def command(
 
     from framewire.integrations.dynamo.endpoint import serve
     from framewire.integrations.dynamo.nixl_link import NixlLink
-    from framewire.workers import Loader
+    from framewire.workers.loader import Loader
     from framewire.workers.ray.loader import RayLoader
 
     flags = given(flags | {"num_frames": num_frames})

@@ -14,7 +14,7 @@ from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packets import as_packet
 from framewire.decode.container.table import CUT, HIDDEN, KEY, PacketTable
 from framewire.decode.job import Job
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 _MAX_REORDER = 16
 

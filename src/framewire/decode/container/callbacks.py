@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from framewire.limits import Deadline
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 
 class CallbackFile:

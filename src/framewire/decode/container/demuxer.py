@@ -12,7 +12,7 @@ from framewire._core import pyav
 from framewire.decode.container.callbacks import CallbackFile
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature, sniff
 
 if TYPE_CHECKING:

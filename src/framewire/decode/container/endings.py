@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from framewire.decode.container import mp4, transport
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 # An Ogg page has the longest header.
 _HEADER_BYTES = 27 + 255

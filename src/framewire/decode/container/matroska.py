@@ -4,7 +4,7 @@ FFmpeg's demuxer skips damage without a sign, and the frames that follow decode 
 """
 
 from framewire.decode.container.demuxer import Packet
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 _BLOCKS = (0xA3, 0xA1)
 # Cluster and block group: their children follow at once. A second file may also be joined on.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from framewire._core import pyav
 from framewire.decode.container.table import CUT, HIDDEN, KEY, PacketTable
 from framewire.media import Indices
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 Read = Callable[[int, int], bytes]
 _MAX_INDEX_BYTES = 256 << 20

@@ -11,7 +11,7 @@ import numpy as np
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.table import KEY, MISSING, PacketTable
 from framewire.limits import Deadline
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 Stored = bytes | Packet
 # Reading through this many packets takes about as long as a seek.

@@ -13,7 +13,7 @@ from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.endings import is_cut_short
 from framewire.decode.container.matroska import HoleFinder
 from framewire.decode.container.table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 Enough = Callable[[Packet], bool]
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from framewire.decode.container.table import AFTER_GAP, CORRUPT, KEY, MISSING
 from framewire.decode.index.times import usual_gap
 from framewire.media import Indices
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 _UNIT_SIZES = (188, 192, 204)
 _MOST_CHECKED_BYTES = 4 << 20

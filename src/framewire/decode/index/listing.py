@@ -19,7 +19,7 @@ from framewire.decode.container.table import CUT, FORMAT_VERSION, HIDDEN, KEY, M
 from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, Clock
 from framewire.decode.job import Job
 from framewire.errors import InvalidMedia
-from framewire.sources import ByteSource
+from framewire.sources.base import ByteSource
 
 _REORDER = 16
 # Frames are reordered by at most that, so listing this many more settles the order of those before.

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 from framewire._core.extras import import_extra
 from framewire._core.paths import checked_path
 from framewire.enhance.weights import choose_device, first_line
-from framewire.errors import InvalidRequest, MissingExtra, SourceUnavailable
+from framewire.errors import GenerationFailed, InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.generate.diffusers.generator import PipelineGenerator
 from framewire.generate.diffusers.versions import check_classes, dtype_keyword, upgrade_advice
-from framewire.generate.errors import GenerationFailed
 
 if TYPE_CHECKING:
     from framewire.generate.loading import ModelOptions

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from framewire._core.extras import import_extra
-from framewire.encode import iter_pixels
+from framewire.encode.tensors.pixels import iter_pixels
+from framewire.errors import GenerationFailed
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.arguments import call_arguments
 from framewire.generate.diffusers.hooks import StepBars, replaced
-from framewire.generate.errors import GenerationFailed
 from framewire.generate.protocol import Chunk, Step, Task, Traits
 from framewire.generate.request import Request
 from framewire.media import Pixels

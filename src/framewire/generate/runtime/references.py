@@ -1,8 +1,9 @@
 """Reading a request's references through whichever reader the engine was given."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
+from framewire.decode.reader import Reader
 from framewire.generate.plan import Plan
 from framewire.media import Audio, Clip
 
@@ -11,14 +12,6 @@ if TYPE_CHECKING:
 
 # For a model that says neither how many frames it wants nor how many it makes.
 _DEFAULT_FRAMES = 81
-
-
-class Reader(Protocol):
-    """The `framewire` module, or a `Loader`."""
-
-    def load_image(self, source: Any, /, **options: Any) -> Any: ...
-    def load_video(self, source: Any, /, **options: Any) -> Any: ...
-    def load_audio(self, source: Any, /, **options: Any) -> Any: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,13 +40,12 @@ def read_references(plan: Plan, reader: Reader, options: dict[str, Any]) -> Refe
             notes.append(f"The reference video has only {len(video)} frames; its {end} {count} were wanted.")
         notes += [f"The reference video is damaged: {damage}." for damage in video.report.damage]
     if request.audio is not None:
-        rate = {"sample_rate": plan.traits.sample_rate} if plan.traits.sample_rate else {}
-        audio = reader.load_audio(request.audio, **rate, **options)
+        audio = reader.load_audio(request.audio, sample_rate=plan.traits.sample_rate or None, **options)
         notes += [f"The reference sound is damaged: {damage}." for damage in audio.report.damage]
     return References(images=images, video=video, audio=audio, notes=tuple(notes))
 
 
-def _video_frames(plan: Plan) -> dict[str, int]:
+def _video_frames(plan: Plan) -> dict[str, Any]:
     for chooser in (plan.request, plan.traits):
         if chooser.video_first:
             return {"first": chooser.video_first}

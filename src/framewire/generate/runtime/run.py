@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from framewire.encode import iter_pixels
+from framewire._core.progress import Progress
 from framewire.encode.tensors.audio import to_audio
-from framewire.encode.tensors.pixels import is_chunked
+from framewire.encode.tensors.pixels import is_chunked, iter_pixels
 from framewire.encode.tensors.shapes import is_array, is_list, is_tensor, split_pair
 from framewire.enhance.weights import first_line
-from framewire.errors import FramewireError, InvalidRequest
-from framewire.generate.errors import GenerationFailed
+from framewire.errors import FramewireError, GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.protocol import Chunk, Event, Generator, Step, Task
 from framewire.generate.runtime.events import EventIds, Inbox
@@ -25,8 +24,6 @@ from framewire.generate.runtime.measures import Stopwatch, peak_memory_mb, reset
 from framewire.generate.runtime.references import References
 from framewire.generate.runtime.threads import Channel
 from framewire.media import Audio, Pixels
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -63,7 +60,7 @@ class Run:
     references: References | None
     setup: Callable[[], AbstractContextManager[Any]] = nullcontext
     keep: frozenset[str] = frozenset()
-    on_progress: Progress | None = None
+    on_progress: Progress[int] | None = None
     channel: Channel[Piece | Ending] = field(default_factory=Channel)
     stage_seconds: dict[str, float] = field(default_factory=dict)
     peak_memory_mb: float | None = None

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from framewire._core.options import field_names
-from framewire.encode import EncodeOptions, encode_video, save_images, save_video
 from framewire.encode.destination import PathLike, replacing, to_path, writing
+from framewire.encode.images import save_images
+from framewire.encode.options import EncodeOptions
 from framewire.encode.video.codecs import choose
-from framewire.enhance import Enhancer
-from framewire.errors import InvalidRequest
-from framewire.generate.errors import GenerationFailed
+from framewire.encode.video.files import encode_video, save_video
+from framewire.enhance.enhancer import Enhancer
+from framewire.errors import GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.results import Output
 from framewire.generate.runtime.measures import Stopwatch

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from framewire.generate.errors import Cancelled
+from framewire.errors import Cancelled
 
 T = TypeVar("T")
 

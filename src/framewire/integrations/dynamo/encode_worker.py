@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.options import check_choice, field_names, pick, refuse_unknown
-from framewire.errors import InvalidRequest
+from framewire._core.options import check_choice, field_names, pick
+from framewire._core.suggestions import refuse_unknown
+from framewire.errors import InvalidRequest, QueueFull
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation
 from framewire.media import Clip, Pixels
 from framewire.sampling.options import Sampling, Sizing
-from framewire.workers.loader import Loader, QueueFull
+from framewire.workers.loader import Loader
 
 _DEFAULTS = {"num_frames": 8, "width": 336, "height": 336, "pad": True}
 _OPTIONS = [*field_names(Sampling, Sizing), "stream", "strict", "tone_map", "pad"]

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from framewire._core.extras import import_extra
-from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable
+from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable, error_name
 from framewire.integrations.dynamo.encode_worker import EncodeWorker
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.workers.loader import Loader
@@ -73,7 +73,7 @@ async def _answer(worker: EncodeWorker, request: Any) -> Any:
     except FramewireError as exc:
         # Only an error's text reaches the client, and whether it is a ValueError.
         kind = ValueError if isinstance(exc, ValueError) else RuntimeError
-        raise kind(f"{type(exc).__name__}: {exc}") from None
+        raise kind(f"{error_name(exc)}: {exc}") from None
 
 
 def _parse(text: str) -> Any:

@@ -13,16 +13,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from framewire._core.options import check_number
-from framewire.errors import DeadlineExceeded, FramewireError, InvalidRequest
+from framewire.errors import DeadlineExceeded, FramewireError, InvalidRequest, TransferFailed
 from framewire.integrations.dynamo.nixl_agent import Agent
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation, Region
 
 _POLL_SECONDS = 0.001
 _SLOWEST_POLL_SECONDS = 0.02
-
-
-class TransferFailed(FramewireError):
-    """The peer could not be reached, or went away before the bytes had moved."""
 
 
 class Offer:

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from framewire.generate import Cancelled
 from framewire.media import Clip
 from framewire.server.services import services_of
-from framewire.understand import Reply
+from framewire.understand.backends.base import Reply
 
 T = TypeVar("T")
 
@@ -62,6 +62,9 @@ class Errand:
 
     def load_video(self, source: Any, **options: Any) -> Any:
         return self._read(self._loader.aload_video, source, options)
+
+    def load_audio(self, source: Any, **options: Any) -> Any:
+        return self._read(self._loader.aload_audio, source, options)
 
     def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]:
         for clip in self._loader.iter_video(self._source(source), **options):

@@ -20,7 +20,7 @@ from framewire.server.http import sse
 from framewire.server.http.bodies import json_object, parse, read_whole
 from framewire.server.http.schemas import Body, given, gives, takes
 from framewire.server.services import public_name, services_of
-from framewire.understand import Finish, Message, Reply, ReplyOptions
+from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions
 from framewire.understand.backends.messages import to_wire
 
 router = APIRouter(tags=["Understanding"])

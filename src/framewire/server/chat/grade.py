@@ -11,6 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from pydantic import Field, Strict
 
+from framewire._core.progress import Progress
 from framewire.client.errors import invalid
 from framewire.server.chat.blocking import Errand
 from framewire.server.http import sse
@@ -19,10 +20,9 @@ from framewire.server.http.schemas import Upload, given, gives, model_of, takes
 from framewire.server.media.bodies import SourceBody
 from framewire.server.media.references import source_in
 from framewire.server.services import public_name, services_of
-from framewire.understand import Grades, grade, parse_rubric
-from framewire.understand.grading.grader import GradeOptions
-from framewire.understand.grading.recording import Progress
-from framewire.understand.grading.rubric import MAX_BYTES
+from framewire.understand.grading.grader import GradeOptions, grade
+from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.rubric import MAX_BYTES, parse_rubric
 
 router = APIRouter(tags=["Understanding"])
 _Options = model_of("GradeOptions", GradeOptions)
@@ -50,7 +50,7 @@ async def grade_video(request: Request) -> Response:
         raise invalid("A stream carries JSON. Leave out format or stream.", "format")
     source, steps = await source_in(request, body), await asyncio.to_thread(_steps, body.rubric)
 
-    def work(report: Progress) -> Grades:
+    def work(report: Progress[int | None]) -> Grades:
         def progress(done: int, total: int | None) -> None:
             errand.check()
             report(done, total)
@@ -80,7 +80,7 @@ def _result(grades: Grades, evidence: bool) -> dict[str, Any]:
     return {"object": "grades", **grades.to_dict(evidence=evidence)}
 
 
-async def _events(work: Callable[[Progress], Grades], evidence: bool) -> AsyncIterator[bytes]:
+async def _events(work: Callable[[Progress[int | None]], Grades], evidence: bool) -> AsyncIterator[bytes]:
     loop, news = asyncio.get_running_loop(), asyncio.Event()
     latest: dict[str, int | None] = {"done": 0, "total": None}
 

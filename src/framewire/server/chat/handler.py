@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field
 
+from framewire.integrations.huggingface import EndpointHandler
 from framewire.server.chat.blocking import Errand
 from framewire.server.chat.media import MOST_MEDIA
 from framewire.server.http.bodies import nest, parse, read_fields, typed
 from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference, takes
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
-from framewire.understand import EndpointHandler
 
 router = APIRouter(tags=["Understanding"])
 _MEDIA_KEYS = ("inputs", "video", "image", "images")

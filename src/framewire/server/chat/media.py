@@ -19,6 +19,7 @@ from framewire.server.media.bodies import ReadingOptions
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
 from framewire.understand.asking import frame_pixels, load_for
+from framewire.workers.loader import aread_in_worker
 
 MOST_MEDIA = 64
 _AT_ONCE = 4
@@ -133,7 +134,7 @@ async def _read_frame_list(request: Request, url: str, timing: _Timing) -> Clip:
     numbers = range(count) if timing.frames_indices is None else timing.frames_indices
     if len(numbers) != count or not all(0 <= number < 2**53 for number in numbers):
         raise invalid(f"frames_indices needs one index for each of the {count} frames.", "media_io_kwargs")
-    clip = await loader._aread(tasks.frame_list, url, max_pixels=frame_pixels(count))
+    clip = await aread_in_worker(loader, tasks.frame_list, url, {"max_pixels": frame_pixels(count)})
     indices = np.array(numbers, np.int64)
     total = timing.total_num_frames or int(indices.max()) + 1
     facts = {"fps": timing.fps, "num_frames": total, "duration": timing.duration or total / timing.fps}

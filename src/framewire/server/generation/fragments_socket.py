@@ -9,7 +9,8 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
 from framewire.client.errors import Refusal, as_refusal, invalid
-from framewire.encode import EncodeOptions, StreamEncoder
+from framewire.encode.live.stream import StreamEncoder
+from framewire.encode.options import EncodeOptions
 from framewire.errors import FramewireError
 from framewire.generate import Stream, StreamChunk
 from framewire.server.generation.bodies import SessionStart, parse_generation

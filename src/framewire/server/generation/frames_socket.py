@@ -13,7 +13,7 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
 from framewire.client.errors import Refusal, as_refusal, busy, invalid
-from framewire.encode import FrameBatch, FrameEncoder
+from framewire.encode.live.realtime import FrameBatch, FrameEncoder
 from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk, Traits
 from framewire.server.generation.bodies import RealtimeInit, parse_generation

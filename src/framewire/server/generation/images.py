@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from framewire.encode import to_base64
+from framewire.encode.text import to_base64
 from framewire.server.generation.bodies import ImageBody, parse_generation
 from framewire.server.generation.requests import run_to_end
 from framewire.server.generation.videos import output_file

@@ -20,6 +20,7 @@ from framewire.server.services import services_of
 from framewire.server.settings import Settings
 from framewire.server.telemetry.metrics import request_id
 from framewire.server.telemetry.tracing import trace_headers
+from framewire.workers.loader import aread_in_worker
 
 _AS_THEY_ARE = (
     *("prompt", "negative_prompt", "seed", "num_inference_steps", "guidance_scale", "guidance_scale_2"),
@@ -187,7 +188,7 @@ async def _references(connection: HTTPConnection, body: GenerationBody) -> dict[
         for name in names:
             for reference in _listed(getattr(body, name, None)):
                 source = await resolve(connection, reference)
-                kind = await services_of(connection).loader._aread(tasks.kind_of_source, source)
+                kind = await aread_in_worker(services_of(connection).loader, tasks.kind_of_source, source)
                 # A video can give its sound.
                 if meant not in (None, kind) and (meant, kind) != ("audio", "video"):
                     raise InvalidMedia(f"{name} takes {meant}, and what it was given is {kind}.")

@@ -17,6 +17,7 @@ from framewire.server.jobs.store import Item
 from framewire.server.media import tasks
 from framewire.server.media.references import find, open_kept, send_kept
 from framewire.server.services import services_of
+from framewire.workers.loader import aread_in_worker
 
 router = APIRouter(prefix="/v1/videos", tags=["Generation"])
 _POLL_AFTER_MS = "250"
@@ -133,7 +134,7 @@ async def video_content(request: Request, video_id: str, variant: str = "video")
         shown = {"filename": f"{item.id}.mp4", "content_disposition_type": "inline"}
         return send_kept(request, item, name, "video/mp4", **shown)
     task, media_type = _PICTURES[asked[1]]
-    picture = await services_of(request).loader._aread(task, open_kept(request, item, name))
+    picture = await aread_in_worker(services_of(request).loader, task, open_kept(request, item, name))
     return Response(picture, media_type=media_type)
 
 

@@ -16,7 +16,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from framewire._core.options import refuse_unknown
+from framewire._core.suggestions import refuse_unknown
 from framewire.client.errors import Refusal, invalid
 from framewire.server.http.schemas import structured_fields, upload_fields
 from framewire.server.services import services_of

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from framewire.encode import encode_image
+from framewire._core.progress import Progress
 from framewire.encode.destination import replacing, writing
+from framewire.encode.images import encode_image
 from framewire.generate import Engine, GenerationFailed, Job, Output, Request, Result
 from framewire.generate.request import REFERENCES
-from framewire.generate.runtime.run import Progress
 from framewire.server.jobs.store import Item
 
 _REQUEST_FILE = "request.json"
@@ -39,7 +39,7 @@ def write_inputs(request: Request, folder: Path) -> None:
     (folder / _REQUEST_FILE).write_text(json.dumps({"request": bare.to_json(), "references": references}))
 
 
-def submit(engine: Engine, item: Item, progress: Progress) -> Job:
+def submit(engine: Engine, item: Item, progress: Progress[int]) -> Job:
     stored = json.loads((item.inputs / _REQUEST_FILE).read_text())
     item.outputs.mkdir(exist_ok=True)
     with ExitStack() as files:

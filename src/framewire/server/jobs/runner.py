@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from framewire.client.errors import as_refusal, log, not_found
+from framewire.errors import QueueFull
 from framewire.generate import Cancelled, Engine, Job, Request
 from framewire.server.jobs import folders as job_files
 from framewire.server.jobs.store import Item, Kind, Store, failure
 from framewire.server.telemetry.metrics import Metrics, request_id
 from framewire.server.telemetry.tracing import record_span
-from framewire.workers import QueueFull
 
 _EXPIRY_PERIOD_SECONDS = 30.0
 # How long a job keeps its turn while its references are read.

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from framewire.decode.job import Decoding
+from framewire.decode.options import Decoding
 from framewire.sampling.options import Sampling, Sizing
 from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference, Upload, model_of
 

@@ -16,6 +16,7 @@ from framewire.server.media import tasks
 from framewire.server.media.bodies import ReadingOptions, SourceBody
 from framewire.server.media.references import source_in
 from framewire.server.services import services_of
+from framewire.workers.loader import aread_in_worker
 
 router = APIRouter(prefix="/v1/media", tags=["Media"])
 _PIECE_BYTES = 1 << 20
@@ -77,8 +78,11 @@ async def frames(request: Request) -> Response:
             clip = await services.loader.aload_video(source, **options)
             parts, stages = arrays.pack(clip, tasks.clip_facts(clip)), clip.report.stage_seconds
         else:
-            text, stages = await services.loader._aread(
-                tasks.frames_as_json, source, format=body.format, quality=body.quality, **options
+            text, stages = await aread_in_worker(
+                services.loader,
+                tasks.frames_as_json,
+                source,
+                {"format": body.format, "quality": body.quality, **options},
             )
             parts = [memoryview(text)]
     services.metrics.count_stages("read", stages)

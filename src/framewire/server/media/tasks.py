@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from framewire import decode
+from framewire.decode import calls as decode
 from framewire.decode.job import start_job
 from framewire.decode.opening import kind_of, opened
-from framewire.encode import encode_image, to_data_url
+from framewire.decode.options import PROBE
+from framewire.encode.images import encode_image
+from framewire.encode.text import to_data_url
 from framewire.media import Clip
 
 _SHEET_COLUMNS = 5
 
 
 def kind_of_source(source: Any, **options: Any) -> str:
-    job = start_job(options)
+    job = start_job(options, PROBE)
     with opened(job, source) as data:
         return str(kind_of(job, data))
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 
-from framewire.sources.cache.cache import Cache, cache_key
-from framewire.sources.remote.origin import BLOCK_BYTES, Origin, PassingFault, Patience, Reply, Version
+from framewire.sources.cache.store import CacheStore, cache_key
+from framewire.sources.remote.origin import BLOCK_BYTES, Origin, OriginReply, Version
 from framewire.sources.remote.ranges import blocks_of
+from framewire.sources.remote.waiting import TransientError, Waiter
 from framewire.sources.spool import Spool
 
 POLL_SECONDS = 0.005
@@ -20,13 +21,13 @@ class Blocks:
     """`content` names this state of the object in the cache. `arrived` is signalled for each new block."""
 
     def __init__(
-        self, origin: Origin, version: Version, content: str, cache: Cache | None, patience: Patience
+        self, origin: Origin, version: Version, content: str, cache: CacheStore | None, waiter: Waiter
     ) -> None:
         self.origin = origin
         self.version = version
         self.content = content
         self.cache = cache
-        self.patience = patience
+        self.waiter = waiter
         self.size = version.size or 0
         self.arrived = threading.Condition()
         self._spool = Spool()
@@ -53,21 +54,21 @@ class Blocks:
         owner = os.urandom(8).hex()
         keys = [self._key(block) for block in run]
         for position, block in enumerate(run):
-            gives_up_at = time.monotonic() + self.patience.at_most(2 * _SHARING_SECONDS) / 2
+            gives_up_at = time.monotonic() + self.waiter.at_most(2 * _SHARING_SECONDS) / 2
             while not self.restore(block):
                 try:
-                    claimed = self.cache._claim(keys[position:], owner)
+                    claimed = self.cache.claim(keys[position:], owner)
                     if claimed or time.monotonic() > gives_up_at:
                         self._download(range(block, block + claimed if claimed else run.stop))
                     else:
-                        self.patience.sleep(POLL_SECONDS)
+                        self.waiter.sleep(POLL_SECONDS)
                 finally:
-                    self.cache._release(owner)
+                    self.cache.release(owner)
 
     def restore(self, block: int) -> bool:
         """Whether the block is here, after a look in the cache."""
         if block not in self and self.cache is not None:
-            data = self.cache._get(self._key(block))
+            data = self.cache.get(self._key(block))
             if data is not None:
                 self._add(block, data)
         return block in self
@@ -76,7 +77,7 @@ class Blocks:
         if block not in self:
             # The cache comes first, because a reader may finish and go away as soon as it has its block.
             if self.cache is not None:
-                self.cache._put(self._key(block), data)
+                self.cache.put(self._key(block), data)
             self._add(block, data)
 
     def absorb(self, chunks: Iterable[bytes], run: range) -> None:
@@ -106,9 +107,9 @@ class Blocks:
                 with closing(self._stream(missing[0] * BLOCK_BYTES, stop)) as chunks:
                     self.absorb(chunks, range(missing[0], run.stop))
             if not all(block in self for block in run):
-                raise PassingFault(f"{self.origin.label} did not send the range that was asked for.")
+                raise TransientError(f"{self.origin.label} did not send the range that was asked for.")
 
-        self.patience.retry(attempt, progress=lambda: sum(block in self for block in run))
+        self.waiter.retry(attempt, progress=lambda: sum(block in self for block in run))
 
     def _stream(self, start: int, stop: int) -> Generator[bytes, None, None]:
         """The bytes from `start` to `stop`, over as many replies as the server cares to split them into."""
@@ -130,7 +131,7 @@ class Blocks:
                 if start == asked_from:
                     return
 
-    def _take_whole(self, reply: Reply, needed: int) -> None:
+    def _take_whole(self, reply: OriginReply, needed: int) -> None:
         # The server has stopped honouring ranges. One download now serves every thread.
         with self._whole_download:
             if needed // BLOCK_BYTES not in self:

@@ -19,26 +19,26 @@ import httpx
 
 from framewire.errors import AccessDenied, SourceUnavailable
 from framewire.sources.access import ANY, Access, allows_address
-from framewire.sources.remote.origin import Patience
+from framewire.sources.remote.waiting import Waiter
 
 CONNECT_SECONDS = 10.0
 STALL_SECONDS = 30.0
 _MAX_POOLS = 16
 
 # A pooled connection serves many requests, each with a deadline of its own.
-_patience: ContextVar[Patience] = ContextVar("patience")
+_waiter: ContextVar[Waiter] = ContextVar("waiter")
 
 # At DEBUG, httpcore logs every response header, and a redirect's may hold a signed link.
-logging.getLogger("httpcore.http11").addFilter(lambda record: _patience.get(None) is None)
+logging.getLogger("httpcore.http11").addFilter(lambda record: _waiter.get(None) is None)
 
 
 @contextmanager
-def within(patience: Patience) -> Iterator[None]:
-    token = _patience.set(patience)
+def within(waiter: Waiter) -> Iterator[None]:
+    token = _waiter.set(waiter)
     try:
         yield
     finally:
-        _patience.reset(token)
+        _waiter.reset(token)
 
 
 def resolve(host: str, port: int) -> list[str]:
@@ -64,9 +64,9 @@ class _GuardedBackend(httpcore.NetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.NetworkStream:
-        patience = _patience.get()
+        waiter = _waiter.get()
         try:
-            found = patience.call(lambda: resolve(host, port))
+            found = waiter.call(lambda: resolve(host, port))
         except (OSError, UnicodeError) as exc:
             if getattr(exc, "errno", None) == socket.EAI_AGAIN:
                 raise httpcore.ConnectError("the name could not be looked up") from exc
@@ -80,13 +80,13 @@ class _GuardedBackend(httpcore.NetworkBackend):
         for address in addresses[:-1]:
             try:
                 # Briefly, since a host often lists an IPv6 address that cannot be reached from here.
-                return _PatientStream(dial(address, port, patience.at_most(CONNECT_SECONDS / 5)))
+                return _WaitingStream(dial(address, port, waiter.at_most(CONNECT_SECONDS / 5)))
             except (httpcore.ConnectError, httpcore.ConnectTimeout):
                 continue
-        return _PatientStream(dial(addresses[-1], port, patience.at_most(CONNECT_SECONDS)))
+        return _WaitingStream(dial(addresses[-1], port, waiter.at_most(CONNECT_SECONDS)))
 
 
-class _PatientStream(httpcore.NetworkStream):
+class _WaitingStream(httpcore.NetworkStream):
     """A timeout on each read would let a server drip bytes for ever. This one watches the total."""
 
     def __init__(self, stream: httpcore.NetworkStream) -> None:
@@ -96,19 +96,19 @@ class _PatientStream(httpcore.NetworkStream):
         gives_up_at = time.monotonic() + STALL_SECONDS
         while True:
             try:
-                return self._stream.read(max_bytes, _patience.get().at_most(0.1))
+                return self._stream.read(max_bytes, _waiter.get().at_most(0.1))
             except httpcore.ReadTimeout:
                 if time.monotonic() > gives_up_at:
                     raise
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._stream.write(buffer, _patience.get().at_most(STALL_SECONDS))
+        self._stream.write(buffer, _waiter.get().at_most(STALL_SECONDS))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.NetworkStream:
-        wait = _patience.get().at_most(CONNECT_SECONDS)
-        return _PatientStream(self._stream.start_tls(ssl_context, server_hostname, wait))
+        wait = _waiter.get().at_most(CONNECT_SECONDS)
+        return _WaitingStream(self._stream.start_tls(ssl_context, server_hostname, wait))
 
     def close(self) -> None:
         self._stream.close()

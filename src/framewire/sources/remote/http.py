@@ -2,11 +2,9 @@
 
 import base64
 import dataclasses
-import email.utils
 import http
 import re
 import ssl
-import time
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,20 +15,13 @@ import httpx
 from framewire.errors import AccessDenied, InvalidRequest, SourceUnavailable
 from framewire.limits import Limits
 from framewire.sources.access import Access, check_host
-from framewire.sources.cache.cache import cache_key
-from framewire.sources.remote import connections as network
-from framewire.sources.remote.origin import (
-    BLOCK_BYTES,
-    HEAD_BLOCKS,
-    Origin,
-    PassingFault,
-    Patience,
-    Reply,
-    Version,
-)
+from framewire.sources.cache.store import cache_key
+from framewire.sources.remote import connections
+from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version
+from framewire.sources.remote.waiting import TransientError, Waiter
 
 MAX_REDIRECTS = 10
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 _RESERVED_HEADERS = re.compile(
     r"range|if-.*|accept-encoding|content-length|transfer-encoding|connection|upgrade|expect|te"
 )
@@ -58,31 +49,31 @@ class _Response:
 
 class WebOrigin(Origin):
     def __init__(
-        self, text: str, headers: Mapping[str, str] | None, access: Access, limits: Limits, patience: Patience
+        self, text: str, headers: Mapping[str, str] | None, access: Access, limits: Limits, waiter: Waiter
     ) -> None:
         url = _parse(text)
         if url is None:
             raise InvalidRequest("The source is not a valid URL. Write it as https://host/path.")
-        self._access, self._limits, self._patience = access, limits, patience
+        self._access, self._limits, self._waiter = access, limits, waiter
         self._first = self._last = _with_userinfo(url, _checked_headers(headers))
         self.label = _label(url)
         self.identity = cache_key("web", str(self._first.url), sorted(self._first.headers.items()))
         check_host(access, url.raw_host.decode(), _port(url))
 
-    def open(self, known: Version | None) -> Reply:
+    def open(self, known: Version | None) -> OriginReply:
         # One byte is enough to learn the size and the validators, where the rest is probably cached.
         response = self._get(self._first, f"bytes=0-{0 if known else HEAD_BLOCKS * BLOCK_BYTES - 1}", known)
         self._last = response.target
         if response.status == 304 and known is not None:
             self._discard(response)
-            return Reply(known, 0, ())
+            return OriginReply(known, 0, ())
         return self._reply(response)
 
-    def fetch(self, start: int, stop: int) -> Reply:
+    def fetch(self, start: int, stop: int) -> OriginReply:
         span = f"bytes={start}-{stop - 1}"
         try:
             response = self._get(self._last, span)
-        except _Refused:
+        except _ClientError:
             if self._last is self._first:
                 raise
             # The signed link that we were sent to may have expired; the first URL gives another.
@@ -90,7 +81,7 @@ class WebOrigin(Origin):
         self._last = response.target
         return self._reply(response)
 
-    def _reply(self, response: _Response) -> Reply:
+    def _reply(self, response: _Response) -> OriginReply:
         span = re.fullmatch(
             r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18})", response.headers.get("content-range", "")
         )
@@ -98,7 +89,7 @@ class WebOrigin(Origin):
             start, last, size = map(int, span.groups())
             if _length(response) in (None, last + 1 - start):
                 version = _version(response, size, ranged=True)
-                return Reply(version, start, self._body(response), response.raw.close)
+                return OriginReply(version, start, self._body(response), response.raw.close)
         if response.status != 200:
             # Part of a compressed body, or of one whose size is not told, is of no use.
             self._discard(response)
@@ -108,9 +99,9 @@ class WebOrigin(Origin):
                 raise SourceUnavailable(f"{self.label} answered {_status_text(response.status)} out of turn.")
         if not _encoding(response):
             version = _version(response, _length(response), ranged=False)
-            return Reply(version, 0, self._body(response), response.raw.close)
+            return OriginReply(version, 0, self._body(response), response.raw.close)
         chunks = self._inflate(self._body(response), _encoding(response))
-        return Reply(_version(response, None, ranged=False), 0, chunks, response.raw.close)
+        return OriginReply(_version(response, None, ranged=False), 0, chunks, response.raw.close)
 
     def _get(self, target: _Target, span: str | None, known: Version | None = None) -> _Response:
         for _ in range(MAX_REDIRECTS + 1):
@@ -136,7 +127,7 @@ class WebOrigin(Origin):
             headers=[(name.title().encode(), value.encode()) for name, value in headers.items()],
         )
         with self._on_the_wire():
-            raw = network.pool_for(self._access, url).handle_request(request)
+            raw = connections.pool_for(self._access, url).handle_request(request)
         return _Response(target, raw.status, httpx.Headers(raw.headers), raw)
 
     def _redirected(self, target: _Target, location: str) -> _Target:
@@ -149,14 +140,14 @@ class WebOrigin(Origin):
 
     def _refusal(self, response: _Response) -> SourceUnavailable:
         answer = f"{self.label} answered {_status_text(response.status)}."
-        if response.status in _PASSING_STATUSES:
-            fault = PassingFault(answer)
-            fault.retry_after = _retry_after(response.headers.get("retry-after", ""))
+        if response.status in _TRANSIENT_STATUSES:
+            fault = TransientError(answer)
+            fault.headers = response.headers
             return fault
         advice = (
             "Check its credentials, and that it has not expired." if response.status in (401, 403) else ""
         )
-        return _Refused(f"{answer} {advice or 'Check the URL.'}")
+        return _ClientError(f"{answer} {advice or 'Check the URL.'}")
 
     def _body(self, response: _Response) -> Generator[bytes, None, None]:
         chunks, arrived = response.raw.iter_stream(), 0
@@ -175,7 +166,7 @@ class WebOrigin(Origin):
         length = 0 if response.status == 304 else _length(response)
         try:
             if length is not None and length <= 4096 and "transfer-encoding" not in response.headers:
-                with suppress(PassingFault), self._on_the_wire():
+                with suppress(TransientError), self._on_the_wire():
                     response.raw.read()
         finally:
             response.raw.close()
@@ -201,15 +192,15 @@ class WebOrigin(Origin):
         except zlib.error as exc:
             raise SourceUnavailable(f"{self.label} claims to be {encoding} but is not.") from exc
         if inflater is not None and not inflater.eof:
-            raise PassingFault(f"{self.label} ended in the middle of its compressed body.")
+            raise TransientError(f"{self.label} ended in the middle of its compressed body.")
 
     @contextmanager
     def _on_the_wire(self) -> Iterator[None]:
         try:
-            with network.within(self._patience):
+            with connections.within(self._waiter):
                 yield
         except _NETWORK_ERRORS as exc:
-            self._patience.check()
+            self._waiter.check()
             reason = exc.args[0] if exc.args else None
             if isinstance(reason, ssl.SSLCertVerificationError):
                 raise SourceUnavailable(
@@ -218,12 +209,12 @@ class WebOrigin(Origin):
                 ) from reason
             if isinstance(exc, httpcore.ProtocolError):
                 # The parser's message quotes what the server sent, which may echo our query.
-                raise PassingFault(f"{self.label} broke off its answer, or did not speak HTTP.") from None
+                raise TransientError(f"{self.label} broke off its answer, or did not speak HTTP.") from None
             detail = getattr(reason, "strerror", None) or reason or type(exc).__name__
-            raise PassingFault(f"Cannot fetch {self.label}: {detail}.") from exc
+            raise TransientError(f"Cannot fetch {self.label}: {detail}.") from exc
 
 
-class _Refused(SourceUnavailable):
+class _ClientError(SourceUnavailable):
     """A status that asking again will not change."""
 
 
@@ -308,12 +299,3 @@ def _status_text(status: int) -> str:
         return f"{status} {http.HTTPStatus(status).phrase}"
     except ValueError:
         return str(status)
-
-
-def _retry_after(text: str) -> float:
-    if text.isdecimal():
-        return float(text)
-    try:
-        return email.utils.parsedate_to_datetime(text).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0.0

@@ -11,11 +11,12 @@ from contextlib import closing
 from framewire.limits import Deadline, Limits
 from framewire.sources.access import Access
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import Cache, cache_key
+from framewire.sources.cache.store import CacheStore, cache_key
 from framewire.sources.remote.blocks import POLL_SECONDS, Blocks, cut_into_blocks
-from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, Patience, Reply, Version
+from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version
 from framewire.sources.remote.ranges import blocks_of
 from framewire.sources.remote.source import RemoteSource
+from framewire.sources.remote.waiting import Waiter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,26 +35,26 @@ def open_remote(
     access: Access,
     limits: Limits,
     deadline: Deadline,
-    cache: Cache | None,
+    cache: CacheStore | None,
 ) -> ByteSource:
-    patience = Patience(deadline)
+    waiter = Waiter(deadline)
     origin: Origin
     if url.lower().startswith(("http://", "https://")):
         from framewire.sources.remote.http import WebOrigin
 
-        origin = WebOrigin(url, headers, access, limits, patience)
+        origin = WebOrigin(url, headers, access, limits, waiter)
     else:
         from framewire.sources.remote.stores import StoreOrigin
 
-        origin = StoreOrigin(url, access, patience)
-    return RemoteSource(_Opening(origin, access, limits, patience, cache).open())
+        origin = StoreOrigin(url, access, waiter)
+    return RemoteSource(_Opening(origin, access, limits, waiter, cache).open())
 
 
 class _Opening:
     def __init__(
-        self, origin: Origin, access: Access, limits: Limits, patience: Patience, cache: Cache | None
+        self, origin: Origin, access: Access, limits: Limits, waiter: Waiter, cache: CacheStore | None
     ) -> None:
-        self._origin, self._limits, self._patience, self._cache = origin, limits, patience, cache
+        self._origin, self._limits, self._waiter, self._cache = origin, limits, waiter, cache
         self._policy = cache_key(access)
         self._visit = os.urandom(16).hex()
 
@@ -71,7 +72,7 @@ class _Opening:
             ):
                 return found
             known = record if record and record.version.validator else None
-            return self._patience.retry(lambda: self._ask_origin(known))
+            return self._waiter.retry(lambda: self._ask_origin(known))
         finally:
             self._end_turn()
 
@@ -80,9 +81,9 @@ class _Opening:
         if self._cache is None:
             return None
         turn = cache_key("turn", self._origin.identity, self._policy)
-        gives_up_at = time.monotonic() + self._patience.at_most(math.inf) / 2
-        while not self._cache._claim([turn], self._visit) and time.monotonic() < gives_up_at:
-            self._patience.sleep(POLL_SECONDS)
+        gives_up_at = time.monotonic() + self._waiter.at_most(math.inf) / 2
+        while not self._cache.claim([turn], self._visit) and time.monotonic() < gives_up_at:
+            self._waiter.sleep(POLL_SECONDS)
         record = self._load_record()
         if record != before:
             self._end_turn()
@@ -90,7 +91,7 @@ class _Opening:
 
     def _end_turn(self) -> None:
         if self._cache is not None:
-            self._cache._release(self._visit)
+            self._cache.release(self._visit)
 
     def _ask_origin(self, known: _Record | None) -> Blocks:
         with closing(self._origin.open(known.version if known else None)) as reply:
@@ -110,19 +111,19 @@ class _Opening:
             return self._recorded(self._begin(reply))
 
     def _reuse(self, record: _Record) -> Blocks | None:
-        blocks = Blocks(self._origin, record.version, record.content, self._cache, self._patience)
+        blocks = Blocks(self._origin, record.version, record.content, self._cache, self._waiter)
         self._limits.check_source_bytes(blocks.size)
         if record.version.ranged or all(map(blocks.restore, blocks_of(0, blocks.size))):
             return blocks
         blocks.close()
         return None
 
-    def _begin(self, reply: Reply) -> Blocks:
+    def _begin(self, reply: OriginReply) -> Blocks:
         version = reply.version
         # With no validator, only the requests that share this very visit may trust what it brought.
         state = (version.place, version.validator or self._visit, version.size)
         content = cache_key(self._origin.identity, *state)
-        blocks = Blocks(self._origin, version, content, self._cache, self._patience)
+        blocks = Blocks(self._origin, version, content, self._cache, self._waiter)
         try:
             if not version.storable:
                 self._stop_sharing(blocks)
@@ -135,14 +136,14 @@ class _Opening:
             raise
         return blocks
 
-    def _download_whole(self, reply: Reply, blocks: Blocks) -> None:
+    def _download_whole(self, reply: OriginReply, blocks: Blocks) -> None:
         size = 0
         for block, data in enumerate(cut_into_blocks(reply.chunks)):
             size = block * BLOCK_BYTES + len(data)
             self._limits.check_source_bytes(size)
-            self._patience.check()
+            self._waiter.check()
             # Without ranges it is all or nothing, so one that cannot fit would only push the rest out.
-            if blocks.cache is not None and max(size, blocks.size) > blocks.cache._capacity:
+            if blocks.cache is not None and max(size, blocks.size) > blocks.cache.capacity:
                 self._stop_sharing(blocks)
             blocks.store(block, data)
         blocks.size = size
@@ -155,13 +156,13 @@ class _Opening:
     def _recorded(self, blocks: Blocks) -> Blocks:
         if blocks.cache is not None:
             record = _Record(blocks.version, blocks.content, self._policy, self._visit)
-            blocks.cache._put(
+            blocks.cache.put(
                 self._origin.identity, json.dumps(dataclasses.asdict(record)).encode(), tally=False
             )
         return blocks
 
     def _load_record(self) -> _Record | None:
-        data = None if self._cache is None else self._cache._get(self._origin.identity, tally=False)
+        data = None if self._cache is None else self._cache.get(self._origin.identity, tally=False)
         if data is None:
             return None
         fields = json.loads(data)

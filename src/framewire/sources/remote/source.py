@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import cache_key
+from framewire.sources.cache.store import cache_key
 from framewire.sources.remote.blocks import Blocks
 from framewire.sources.remote.origin import HEAD_BLOCKS
 from framewire.sources.remote.ranges import blocks_of, plan_runs
@@ -56,14 +56,14 @@ class RemoteSource(ByteSource):
 
     def recall(self, name: str) -> bytes | None:
         cache = self._blocks.cache
-        return None if cache is None else cache._get(cache_key(self._blocks.content, name))
+        return None if cache is None else cache.get(cache_key(self._blocks.content, name))
 
     def remember(self, name: str, data: bytes) -> None:
         if self._blocks.cache is not None:
-            self._blocks.cache._put(cache_key(self._blocks.content, name), data)
+            self._blocks.cache.put(cache_key(self._blocks.content, name), data)
 
     def close(self) -> None:
-        self._blocks.patience.stop()
+        self._blocks.waiter.closed.cancel()
         self._blocks.close()
         with self._changed:
             self._queue.clear()
@@ -74,7 +74,7 @@ class RemoteSource(ByteSource):
             while block not in self._blocks:
                 if block in self._failures:
                     raise self._failures[block]
-                wait = self._blocks.patience.at_most(1.0)
+                wait = self._blocks.waiter.at_most(1.0)
                 if block not in self._in_flight:
                     self._demand(block, needed_stop)
                 self._changed.wait(wait)

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.sources.access import Access, check_store
-from framewire.sources.cache.cache import cache_key
+from framewire.sources.cache.store import cache_key
 from framewire.sources.labels import store_label
-from framewire.sources.remote.origin import Origin, PassingFault, Patience, Reply, Version
+from framewire.sources.remote.origin import Origin, OriginReply, Version
+from framewire.sources.remote.waiting import TransientError, Waiter
 
 T = TypeVar("T")
 
@@ -19,12 +20,12 @@ _DATE_FIELDS = ("LastModified", "last_modified", "updated", "mtime", "created")
 
 
 class StoreOrigin(Origin):
-    def __init__(self, url: str, access: Access, patience: Patience) -> None:
+    def __init__(self, url: str, access: Access, waiter: Waiter) -> None:
         scheme, _, rest = url.partition("://")
         url = f"{scheme.lower()}://{rest}"
         self.label = store_label(url)
         check_store(access, url, self.label)
-        self._patience = patience
+        self._waiter = waiter
         fsspec = import_extra("fsspec", extra="cloud")
         unknown = [name for name in scheme.lower().split("::") if name not in fsspec.available_protocols()]
         if unknown:
@@ -35,14 +36,14 @@ class StoreOrigin(Origin):
         settings = sorted(item for item in os.environ.items() if item[0].startswith(_CREDENTIAL_VARIABLES))
         self.identity = cache_key("store", url, self._store.storage_options, settings)
 
-    def open(self, known: Version | None) -> Reply:
-        return Reply(self._version(), 0, ())
+    def open(self, known: Version | None) -> OriginReply:
+        return OriginReply(self._version(), 0, ())
 
-    def fetch(self, start: int, stop: int) -> Reply:
+    def fetch(self, start: int, stop: int) -> OriginReply:
         data: bytes = self._call(lambda: self._store.cat_file(self._path, start=start, end=stop))
         self.bytes_read += len(data)
         # fsspec gives no validator with a range, so we ask afterwards whether the object is still the same.
-        return Reply(self._version(), start, [data])
+        return OriginReply(self._version(), start, [data])
 
     def _version(self) -> Version:
         self._store.invalidate_cache(self._path)
@@ -58,7 +59,7 @@ class StoreOrigin(Origin):
     def _call(self, function: Callable[[], T]) -> T:
         # The stores' own messages quote URLs and keys, so only their types are passed on.
         try:
-            return self._patience.call(function)
+            return self._waiter.call(function)
         except FramewireError:
             raise
         except ImportError as exc:
@@ -68,7 +69,7 @@ class StoreOrigin(Origin):
         except FileNotFoundError:
             raise SourceUnavailable(f"There is no object at {self.label}. Check the URL.") from None
         except (ConnectionError, TimeoutError) as exc:
-            raise PassingFault(f"Cannot fetch {self.label}: {type(exc).__name__}.") from None
+            raise TransientError(f"Cannot fetch {self.label}: {type(exc).__name__}.") from None
         except Exception as exc:
             raise SourceUnavailable(
                 f"Cannot read {self.label}: {type(exc).__name__}. Check the store's credentials and endpoint."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias
 
 from framewire._core.options import check_choice, check_int, check_number, option
-from framewire.errors import FramewireError, InvalidRequest
+from framewire.errors import InvalidRequest
 from framewire.media import Clip
 
 if TYPE_CHECKING:
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 Part: TypeAlias = "str | Image | Clip"
 Schema: TypeAlias = Mapping[str, Any]
-
-
-class ModelError(FramewireError):
-    """The model could not be loaded or reached, or its reply could not be used."""
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from framewire._core.cancellation import Cancellation
 from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
-from framewire.errors import FramewireError, InvalidRequest, LimitExceeded
+from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, ModelError
 from framewire.understand.backends.base import (
     Capacity,
     Finish,
     Message,
-    ModelError,
     Reply,
     ReplyOptions,
     Schema,
@@ -108,24 +108,26 @@ class LocalBackend:
         *,
         schema: Schema | None = None,
     ) -> Reply:
-        cancelled = threading.Event()
-        return Reply(self._stream(messages, options or ReplyOptions(), schema, cancelled), cancelled.set)
+        cancellation = Cancellation()
+        return Reply(
+            self._stream(messages, options or ReplyOptions(), schema, cancellation), cancellation.cancel
+        )
 
     def _stream(
         self,
         messages: Sequence[Message],
         options: ReplyOptions,
         schema: Schema | None,
-        cancelled: threading.Event,
+        cancellation: Cancellation,
     ) -> Generator[str, None, Finish]:
         news: queue.SimpleQueue[str | Finish | BaseException] = queue.SimpleQueue()
 
         def work() -> None:
             try:
                 with self._turn:
-                    skip = cancelled.is_set()
+                    skip = cancellation.cancelled
                     news.put(
-                        Finish() if skip else self._write(messages, options, schema, cancelled, news.put)
+                        Finish() if skip else self._write(messages, options, schema, cancellation, news.put)
                     )
             except BaseException as exc:
                 news.put(exc)
@@ -136,7 +138,7 @@ class LocalBackend:
             while isinstance(item := news.get(), str):
                 yield item
         finally:
-            cancelled.set()
+            cancellation.cancel()
         if isinstance(item, BaseException):
             raise item
         return item
@@ -146,7 +148,7 @@ class LocalBackend:
         messages: Sequence[Message],
         options: ReplyOptions,
         schema: Schema | None,
-        cancelled: threading.Event,
+        cancellation: Cancellation,
         emit: Callable[[str], None],
     ) -> Finish:
         inputs = self._prepare(messages)
@@ -159,13 +161,13 @@ class LocalBackend:
         def after_token(tokens: Any, *_: Any, **__: Any) -> Any:
             for piece in text.advance(decode(tokens[0, prompt_tokens:])):
                 emit(piece)
-            return self._torch.tensor([text.stopped or cancelled.is_set()], device=tokens.device)
+            return self._torch.tensor([text.stopped or cancellation.cancelled], device=tokens.device)
 
         masks = [] if schema is None else [self._schema_mask(schema, prompt_tokens)]
         written = self._generate(inputs, options, stopping_criteria=[after_token], logits_processor=masks)[0]
         for piece in text.advance(decode(written), final=True):
             emit(piece)
-        ended = text.stopped or cancelled.is_set() or int(written[-1]) in self._end_tokens
+        ended = text.stopped or cancellation.cancelled or int(written[-1]) in self._end_tokens
         return Finish(
             reason="stop" if ended else "length", prompt_tokens=prompt_tokens, completion_tokens=len(written)
         )

@@ -79,7 +79,8 @@ def _timing(clip: Clip) -> dict[str, Any]:
 
 
 def _mp4(clip: Clip) -> str:
-    from framewire.encode import encode_video, to_data_url
+    from framewire.encode.text import to_data_url
+    from framewire.encode.video.files import encode_video
 
     rate = Fraction(1 / np.diff(clip.timestamps).mean()).limit_denominator(10_000)
     # Qwen's samplers round an odd count down, and would then take other frames.

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from framewire._core.options import check_choice, field_names, option, pick, refuse_unknown
+from framewire._core.options import check_choice, field_names, option, pick
+from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.understand.backends.base import Backend
 

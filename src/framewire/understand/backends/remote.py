@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -12,23 +11,16 @@ from typing import Any
 
 import httpx
 
+from framewire._core.cancellation import Cancellation
 from framewire._core.options import check_choice, check_int, check_number
-from framewire.errors import InvalidRequest
-from framewire.understand.backends.base import (
-    Capacity,
-    Finish,
-    Message,
-    ModelError,
-    Reply,
-    ReplyOptions,
-    Schema,
-)
+from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
+from framewire.errors import InvalidRequest, ModelError
+from framewire.understand.backends.base import Capacity, Finish, Message, Reply, ReplyOptions, Schema
 from framewire.understand.backends.messages import TRANSPORTS, Transport, to_wire
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
 FIRST_PAUSE_SECONDS = 0.5
-MAX_PAUSE_SECONDS = 30.0
-_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 
 
 class _Refused(ModelError):
@@ -68,7 +60,7 @@ class RemoteBackend:
     def name(self) -> str:
         if self._model:
             return self._model
-        with closing(self._send("GET", "models", None, threading.Event())) as response:
+        with closing(self._send("GET", "models", None, Cancellation())) as response:
             try:
                 names = [str(entry["id"]) for entry in json.loads(response.read())["data"]]
             except (ValueError, KeyError, TypeError, httpx.HTTPError):
@@ -91,8 +83,10 @@ class RemoteBackend:
         *,
         schema: Schema | None = None,
     ) -> Reply:
-        cancelled = threading.Event()
-        return Reply(self._stream(messages, options or ReplyOptions(), schema, cancelled), cancelled.set)
+        cancellation = Cancellation()
+        return Reply(
+            self._stream(messages, options or ReplyOptions(), schema, cancellation), cancellation.cancel
+        )
 
     def close(self) -> None:
         self._client.close()
@@ -125,13 +119,13 @@ class RemoteBackend:
         messages: Sequence[Message],
         options: ReplyOptions,
         schema: Schema | None,
-        cancelled: threading.Event,
+        cancellation: Cancellation,
     ) -> Generator[str, None, Finish]:
         reason, usage = None, dict[str, Any]()
-        with closing(self._open(self._body(messages, options), schema, cancelled)) as response:
+        with closing(self._open(self._body(messages, options), schema, cancellation)) as response:
             try:
                 for event in _events(response):
-                    if cancelled.is_set() or event is None:
+                    if cancellation.cancelled or event is None:
                         reason = reason or "stop"
                         break
                     if event.get("error"):
@@ -154,26 +148,26 @@ class RemoteBackend:
         )
 
     def _open(
-        self, body: dict[str, Any], schema: Schema | None, cancelled: threading.Event
+        self, body: dict[str, Any], schema: Schema | None, cancellation: Cancellation
     ) -> httpx.Response:
         if schema is None or not self._takes_schemas:
-            return self._send("POST", "chat/completions", body, cancelled)
+            return self._send("POST", "chat/completions", body, cancellation)
         held = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
         try:
-            return self._send("POST", "chat/completions", {**body, "response_format": held}, cancelled)
+            return self._send("POST", "chat/completions", {**body, "response_format": held}, cancellation)
         except _Refused:
-            response = self._send("POST", "chat/completions", body, cancelled)
+            response = self._send("POST", "chat/completions", body, cancellation)
             self._takes_schemas = False
             return response
 
-    def _send(self, method: str, path: str, body: Any, cancelled: threading.Event) -> httpx.Response:
+    def _send(self, method: str, path: str, body: Any, cancellation: Cancellation) -> httpx.Response:
         """A response that has begun well. Nothing is tried again after that, or words would come twice."""
         content = None if body is None else json.dumps(body).encode()
         request = self._client.build_request(
             method, path, content=content, headers={"Content-Type": "application/json"}
         )
-        for attempt in range(self._retries + 1):
-            pause = FIRST_PAUSE_SECONDS * 2**attempt
+
+        def attempt() -> httpx.Response:
             try:
                 response = self._client.send(request, stream=True)
                 if response.is_success:
@@ -184,14 +178,15 @@ class RemoteBackend:
                 raise ModelError(f"{self._label} did not answer in time. Show it fewer frames.") from exc
             except httpx.HTTPError as exc:
                 error = ModelError(f"{self._label} could not be reached: {exc or type(exc).__name__}.")
-            else:
-                if response.status_code not in _PASSING_STATUSES:
-                    break
-                asked = response.headers.get("Retry-After", "")
-                pause = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else pause
-            if attempt == self._retries or cancelled.wait(min(pause, MAX_PAUSE_SECONDS)):
-                break
-        raise error
+                raise Retryable(error) from None
+            raise Retryable(error, response.headers) if response.status_code in _TRANSIENT_STATUSES else error
+
+        return retry(
+            attempt,
+            self._retries,
+            lambda failures: FIRST_PAUSE_SECONDS * 2 ** min(failures, 16),
+            lambda seconds: cancellation.wait(min(seconds, LONGEST_PAUSE_SECONDS)),
+        )
 
     def _refusal(self, response: httpx.Response) -> ModelError:
         text = response.read().decode(errors="replace")

@@ -7,8 +7,11 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from framewire._core.options import check_choice, check_int, field_names, option, pick, refuse_unknown
+from framewire._core.options import check_choice, check_int, field_names, option, pick
+from framewire._core.progress import Progress
+from framewire._core.suggestions import refuse_unknown
 from framewire.changes.finder import MAX_CANDIDATES
+from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidRequest
 from framewire.sampling.options import check_span
 from framewire.understand.backends.base import Backend, capacity_of
@@ -17,10 +20,10 @@ from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.grades import Evidence, Grades, StepGrade
 from framewire.understand.grading.judge import grade_by_judging
-from framewire.understand.grading.recording import Progress, Recording
+from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import Step, load_rubric
 from framewire.understand.grading.transcribe import grade_by_reading
-from framewire.understand.reader import Reader, default_reader, rereadable
+from framewire.understand.reader import rereadable
 
 _READING_KEYWORDS = ("access", "limits", "threads", "headers", "cache", "stream", "strict")
 
@@ -51,7 +54,7 @@ def grade(
     *,
     backend: Backend | str | None = None,
     reader: Reader | None = None,
-    progress: Progress | None = None,
+    progress: Progress[int | None] | None = None,
     **options: Any,
 ) -> Grades:
     """Say of each step of `rubric` whether, and when, the video shows it done.
@@ -63,7 +66,7 @@ def grade(
     chosen = pick(GradeOptions, options)
     if progress is not None and not callable(progress):
         raise InvalidRequest("progress must be a function that takes (done, total).")
-    report: Progress = progress or (lambda done, total: None)
+    report: Progress[int | None] = progress or (lambda done, total: None)
     steps = load_rubric(rubric)
     reading = {name: options[name] for name in _READING_KEYWORDS if name in options}
     with rereadable(source, options.get("limits")) as again:

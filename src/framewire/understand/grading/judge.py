@@ -8,11 +8,12 @@ from typing import Any
 
 from PIL import Image
 
+from framewire._core.progress import Progress
 from framewire.changes.finder import Moment
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, Schema, capacity_of
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding, clock
-from framewire.understand.grading.recording import Progress, Recording
+from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import Step
 
 CHANGES_PER_WINDOW = 6
@@ -53,7 +54,7 @@ _UNUSABLE = _Verdict("unusable", "The model's reply about this step could not be
 
 
 def grade_by_judging(
-    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress
+    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress[int | None]
 ) -> list[Finding]:
     changes = recording.moments[1:] or recording.moments
     # A change takes up to three pictures, each about four times a video frame.

@@ -1,16 +1,15 @@
 """A video as the list of its changes, whose frames are fetched a few at a time."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from framewire._core.progress import Progress
 from framewire.changes.finder import SCAN_FPS, ChangeFinder, Moment, scan_size
 from framewire.changes.regions import Box
+from framewire.decode.reader import Reader
 from framewire.media import Pixels
-from framewire.understand.reader import Reader
-
-Progress = Callable[[int, int | None], None]
 
 FETCH_BYTES = 128 << 20
 # Motion has no natural steps, so it is looked at this often, and short videos at least MIN_LOOKS times.
@@ -41,10 +40,18 @@ class Recording:
         kinds = [moment.kind for moment in self.moments]
         return kinds.count("settled") >= kinds.count("moving")
 
-    def scan(self, max_changes: int, start: float | None, end: float | None, progress: Progress) -> None:
+    def scan(
+        self, max_changes: int, start: float | None, end: float | None, progress: Progress[int | None]
+    ) -> None:
         finder = ChangeFinder()
         width, height = scan_size(self.info.width, self.info.height)
-        options = {"fps": SCAN_FPS, "width": width, "height": height, "start": start, "end": end}
+        options: dict[str, Any] = {
+            "fps": SCAN_FPS,
+            "width": width,
+            "height": height,
+            "start": start,
+            "end": end,
+        }
         for clip in self._reader.iter_video(self._source, batch_size=16, **options, **self._reading):
             for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
                 finder.feed(index, seconds, frame)

@@ -5,19 +5,20 @@ A small model agrees with nearly any question, but it reads well. So it never se
 
 from collections.abc import Sequence
 
+from framewire._core.progress import Progress
 from framewire.understand.backends.base import Backend, Message, ReplyOptions
 from framewire.understand.grading.actions import Action, find_actions
 from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.matching import Event, match_steps
 from framewire.understand.grading.phrases import Phrase, draw_sheet
-from framewire.understand.grading.recording import Progress, Recording
+from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import Step
 
 PROMPT = "Transcribe the text."
 
 
 def grade_by_reading(
-    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress
+    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress[int | None]
 ) -> list[Finding]:
     actions = find_actions(recording)
     scribe = _Scribe(backend)

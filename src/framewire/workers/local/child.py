@@ -21,9 +21,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from framewire._core import cpus
+from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
-from framewire.limits import Deadline
-from framewire.sources import Cache
+from framewire.sources.cache.cache import cache_over
+from framewire.sources.cache.store import CacheStore
 from framewire.workers.batches import AHEAD
 from framewire.workers.wire import Channel, Disconnected, Parcel, pack
 
@@ -67,12 +68,11 @@ def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[_Line, str | None, 
                 for _ in range(facts[-1]):
                     others.enter_context(cpus.working())
             if kind == "job":
-                Deadline.interrupted = False
                 line = _Line(channel)
                 line.tell("accepted")
                 jobs.put((line, facts[0], channel.receive()))
             elif kind == "stop":
-                Deadline.interrupted = True
+                line.cancellation.cancel()
                 line.allow(-1)
             elif kind == "room":
                 line.allow(*facts)
@@ -92,11 +92,12 @@ def _serve(line: "_Line", folder: str | None, call: Parcel) -> None:
                 os.chdir(folder)
         function, args, keywords, cache_capacity, reports_progress, streams = call.open()
         if cache_capacity is not None:
-            keywords["cache"] = _ParentCache(line, cache_capacity)
+            keywords["cache"] = cache_over(_ParentStore(line, cache_capacity))
         if reports_progress:
             keywords["progress"] = lambda *counts: line.tell("progress", counts)
-        result = function(*args, **keywords)
-        outcome = pack(("result", line.stream(result) if streams else result))
+        with line.cancellation.in_force():
+            result = function(*args, **keywords)
+            outcome = pack(("result", line.stream(result) if streams else result))
     except Exception as exc:
         outcome = pack(("error", _portable(exc)))
     finally:
@@ -124,6 +125,7 @@ class _Line:
     _numbers = itertools.count()
 
     def __init__(self, channel: Channel) -> None:
+        self.cancellation = Cancellation()
         self._channel = channel
         self._sending = threading.Lock()
         self._answered = threading.Condition()
@@ -176,23 +178,23 @@ class _Line:
             self._channel.send(outcome)
 
 
-class _ParentCache(Cache):
+class _ParentStore(CacheStore):
     """The cache stays in the parent, so that all workers share it and it survives each of them."""
 
     def __init__(self, line: _Line, capacity: int) -> None:
         super().__init__(0)
         self._line = line
-        self._capacity = capacity
+        self.capacity = capacity
 
-    def _get(self, key: str, tally: bool = True) -> bytes | None:
-        data: bytes | None = self._line.ask_cache("_get", key, tally)
+    def get(self, key: str, tally: bool = True) -> bytes | None:
+        data: bytes | None = self._line.ask_cache("get", key, tally)
         return data
 
-    def _put(self, key: str, data: bytes, tally: bool = True) -> None:
-        self._line.tell("cache", None, "_put", (key, data, tally))
+    def put(self, key: str, data: bytes, tally: bool = True) -> None:
+        self._line.tell("cache", None, "put", (key, data, tally))
 
-    def _claim(self, keys: Sequence[str], owner: str) -> int:
-        return int(self._line.ask_cache("_claim", keys, owner))
+    def claim(self, keys: Sequence[str], owner: str) -> int:
+        return int(self._line.ask_cache("claim", keys, owner))
 
-    def _release(self, owner: str) -> None:
-        self._line.tell("cache", None, "_release", (owner,))
+    def release(self, owner: str) -> None:
+        self._line.tell("cache", None, "release", (owner,))

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from framewire._core.cpus import usable_cpus
-from framewire.sources import Cache
+from framewire.sources.cache.cache import Cache, store_of
 from framewire.workers.local.supervisor import Keeper
 from framewire.workers.pool import Job, Pool, PoolOptions, PoolState
 from framewire.workers.queue import Request, WaitingRoom
@@ -33,7 +33,7 @@ class LocalPool(Pool):
         return request.future
 
     def state(self) -> PoolState:
-        hits, misses, size = (0, 0, 0) if self._cache is None else self._cache._counts()
+        hits, misses, size = (0, 0, 0) if self._cache is None else store_of(self._cache).counts()
         return PoolState(
             workers=self._room.workers,
             busy=self._room.busy,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
-from framewire.sources import Cache
+from framewire.sources.cache.cache import Cache, store_of
 from framewire.workers.batches import AHEAD
 from framewire.workers.local.process import WorkerProcess
 from framewire.workers.pool import Job, PoolOptions, closed_error
@@ -106,7 +106,9 @@ class Keeper(threading.Thread):
 
     def _call_for(self, job: Job) -> tuple[Any, ...]:
         keywords = dict(job.keywords)
-        capacity = keywords.pop("cache")._capacity if isinstance(keywords.get("cache"), Cache) else None
+        capacity = (
+            store_of(keywords.pop("cache")).capacity if isinstance(keywords.get("cache"), Cache) else None
+        )
         reports_progress = callable(keywords.get("progress")) and keywords.pop("progress") is not None
         # With no budget of our own, the worker follows the number of busy workers as it changes.
         if self._options.threads is not None and isinstance(keywords.get("threads", ""), int | None):
@@ -135,9 +137,9 @@ class Keeper(threading.Thread):
                     request.job.batches.put(facts[0])
                 elif kind == "cache":
                     number, method, args = facts
-                    if method == "_claim":
+                    if method == "claim":
                         claimants.add(args[1])
-                    value = getattr(cache, method)(*args)
+                    value = getattr(store_of(cache), method)(*args)
                     if number is not None:
                         process.channel.send(pack(("answer", number, value)))
                 elif kind == "result":
@@ -148,7 +150,7 @@ class Keeper(threading.Thread):
         finally:
             # Otherwise other requests would wait for downloads that nobody is making.
             for owner in claimants:
-                cache._release(owner)
+                store_of(cache).release(owner)
 
     def _messages(self, process: WorkerProcess, request: Request, call: Parcel) -> Iterator[Parcel]:
         """Hand over the call, and yield what the worker says, while keeping it informed and watched."""

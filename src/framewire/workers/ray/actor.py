@@ -16,7 +16,7 @@ import numpy as np
 
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
-from framewire.sources import Cache
+from framewire.sources.cache.cache import Cache
 from framewire.workers.batches import Batches
 from framewire.workers.local.pool import LocalPool
 from framewire.workers.pool import Job, PoolOptions, PoolState

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from framewire.errors import WorkerCrashed
-from framewire.sources import Cache
+from framewire.sources.cache.cache import Cache
 from framewire.workers.pool import Job, Pool, PoolOptions, PoolState
 from framewire.workers.queue import Request, WaitingRoom
 from framewire.workers.ray.actor import DecodeActor

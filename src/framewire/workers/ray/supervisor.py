@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
-from framewire.sources import Cache
 from framewire.sources.access import check_path
+from framewire.sources.cache.cache import Cache
 from framewire.sources.local import open_path
 from framewire.workers.batches import AHEAD
 from framewire.workers.files import SentFile

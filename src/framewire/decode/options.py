@@ -1,0 +1,115 @@
+"""The keywords of the reading calls. Importing this loads no decoder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypedDict
+
+from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
+from framewire._core.options import Groups, Options, option
+from framewire._core.progress import Progress
+from framewire.errors import InvalidRequest
+from framewire.limits import Limits
+from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
+
+# An array, a tensor or a buffer to decode into, or a function from a shape to one.
+Out: TypeAlias = Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding(Options):
+    """How the source is decoded."""
+
+    stream: CountOrZero | None = option(
+        None, "The stream to read, by its number in the file. Default: the best one."
+    )
+    strict: Flag = option(False, "Fail on damage, instead of giving what decodes.")
+    tone_map: Flag = option(True, "Map HDR and wide-gamut video to SDR BT.709.")
+    device: Device = option(
+        "cpu", "Where to decode: cpu, cuda or cuda:N for NVDEC, or auto to try that first."
+    )
+    threads: Count | None = option(None, "The most threads to use. Default: a fair share of the usable CPUs.")
+
+
+class DecodingKeywords(TypedDict, total=False):
+    stream: int | None
+    strict: bool
+    tone_map: bool
+    device: str
+    threads: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    """What a call may reach and spend. These are Python objects, so they have no flag or JSON field."""
+
+    access: Access | None = option(
+        None, "Which files and hosts may be read. Default: all for a function, and a Loader's own policy."
+    )
+    limits: Limits | None = option(None, "What the call may cost. Default: Limits(), or a Loader's own.")
+    headers: Mapping[str, str] | None = option(None, "HTTP headers to send with a URL, such as credentials.")
+    cache: Cache | None = option(None, "Keeps downloaded ranges and frame indexes between calls.")
+    progress: Progress[int] | None = option(None, "Called with (done, total), possibly from another thread.")
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.limits, Limits | None):
+            raise InvalidRequest(f"limits must be a Limits, not {type(self.limits).__name__}.")
+        if self.progress is not None and not callable(self.progress):
+            raise InvalidRequest("progress must be a function that takes (done, total).")
+
+
+class CallKeywords(TypedDict, total=False):
+    access: Access | None
+    limits: Limits | None
+    headers: Mapping[str, str] | None
+    cache: Cache | None
+    progress: Progress[int] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioOptions(Options):
+    """Which audio to take, and in what form."""
+
+    sample_rate: Annotated[int, Whole(100, 768_000)] | None = option(
+        None, "Samples a second. Default: the source's own rate."
+    )
+    channels: Annotated[int, Whole(1, 8)] | None = option(
+        None, "Mix to this many channels. Default: the source's own."
+    )
+    start: NonNegative | None = option(None, "Where the span begins, in seconds.")
+    end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_span(self.start, self.end)
+
+
+class _AudioFormKeywords(TypedDict, total=False):
+    sample_rate: int | None
+    channels: int | None
+
+
+# What each call takes: first as groups of options, and then for type checkers.
+PROBE: Groups = (Decoding, CallOptions)
+IMAGE: Groups = (Sizing, *PROBE)
+VIDEO: Groups = (Sampling, *IMAGE)
+AUDIO: Groups = (AudioOptions, *PROBE)
+MEDIA: Groups = (Sampling, Sizing, *AUDIO)
+
+
+class ProbeKeywords(DecodingKeywords, CallKeywords): ...
+
+
+class ImageKeywords(SizingKeywords, ProbeKeywords): ...
+
+
+class VideoKeywords(SamplingKeywords, ImageKeywords): ...
+
+
+class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
+    start: float | None
+    end: float | None
+
+
+class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...

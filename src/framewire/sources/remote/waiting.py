@@ -1,0 +1,79 @@
+"""Waiting for a remote object, and asking again, no longer than the request may last."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from framewire._core.cancellation import Cancellation
+from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
+from framewire.errors import SourceUnavailable
+from framewire.limits import Deadline
+
+T = TypeVar("T")
+RETRY_DELAYS = (0.1, 0.3, 0.9)
+
+
+class TransientError(SourceUnavailable):
+    """A failure that another attempt may not meet. `headers` are the reply's, if there was one."""
+
+    headers: Mapping[str, str] | None = None
+
+
+class Waiter:
+    """Ends every wait when the deadline passes or the source is closed."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self.deadline = deadline
+        self.closed = Cancellation()
+
+    def check(self) -> None:
+        self.deadline.check()
+        if self.closed.cancelled:
+            raise SourceUnavailable("The source has been closed.")
+
+    def at_most(self, seconds: float) -> float:
+        self.check()
+        remaining = self.deadline.remaining()
+        return seconds if remaining is None else max(0.001, min(seconds, remaining))
+
+    def sleep(self, seconds: float) -> None:
+        self.closed.wait(self.at_most(seconds))
+        self.check()
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Run something that cannot be interrupted, such as a name look-up, and stop waiting in time."""
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        def run() -> None:
+            try:
+                results.append(function())
+            except Exception as exc:
+                errors.append(exc)
+
+        thread = threading.Thread(target=run, name="framewire-wait", daemon=True)
+        thread.start()
+        while thread.is_alive():
+            thread.join(self.at_most(0.1))
+        if errors:
+            raise errors[0]
+        return results[0]
+
+    def retry(self, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
+        """Repeat `attempt` through transient errors. One that got further than the last is not counted."""
+
+        def once() -> T:
+            try:
+                return attempt()
+            except TransientError as exc:
+                self.check()
+                raise Retryable(SourceUnavailable(f"{exc} Try again later."), exc.headers) from exc.__cause__
+
+        return retry(once, len(RETRY_DELAYS), RETRY_DELAYS.__getitem__, self._pause, progress)
+
+    def _pause(self, seconds: float) -> bool:
+        # Asking sooner than a server says would be rude, and our own short pauses end with the deadline.
+        if seconds > max(self.at_most(LONGEST_PAUSE_SECONDS), 1.25 * RETRY_DELAYS[-1]):
+            return True
+        self.sleep(seconds)
+        return False
