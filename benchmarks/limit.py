@@ -16,24 +16,24 @@ import av
 from benchmarks.read import ours, row
 from benchmarks.workloads import WORKLOADS
 from framewire import Limits
-from framewire.decode.codec.seeking import Seeker
+from framewire.decode.codec.seeking import SeekingDecoder
 from framewire.decode.codec.track import Track
-from framewire.decode.container.packets import as_packet
-from framewire.decode.pixels.converter import Painter
+from framewire.decode.container.packet_reader import as_packet
+from framewire.decode.pixels.converter import FrameConverter
 
 SPOILT = 20
 
 
 def record(workload):
     """Each run, with the decoder flags and the (number, bytes) that it was given."""
-    runs, feed = {}, Seeker._feed
+    runs, feed = {}, SeekingDecoder._feed
 
     def recording(seeker, decoder, packet, number, checker):
         if packet is not None:
             runs.setdefault(checker._run, (decoder.flags, []))[1].append((number, bytes(packet)))
         feed(seeker, decoder, packet, number, checker)
 
-    with mock.patch.object(Seeker, "_feed", recording):
+    with mock.patch.object(SeekingDecoder, "_feed", recording):
         ours(workload.path(), workload.num_frames, threads=1)
     return runs
 
@@ -59,14 +59,14 @@ def decoder_alone(track, runs):
 
 def whole_call(workload):
     """Our time, and the part of it that goes into resizing."""
-    painting, paint = [], Painter.paint
+    painting, paint = [], FrameConverter.convert
 
     def timed(*arguments):
         began = time.thread_time()
         paint(*arguments)
         painting.append(time.thread_time() - began)
 
-    with mock.patch.object(Painter, "paint", timed):
+    with mock.patch.object(FrameConverter, "convert", timed):
         began = time.process_time()
         ours(workload.path(), workload.num_frames, threads=1)
         return time.process_time() - began, sum(painting)

@@ -41,7 +41,7 @@ def test_every_column_has_the_colour_that_ffmpeg_gives_it(tmp_path, pix_fmt, wid
 
 ANY_WIDTH = """
 import av, numpy as np, framewire as fw
-from framewire.decode.pixels.converter import Painter, View
+from framewire.decode.pixels.converter import FrameConverter, View
 from framewire.sampling.size import Size
 for format in "yuv420p", "yuva420p", "yuv420p10le", "nv12", "rgb24":
     for width in range(2, 70, 4):
@@ -52,7 +52,8 @@ for format in "yuv420p", "yuva420p", "yuv420p10le", "nv12", "rgb24":
             np.frombuffer(plane, kind)[:] = level * scale
         for shape in (34, width, 3), (15, width // 2 + 1, 3), (50, width + 9, 3):
             canvas = np.zeros(shape, np.uint8)
-            Painter(View(Size(width, 34)), "stretch", fw.Limits(), tone_map=True).paint(frame, canvas)
+            converter = FrameConverter(View(Size(width, 34)), "stretch", fw.Limits(), tone_map=True)
+            converter.convert(frame, canvas)
             assert 126 <= canvas.min() <= canvas.max() <= 132, (format, width, shape)
 """
 

@@ -37,17 +37,19 @@ def test_video_agrees_with_what_a_player_shows(name):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_decoded_planes_are_those_of_a_plain_decode(name, monkeypatch):
-    from framewire.decode.pixels.converter import Painter
+    from framewire.decode.pixels.converter import FrameConverter
 
     luma = []
-    paint = Painter.paint
+    paint = FrameConverter.convert
 
     def checksum(frame):
         plane = frame.planes[0]
         width = frame.width * (2 if "10" in frame.format.name else 1)
         return hash(np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, :width].tobytes())
 
-    monkeypatch.setattr(Painter, "paint", lambda *args: (luma.append(checksum(args[1])), paint(*args)))
+    monkeypatch.setattr(
+        FrameConverter, "convert", lambda *args: (luma.append(checksum(args[1])), paint(*args))
+    )
     count = min(EXPECTED[name]["frames"], 110)
     wanted = sorted({count // 3, count // 2, count - 2})
     fw.load_video(media(name), indices=wanted, width=64)

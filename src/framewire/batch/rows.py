@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from framewire._core.options import pick
-from framewire.decode.job import start_job
+from framewire.decode.context import start_read
 from framewire.decode.options import VIDEO
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
 from framewire.sampling.options import Sampling, Sizing
@@ -50,7 +50,7 @@ class FrameSampler:
 
 def check_options(options: Mapping[str, Any]) -> None:
     """Refuse at once what would otherwise fail for every video."""
-    start_job(options, VIDEO)
+    start_read(options, VIDEO)
     pick(Sampling, options)
     pick(Sizing, options)
 

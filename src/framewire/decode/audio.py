@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, identify
+from framewire.decode.context import ReadContext
 from framewire.decode.index.listing import opening_frames
-from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
-from framewire.decode.job import Job
-from framewire.decode.opening import open_coded
+from framewire.decode.index.timestamps import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
 from framewire.decode.options import AudioOptions, Decoding
+from framewire.decode.video.opening import open_coded
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Damage, Report
 from framewire.sources.base import ByteSource
@@ -43,38 +43,40 @@ class _VideoClock(NamedTuple):
 Clocks = Callable[[bool], _VideoClock | None]
 
 
-def read_audio(job: Job, source: ByteSource, options: AudioOptions) -> Audio:
+def read_audio(context: ReadContext, source: ByteSource, options: AudioOptions) -> Audio:
     signature = identify(source)
     if signature and signature.kind == "image":
         raise InvalidMedia(f"There is no audio in {source.label}: it is a {signature.name} image.")
     start, end = float(options.start or 0), float(options.end or math.inf)
-    with Demuxer(source, job.deadline) as demuxer, job.stage("decode"):
-        stream = demuxer.choose_audio(job.decoding.stream)
+    with Demuxer(source, context.deadline) as demuxer, context.stage("decode"):
+        stream = demuxer.choose_audio(context.decoding.stream)
         clocks: Clocks = (
-            cache(partial(_video_clock, job, source)) if demuxer.video_streams() else lambda _: None
+            cache(partial(_video_clock, context, source)) if demuxer.video_streams() else lambda _: None
         )
-        tape = _Tape(job, options)
+        buffer = _SampleBuffer(context, options)
         damage: list[Damage] = []
-        for seconds, frame in _timed_frames(job, source, demuxer, stream, clocks, start, damage):
-            tape.add(seconds, frame)
+        for seconds, frame in _timed_frames(context, source, demuxer, stream, clocks, start, damage):
+            buffer.add(seconds, frame)
             if seconds >= end + _LEAD_SECONDS:
                 break
-    tape.finish()
-    if tape.ends_at < (start if end == math.inf else end) and (video := clocks(True)):
+    buffer.finish()
+    if buffer.ends_at < (start if end == math.inf else end) and (video := clocks(True)):
         # Sound that stops before the picture does is followed by silence.
-        tape.ends_at = max(tape.ends_at, video.duration)
-    if start >= tape.ends_at and (start or tape.rate):
+        buffer.ends_at = max(buffer.ends_at, video.duration)
+    if start >= buffer.ends_at and (start or buffer.rate):
         raise InvalidRequest(f"start is {start} s, but the sound ends before that.")
-    tape.take_format_of(stream.codec_context)
-    if not tape.rate or (damage and not tape.pieces):
+    buffer.take_format_of(stream.codec_context)
+    if not buffer.rate or (damage and not buffer.pieces):
         raise InvalidMedia(f"No sound of {source.label} decodes: it is damaged or encrypted.")
-    job.set_damage(source.label, damage)
-    return Audio(samples=tape.cut(start, min(end, tape.ends_at)), sample_rate=tape.rate, report=job.report)
+    context.set_damage(source.label, damage)
+    return Audio(
+        samples=buffer.cut(start, min(end, buffer.ends_at)), sample_rate=buffer.rate, report=context.report
+    )
 
 
-def _video_clock(job: Job, source: ByteSource, whole: bool) -> _VideoClock | None:
+def _video_clock(context: ReadContext, source: ByteSource, whole: bool) -> _VideoClock | None:
     """None where the video is unreadable."""
-    quiet = replace(job, decoding=Decoding(threads=job.decoding.threads), report=Report())
+    quiet = replace(context, decoding=Decoding(threads=context.decoding.threads), report=Report())
     try:
         with closing(open_coded(quiet, source, None if whole else opening_frames(1, 0))) as video:
             if not whole:
@@ -85,7 +87,7 @@ def _video_clock(job: Job, source: ByteSource, whole: bool) -> _VideoClock | Non
 
 
 def _timed_frames(
-    job: Job,
+    context: ReadContext,
     source: ByteSource,
     demuxer: Demuxer,
     stream: Any,
@@ -96,7 +98,7 @@ def _timed_frames(
     """Decoded frames from shortly before `start`, with their seconds from the video's first frame."""
     demuxer.read_only(stream)
     if demuxer.format == "mov" and demuxer.video_streams() and not pyav.CAN_SKIP_STREAMS:
-        job.note_fallback(f"read the video's bytes too, because {pyav.NAME} cannot pass over a stream")
+        context.note_fallback(f"read the video's bytes too, because {pyav.NAME} cannot pass over a stream")
     tick, decoder = float(stream.time_base), stream.codec_context
     # With no video, time counts from the first sample, which comes after the encoder's delay.
     origin = video.origin if (video := clocks(False)) else (stream.start_time or 0) * tick
@@ -107,7 +109,7 @@ def _timed_frames(
         source.will_read_all()
     expected: float | None = None
     for packet in itertools.chain(demuxer.packets(stream), [None]):
-        job.deadline.check()
+        context.deadline.check()
         if packet is not None and packet.pts is not None:
             seconds = packet.pts * tick - origin
             longest = BROADCAST_JUMP_SECONDS if demuxer.format in BROADCAST else math.inf
@@ -143,11 +145,11 @@ def _after_jump(stamp: float, expected: float, video: _VideoClock | None) -> flo
     return min(possible, key=lambda place: abs(place - expected), default=expected)
 
 
-class _Tape:
+class _SampleBuffer:
     """Resampled sound, in pieces that each have their own place in time."""
 
-    def __init__(self, job: Job, options: AudioOptions) -> None:
-        self._job = job
+    def __init__(self, context: ReadContext, options: AudioOptions) -> None:
+        self._context = context
         self.rate, self.channels = int(options.sample_rate or 0), int(options.channels or 0)
         self.pieces: list[tuple[float, list[Samples]]] = []
         self.ends_at = 0.0
@@ -194,12 +196,12 @@ class _Tape:
         for out in resampled:
             samples = np.array(out.to_ndarray(), np.float32)
             self._bytes += samples.nbytes
-            self._job.limits.check_output_bytes(self._bytes)
+            self._context.limits.check_output_bytes(self._bytes)
             self.pieces[-1][1].append(samples.reshape(-1, self.channels).T)
 
     def cut(self, start: float, end: float) -> Samples:
         count = max(0, round((end - start) * self.rate))
-        self._job.limits.check_output_bytes(4 * count * self.channels)
+        self._context.limits.check_output_bytes(4 * count * self.channels)
         samples = np.zeros((self.channels, count), np.float32)
         for seconds, chunks in self.pieces:
             at = round((seconds - start) * self.rate)

@@ -10,15 +10,10 @@ from PIL import Image
 from framewire._core.checks import Count, Flag, checked
 from framewire._core.cpus import working
 from framewire._core.options import pick, takes
-from framewire.decode import images, stills
 from framewire.decode.audio import read_audio
-from framewire.decode.choosing import chooser, every_frame, recipe_for
-from framewire.decode.clips import ClipReader
-from framewire.decode.coded import CodedVideo
 from framewire.decode.container.demuxer import identify
+from framewire.decode.context import ReadContext, start_read
 from framewire.decode.index.listing import opening_frames
-from framewire.decode.job import Job, start_job
-from framewire.decode.opening import kind_of, open_video, opened
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -33,8 +28,14 @@ from framewire.decode.options import (
     ProbeKeywords,
     VideoKeywords,
 )
-from framewire.decode.planning import plan_video
-from framewire.decode.video import Video
+from framewire.decode.pixels import images
+from framewire.decode.video import pillow
+from framewire.decode.video.base import Video
+from framewire.decode.video.clips import ClipReader
+from framewire.decode.video.coded import CodedVideo
+from framewire.decode.video.opening import kind_of, open_video, opened
+from framewire.decode.video.planning import plan_video
+from framewire.decode.video.selection import chooser, every_frame, recipe_for
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing
@@ -53,8 +54,8 @@ def probe(source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKey
     estimates.
     """
     checked("exact", exact, Flag)
-    job = start_job(options, PROBE)
-    with working(), open_video(job, source, None if exact else opening_frames(1, 0)) as video:
+    context = start_read(options, PROBE)
+    with working(), open_video(context, source, None if exact else opening_frames(1, 0)) as video:
         if exact:
             video.settle()
         return video.info()
@@ -69,30 +70,34 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
     """
-    job = start_job(options, VIDEO)
+    context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), opened(job, source) as data:
-        return _load_video(job, data, sampling, sizing, out)
+    with working(), opened(context, source) as data:
+        return _load_video(context, data, sampling, sizing, out)
 
 
-def _load_video(job: Job, source: Any, sampling: Sampling, sizing: Sizing, out: Out = None) -> Clip:
+def _load_video(
+    context: ReadContext, source: Any, sampling: Sampling, sizing: Sizing, out: Out = None
+) -> Clip:
     if sampling.first:
-        with open_video(job, source, opening_frames(sampling.first, sampling.start or 0)) as video:
-            clip = _read(job, video, sampling, sizing, out)
+        with open_video(context, source, opening_frames(sampling.first, sampling.start or 0)) as video:
+            clip = _read(context, video, sampling, sizing, out)
             # A longer listing can make up for frames that did not decode.
             is_partial = isinstance(video, CodedVideo) and not video.index.table.complete
             if len(clip) == sampling.first or not is_partial:
                 return clip
-    with open_video(job, source) as video:
-        return _read(job, video, sampling, sizing, out)
+    with open_video(context, source) as video:
+        return _read(context, video, sampling, sizing, out)
 
 
-def _read(job: Job, video: Video, sampling: Sampling, sizing: Sizing, out: Out) -> Clip:
-    recipe = recipe_for(job, video, sampling, sizing)
+def _read(context: ReadContext, video: Video, sampling: Sampling, sizing: Sizing, out: Out) -> Clip:
+    recipe = recipe_for(context, video, sampling, sizing)
     while True:
-        clip = ClipReader(job, video, recipe.size, recipe.fit).read(chooser(job, video, recipe.sampling), out)
+        clip = ClipReader(context, video, recipe.size, recipe.fit).read(
+            chooser(context, video, recipe.sampling), out
+        )
         # Decoding may have revised the timeline, on which a preset's size and token count depend.
-        used, recipe = recipe, recipe_for(job, video, sampling, sizing)
+        used, recipe = recipe, recipe_for(context, video, sampling, sizing)
         if recipe == used:
             return dataclasses.replace(clip, preset=sampling.preset)
 
@@ -103,11 +108,11 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
 
     Only the index is read, and the first frame, which gives the displayed size.
     """
-    job = start_job(options, VIDEO)
+    context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     enough = opening_frames(sampling.first, sampling.start or 0) if sampling.first else None
-    with working(), open_video(job, source, enough) as video:
-        return plan_video(job, video, sampling, sizing)
+    with working(), open_video(context, source, enough) as video:
+        return plan_video(context, video, sampling, sizing)
 
 
 @takes(*VIDEO)
@@ -120,22 +125,22 @@ def iter_video(
     and the deadline apply to each batch.
     """
     batch_size = checked("batch_size", batch_size, Count)
-    job = start_job(options, VIDEO)
-    return _batches(job, source, pick(Sampling, options), pick(Sizing, options), batch_size)
+    context = start_read(options, VIDEO)
+    return _batches(context, source, pick(Sampling, options), pick(Sizing, options), batch_size)
 
 
 def _batches(
-    job: Job, source: Any, sampling: Sampling, sizing: Sizing, size: int
+    context: ReadContext, source: Any, sampling: Sampling, sizing: Sizing, size: int
 ) -> Generator[Clip, None, None]:
-    job.deadline.restart()
-    with opened(job, source) as data, open_video(job, data) as video:
+    context.deadline.restart()
+    with opened(context, source) as data, open_video(context, data) as video:
         is_dense = sampling == Sampling(start=sampling.start, end=sampling.end)
         choose = partial(every_frame, video, sampling.start, sampling.end) if is_dense else None
         if sampling.preset:
             video.settle()
-        recipe = recipe_for(job, video, sampling, sizing)
-        reader = ClipReader(job, video, recipe.size, recipe.fit)
-        batches = reader.batches(choose or chooser(job, video, recipe.sampling), size)
+        recipe = recipe_for(context, video, sampling, sizing)
+        reader = ClipReader(context, video, recipe.size, recipe.fit)
+        batches = reader.batches(choose or chooser(context, video, recipe.sampling), size)
         try:
             while True:
                 # Between batches the time and the cores are the caller's.
@@ -145,7 +150,7 @@ def _batches(
                     return
                 batch.report.bytes_read = getattr(data, "bytes_read", 0)
                 yield dataclasses.replace(batch, preset=sampling.preset)
-                job.deadline.restart()
+                context.deadline.restart()
         finally:
             batches.close()
 
@@ -153,23 +158,23 @@ def _batches(
 @takes(*IMAGE)
 def load_image(source: ImageSource, **options: Unpack[ImageKeywords]) -> Image.Image:
     """Read an image as upright RGB, sized as a video would be. An animation gives its first frame."""
-    job = start_job(options, IMAGE)
+    context = start_read(options, IMAGE)
     sizing = pick(Sizing, options)
-    with opened(job, source) as data:
-        return _load_image(job, data, sizing)
+    with opened(context, source) as data:
+        return _load_image(context, data, sizing)
 
 
-def _load_image(job: Job, source: Any, sizing: Sizing) -> Image.Image:
+def _load_image(context: ReadContext, source: Any, sizing: Sizing) -> Image.Image:
     if not isinstance(source, ByteSource):
-        return images.resize(stills.given_picture(job, source), sizing, job.limits)
+        return images.resize(pillow.given_picture(context, source), sizing, context.limits)
     signature = identify(source)
     if signature is None or signature.kind != "image":
-        kind = kind_of(job, source)
+        kind = kind_of(context, source)
         raise InvalidMedia(f"There is no image in {source.label}: it is {kind}. Read it with load_{kind}.")
     with images.translating_errors(source.label, signature.name):
-        image = images.upright_rgb(images.open_image(source, signature.name, job.limits))
-    job.deadline.check()
-    return images.resize(image, sizing, job.limits)
+        image = images.upright_rgb(images.open_image(source, signature.name, context.limits))
+    context.deadline.check()
+    return images.resize(image, sizing, context.limits)
 
 
 @takes(*AUDIO)
@@ -178,25 +183,29 @@ def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
 
     `start` and `end` are on the clock of the video's timestamps, so the same span gives the matching sound.
     """
-    job = start_job(options, AUDIO)
+    context = start_read(options, AUDIO)
     audio_options = pick(AudioOptions, options)
-    with opened(job, source) as data:
+    with opened(context, source) as data:
         if not isinstance(data, ByteSource):
             raise InvalidRequest("Frames have no sound. Give a path, a URL, bytes or a file.")
-        return read_audio(job, data, audio_options)
+        return read_audio(context, data, audio_options)
 
 
 @takes(*MEDIA)
 def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.Image | Audio:
     """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
-    job = start_job(options, MEDIA)
+    context = start_read(options, MEDIA)
     sampling, sizing, audio_options = (
         pick(Sampling, options),
         pick(Sizing, options),
         pick(AudioOptions, options),
     )
-    with working(), opened(job, source) as data:
-        kind = kind_of(job, data)
+    with working(), opened(context, source) as data:
+        kind = kind_of(context, data)
         if kind == "audio":
-            return read_audio(job, data, audio_options)
-        return _load_image(job, data, sizing) if kind == "image" else _load_video(job, data, sampling, sizing)
+            return read_audio(context, data, audio_options)
+        return (
+            _load_image(context, data, sizing)
+            if kind == "image"
+            else _load_video(context, data, sampling, sizing)
+        )

@@ -13,11 +13,11 @@ from framewire._core.cpus import working
 from framewire._core.extras import import_extra
 from framewire._core.options import check_int, check_number
 from framewire.decode.calls import load_image
-from framewire.decode.choosing import chooser
-from framewire.decode.clips import ClipReader
-from framewire.decode.job import start_job
-from framewire.decode.opening import open_video
+from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
+from framewire.decode.video.clips import ClipReader
+from framewire.decode.video.opening import open_video
+from framewire.decode.video.selection import chooser
 from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
@@ -96,15 +96,15 @@ class _Reader:
         return channels_first.to(torch.float32, memory_format=torch.contiguous_format), metadata, rate
 
     def _from_file(self, part: Part) -> tuple[Pixels, dict[str, Any], float]:
-        job = start_job(self._options, PROBE)
-        with working(), open_video(job, _source(part["video"])) as video:
+        context = start_read(self._options, PROBE)
+        with working(), open_video(context, _source(part["video"])) as video:
             video.settle()
 
             def choose() -> Indices:
-                return chooser(job, video, Sampling(indices=_indices(part, video.info())))()
+                return chooser(context, video, Sampling(indices=_indices(part, video.info())))()
 
             size = self._frame_size(video.view.size, part, len(choose()))
-            clip = ClipReader(job, video, size, "stretch").read(choose)
+            clip = ClipReader(context, video, size, "stretch").read(choose)
         log_notes(clip.report)
         total, fps = len(_span(part, clip.info)), clip.info.fps
         metadata = {

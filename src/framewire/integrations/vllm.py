@@ -8,7 +8,7 @@ import numpy as np
 from framewire._core.options import check_int, field_names, pick
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode import calls as decode
-from framewire.decode.clips import Shape
+from framewire.decode.video.clips import Shape
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.integrations import _vllm_versions as versions
 from framewire.integrations.notes import log_notes

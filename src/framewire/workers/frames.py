@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framewire.decode import calls as decode
-from framewire.decode.clips import as_frames
+from framewire.decode.video.clips import as_frames
 from framewire.media import Clip
 
 

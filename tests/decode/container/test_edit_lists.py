@@ -11,7 +11,7 @@ import pytest
 import framewire as fw
 from framewire._core import pyav
 from framewire.decode.container import mp4
-from framewire.decode.container.table import HIDDEN
+from framewire.decode.container.packet_table import HIDDEN
 from framewire.limits import Deadline
 from framewire.sources.opening import open_source
 from tests.support.clips import numbered_clip, painted_numbers

@@ -1,8 +1,8 @@
 """The fast path: decode a run from its keyframe, leave out what nothing needs, and check what comes out.
 
 A frame is handed on only when every packet before it has given the frame that the index promised, in the
-order that it promised. Anything else is `Trouble`, which `diagnose` puts down to damage or to a misleading
-index.
+order that it promised. Anything else is a `SeekFailure`, which `diagnose` puts down to damage or to a
+misleading index.
 """
 
 import threading
@@ -17,15 +17,15 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from framewire._core import pyav
+from framewire.decode.codec.planning import PacketRange
 from framewire.decode.codec.references import PRUNABLE, Trimmed, prune
-from framewire.decode.codec.runs import Run
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, Track
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packets import Misplaced, PacketReader, Stored, as_packet, view
-from framewire.decode.container.table import CUT, KEY
-from framewire.decode.index.frames import FrameIndex
-from framewire.decode.job import Job
-from framewire.decode.video import Frames
+from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet, view
+from framewire.decode.container.packet_table import CUT, KEY
+from framewire.decode.context import ReadContext
+from framewire.decode.index.frame_index import FrameIndex
+from framewire.decode.video.base import Frames
 
 Packets = Iterable[tuple[int, Stored]]
 _MAX_HELD_BYTES = 64 << 20
@@ -33,17 +33,17 @@ _INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
 _MAX_REORDER = 16
 
 
-class Trouble(Exception):
+class SeekFailure(Exception):
     """`packet` is the one that the decoder objected to, or None if it gave the wrong frames in silence."""
 
     def __init__(self, reason: str, packet: int | None = None) -> None:
         self.reason, self.packet = reason, packet
 
 
-class _Checker:
+class _OutputChecker:
     """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
 
-    def __init__(self, index: FrameIndex, run: Run, look_ahead: bool, *, heeds_corrupt: bool) -> None:
+    def __init__(self, index: FrameIndex, run: PacketRange, look_ahead: bool, *, heeds_corrupt: bool) -> None:
         self._heeds_corrupt = heeds_corrupt
         self._index, self._run, self._look_ahead = index, run, look_ahead
         self._awaited: dict[int, int] = {}
@@ -63,17 +63,17 @@ class _Checker:
     def received(self, frame: av.VideoFrame) -> None:
         packet = frame.pts
         if packet is None or not self._run.first <= packet <= self._run.last:
-            raise Trouble("its frames do not match its packets")
+            raise SeekFailure("its frames do not match its packets")
         if self.is_orphan(packet):
             return
         if frame.is_corrupt and self._heeds_corrupt and not self._index.table.flags[packet] & CUT:
-            raise Trouble("a frame is corrupt", packet)
+            raise SeekFailure("a frame is corrupt", packet)
         if packet == self._run.first and frame.pict_type not in _INTRA:
-            raise Trouble("a frame that is marked as a keyframe is not one")
+            raise SeekFailure("a frame that is marked as a keyframe is not one")
         if self._index.frame_of[packet] < 0:
             return
         if self._awaited.get(packet, -1) != min(self._awaited.values(), default=None):
-            raise Trouble("its frames do not come in the order of their times")
+            raise SeekFailure("its frames do not come in the order of their times")
         del self._awaited[packet]
         if packet in self._run.wanted:
             self._held.append((packet, frame))
@@ -81,7 +81,7 @@ class _Checker:
     def release(self, *, at_end: bool) -> Iterator[tuple[int, av.VideoFrame]]:
         if at_end and self._awaited:
             first = next(iter(self._awaited))
-            raise Trouble(
+            raise SeekFailure(
                 "some packets hold no frame", first if self._index.table.flags[first] & CUT else None
             )
         doubtful = next(iter(self._awaited), self._last_sent + 1)
@@ -90,25 +90,25 @@ class _Checker:
             yield int(self._index.frame_of[packet]), frame
 
 
-class Seeker:
+class SeekingDecoder:
     """Decodes runs of one track, from several threads at once."""
 
     def __init__(
-        self, job: Job, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
+        self, context: ReadContext, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
     ) -> None:
         self.index = index
         self.gpu: int | None = None
         self.stopped = False
         # Times that show no reordering may be decoding times in disguise. The next packet would reveal it.
         self.look_ahead = track.codec in REORDERING and not index.reorder_depth
-        self._job, self._track, self._reader = job, track, reader
+        self._context, self._track, self._reader = context, track, reader
         self._first_key = bytes(first_key)
         self._parameters_in_band = track.bitstream.has_parameters(self._first_key)
         self._parameters: dict[int, bytes | None] = {}
         self._warm: list[VideoCodecContext] = []
         self._lock = threading.Lock()
 
-    def decode(self, run: Run, threads: int, *, thorough: bool = False) -> Frames:
+    def decode(self, run: PacketRange, threads: int, *, thorough: bool = False) -> Frames:
         """The run's wanted frames, with their numbers, in the order that they are shown."""
         bitstream = self._track.bitstream
         decoder, reusable = None, not thorough
@@ -118,11 +118,11 @@ class Seeker:
                 # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no use
                 # for.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
-                checker = _Checker(self.index, run, self.look_ahead, heeds_corrupt=not has_gaps)
+                checker = _OutputChecker(self.index, run, self.look_ahead, heeds_corrupt=not has_gaps)
                 for number, stored in packets:
                     if self.stopped:
                         return
-                    self._job.deadline.check()
+                    self._context.deadline.check()
                     if decoder is None:
                         decoder = self._decoder(run.first, stored, threads, thorough)
                         # Never read: it lasts as long as these locals do, in a traceback too.
@@ -143,19 +143,19 @@ class Seeker:
                         self._parameters_in_band or not bitstream.has_parameters(view(stored))
                     )
                     with self._lock:
-                        self._job.report.frames_decoded += 1
+                        self._context.report.frames_decoded += 1
                     self._feed(decoder, as_packet(stored, number), number, checker)
                     yield from checker.release(at_end=False)
             assert decoder is not None
             self._feed(decoder, None, run.last, checker)
             yield from checker.release(at_end=True)
-        except Misplaced as exc:
-            raise Trouble("its container gives other packets after a seek") from exc
+        except PacketMismatch as exc:
+            raise SeekFailure("its container gives other packets after a seek") from exc
         if reusable and threads == 1:
             decoder.flush_buffers()
             self._warm.append(decoder)
 
-    def diagnose(self, run: Run) -> Trouble:
+    def diagnose(self, run: PacketRange) -> SeekFailure:
         """Decode a troubled run again, with one thread and every packet, and from a keyframe earlier.
 
         What fails even so is damage. What now decodes shows that the index misleads.
@@ -165,23 +165,23 @@ class Seeker:
         is_sound = earlier >= 0 and not any(earlier <= packet < run.first for packet in index.broken)
         first = earlier if is_sound and self._track.codec not in INTRA_ONLY else run.first
         try:
-            for _ in self.decode(Run(first, run.last, frozenset()), 1, thorough=True):
+            for _ in self.decode(PacketRange(first, run.last, frozenset()), 1, thorough=True):
                 pass
-        except Trouble as trouble:
+        except SeekFailure as trouble:
             # With no table of keyframes, an MP4 claims that every frame is one.
             if trouble.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
-                return Trouble("a frame that is marked as a keyframe is not one")
+                return SeekFailure("a frame that is marked as a keyframe is not one")
             # Without its traceback, which would keep the decoders until the next garbage collection.
-            return Trouble(trouble.reason, trouble.packet)
-        return Trouble("it does not decode from its keyframes")
+            return SeekFailure(trouble.reason, trouble.packet)
+        return SeekFailure("it does not decode from its keyframes")
 
     def close(self) -> None:
         self._warm.clear()
 
-    def _must_see(self, run: Run, number: int) -> bool:
+    def _must_see(self, run: PacketRange, number: int) -> bool:
         return number in run.wanted or (self.look_ahead and number - 1 in run.wanted)
 
-    def _prune(self, run: Run, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
+    def _prune(self, run: PacketRange, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
         """Where headers tell what depends on what, the whole run is read before any of it is decoded."""
         track, count = self._track, run.last - run.first + 1
         if track.codec not in PRUNABLE or 2 * len(run.wanted) > count:
@@ -196,14 +196,14 @@ class Seeker:
         return held, prune(track.bitstream, track.extradata, contents, wanted)
 
     def _feed(
-        self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _Checker
+        self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _OutputChecker
     ) -> None:
         try:
             frames = decoder.decode(packet)
         except av.FFmpegError as exc:
             if packet is not None and checker.is_orphan(number):
                 return
-            raise Trouble("a frame does not decode", number) from exc
+            raise SeekFailure("a frame does not decode", number) from exc
         for frame in frames:
             checker.received(frame)
 

@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from framewire._core import pyav
-from framewire.decode.container.table import CUT, HIDDEN, KEY, PacketTable
+from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, PacketTable
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 

@@ -12,13 +12,15 @@ from framewire.decode.container import mp4, transport
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.endings import is_cut_short
 from framewire.decode.container.matroska import HoleFinder
-from framewire.decode.container.table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
 from framewire.sources.base import ByteSource
 
-Enough = Callable[[Packet], bool]
+StopCondition = Callable[[Packet], bool]
 
 
-def scan(source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: Enough | None) -> PacketTable:
+def scan(
+    source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: StopCondition | None
+) -> PacketTable:
     """List the packets, from a demuxer that has not been read yet, until the end or until `enough`."""
     holes = HoleFinder(source) if demuxer.format == "matroska" else None
     if holes is None:

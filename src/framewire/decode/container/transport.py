@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.decode.container.table import AFTER_GAP, CORRUPT, KEY, MISSING
-from framewire.decode.index.times import usual_gap
+from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, KEY, MISSING
+from framewire.decode.index.timestamps import usual_gap
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 

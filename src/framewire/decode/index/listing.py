@@ -13,11 +13,11 @@ from framewire.decode.codec.bitstream import NalStream, has_start_codes
 from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
-from framewire.decode.container.packets import PacketReader, as_packet, view
-from framewire.decode.container.scan import Enough, scan
-from framewire.decode.container.table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
-from framewire.decode.index.times import BROADCAST_JUMP_SECONDS, Clock
-from framewire.decode.job import Job
+from framewire.decode.container.packet_reader import PacketReader, as_packet, view
+from framewire.decode.container.packet_table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.container.scan import StopCondition, scan
+from framewire.decode.context import ReadContext
+from framewire.decode.index.timestamps import BROADCAST_JUMP_SECONDS, Clock
 from framewire.errors import InvalidMedia
 from framewire.sources.base import ByteSource
 
@@ -33,7 +33,7 @@ _BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
 _STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
 
 
-def opening_frames(count: int, start: float) -> Enough:
+def opening_frames(count: int, start: float) -> StopCondition:
     """Stop a scan once it has `count` frames from `start` seconds on."""
     origin: float | None = None
     has_key, found, previous = False, 0, 0.0
@@ -57,7 +57,9 @@ def opening_frames(count: int, start: float) -> Enough:
     return enough
 
 
-def list_packets(source: ByteSource, demuxer: Demuxer, track: Track, enough: Enough | None) -> PacketTable:
+def list_packets(
+    source: ByteSource, demuxer: Demuxer, track: Track, enough: StopCondition | None
+) -> PacketTable:
     # Other codecs may need what the demuxer attaches to a packet, such as a palette.
     if (
         demuxer.format == "mov"
@@ -84,7 +86,7 @@ def _cache_name(track: Track) -> str:
 
 
 def decode_first_frame(
-    job: Job, label: str, track: Track, table: PacketTable, reader: PacketReader
+    context: ReadContext, label: str, track: Track, table: PacketTable, reader: PacketReader
 ) -> FirstFrame:
     def candidates() -> Generator[Packet, None, None]:
         for key in np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist():
@@ -97,7 +99,7 @@ def decode_first_frame(
                 yield packet
         with closing(reader.read(0, len(table) - 1)) as packets:
             for number, stored in packets:
-                job.deadline.check()
+                context.deadline.check()
                 packet = as_packet(stored, number)
                 packet.is_keyframe = False
                 yield packet

@@ -62,14 +62,14 @@ class View(NamedTuple):
         return View(size, pixel_aspect, orientation)
 
 
-class Painter(threading.local):
-    """Paints frames onto canvases. Each thread has its own scalers, which keep their tables."""
+class FrameConverter(threading.local):
+    """Converts frames into RGB arrays. Each thread has its own scalers, which keep their tables."""
 
     def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
-        self._converter, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
+        self._unpacker, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
 
-    def paint(self, frame: av.VideoFrame, canvas: Pixels) -> None:
+    def convert(self, frame: av.VideoFrame, canvas: Pixels) -> None:
         view, (height, width, _) = self._view, canvas.shape
         self._limits.check_frame_size(frame.width, frame.height)
         own = View.of(frame.width, frame.height, view.pixel_aspect, view.orientation).size
@@ -101,22 +101,20 @@ class Painter(threading.local):
         has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         if has_alpha:
             # Before scaling, so that the colours of unseen pixels do not bleed into their neighbours.
-            frame = _over_white(
-                self._convert(self._converter, frame, Size(frame.width, frame.height), "rgba")
-            )
+            frame = _over_white(self._scale(self._unpacker, frame, Size(frame.width, frame.height), "rgba"))
         is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
         if is_wide:
-            planes: Any = self._convert(self._scaler, frame, size, "gbrp16le").planes
+            planes: Any = self._scale(self._scaler, frame, size, "gbrp16le").planes
             green, blue, red = (
                 np.frombuffer(plane, "<u2").reshape(size.height, -1)[:, : size.width] for plane in planes
             )
             return to_sdr((red, green, blue), transfer, primaries)
         if size != (frame.width, frame.height):
             # The same pixels as in one step, in under half the time: only planar output is vectorised.
-            frame = self._convert(self._scaler, frame, size, "gbrp")
-        return np.asarray(self._convert(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
+            frame = self._scale(self._scaler, frame, size, "gbrp")
+        return np.asarray(self._scale(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
 
-    def _convert(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
+    def _scale(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
         stored = (frame.width, frame.height)
         step = Size(
             *(
@@ -125,7 +123,7 @@ class Painter(threading.local):
             )
         )
         converted = scaler.convert(frame, step, format, Interpolation.BICUBIC if step == stored else _SCALING)
-        return converted if step == size else self._convert(scaler, converted, size, format)
+        return converted if step == size else self._scale(scaler, converted, size, format)
 
 
 def _copy(picture: Pixels, canvas: Pixels) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from framewire.decode import calls as decode
-from framewire.decode.job import start_job
-from framewire.decode.opening import kind_of, opened
+from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
+from framewire.decode.video.opening import kind_of, opened
 from framewire.encode.images import encode_image
 from framewire.encode.text import to_data_url
 from framewire.media import Clip
@@ -20,9 +20,9 @@ _SHEET_COLUMNS = 5
 
 
 def kind_of_source(source: Any, **options: Any) -> str:
-    job = start_job(options, PROBE)
-    with opened(job, source) as data:
-        return str(kind_of(job, data))
+    context = start_read(options, PROBE)
+    with opened(context, source) as data:
+        return str(kind_of(context, data))
 
 
 def clip_facts(clip: Clip) -> dict[str, Any]:

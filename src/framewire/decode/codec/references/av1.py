@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from framewire.decode.codec.bitstream import Data
-from framewire.decode.codec.references.common import Bits, Trimmed, closure, require
+from framewire.decode.codec.references.common import BitReader, Trimmed, closure, require
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _REPEATED_HEADER = 1, 3, 4, 6, 7
 _KEY, _INTRA_ONLY, _SWITCH = 0, 2, 3
@@ -63,7 +63,7 @@ def prune(extradata: bytes, packets: Sequence[Data], wanted: Collection[int]) ->
     return replacements
 
 
-def _units(data: Data) -> Iterator[tuple[int, Data, Bits]]:
+def _units(data: Data) -> Iterator[tuple[int, Data, BitReader]]:
     """Each unit's type, its bytes, and the start of its payload."""
     data, at = memoryview(data), 0
     while at < len(data):
@@ -77,11 +77,11 @@ def _units(data: Data) -> Iterator[tuple[int, Data, Bits]]:
             if data[at - 1] < 0x80:
                 break
         require(at + size <= len(data))
-        yield header >> 3, data[start : at + size], Bits(bytes(data[at : at + min(size, _HEADER_BYTES)]))
+        yield header >> 3, data[start : at + size], BitReader(bytes(data[at : at + min(size, _HEADER_BYTES)]))
         at += size
 
 
-def _read_sequence(bits: Bits) -> _Sequence:
+def _read_sequence(bits: BitReader) -> _Sequence:
     bits.take(3)
     is_still, has_timing = bits.take(2), bits.take()
     require(not is_still)
@@ -106,7 +106,7 @@ def _read_sequence(bits: Bits) -> _Sequence:
     return _Sequence(screen_tools, integer_motion, bits.take(3) + 1 if has_order else 0)
 
 
-def _read_frame(bits: Bits, sequence: _Sequence) -> _Frame:
+def _read_frame(bits: BitReader, sequence: _Sequence) -> _Frame:
     shows_stored_frame = bits.take()
     if shows_stored_frame:
         return _Frame([bits.take(3)], 0, True)

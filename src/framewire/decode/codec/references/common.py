@@ -20,7 +20,7 @@ def require(condition: object) -> None:
         raise Unsupported
 
 
-class Bits:
+class BitReader:
     def __init__(self, data: bytes) -> None:
         self._value, self._left = int.from_bytes(data), 8 * len(data)
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from framewire.decode.codec.bitstream import Data, NalStream
-from framewire.decode.codec.references.common import Bits, Trimmed, closure, require
+from framewire.decode.codec.references.common import BitReader, Trimmed, closure, require
 
 _SPS, _PPS, _END_OF_SEQUENCE, _END_OF_STREAM = 33, 34, 36, 37
 _RASL, _IDR, _CRA, _FIRST_IRAP, _FIRST_NON_SLICE = (8, 9), (19, 20), 21, 16, 32
@@ -115,8 +115,8 @@ def _units_of_record(stream: NalStream, extradata: bytes) -> Iterator[bytes]:
             at += 2 + size
 
 
-def _payload(unit: Data) -> Bits:
-    return Bits(bytes(unit[2:_PARAMETER_BYTES]).replace(b"\0\0\3", b"\0\0"))
+def _payload(unit: Data) -> BitReader:
+    return BitReader(bytes(unit[2:_PARAMETER_BYTES]).replace(b"\0\0\3", b"\0\0"))
 
 
 class _Parameters:
@@ -154,7 +154,7 @@ class _Parameters:
         return _Picture(kind, layer, order_low, 1 << sps.order_bits, uses if kind < _FIRST_IRAP else [])
 
 
-def _listed(bits: Bits, pps: _Pps, uses: list[int], two_lists: bool) -> list[int]:
+def _listed(bits: BitReader, pps: _Pps, uses: list[int], two_lists: bool) -> list[int]:
     first, second = pps.list_lengths
     if bits.take():
         first, second = bits.golomb(15) + 1, bits.golomb(15) + 1 if two_lists else 0
@@ -164,7 +164,7 @@ def _listed(bits: Bits, pps: _Pps, uses: list[int], two_lists: bool) -> list[int
     return uses[:first] + future_first[: second * two_lists]
 
 
-def _read_set(bits: Bits, earlier: list[ReferenceSet], in_slice: bool) -> ReferenceSet:
+def _read_set(bits: BitReader, earlier: list[ReferenceSet], in_slice: bool) -> ReferenceSet:
     found = []
     if earlier and bits.take():
         base = earlier[-1 - (bits.golomb() if in_slice else 0)]
@@ -182,7 +182,7 @@ def _read_set(bits: Bits, earlier: list[ReferenceSet], in_slice: bool) -> Refere
     return found
 
 
-def _read_sps(bits: Bits) -> tuple[int, _Sps]:
+def _read_sps(bits: BitReader) -> tuple[int, _Sps]:
     bits.take(4)
     upper_layers = bits.take(3)
     bits.take(1 + 96)
@@ -211,7 +211,7 @@ def _read_sps(bits: Bits) -> tuple[int, _Sps]:
     return number, _Sps(separate_planes, has_chroma, order_bits, offset_filter, sets, long_term, bits.take())
 
 
-def _read_pps(bits: Bits) -> tuple[int, _Pps]:
+def _read_pps(bits: BitReader) -> tuple[int, _Pps]:
     number, sps = bits.golomb(), bits.golomb()
     _, output_flag, extra_bits, _ = bits.take(), bits.take(), bits.take(3), bits.take(2)
     list_lengths = bits.golomb(15) + 1, bits.golomb(15) + 1
@@ -233,7 +233,7 @@ def _read_pps(bits: Bits) -> tuple[int, _Pps]:
     return number, _Pps(sps, output_flag, extra_bits, list_lengths, bits.take())
 
 
-def _skip_scaling_lists(bits: Bits) -> None:
+def _skip_scaling_lists(bits: BitReader) -> None:
     for matrices, values in ((6, 16), (6, 64), (6, 65), (2, 65)):
         for _ in range(matrices):
             bits.skip_golombs(values if bits.take() else 1)

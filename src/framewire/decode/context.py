@@ -25,7 +25,7 @@ from framewire.sources.opening import Source, open_source
 
 
 @dataclass(kw_only=True)
-class Job:
+class ReadContext:
     """One reading call: what it may do, and what it has found so far."""
 
     decoding: Decoding
@@ -71,12 +71,12 @@ class Job:
             raise InvalidMedia(f"Damage in {label}: {damage[0]}. Drop strict to get what decodes.")
 
 
-def start_job(keywords: Mapping[str, Any], groups: Groups) -> Job:
+def start_read(keywords: Mapping[str, Any], groups: Groups) -> ReadContext:
     """Begin a call whose `keywords` are those of `groups`."""
     refuse_unknown(keywords, field_names(*groups))
     call = pick(CallOptions, keywords)
     limits = call.limits or Limits()
-    return Job(
+    return ReadContext(
         decoding=pick(Decoding, keywords),
         access=Access.trusted() if call.access is None else call.access,
         limits=limits,

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
-from framewire.decode.container.table import KEY, MISSING, PacketTable
+from framewire.decode.container.packet_table import KEY, MISSING, PacketTable
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
 
@@ -18,7 +18,7 @@ Stored = bytes | Packet
 _NEAR = 64
 
 
-class Misplaced(Exception):
+class PacketMismatch(Exception):
     """The demuxer did not give the packets that it gave before."""
 
 
@@ -77,7 +77,7 @@ class PacketReader:
             for number in range(first, last + 1):
                 packet = packet if number == first else next(cursor.packets, None)
                 if packet is None or packet.size != table.size[number]:
-                    raise Misplaced
+                    raise PacketMismatch
                 cursor.next_number = number + 1
                 yield number, packet
         except BaseException:

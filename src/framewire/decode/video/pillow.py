@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from framewire.decode.images import open_image, translating_errors, upright_rgb
-from framewire.decode.job import Job
+from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import View, from_pixels
-from framewire.decode.video import Frames, Video
+from framewire.decode.pixels.images import open_image, translating_errors, upright_rgb
+from framewire.decode.video.base import Frames, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
@@ -20,15 +20,15 @@ from framewire.sources.base import ByteSource
 _SHORTEST_MS, _DEFAULT_MS = 10, 100
 
 
-class Stills(Video):
+class PillowVideo(Video):
     """`picture` gives a frame by its number, and is asked in ascending order."""
 
     def __init__(
-        self, job: Job, codec: str, durations: list[float], picture: Callable[[int], Image.Image]
+        self, context: ReadContext, codec: str, durations: list[float], picture: Callable[[int], Image.Image]
     ) -> None:
-        if job.decoding.stream:
-            raise InvalidRequest(f"stream={job.decoding.stream} is not video. The video streams are [0].")
-        self._job, self._codec, self._picture = job, codec, picture
+        if context.decoding.stream:
+            raise InvalidRequest(f"stream={context.decoding.stream} is not video. The video streams are [0].")
+        self._context, self._codec, self._picture = context, codec, picture
         ends = np.round(np.cumsum(durations), 9)
         self._timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), np.zeros(len(ends), np.bool_))
         self._first = picture(0)
@@ -53,44 +53,46 @@ class Stills(Video):
 
     def stream(self, wanted: Indices) -> Frames:
         for number in wanted.tolist():
-            self._job.deadline.check()
-            self._job.report.frames_decoded += 1
+            self._context.deadline.check()
+            self._context.report.frames_decoded += 1
             yield number, from_pixels(np.asarray(self._picture(number) if number else self._first))
 
 
-def from_image_file(job: Job, source: ByteSource, kind: str) -> Stills:
+def from_image_file(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
     durations = [1.0]
     if kind == "webp":
-        source, durations = _webp_animation(job, source)
-    image = open_image(source, kind, job.limits)
+        source, durations = _webp_animation(context, source)
+    image = open_image(source, kind, context.limits)
 
     def picture(number: int) -> Image.Image:
         with translating_errors(source.label, kind):
             # One by one, so that a long animation still meets the deadline.
             for step in range(min(image.tell() + 1, number), number + 1) if len(durations) > 1 else ():
-                job.deadline.check()
+                context.deadline.check()
                 image.seek(step)
                 image.load()
             return upright_rgb(image)
 
-    return Stills(job, kind, durations, picture)
+    return PillowVideo(context, kind, durations, picture)
 
 
-def from_frames(job: Job, frames: Any) -> Stills:
+def from_frames(context: ReadContext, frames: Any) -> PillowVideo:
     if isinstance(frames, Image.Image) or getattr(frames, "ndim", None) in (2, 3):
         frames = [frames]
     if not len(frames):
         raise InvalidMedia("The list of frames is empty. Give at least one.")
     if len(frames) > 1:
-        job.report.repairs.append("the frames came with no times, so they were spaced at 1 a second")
-    return Stills(job, "frames", [1.0] * len(frames), lambda number: given_picture(job, frames[number]))
+        context.report.repairs.append("the frames came with no times, so they were spaced at 1 a second")
+    return PillowVideo(
+        context, "frames", [1.0] * len(frames), lambda number: given_picture(context, frames[number])
+    )
 
 
 def is_given_frames(source: object) -> bool:
     return isinstance(source, Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1
 
 
-def given_picture(job: Job, frame: Any) -> Image.Image:
+def given_picture(context: ReadContext, frame: Any) -> Image.Image:
     """A PIL image or a uint8 array as upright RGB."""
     if not isinstance(frame, Image.Image):
         pixels = (
@@ -107,7 +109,7 @@ def given_picture(job: Job, frame: Any) -> Image.Image:
         frame = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
     if 0 in frame.size:
         raise InvalidMedia(f"A frame of {frame.width}x{frame.height} has no pixels.")
-    job.limits.check_frame_size(*frame.size)
+    context.limits.check_frame_size(*frame.size)
     with translating_errors("the frame", "PIL"):
         return upright_rgb(frame)
 
@@ -124,19 +126,19 @@ def _chunks(source: ByteSource) -> Iterator[tuple[bytes, int, int]]:
         at += 8 + size + size % 2
 
 
-def _webp_animation(job: Job, source: ByteSource) -> tuple[ByteSource, list[float]]:
+def _webp_animation(context: ReadContext, source: ByteSource) -> tuple[ByteSource, list[float]]:
     """A source that Pillow will open, and the frames' durations, which it tells only by decoding."""
     source.will_read_all()
     durations, whole = [], 0
     for kind, start, stop in _chunks(source):
-        job.deadline.check()
+        context.deadline.check()
         if kind == b"ANMF":
             milliseconds = int.from_bytes(source.read_at(start + 12, 3), "little")
             durations.append((milliseconds if milliseconds > _SHORTEST_MS else _DEFAULT_MS) / 1000)
             whole = stop
     if durations and int.from_bytes(source.read_at(4, 4), "little") + 8 > source.size:
-        job.set_damage(
+        context.set_damage(
             source.label, [Damage(start=sum(durations[:-1]), end=None, reason="the file is cut short")]
         )
-        source = job.open(b"RIFF" + (whole - 8).to_bytes(4, "little") + source.read_at(8, whole - 8))
+        source = context.open(b"RIFF" + (whole - 8).to_bytes(4, "little") + source.read_at(8, whole - 8))
     return source, durations or [1.0]

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from framewire.decode.choosing import chooser, recipe_for, scanned_frames
-from framewire.decode.job import Job
-from framewire.decode.video import Video
+from framewire.decode.context import ReadContext
+from framewire.decode.video.base import Video
+from framewire.decode.video.selection import chooser, recipe_for, scanned_frames
 from framewire.media import Indices, Plan
 from framewire.presets.inputs import MODEL_INPUTS, form_of
 from framewire.sampling.options import Sampling, Sizing
 
 
-def plan_video(job: Job, video: Video, sampling: Sampling, sizing: Sizing) -> Plan:
-    sampling, size, _ = recipe_for(job, video, sampling, sizing)
+def plan_video(context: ReadContext, video: Video, sampling: Sampling, sizing: Sizing) -> Plan:
+    sampling, size, _ = recipe_for(context, video, sampling, sizing)
     info, model = video.info(), MODEL_INPUTS[sampling.preset]
     if sampling.select == "changes":
-        scanned = scanned_frames(job, video, sampling)
+        scanned = scanned_frames(context, video, sampling)
         indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven
         frames_to_decode = video.frames_to_decode(scanned) + _worst_cost(video, scanned, count)
     else:
-        indices = chooser(job, video, sampling)()
+        indices = chooser(context, video, sampling)()
         timestamps, count = video.timeline.times[indices], len(indices)
         form = form_of(sampling.preset, timestamps, indices, info.fps)
         frames_to_decode = video.frames_to_decode(np.unique(indices))
@@ -34,7 +34,7 @@ def plan_video(job: Job, video: Video, sampling: Sampling, sizing: Sizing) -> Pl
         frames_to_decode=frames_to_decode,
         exact=indices is not None,
         info=info,
-        report=job.report,
+        report=context.report,
     )
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from framewire.changes.finder import SCAN_FPS, ChangeFinder, scan_size
-from framewire.decode.clips import Choose, ClipReader
-from framewire.decode.job import Job
-from framewire.decode.video import Video
+from framewire.decode.context import ReadContext
+from framewire.decode.video.base import Video
+from framewire.decode.video.clips import Choose, ClipReader
 from framewire.media import Indices
 from framewire.presets.recipe import Recipe, follow_preset
 from framewire.sampling.frames import choose_frames, replace_lost
@@ -16,25 +16,25 @@ from framewire.sampling.tolerance import move_to_cheaper
 _SCAN_BATCH = 8
 
 
-def recipe_for(job: Job, video: Video, sampling: Sampling, sizing: Sizing) -> Recipe:
+def recipe_for(context: ReadContext, video: Video, sampling: Sampling, sizing: Sizing) -> Recipe:
     """The request, with its preset and token budget worked out for the timeline as it stands."""
     if sampling.preset is None:
         return Recipe(sampling, output_size(video.view.size, sizing), sizing.fit)
     return follow_preset(
-        video.timeline, video.info(), sampling, sizing, lambda fitted: chooser(job, video, fitted)()
+        video.timeline, video.info(), sampling, sizing, lambda fitted: chooser(context, video, fitted)()
     )
 
 
-def chooser(job: Job, video: Video, sampling: Sampling) -> Choose:
+def chooser(context: ReadContext, video: Video, sampling: Sampling) -> Choose:
     """A function that gives the frames for the video's timeline as it stands at the time."""
     if sampling.select == "changes":
-        changes = _find_changes(job, video, sampling)
+        changes = _find_changes(context, video, sampling)
         return lambda: changes[~video.timeline.lost[changes]]
 
     def choose() -> Indices:
         timeline = video.timeline
         fps = video.info().fps if sampling.preset else None
-        picks = replace_lost(choose_frames(timeline, sampling, job.limits, fps), timeline, sampling)
+        picks = replace_lost(choose_frames(timeline, sampling, context.limits, fps), timeline, sampling)
         costs = video.costs() if sampling.tolerance else None
         return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
 
@@ -46,17 +46,17 @@ def every_frame(video: Video, start: float | None, end: float | None) -> Indices
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
 
-def scanned_frames(job: Job, video: Video, sampling: Sampling) -> Indices:
+def scanned_frames(context: ReadContext, video: Video, sampling: Sampling) -> Indices:
     """The frames that `select="changes"` looks at, and chooses among."""
     ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
     last = Sampling(last=1, start=sampling.start, end=sampling.end)
-    return np.union1d(chooser(job, video, ticks)(), chooser(job, video, last)())
+    return np.union1d(chooser(context, video, ticks)(), chooser(context, video, last)())
 
 
-def _find_changes(job: Job, video: Video, sampling: Sampling) -> Indices:
+def _find_changes(context: ReadContext, video: Video, sampling: Sampling) -> Indices:
     finder = ChangeFinder()
-    reader = ClipReader(job, video, Size(*scan_size(*video.view.size)), "stretch")
-    for batch in reader.batches(lambda: scanned_frames(job, video, sampling), _SCAN_BATCH):
+    reader = ClipReader(context, video, Size(*scan_size(*video.view.size)), "stretch")
+    for batch in reader.batches(lambda: scanned_frames(context, video, sampling), _SCAN_BATCH):
         for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
             finder.feed(index, seconds, frame)
     return np.array(finder.choose(sampling.budget), np.int64)

@@ -23,7 +23,7 @@ _PILLOW_FORMATS = {
 _FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError, struct.error)
 
 
-class _File(io.RawIOBase):
+class _SourceFile(io.RawIOBase):
     def __init__(self, source: ByteSource) -> None:
         self._source, self._position = source, 0
 
@@ -63,7 +63,7 @@ def translating_errors(label: str, kind: str) -> Iterator[None]:
 def open_image(source: ByteSource, kind: str, limits: Limits) -> Image.Image:
     """The image, not yet decoded where Pillow can wait. `kind` is the name of its signature."""
     source.will_read_all()
-    file = io.BufferedReader(_File(source), 1 << 16)
+    file = io.BufferedReader(_SourceFile(source), 1 << 16)
     with translating_errors(source.label, kind):
         if kind == "heic":
             import pillow_heif

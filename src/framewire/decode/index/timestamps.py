@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framewire.decode.container.table import HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable
 from framewire.media import Indices, Seconds
 
 # As in FFmpeg's own player and converter.

@@ -11,20 +11,20 @@ import numpy as np
 from framewire._core import pyav
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer
-from framewire.decode.container.packets import as_packet
-from framewire.decode.container.table import CUT, HIDDEN, KEY, PacketTable
-from framewire.decode.job import Job
+from framewire.decode.container.packet_reader import as_packet
+from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, PacketTable
+from framewire.decode.context import ReadContext
 from framewire.sources.base import ByteSource
 
 _MAX_REORDER = 16
 
 
-class PlainDecode:
+class SequentialDecoder:
     """One pass over the packets of `table`. Once `frames` has ended, `survey` tells what the stream holds."""
 
-    def __init__(self, job: Job, source: ByteSource, track: Track, table: PacketTable) -> None:
-        self._job, self._source, self._track, self._table = job, source, track, table
-        self._threads = job.threads()
+    def __init__(self, context: ReadContext, source: ByteSource, track: Track, table: PacketTable) -> None:
+        self._context, self._source, self._track, self._table = context, source, track, table
+        self._threads = context.threads()
         self._shown: list[int] = []
         self._corrupt: list[int] = []
         self._errors: list[int] = []
@@ -33,7 +33,7 @@ class PlainDecode:
         """Each frame, with the number of its packet."""
         if self._table.complete:
             self._source.will_read_all()
-        with Demuxer(self._source, self._job.deadline) as demuxer:
+        with Demuxer(self._source, self._context.deadline) as demuxer:
             stream: Any = demuxer.container.streams[self._track.stream.index]
             demuxer.read_only(stream)
             decoder = self._track.decoder_of(stream, self._threads)
@@ -49,7 +49,7 @@ class PlainDecode:
             packets = itertools.islice(demuxer.packets(stream), first, last + 1)
             # With threads, an error can interrupt the draining, which then has to be asked for again.
             for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1)), first):
-                self._job.deadline.check()
+                self._context.deadline.check()
                 number = min(number, last)
                 try:
                     frames = decoder.decode(packet and as_packet(packet, number))
@@ -63,7 +63,7 @@ class PlainDecode:
                     self._shown.append(own)
                     if frame.is_corrupt and not self._table.flags[own] & CUT:
                         self._corrupt.append(own)
-                    self._job.report.frames_decoded += 1
+                    self._context.report.frames_decoded += 1
                     yield own, frame
 
     def survey(self) -> PacketTable:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framewire.decode.index.frames import FrameIndex
+from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 
 # A frame of this many pixels costs as much to reconstruct as one byte does to parse.
@@ -14,7 +14,7 @@ _PIXELS_PER_BYTE = 100
 
 
 @dataclass(frozen=True)
-class Run:
+class PacketRange:
     """Packets from a keyframe to `last`, for the sake of the `wanted` packets."""
 
     first: int
@@ -22,7 +22,9 @@ class Run:
     wanted: frozenset[int]
 
 
-def plan_runs(index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False) -> list[Run]:
+def plan_runs(
+    index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False
+) -> list[PacketRange]:
     """One run for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
     packets = index.packet_of[frames]
     packets = packets[np.lexsort((packets, index.key_of[packets]))]
@@ -39,11 +41,13 @@ def plan_runs(index: FrameIndex, frames: Indices, *, look_ahead: bool, join: boo
     ):
         if look_ahead and last + 1 < len(index.table) and index.key_of[last + 1] != last + 1:
             last += 1
-        runs.append(Run(first, last, frozenset(group.tolist())))
+        runs.append(PacketRange(first, last, frozenset(group.tolist())))
     return runs
 
 
-def schedule(runs: list[Run], index: FrameIndex, frame_pixels: int, cores: int) -> list[tuple[Run, int]]:
+def schedule(
+    runs: list[PacketRange], index: FrameIndex, frame_pixels: int, cores: int
+) -> list[tuple[PacketRange, int]]:
     """The runs, longest first, each with the number of cores that it should spread over.
 
     One decoder to a core wastes least. A run gets FFmpeg's frame threads only where it would otherwise still

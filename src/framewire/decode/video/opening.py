@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from framewire.decode import stills
-from framewire.decode.coded import CodedVideo
 from framewire.decode.container.demuxer import Demuxer, identify
-from framewire.decode.container.scan import Enough
-from framewire.decode.job import Job
-from framewire.decode.video import Video
+from framewire.decode.container.scan import StopCondition
+from framewire.decode.context import ReadContext
+from framewire.decode.video import pillow
+from framewire.decode.video.base import Video
+from framewire.decode.video.coded import CodedVideo
 from framewire.errors import InvalidMedia
 from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature
@@ -18,48 +18,48 @@ _FIRST_JPEG_BYTES = 4 << 20
 
 
 @contextmanager
-def opened(job: Job, source: Any) -> Iterator[Any]:
+def opened(context: ReadContext, source: Any) -> Iterator[Any]:
     """The bytes of `source`, or the source itself where it is frames or is open already."""
-    if stills.is_given_frames(source) or isinstance(source, ByteSource):
+    if pillow.is_given_frames(source) or isinstance(source, ByteSource):
         yield source
         return
-    with job.open(source) as data:
+    with context.open(source) as data:
         try:
             yield data
         finally:
-            job.report.bytes_read = data.bytes_read
+            context.report.bytes_read = data.bytes_read
 
 
 @contextmanager
-def open_video(job: Job, source: Any, enough: Enough | None = None) -> Iterator[Video]:
-    with opened(job, source) as data, closing(_video_of(job, data, enough)) as video:
-        job.limits.check_frame_size(*video.view.size)
+def open_video(context: ReadContext, source: Any, enough: StopCondition | None = None) -> Iterator[Video]:
+    with opened(context, source) as data, closing(_video_of(context, data, enough)) as video:
+        context.limits.check_frame_size(*video.view.size)
         yield video
 
 
-def _video_of(job: Job, source: Any, enough: Enough | None) -> Video:
+def _video_of(context: ReadContext, source: Any, enough: StopCondition | None) -> Video:
     if not isinstance(source, ByteSource):
-        return stills.from_frames(job, source)
+        return pillow.from_frames(context, source)
     signature = identify(source)
     if (
         signature
         and signature.kind == "image"
         and (signature.name == "webp" or not _moves(source, signature))
     ):
-        with job.stage("open"):
-            return stills.from_image_file(job, source, signature.name)
-    return open_coded(job, source, enough)
+        with context.stage("open"):
+            return pillow.from_image_file(context, source, signature.name)
+    return open_coded(context, source, enough)
 
 
-def open_coded(job: Job, source: ByteSource, enough: Enough | None) -> CodedVideo:
+def open_coded(context: ReadContext, source: ByteSource, enough: StopCondition | None) -> CodedVideo:
     """List only so much as is `enough`, unless no frame comes of that: a gradual refresh can take longer."""
     if enough is not None:
         with suppress(InvalidMedia):
-            return CodedVideo(job, source, enough)
-    return CodedVideo(job, source)
+            return CodedVideo(context, source, enough)
+    return CodedVideo(context, source)
 
 
-def kind_of(job: Job, source: Any) -> str:
+def kind_of(context: ReadContext, source: Any) -> str:
     """Whether an opened source is an "image", a "video" or "audio"."""
     if not isinstance(source, ByteSource):
         return "video" if isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4 else "image"
@@ -68,7 +68,7 @@ def kind_of(job: Job, source: Any) -> str:
         return "image"
     if signature and signature.name == "webp":
         return "video"
-    with Demuxer(source, job.deadline) as demuxer:
+    with Demuxer(source, context.deadline) as demuxer:
         if signature and signature.name == "gif":
             packets = demuxer.packets()
             return "video" if next(packets, None) and next(packets, None) else "image"

@@ -12,18 +12,18 @@ import numpy as np
 from framewire._core import pyav
 from framewire._core.cpus import usable_cpus
 from framewire._core.options import gpu_number
-from framewire.decode.codec.plain import PlainDecode
-from framewire.decode.codec.runs import Run, plan_runs, schedule
-from framewire.decode.codec.seeking import Seeker, Trouble
+from framewire.decode.codec.planning import PacketRange, plan_runs, schedule
+from framewire.decode.codec.seeking import SeekFailure, SeekingDecoder
+from framewire.decode.codec.sequential import SequentialDecoder
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer
-from framewire.decode.container.packets import Misplaced, PacketReader
-from framewire.decode.container.scan import Enough
-from framewire.decode.container.table import KEY, PacketTable
+from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
+from framewire.decode.container.packet_table import KEY, PacketTable
+from framewire.decode.container.scan import StopCondition
+from framewire.decode.context import ReadContext
 from framewire.decode.index import listing
-from framewire.decode.index.frames import UNDECODABLE, FrameIndex, build_index
-from framewire.decode.job import Job
-from framewire.decode.video import Frames, Revised, Take, Video
+from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
+from framewire.decode.video.base import Frames, Revised, Take, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
@@ -40,27 +40,27 @@ class CodedVideo(Video):
 
     index: FrameIndex
 
-    def __init__(self, job: Job, source: ByteSource, enough: Enough | None = None) -> None:
-        self._job, self._source, self._partial = job, source, enough is not None
-        self._seeker: Seeker | None = None
+    def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None = None) -> None:
+        self._context, self._source, self._partial = context, source, enough is not None
+        self._seeker: SeekingDecoder | None = None
         with ExitStack() as stack:
-            with job.stage("open"):
-                self._demuxer = demuxer = stack.enter_context(Demuxer(source, job.deadline))
-                self._track = track = Track(demuxer.choose_video(job.decoding.stream), job.limits)
-            with job.stage("index"):
+            with context.stage("open"):
+                self._demuxer = demuxer = stack.enter_context(Demuxer(source, context.deadline))
+                self._track = track = Track(demuxer.choose_video(context.decoding.stream), context.limits)
+            with context.stage("index"):
                 table = listing.list_packets(source, demuxer, track, enough)
-                self._reader = PacketReader(source, table, track.stream.index, job.deadline)
+                self._reader = PacketReader(source, table, track.stream.index, context.deadline)
                 stack.callback(self._reader.close)
                 try:
                     self._begin(table)
-                except Misplaced as exc:
+                except PacketMismatch as exc:
                     raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
             self._resources = stack.pop_all()
 
     def _begin(self, table: PacketTable) -> None:
-        job, track = self._job, self._track
+        context, track = self._context, self._track
         self._first_frame = first = listing.decode_first_frame(
-            job, self._source.label, track, table, self._reader
+            context, self._source.label, track, table, self._reader
         )
         self.view = first.view
         self._clock = listing.clock_of(self._demuxer, track, first)
@@ -73,10 +73,10 @@ class CodedVideo(Video):
             return
         self._adopt(build_index(table, self._clock))
         key = int(table.has(KEY).argmax())
-        self._seeker = Seeker(job, track, self.index, self._reader, self._reader.one(key))
+        self._seeker = SeekingDecoder(context, track, self.index, self._reader, self._reader.one(key))
         if self.timeline.lost.all():
             self._go_plain(table, "no frame is free of damage")
-        elif job.decoding.device != "cpu":
+        elif context.decoding.device != "cpu":
             self._try_gpu(self._seeker, key)
 
     @property
@@ -130,7 +130,7 @@ class CodedVideo(Video):
 
     def settle(self) -> None:
         if self._seeker is None and self.index.table.shown is None:
-            with self._job.stage("index"):
+            with self._context.stage("index"):
                 plain = self._plain()
                 deque(plain.frames(), maxlen=0)
                 self._adopt_survey(plain)
@@ -144,11 +144,11 @@ class CodedVideo(Video):
         reached = -1
         for run in runs:
             try:
-                threads = self._frame_threads(self._job.threads()) if run.last > run.first else 1
+                threads = self._frame_threads(self._context.threads()) if run.last > run.first else 1
                 with closing(self._seeker.decode(run, threads)) as frames:
                     for reached, frame in frames:
                         yield reached, frame
-            except Trouble:
+            except SeekFailure:
                 # A joined run can be the whole file, so only the part that has not come out is examined.
                 key = max(run.first, int(self.index.key_of[self.index.packet_of[max(reached, 0)]]))
                 raise self._revise(self._seeker, [replace(run, first=key)]) from None
@@ -158,25 +158,25 @@ class CodedVideo(Video):
         if seeker is None:
             super().deliver(wanted, take)
             return
-        cores = self._job.threads()
+        cores = self._context.threads()
         pixels = self.view.size.width * self.view.size.height
         queue = deque(schedule(self._plan(seeker, wanted), self.index, pixels, cores))
         self._reader.announce([(run.first, run.last) for run, _ in queue])
-        troubled: list[Run] = []
+        troubled: list[PacketRange] = []
 
         def work(rank: int) -> None:
             # A thread bows out when calls that began later need its core.
-            while rank < self._job.threads() and not seeker.stopped:
+            while rank < self._context.threads() and not seeker.stopped:
                 try:
                     run, share = queue.popleft()
                 except IndexError:
                     return
                 try:
-                    threads = self._frame_threads(min(share, self._job.threads()))
+                    threads = self._frame_threads(min(share, self._context.threads()))
                     with closing(seeker.decode(run, threads)) as frames:
                         for number, frame in frames:
                             take(number, frame)
-                except Trouble:
+                except SeekFailure:
                     troubled.append(run)
 
         _in_threads(work, min(cores, len(queue)), seeker)
@@ -194,10 +194,10 @@ class CodedVideo(Video):
         # Frame threads often wait for each other. Where every CPU is ours, two spare ones keep them busy.
         return min(cores + 2 * (cores == usable_cpus()), _MAX_FRAME_THREADS)
 
-    def _plan(self, seeker: Seeker, wanted: Indices, *, join: bool = False) -> list[Run]:
+    def _plan(self, seeker: SeekingDecoder, wanted: Indices, *, join: bool = False) -> list[PacketRange]:
         return plan_runs(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
 
-    def _revise(self, seeker: Seeker, troubled: list[Run]) -> Revised:
+    def _revise(self, seeker: SeekingDecoder, troubled: list[PacketRange]) -> Revised:
         index = self.index
         for run in sorted(troubled, key=lambda run: run.first):
             trouble = seeker.diagnose(run)
@@ -218,15 +218,15 @@ class CodedVideo(Video):
         self.index = index
         if self._seeker:
             self._seeker.index = index
-        self._job.report.repairs = list(index.repairs)
-        self._job.set_damage(self._source.label, index.damage())
+        self._context.report.repairs = list(index.repairs)
+        self._context.set_damage(self._source.label, index.damage())
 
     def _go_plain(self, table: PacketTable, reason: str) -> None:
-        if self._job.decoding.device.startswith("cuda"):
+        if self._context.decoding.device.startswith("cuda"):
             raise InvalidRequest(f'This video has to be decoded on the CPU: {reason}. Use device="auto".')
         self._seeker = None
-        where = " on the CPU" if self._job.decoding.device == "auto" else ""
-        self._job.note_fallback(f"decoded from the start{where}, because {reason}")
+        where = " on the CPU" if self._context.decoding.device == "auto" else ""
+        self._context.note_fallback(f"decoded from the start{where}, because {reason}")
         self._adopt_plain(replace(table, distrust=reason))
 
     def _adopt_plain(self, table: PacketTable) -> None:
@@ -234,13 +234,13 @@ class CodedVideo(Video):
         # Where damage has touched every frame, the concealed ones that a player shows are better than none.
         self._adopt(index.with_none_lost() if index and index.timeline.lost.all() else index)
 
-    def _adopt_survey(self, plain: PlainDecode) -> None:
+    def _adopt_survey(self, plain: SequentialDecoder) -> None:
         table = plain.survey()
         listing.remember(self._source, self._track, table)
         self._adopt_plain(table)
 
-    def _plain(self) -> PlainDecode:
-        return PlainDecode(self._job, self._source, self._track, self.index.table)
+    def _plain(self) -> SequentialDecoder:
+        return SequentialDecoder(self._context, self._source, self._track, self.index.table)
 
     def _stream_plainly(self, wanted: Indices) -> Frames:
         plain, left = self._plain(), set(wanted.tolist())
@@ -263,29 +263,29 @@ class CodedVideo(Video):
         self._adopt(self.index.with_broken(dict.fromkeys(missing, UNDECODABLE)))
         raise Revised
 
-    def _try_gpu(self, seeker: Seeker, key: int) -> None:
-        device = self._job.decoding.device
+    def _try_gpu(self, seeker: SeekingDecoder, key: int) -> None:
+        device = self._context.decoding.device
         if not pyav.CAN_USE_NVDEC:
             self._do_without_gpu(f"NVDEC needs PyAV 18 or later, and this is {pyav.NAME}")
             return
         seeker.gpu = gpu_number(device)
         try:
             if not self._track.new_decoder(1, gpu=seeker.gpu).is_hwaccel:
-                raise Trouble("the codec has no NVDEC decoder")
-            deque(seeker.decode(Run(key, key, frozenset()), 1), maxlen=0)
-        except (Trouble, av.FFmpegError, RuntimeError, ValueError) as exc:
+                raise SeekFailure("the codec has no NVDEC decoder")
+            deque(seeker.decode(PacketRange(key, key, frozenset()), 1), maxlen=0)
+        except (SeekFailure, av.FFmpegError, RuntimeError, ValueError) as exc:
             seeker.gpu = None
             unfit = f"NVDEC cannot decode this {self._track.codec} stream"
             absent = f"no CUDA device{' of that number' * (':' in device)} could be opened"
-            self._do_without_gpu(unfit if isinstance(exc, Trouble) else absent)
+            self._do_without_gpu(unfit if isinstance(exc, SeekFailure) else absent)
 
     def _do_without_gpu(self, reason: str) -> None:
-        if (device := self._job.decoding.device) != "auto":
+        if (device := self._context.decoding.device) != "auto":
             raise InvalidRequest(f'device="{device}" failed: {reason}. Use device="auto" or "cpu".')
-        self._job.note_fallback(f"decoded on the CPU, because {reason}")
+        self._context.note_fallback(f"decoded on the CPU, because {reason}")
 
 
-def _in_threads(work: Callable[[int], None], count: int, seeker: Seeker) -> None:
+def _in_threads(work: Callable[[int], None], count: int, seeker: SeekingDecoder) -> None:
     """Run `work(rank)` on `count` threads, this one included. The first error stops the others."""
     errors: list[BaseException] = []
 

@@ -9,10 +9,10 @@ from typing import Any
 import av
 import numpy as np
 
-from framewire.decode.job import Job
+from framewire.decode.context import ReadContext
 from framewire.decode.options import Out
-from framewire.decode.pixels.converter import Painter
-from framewire.decode.video import Revised, Video
+from framewire.decode.pixels.converter import FrameConverter
+from framewire.decode.video.base import Revised, Video
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.media import Clip, Indices, Pixels
 from framewire.sampling.size import Size
@@ -23,10 +23,10 @@ Choose = Callable[[], Indices]
 
 
 class ClipReader:
-    def __init__(self, job: Job, video: Video, size: Size, fit: str) -> None:
-        job.limits.check_frame_size(*size)
-        self._job, self._video, self._size = job, video, size
-        self._painter = Painter(video.view, fit, job.limits, tone_map=job.decoding.tone_map)
+    def __init__(self, context: ReadContext, video: Video, size: Size, fit: str) -> None:
+        context.limits.check_frame_size(*size)
+        self._context, self._video, self._size = context, video, size
+        self._converter = FrameConverter(video.view, fit, context.limits, tone_map=context.decoding.tone_map)
         self._lock = threading.Lock()
 
     def read(self, choose: Choose, out: Out = None) -> Clip:
@@ -39,7 +39,7 @@ class ClipReader:
             slots = np.flatnonzero(painted[: len(picks)] != picks)
             try:
                 if len(slots):
-                    with self._job.stage("decode"):
+                    with self._context.stage("decode"):
                         self._paint(picks, slots, frames, painted)
                 return self._clip(frames[: len(picks)] if len(picks) < len(frames) else frames, picks)
             except Revised as revision:
@@ -55,14 +55,14 @@ class ClipReader:
         def take(number: int, frame: av.VideoFrame) -> None:
             nonlocal done
             first, *repeats = slots_of[number]
-            self._painter.paint(frame, frames[first])
+            self._converter.convert(frame, frames[first])
             for slot in repeats:
                 frames[slot] = frames[first]
             painted[slots_of[number]] = number
-            if self._job.progress:
+            if self._context.progress:
                 with self._lock:
                     done += len(slots_of[number])
-                    self._job.progress(done, len(picks))
+                    self._context.progress(done, len(picks))
 
         self._video.deliver(np.array(sorted(slots_of)), take)
 
@@ -78,11 +78,11 @@ class ClipReader:
         for done, (number, frame, left) in enumerate(self._in_order(choose), 1):
             if not numbers:
                 frames = self._allocate(min(batch_size, left), None)
-            with self._job.stage("decode"):
-                self._painter.paint(frame, frames[len(numbers)])
+            with self._context.stage("decode"):
+                self._converter.convert(frame, frames[len(numbers)])
             numbers.append(number)
-            if self._job.progress:
-                self._job.progress(done, done + left - 1)
+            if self._context.progress:
+                self._context.progress(done, done + left - 1)
             if len(numbers) == len(frames):
                 yield self._hand_over(self._clip(frames, np.array(numbers)))
                 numbers = []
@@ -103,7 +103,7 @@ class ClipReader:
             left = int(counts.sum())
             with suppress(Revised), closing(self._video.stream(wanted)) as frames:
                 while True:
-                    with self._job.stage("decode"):
+                    with self._context.stage("decode"):
                         item = next(frames, None)
                     if item is None:
                         return
@@ -127,13 +127,17 @@ class ClipReader:
     def _clip(self, frames: Pixels, picks: Indices) -> Clip:
         times = self._video.timeline.times[picks]
         return Clip(
-            frames=frames, timestamps=times, indices=picks, info=self._video.info(), report=self._job.report
+            frames=frames,
+            timestamps=times,
+            indices=picks,
+            info=self._video.info(),
+            report=self._context.report,
         )
 
     def _allocate(self, count: int, out: Out) -> Pixels:
         shape = (count, self._size.height, self._size.width, 3)
-        self._job.limits.check_output_frames(count)
-        self._job.limits.check_output_bytes(count * self._size.height * self._size.width * 3)
+        self._context.limits.check_output_frames(count)
+        self._context.limits.check_output_bytes(count * self._size.height * self._size.width * 3)
         if out is not None:
             return as_frames(out(shape) if callable(out) else out, shape)
         try:

@@ -1,0 +1,1 @@
+"""An opened video, and the reading of clips from it."""
