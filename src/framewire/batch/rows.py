@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.options import pick
-from framewire.decode.context import start_read
-from framewire.decode.options import VIDEO
+from framewire.decode.options import check_video_keywords
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
-from framewire.sampling.options import Sampling, Sizing
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader
 
@@ -50,9 +47,7 @@ class FrameSampler:
 
 def check_options(options: Mapping[str, Any]) -> None:
     """Refuse at once what would otherwise fail for every video."""
-    start_read(options, VIDEO)
-    pick(Sampling, options)
-    pick(Sizing, options)
+    check_video_keywords(options)
 
 
 @functools.cache

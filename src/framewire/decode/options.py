@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypedDict
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
-from framewire._core.options import Groups, Options, option
+from framewire._core.options import Groups, Options, field_names, option, pick
 from framewire._core.progress import Progress
+from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
@@ -113,3 +114,10 @@ class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
 
 
 class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...
+
+
+def check_video_keywords(keywords: Mapping[str, Any]) -> None:
+    """Refuse the keywords that `load_video` would refuse whatever its source."""
+    refuse_unknown(keywords, field_names(*VIDEO))
+    for group in (CallOptions, Decoding, Sampling, Sizing):
+        pick(group, keywords)
