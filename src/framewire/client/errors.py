@@ -25,7 +25,7 @@ _STATUSES = {
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class Refusal(FramewireError):
+class ApiError(FramewireError):
     """An answer other than success, in the terms that it goes out in."""
 
     def __init__(self, status: int, code: str, message: str, *, param: str | None = None) -> None:
@@ -41,36 +41,38 @@ class Refusal(FramewireError):
         return {"message": self.message, "type": kind, "param": self.param, "code": self.code}
 
 
-def invalid(message: str, param: str | None = None) -> Refusal:
-    return Refusal(400, "invalid_request", message, param=param)
+def invalid(message: str, param: str | None = None) -> ApiError:
+    return ApiError(400, "invalid_request", message, param=param)
 
 
-def not_found(what: str, id: str) -> Refusal:
-    return Refusal(404, "not_found", f"There is no {what} {id[:80]!r}. It may have expired or been deleted.")
+def not_found(what: str, id: str) -> ApiError:
+    return ApiError(404, "not_found", f"There is no {what} {id[:80]!r}. It may have expired or been deleted.")
 
 
-def busy(message: str) -> Refusal:
-    return Refusal(429, "queue_full", message)
+def busy(message: str) -> ApiError:
+    return ApiError(429, "queue_full", message)
 
 
-def shutting_down() -> Refusal:
-    return Refusal(503, "shutting_down", "The server is shutting down. Try again shortly.")
+def shutting_down() -> ApiError:
+    return ApiError(503, "shutting_down", "The server is shutting down. Try again shortly.")
 
 
-def as_refusal(exc: BaseException) -> Refusal:
+def as_api_error(exc: BaseException) -> ApiError:
     """What a client may be told of `exc`. The cause of the server's own failures goes to the log."""
-    if isinstance(exc, Refusal):
+    if isinstance(exc, ApiError):
         return exc
     if isinstance(exc, FramewireError):
         codes = [_code(kind) for kind in type(exc).__mro__]
         known = next((code for code in codes if code in _STATUSES), None)
         if known is None:
             log.error("%s", exc, exc_info=exc.__cause__)
-        return Refusal(_STATUSES[known] if known else 500, known or codes[0], str(exc))
+        return ApiError(_STATUSES[known] if known else 500, known or codes[0], str(exc))
     log.error("Unexpected failure", exc_info=exc)
     if isinstance(exc, OSError) and exc.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Refusal(507, "disk_full", "The server's disk is full.")
-    return Refusal(500, "internal_error", "The server failed. Its log has the cause, under the request's id.")
+        return ApiError(507, "disk_full", "The server's disk is full.")
+    return ApiError(
+        500, "internal_error", "The server failed. Its log has the cause, under the request's id."
+    )
 
 
 def as_library_error(status: int, code: object, message: str) -> FramewireError:

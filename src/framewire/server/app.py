@@ -15,14 +15,14 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from framewire.client.errors import Refusal, as_refusal
+from framewire.client.errors import ApiError, as_api_error
 from framewire.errors import FramewireError
 from framewire.server import status
 from framewire.server.chat import completions as chat
 from framewire.server.chat import grade, handler
 from framewire.server.generation import fragments_socket, frames_socket, images, loras, videos
-from framewire.server.http.bodies import validation_refusal
-from framewire.server.http.middleware import Gate, error_response
+from framewire.server.http.bodies import validation_error
+from framewire.server.http.middleware import RequestMiddleware, error_response
 from framewire.server.http.schemas import ErrorReply
 from framewire.server.media import files
 from framewire.server.media import routes as media
@@ -80,7 +80,7 @@ def create_app(services: Services) -> ASGIApp:
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []
     return CORSMiddleware(
-        Gate(RequestSpans(app), services),
+        RequestMiddleware(RequestSpans(app), services),
         allow_origins=services.settings.allow_origins,
         allow_methods=["*"],
         allow_headers=["*"],
@@ -106,16 +106,16 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 async def _answer_error(connection: HTTPConnection, exc: Any) -> Response:
     if isinstance(exc, RequestValidationError):
-        return error_response(validation_refusal(exc.errors()))
+        return error_response(validation_error(exc.errors()))
     if isinstance(exc, HTTPException):
         asked = f"{connection.scope.get('method', '')} {connection.scope['path'][:200]}"
         code = str(exc.detail).lower().replace(" ", "_")
         response = error_response(
-            Refusal(exc.status_code, code, f"{exc.detail}: {asked}. /docs lists the routes.")
+            ApiError(exc.status_code, code, f"{exc.detail}: {asked}. /docs lists the routes.")
         )
         response.headers.update(exc.headers or {})
         return response
     if not isinstance(exc, FramewireError):
         # The gate answers and logs it, once.
         raise exc
-    return error_response(as_refusal(exc))
+    return error_response(as_api_error(exc))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
-from framewire.client.errors import Refusal, busy
+from framewire.client.errors import ApiError, busy
 from framewire.generate import Engine
 from framewire.server.chat.gateway import Gateway
-from framewire.server.jobs.runner import Jobs
+from framewire.server.jobs.runner import JobRunner
 from framewire.server.jobs.store import Store
 from framewire.server.settings import Settings
 from framewire.server.telemetry.metrics import Counts, Metrics
@@ -38,10 +38,10 @@ class Services:
     ) -> None:
         self.settings, self.loader, self.store, self.metrics = settings, loader, store, metrics
         self.engine, self.backend, self.gateway = engine, backend, gateway
-        self.jobs = Jobs(store, engine, metrics)
+        self.jobs = JobRunner(store, engine, metrics)
         self.draining = False
         self.open_requests: set[object] = set()
-        self.realtime_turn = asyncio.Lock()
+        self.realtime_lock = asyncio.Lock()
         self._model_requests: set[object] = set()
         self._bytes_in_memory = self._frame_bytes = 0
         metrics.watch(self.counts)
@@ -81,7 +81,7 @@ class Services:
                 message = (
                     f"The body has over {most:,} bytes of text (--max-json-bytes). Upload media as a file."
                 )
-                raise Refusal(413, "limit_exceeded", message)
+                raise ApiError(413, "limit_exceeded", message)
             if self._bytes_in_memory > most * _BODIES_IN_MEMORY:
                 raise busy("Too many large bodies are in memory. Try again, or upload media as a file.")
 
@@ -137,5 +137,5 @@ def public_name(model: str) -> str:
     return path.name if path.is_absolute() or model.startswith(".") or ".py:" in model else model
 
 
-def _no_model(kind: str, flags: str) -> Refusal:
-    return Refusal(404, "model_not_found", f"This server has no {kind} model. Start it with {flags}.")
+def _no_model(kind: str, flags: str) -> ApiError:
+    return ApiError(404, "model_not_found", f"This server has no {kind} model. Start it with {flags}.")

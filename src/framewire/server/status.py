@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from framewire.client.errors import not_found, shutting_down
 from framewire.errors import FramewireError
-from framewire.server.http.schemas import gives
+from framewire.server.http.schemas import response_types
 from framewire.server.services import Services, public_name, services_of
 
 router = APIRouter(tags=["Operating"])
@@ -54,7 +54,7 @@ async def stats(request: Request) -> dict[str, Any]:
     }
 
 
-@router.get("/metrics", response_class=Response, responses=gives("text/plain"))
+@router.get("/metrics", response_class=Response, responses=response_types("text/plain"))
 async def metrics(request: Request) -> Response:
     """Prometheus metrics."""
     text = await asyncio.to_thread(services_of(request).metrics.exposition)

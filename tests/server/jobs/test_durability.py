@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import pytest
 
 import framewire as fw
-from framewire.client.errors import Refusal
+from framewire.client.errors import ApiError
 from framewire.server.jobs.store import Store
 from tests.server.helpers import PuppetServer, numbers_in, picture, refused
 from tests.support.needs import need_module
@@ -98,7 +98,7 @@ def test_the_oldest_results_make_room_and_unfinished_jobs_never_do(tmp_path):
         files = [store.add_file(filling(300), {}, None) for _ in range(3)]
         assert [bool(store.get(item.id, item.kind)) for item in (job, *files)] == [True, False, True, True]
         for size, status in ((1001, 413), (701, 429)):
-            with pytest.raises(Refusal) as refusal:
+            with pytest.raises(ApiError) as refusal:
                 store.add_file(filling(size), {}, None)
             assert refusal.value.status == status
         assert {path.name for path in (tmp_path / "items").iterdir()} == {

@@ -45,7 +45,7 @@ def run(store, tmp_path, monkeypatch):
 
     async def main(scenario):
         with Engine(Puppet(), reader=(reader := SlowReader())) as engine:
-            jobs = jobs_module.Jobs(store, engine, Metrics())
+            jobs = jobs_module.JobRunner(store, engine, Metrics())
             jobs.start()
             try:
                 await asyncio.wait_for(scenario(jobs, reader), PATIENCE / 2)

@@ -87,7 +87,7 @@ def command(**flags: Any) -> None:
     }
     for module in _SERVER_MODULES:
         import_extra(module, extra="server")
-    from framewire.server.running import serve
+    from framewire.server.lifecycle import serve
     from framewire.workers.ray.loader import RayLoader
 
     loader = RayLoader(settings.ray, **loading) if settings.ray else Loader(**loading)

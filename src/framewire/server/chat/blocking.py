@@ -22,7 +22,7 @@ class Errand:
 
     def __init__(self, request: Request) -> None:
         services = services_of(request)
-        self.backend: Any = _Backend(services.need_backend(), self)
+        self.backend: Any = _CancellableBackend(services.need_backend(), self)
         services.count_model_request(request.scope["cleanup"])
         request.scope["cleanup"].callback(self._stop)
         self._loader, self._metrics, self._loop = (
@@ -94,7 +94,7 @@ class Errand:
             stopper()
 
 
-class _Backend:
+class _CancellableBackend:
     def __init__(self, backend: Any, errand: Errand) -> None:
         self._backend, self._errand = backend, errand
 

@@ -18,7 +18,7 @@ from framewire.server.chat.gateway import Gateway
 from framewire.server.chat.media import ContentPart, read_media
 from framewire.server.http import sse
 from framewire.server.http.bodies import json_object, parse, read_whole
-from framewire.server.http.schemas import Body, given, gives, takes
+from framewire.server.http.schemas import Body, given, request_body, response_types
 from framewire.server.services import public_name, services_of
 from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions
 from framewire.understand.backends.messages import to_wire
@@ -31,13 +31,13 @@ _UPSTREAM_ONLY = (
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
-class _Open(Body):
+class _ExtensibleBody(Body):
     """An upstream may know fields that this server does not."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class Turn(_Open):
+class Turn(_ExtensibleBody):
     role: str = Field(examples=["user"])
     content: str | list[ContentPart] | None = None
 
@@ -46,16 +46,16 @@ class Turn(_Open):
         return self.content if isinstance(self.content, list) else []
 
 
-class JsonSchema(_Open):
+class JsonSchema(_ExtensibleBody):
     schema_: dict[str, Any] = Field({"type": "object"}, alias="schema")
 
 
-class ResponseFormat(_Open):
+class ResponseFormat(_ExtensibleBody):
     type: str
     json_schema: JsonSchema | None = None
 
 
-class ChatBody(_Open):
+class ChatBody(_ExtensibleBody):
     messages: list[Turn] = Field(min_length=1)
     model: str | None = None
     stream: bool = False
@@ -75,7 +75,9 @@ class ChatBody(_Open):
 
 
 @router.post(
-    "/v1/chat/completions", openapi_extra=takes(ChatBody, form=False), responses=gives(sse.MEDIA_TYPE)
+    "/v1/chat/completions",
+    openapi_extra=request_body(ChatBody, form=False),
+    responses=response_types(sse.MEDIA_TYPE),
 )
 async def create_chat_completion(request: Request) -> Response:
     """Chat with `video_url`, `image_url` and `file` parts, streamed or not."""
@@ -118,14 +120,14 @@ def _check_parts(body: ChatBody, *, forwarded: bool) -> None:
             raise invalid("Sound goes inline: a data URL in audio_url, or base64 in input_audio.", "messages")
 
 
-def _is_inline(sound: Any, type: str) -> bool:
+def _is_inline(audio: Any, type: str) -> bool:
     """No URL may reach the upstream, which would fetch it under its own policy."""
     key = "url" if type == "audio_url" else "data"
-    if not isinstance(sound, dict) or set(sound) - {key, "format"} or not isinstance(sound.get(key), str):
+    if not isinstance(audio, dict) or set(audio) - {key, "format"} or not isinstance(audio.get(key), str):
         return False
     # Some servers take a URL or a file's name where base64 belongs.
-    is_base64 = key == "data" and re.fullmatch(r"[A-Za-z0-9+/=\r\n]+", sound[key][:4096]) is not None
-    return is_base64 or bool(sound[key].startswith("data:"))
+    is_base64 = key == "data" and re.fullmatch(r"[A-Za-z0-9+/=\r\n]+", audio[key][:4096]) is not None
+    return is_base64 or bool(audio[key].startswith("data:"))
 
 
 def _reply_options(body: ChatBody) -> ReplyOptions:

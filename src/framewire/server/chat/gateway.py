@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from framewire.client.errors import Refusal
+from framewire.client.errors import ApiError
 from framewire.server.telemetry.metrics import request_id
 from framewire.server.telemetry.tracing import trace_headers
 from framewire.understand.backends.messages import Transport
@@ -39,7 +39,7 @@ class Gateway:
                 "POST", "chat/completions", content=content, headers=headers
             ) as reply:
                 if not reply.is_success:
-                    raise _refusal(reply.status_code, await reply.aread())
+                    raise _upstream_error(reply.status_code, await reply.aread())
                 if not body.get("stream"):
                     yield await reply.aread()
                     return
@@ -53,10 +53,10 @@ class Gateway:
                         ended = ended or _finishes(event)
                         yield event + b"\n\n"
                 if not ended:
-                    raise Refusal(502, "upstream_error", "The upstream's reply broke off before its end.")
+                    raise ApiError(502, "upstream_error", "The upstream's reply broke off before its end.")
         except httpx.HTTPError as exc:
             status = 504 if isinstance(exc, httpx.ReadTimeout) else 502
-            raise Refusal(status, "upstream_error", f"The upstream failed ({type(exc).__name__}).") from exc
+            raise ApiError(status, "upstream_error", f"The upstream failed ({type(exc).__name__}).") from exc
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -67,13 +67,13 @@ def _finishes(event: bytes) -> bool:
     return b'"finish_reason":"' in event.replace(b" ", b"")
 
 
-def _refusal(status: int, body: bytes) -> Refusal:
+def _upstream_error(status: int, body: bytes) -> ApiError:
     if status in (401, 403):
         # Its own words may quote the key.
-        return Refusal(502, "upstream_error", "The upstream refused this server's key. See --upstream-key.")
+        return ApiError(502, "upstream_error", "The upstream refused this server's key. See --upstream-key.")
     try:
         complaint = _complaint(json.loads(body))
     except ValueError:
         complaint = "no JSON"
     message = f"The upstream answered {status}: {complaint}"
-    return Refusal(status if status in _PASSED_ON else 502, "upstream_error", message)
+    return ApiError(status if status in _PASSED_ON else 502, "upstream_error", message)

@@ -16,7 +16,7 @@ from framewire.client.errors import invalid
 from framewire.server.chat.blocking import Errand
 from framewire.server.http import sse
 from framewire.server.http.bodies import read_body
-from framewire.server.http.schemas import Upload, given, gives, model_of, takes
+from framewire.server.http.schemas import Upload, given, model_of, request_body, response_types
 from framewire.server.media.bodies import SourceBody
 from framewire.server.media.references import source_in
 from framewire.server.services import public_name, services_of
@@ -40,7 +40,9 @@ class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
 
 
 @router.post(
-    "/v1/grade", openapi_extra=takes(GradeBody), responses=gives(sse.MEDIA_TYPE, "text/plain", "text/html")
+    "/v1/grade",
+    openapi_extra=request_body(GradeBody),
+    responses=response_types(sse.MEDIA_TYPE, "text/plain", "text/html"),
 )
 async def grade_video(request: Request) -> Response:
     """Say of each step of a rubric whether, and when, the video shows it done."""
@@ -81,21 +83,21 @@ def _result(grades: Grades, evidence: bool) -> dict[str, Any]:
 
 
 async def _events(work: Callable[[Progress[int | None]], Grades], evidence: bool) -> AsyncIterator[bytes]:
-    loop, news = asyncio.get_running_loop(), asyncio.Event()
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
     latest: dict[str, int | None] = {"done": 0, "total": None}
 
     def report(done: int, total: int | None) -> None:
         latest.update(done=done, total=total)
-        loop.call_soon_threadsafe(news.set)
+        loop.call_soon_threadsafe(changed.set)
 
     grading = asyncio.ensure_future(asyncio.to_thread(work, report))
     # Its error is looked at here too, since nobody awaits it once the client has left.
     grading.add_done_callback(lambda done: done.cancelled() or done.exception())
-    grading.add_done_callback(lambda _: news.set())
+    grading.add_done_callback(lambda _: changed.set())
     while True:
         with suppress(TimeoutError):
-            await asyncio.wait_for(news.wait(), _HEARTBEAT_SECONDS)
-        news.clear()
+            await asyncio.wait_for(changed.wait(), _HEARTBEAT_SECONDS)
+        changed.clear()
         if grading.done():
             break
         yield sse.event({"object": "grades.progress", **latest})

@@ -10,7 +10,7 @@ from framewire.integrations.huggingface import EndpointHandler
 from framewire.server.chat.blocking import Errand
 from framewire.server.chat.media import MOST_MEDIA
 from framewire.server.http.bodies import nest, parse, read_fields, typed
-from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference, takes
+from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference, request_body
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
 
@@ -32,7 +32,7 @@ class HandlerBody(Body):
 
 
 @router.post("/predict", include_in_schema=False)
-@router.post("/", openapi_extra=takes(HandlerBody, form=False))
+@router.post("/", openapi_extra=request_body(HandlerBody, form=False))
 async def handle(request: Request) -> dict[str, Any]:
     """Describe or grade. The body may also be the bare file, with the parameters in the query."""
     errand = Errand(request)

@@ -13,7 +13,7 @@ from framewire.client.errors import invalid
 from framewire.media import Clip
 from framewire.server.chat.blocking import Errand
 from framewire.server.http.bodies import parse
-from framewire.server.http.schemas import Body, Pointer, given
+from framewire.server.http.schemas import Body, MediaLocation, given
 from framewire.server.media import tasks
 from framewire.server.media.bodies import ReadingOptions
 from framewire.server.media.references import resolve
@@ -60,7 +60,7 @@ class ContentPart(Body):
         return self.type in _KINDS
 
 
-class _Timing(Body):
+class _FrameListTiming(Body):
     """How vLLM says when the frames of a frame list are."""
 
     model_config = ConfigDict(extra="ignore")
@@ -108,8 +108,8 @@ async def _read_part(
     if (url is None) == (pointer.file_id is None):
         raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
     if url and url.startswith(_FRAME_LIST):
-        return await _read_frame_list(request, url, parse(_Timing, for_videos))
-    source = await resolve(request, Pointer(url=url, file_id=pointer.file_id))
+        return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos))
+    source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
     own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
     if any(name in own for name in _RULES):
         shared = {name: value for name, value in shared.items() if name not in _RULES}
@@ -128,7 +128,7 @@ def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-async def _read_frame_list(request: Request, url: str, timing: _Timing) -> Clip:
+async def _read_frame_list(request: Request, url: str, timing: _FrameListTiming) -> Clip:
     count, loader = url.count(","), services_of(request).loader
     loader.limits.check_output_frames(count)
     numbers = range(count) if timing.frames_indices is None else timing.frames_indices

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from framewire.client.errors import Refusal, as_refusal, invalid
+from framewire.client.errors import ApiError, as_api_error, invalid
 from framewire.encode.live.stream import StreamEncoder
 from framewire.encode.options import EncodeOptions
 from framewire.errors import FramewireError
@@ -17,11 +17,11 @@ from framewire.server.generation.bodies import SessionStart, parse_generation
 from framewire.server.generation.requests import plan_for
 from framewire.server.generation.sessions import (
     NORMAL,
+    ClientSocket,
     Pacer,
-    Viewer,
     chunks_of,
-    host,
     open_stream,
+    serve_socket,
     while_listening,
 )
 from framewire.server.http.bodies import json_object, parse
@@ -44,16 +44,16 @@ class Interaction(Body):
 
 @router.websocket("/v1/realtime/video")
 async def stream_fragments(socket: WebSocket) -> None:
-    await host(socket, _serve, _error)
+    await serve_socket(socket, _serve, _error)
 
 
-async def _serve(viewer: Viewer) -> None:
-    socket = viewer.socket
+async def _serve(client: ClientSocket) -> None:
+    socket = client.socket
     try:
         async with asyncio.timeout(_START_SECONDS):
-            body = parse_generation(SessionStart, _message(await viewer.receive(), _START_BYTES))
+            body = parse_generation(SessionStart, _message(await client.receive(), _START_BYTES))
     except TimeoutError:
-        raise Refusal(408, "request_timeout", f"No session.start came within {_START_SECONDS} s.") from None
+        raise ApiError(408, "request_timeout", f"No session.start came within {_START_SECONDS} s.") from None
     # The protocol's clients set up their player for video alone.
     body.generate_sound = bool(body.generate_sound)
     plan = await plan_for(socket, body)
@@ -66,20 +66,22 @@ async def _serve(viewer: Viewer) -> None:
         codec_options=encoding.codec_options,
     )
     async with open_stream(socket, body, plan, endless=False) as stream:
-        session = _Session(viewer, stream, encoder, body)
-        await while_listening(viewer, session.send_video(), session.hear)
-    await viewer.close(NORMAL)
+        session = _FragmentsSession(client, stream, encoder, body)
+        await while_listening(client, session.send_video(), session.handle)
+    await client.close(NORMAL)
 
 
-class _Session:
-    def __init__(self, viewer: Viewer, stream: Stream, encoder: StreamEncoder, body: SessionStart) -> None:
-        self._viewer, self._stream, self._encoder, self._body = viewer, stream, encoder, body
+class _FragmentsSession:
+    def __init__(
+        self, client: ClientSocket, stream: Stream, encoder: StreamEncoder, body: SessionStart
+    ) -> None:
+        self._client, self._stream, self._encoder, self._body = client, stream, encoder, body
         self._pacer = Pacer(stream.plan.output_fps, enabled=body.pacing, lead_seconds=_LEAD_SECONDS)
         self._sent, self._stopped = 0, False
         self._event_ids: set[str] = set()
 
     async def send_video(self) -> None:
-        socket, plan = self._viewer.socket, self._stream.plan
+        socket, plan = self._client.socket, self._stream.plan
         asked = self._body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
         chosen = {name: getattr(plan, name) for name in ("width", "height", "fps", "num_frames")}
         config = {
@@ -87,7 +89,7 @@ class _Session:
             for name, value in (chosen | {"seed": plan.outputs[0][1]} | asked).items()
             if value is not None
         }
-        await self._viewer.send(self._text("video.start", format="m4s", config=config))
+        await self._client.send(self._text("video.start", format="m4s", config=config))
         async for chunk in chunks_of(socket, self._stream):
             if len(chunk.frames):
                 with services_of(socket).metrics.stage("stream", "encode", span=False):
@@ -97,24 +99,24 @@ class _Session:
         if trailer := await asyncio.to_thread(self._encoder.close):
             await self._send_chunk(trailer, None)
         done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
-        await self._viewer.send(done)
+        await self._client.send(done)
 
-    async def hear(self, data: str | bytes) -> None:
+    async def handle(self, data: str | bytes) -> None:
         try:
             message = _message(data, _CONTROL_BYTES)
             match message.get("type"):
                 case "session.stop":
                     self._stopped = True
                     self._stream.close()
-                    self._pacer.hurry()
+                    self._pacer.skip_wait()
                 case "session.ping":
-                    await self._viewer.send(json.dumps({"type": "session.pong"}))
+                    await self._client.send(json.dumps({"type": "session.pong"}))
                 case "session.interaction":
-                    await self._viewer.send(self._interact(message.get("interaction")))
+                    await self._client.send(self._interact(message.get("interaction")))
                 case _:
                     raise invalid("A message's type is session.stop, session.ping or session.interaction.")
         except FramewireError as exc:
-            await self._viewer.send(_error(as_refusal(exc), request_id=self._stream.id))
+            await self._client.send(_error(as_api_error(exc), request_id=self._stream.id))
 
     def _interact(self, fields: Any) -> str:
         if not isinstance(fields, dict):
@@ -124,7 +126,7 @@ class _Session:
         ids = {"request_id": self._stream.id, "event_id": id}
         if id in self._event_ids:
             return _error(
-                Refusal(409, "event_id_conflict", "That event_id has been used in this session."), **ids
+                ApiError(409, "event_id_conflict", "That event_id has been used in this session."), **ids
             )
         known = self._stream.plan.traits.events
         # Those that the model does not take go first, so that a refused interaction does nothing at all.
@@ -137,7 +139,7 @@ class _Session:
             for kind, payload in events:
                 self._stream.send(kind, payload, id=id, transition_chunks=interaction.transition_chunks)
         except FramewireError as exc:
-            return _error(Refusal(400, "interaction_failed", str(exc)), **ids)
+            return _error(ApiError(400, "interaction_failed", str(exc)), **ids)
         self._event_ids.add(id)
         return self._text("session.interaction.queued", event_id=id)
 
@@ -156,7 +158,7 @@ class _Session:
             mime_type=self._encoder.mime_type,
             **events,
         )
-        await self._viewer.send(metadata, data)
+        await self._client.send(metadata, data)
         self._sent += 1
 
     def _text(self, type: str, **fields: Any) -> str:
@@ -167,11 +169,11 @@ def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
     if not isinstance(data, str):
         raise invalid("This socket takes JSON in text messages.")
     if len(data) > most_bytes:
-        raise Refusal(
+        raise ApiError(
             413, "limit_exceeded", f"This message may have {most_bytes:,} bytes. Refer to media by file id."
         )
     return json_object(data)
 
 
-def _error(refusal: Refusal, **ids: str) -> str:
-    return json.dumps({"type": "error", "message": refusal.message, "code": refusal.code, **ids})
+def _error(error: ApiError, **ids: str) -> str:
+    return json.dumps({"type": "error", "message": error.message, "code": error.code, **ids})

@@ -12,7 +12,7 @@ import msgpack
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from framewire.client.errors import Refusal, as_refusal, busy, invalid
+from framewire.client.errors import ApiError, as_api_error, busy, invalid
 from framewire.encode.live.realtime import FrameBatch, FrameEncoder
 from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk, Traits
@@ -21,11 +21,11 @@ from framewire.server.generation.requests import plan_for
 from framewire.server.generation.sessions import (
     NORMAL,
     RESTARTING,
+    ClientSocket,
     Pacer,
-    Viewer,
     chunks_of,
-    host,
     open_stream,
+    serve_socket,
     while_listening,
 )
 from framewire.server.http.bodies import MOST_VALUES, parse
@@ -33,13 +33,13 @@ from framewire.server.http.schemas import Body
 from framewire.server.services import services_of
 
 router = APIRouter()
-_TURN_SECONDS = 1
+_LOCK_SECONDS = 1
 _INLINE_BYTES = 64 << 10
 _EVENT_BYTES = 4 << 20
 _DEFAULT_SEED, _DEFAULT_SIZE = 42, (832, 480)
 
 
-class Event(Body):
+class RealtimeEvent(Body):
     type: Literal["event"]
     kind: str
     payload: Any = None
@@ -48,40 +48,40 @@ class Event(Body):
 
 @router.websocket("/v1/realtime_video/generate")
 async def stream_frames(socket: WebSocket) -> None:
-    await host(socket, _serve, _error)
+    await serve_socket(socket, _serve, _error)
 
 
-async def _take_turn(socket: WebSocket) -> None:
+async def _take_lock(socket: WebSocket) -> None:
     services = services_of(socket)
     try:
-        async with asyncio.timeout(_TURN_SECONDS):
-            await services.realtime_turn.acquire()
+        async with asyncio.timeout(_LOCK_SECONDS):
+            await services.realtime_lock.acquire()
     except TimeoutError:
         raise busy("Another realtime session is running. Try again when it has ended.") from None
-    socket.scope["cleanup"].callback(services.realtime_turn.release)
+    socket.scope["cleanup"].callback(services.realtime_lock.release)
 
 
-async def _serve(viewer: Viewer) -> None:
-    await _take_turn(viewer.socket)
-    body, plan, encoder = await _await_init(viewer)
-    async with open_stream(viewer.socket, body, plan, endless=True) as stream:
-        session = _Session(viewer, stream, encoder, body)
-        await while_listening(viewer, session.send_frames(), session.hear)
-    await viewer.close(
+async def _serve(client: ClientSocket) -> None:
+    await _take_lock(client.socket)
+    body, plan, encoder = await _await_init(client)
+    async with open_stream(client.socket, body, plan, endless=True) as stream:
+        session = _FramesSession(client, stream, encoder, body)
+        await while_listening(client, session.send_frames(), session.handle)
+    await client.close(
         *((RESTARTING, "server shutting down") if session.cut_short else (NORMAL, "generation complete"))
     )
 
 
-async def _await_init(viewer: Viewer) -> tuple[RealtimeInit, Plan, FrameEncoder]:
+async def _await_init(client: ClientSocket) -> tuple[RealtimeInit, Plan, FrameEncoder]:
     """A bad init is answered, and another may follow. Nobody keeps the turn for long without a good one."""
-    services = services_of(viewer.socket)
+    services = services_of(client.socket)
     deadline = asyncio.get_running_loop().time() + services.settings.stall_seconds
     while True:
         try:
             async with asyncio.timeout_at(deadline):
-                data = await viewer.receive()
+                data = await client.receive()
         except TimeoutError:
-            raise Refusal(408, "request_timeout", "No valid init message came in time.") from None
+            raise ApiError(408, "request_timeout", "No valid init message came in time.") from None
         try:
             body = parse_generation(RealtimeInit, _unpack(data))
             _fill_defaults(body, services.need_engine().traits)
@@ -91,9 +91,9 @@ async def _await_init(viewer: Viewer) -> tuple[RealtimeInit, Plan, FrameEncoder]
                 max_width=body.realtime_preview_max_width or None,
                 layout="THWC",
             )
-            return body, await plan_for(viewer.socket, body), encoder
+            return body, await plan_for(client.socket, body), encoder
         except FramewireError as exc:
-            await viewer.send(_error(as_refusal(exc)))
+            await client.send(_error(as_api_error(exc)))
 
 
 def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
@@ -106,17 +106,19 @@ def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
         body.width, body.height = _DEFAULT_SIZE
 
 
-class _Session:
-    def __init__(self, viewer: Viewer, stream: Stream, encoder: FrameEncoder, body: RealtimeInit) -> None:
-        self._viewer, self._stream, self._encoder, self._max_chunks = viewer, stream, encoder, body.max_chunks
+class _FramesSession:
+    def __init__(
+        self, client: ClientSocket, stream: Stream, encoder: FrameEncoder, body: RealtimeInit
+    ) -> None:
+        self._client, self._stream, self._encoder, self._max_chunks = client, stream, encoder, body.max_chunks
         self._pacer = Pacer(stream.plan.output_fps, enabled=body.realtime_output_pacing)
         self._id = uuid.uuid4().hex
         self._event_id: int | None = None
         self.cut_short = False
 
     async def send_frames(self) -> None:
-        services, sent = services_of(self._viewer.socket), 0
-        async for chunk in chunks_of(self._viewer.socket, self._stream):
+        services, sent = services_of(self._client.socket), 0
+        async for chunk in chunks_of(self._client.socket, self._stream):
             if not len(chunk.frames):
                 continue
             sent += 1
@@ -126,15 +128,15 @@ class _Session:
                 self._stream.close()
             await self._send_chunk(chunk)
 
-    async def hear(self, data: str | bytes) -> None:
+    async def handle(self, data: str | bytes) -> None:
         try:
             if len(data) > _EVENT_BYTES:
                 raise invalid(f"An event may have {_EVENT_BYTES:,} bytes.")
-            event = parse(Event, _unpack(data))
+            event = parse(RealtimeEvent, _unpack(data))
             self._stream.send(event.kind, event.payload, id=event.event_id)
-            self._pacer.hurry()
+            self._pacer.skip_wait()
         except FramewireError as exc:
-            await self._viewer.send(_error(as_refusal(exc)))
+            await self._client.send(_error(as_api_error(exc)))
 
     async def _send_chunk(self, chunk: StreamChunk) -> None:
         self._event_id = next(
@@ -146,10 +148,10 @@ class _Session:
         await self._pacer.wait(len(chunk.frames))
         marks.append(time.perf_counter())
         for batch in batches:
-            await self._viewer.send(*self._messages(batch))
+            await self._client.send(*self._messages(batch))
         marks.append(time.perf_counter())
         building, pacing, writing = (later - earlier for earlier, later in pairwise(marks))
-        services_of(self._viewer.socket).metrics.count_stages("stream", {"encode": building})
+        services_of(self._client.socket).metrics.count_stages("stream", {"encode": building})
         seconds = {
             "request_prepare_ms": 0.0,
             "scheduler_forward_ms": chunk.generate_seconds,
@@ -172,7 +174,7 @@ class _Session:
             "ws_payload_bytes": sum(len(batch.payload) for batch in batches),
             "content_type": self._encoder.content_type,
         }
-        await self._viewer.send(
+        await self._client.send(
             msgpack.packb(stats | {name: round(each * 1000) for name, each in seconds.items()})
         )
 
@@ -204,5 +206,5 @@ def _unpack(data: str | bytes) -> dict[str, Any]:
     raise invalid(f"This socket takes msgpack maps of up to {MOST_VALUES:,} values, in binary messages.")
 
 
-def _error(refusal: Refusal) -> bytes:
-    return bytes(msgpack.packb({"type": "error", "content": refusal.message}))
+def _error(error: ApiError) -> bytes:
+    return bytes(msgpack.packb({"type": "error", "content": error.message}))

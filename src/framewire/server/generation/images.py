@@ -12,8 +12,8 @@ from framewire.server.generation.bodies import ImageBody, parse_generation
 from framewire.server.generation.requests import run_to_end
 from framewire.server.generation.videos import output_file
 from framewire.server.http.bodies import read_fields
-from framewire.server.http.schemas import gives, takes
-from framewire.server.media.references import find, open_kept, send_kept
+from framewire.server.http.schemas import request_body, response_types
+from framewire.server.media.references import find, open_stored, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/images", tags=["Generation"])
@@ -37,39 +37,41 @@ class Images(BaseModel):
     peak_memory_mb: float | None = None
 
 
-@router.post("/generations", openapi_extra=takes(ImageBody), response_model_exclude_none=True)
+@router.post("/generations", openapi_extra=request_body(ImageBody), response_model_exclude_none=True)
 async def generate_images(request: Request) -> Images:
     """Images at URLs, which expire like any result, or as base64, of which nothing is kept."""
     services = services_of(request)
     services.need_engine()
     body = parse_generation(ImageBody, await read_fields(request))
-    item = await run_to_end(request, body, "image")
+    record = await run_to_end(request, body, "image")
     if body.response_format == "b64_json":
-        request.scope["cleanup"].callback(services.jobs.delete_soon, item.id)
+        request.scope["cleanup"].callback(services.jobs.delete_soon, record.id)
     data = []
-    for index, output in enumerate(item.outcome["outputs"]):
+    for index, output in enumerate(record.outcome["outputs"]):
         content: dict[str, Any]
         if body.response_format == "b64_json":
-            picture = await asyncio.to_thread(open_kept(request, item, output["file"]).readall)
+            picture = await asyncio.to_thread(open_stored(request, record, output["file"]).readall)
             content = {"b64_json": await asyncio.to_thread(to_base64, picture)}
         else:
-            content = {"url": f"{request.url_for('image_content', image_id=item.id)}?variant={index}"}
+            content = {"url": f"{request.url_for('image_content', image_id=record.id)}?variant={index}"}
         data.append(
             Image(**content, revised_prompt=body.prompt, seed=output["seed"], file_path=output["file_path"])
         )
     return Images(
-        id=item.id,
-        created=int(item.created_at),
+        id=record.id,
+        created=int(record.created_at),
         data=data,
-        output_format=item.facts["image_options"]["format"],
-        **{name: item.outcome[name] for name in ("notes", "inference_time_s", "peak_memory_mb")},
+        output_format=record.facts["image_options"]["format"],
+        **{name: record.outcome[name] for name in ("notes", "inference_time_s", "peak_memory_mb")},
     )
 
 
 @router.get(
-    "/{image_id}/content", response_class=Response, responses=gives("image/png", "image/jpeg", "image/webp")
+    "/{image_id}/content",
+    response_class=Response,
+    responses=response_types("image/png", "image/jpeg", "image/webp"),
 )
 async def image_content(request: Request, image_id: str, variant: int = 0) -> Response:
-    item = await find(request, image_id, "image")
-    name = output_file(item, variant)
-    return send_kept(request, item, name, f"image/{Path(name).suffix[1:]}")
+    record = await find(request, image_id, "image")
+    name = output_file(record, variant)
+    return send_stored(request, record, name, f"image/{Path(name).suffix[1:]}")

@@ -13,7 +13,7 @@ from framewire.server.generation.bodies import MOST_LORAS, LoraBody
 from framewire.server.generation.paths import weights_label
 from framewire.server.generation.requests import to_lora
 from framewire.server.http.bodies import json_object, parse, read_body, read_whole
-from framewire.server.http.schemas import Body, takes
+from framewire.server.http.schemas import Body, request_body
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1", tags=["LoRA"])
@@ -48,7 +48,7 @@ class Done(BaseModel):
     message: str
 
 
-@router.post("/set_lora", openapi_extra=takes(SetBody, form=False))
+@router.post("/set_lora", openapi_extra=request_body(SetBody, form=False))
 async def set_lora(request: Request) -> Done:
     services = services_of(request)
     engine = services.need_engine()
@@ -70,7 +70,7 @@ async def set_lora(request: Request) -> Done:
     return Done(message=f"LoRAs set: {', '.join(columns['name']) or 'none'}.")
 
 
-@router.post("/merge_lora_weights", openapi_extra=takes(MergeBody, form=False))
+@router.post("/merge_lora_weights", openapi_extra=request_body(MergeBody, form=False))
 async def merge_lora_weights(request: Request) -> Done:
     engine = services_of(request).need_engine()
     body = parse(MergeBody, json_object(await read_whole(request) or b"{}"))
@@ -78,7 +78,7 @@ async def merge_lora_weights(request: Request) -> Done:
     return Done(message=f"LoRA weights merged on {body.target}.")
 
 
-@router.post("/unmerge_lora_weights", openapi_extra=takes(UnmergeBody, form=False))
+@router.post("/unmerge_lora_weights", openapi_extra=request_body(UnmergeBody, form=False))
 async def unmerge_lora_weights(request: Request) -> Done:
     engine = services_of(request).need_engine()
     body = parse(UnmergeBody, json_object(await read_whole(request) or b"{}"))

@@ -6,14 +6,14 @@ from typing import Any
 
 from starlette.requests import HTTPConnection
 
-from framewire.client.errors import Refusal, invalid
+from framewire.client.errors import ApiError, invalid
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
 from framewire.server.generation.bodies import GenerationBody, ImageBody, LoraBody, VideoBody
 from framewire.server.generation.paths import allowed_output, allowed_weights
 from framewire.server.http.bodies import typed
 from framewire.server.http.schemas import given
-from framewire.server.jobs.store import Item, Kind
+from framewire.server.jobs.store import Kind, Record
 from framewire.server.media import tasks
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
@@ -22,7 +22,7 @@ from framewire.server.telemetry.metrics import request_id
 from framewire.server.telemetry.tracing import trace_headers
 from framewire.workers.loader import aread_in_worker
 
-_AS_THEY_ARE = (
+_PASSED_UNCHANGED = (
     *("prompt", "negative_prompt", "seed", "num_inference_steps", "guidance_scale", "guidance_scale_2"),
     *("true_cfg_scale", "flow_shift", "boundary_ratio"),
 )
@@ -67,7 +67,7 @@ async def plan_for(connection: HTTPConnection, body: GenerationBody) -> Plan:
     return await asyncio.to_thread(engine.check, request)
 
 
-async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Item:
+async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Record:
     """Queue a job. Once this returns, it outlasts a crash."""
     services = services_of(connection)
     services.need_engine()
@@ -93,14 +93,14 @@ async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -
     return await services.jobs.add(kind, plan.request, facts)
 
 
-async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Item:
+async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Record:
     """A completed job, or the error that it failed with."""
     jobs = services_of(connection).jobs
-    item = await jobs.wait(await accept(connection, body, kind))
-    if error := item.outcome.get("error"):
-        await jobs.delete(item.id)
-        raise Refusal(item.outcome["status"], error["code"], error["message"], param=error["param"])
-    return item
+    record = await jobs.wait(await accept(connection, body, kind))
+    if error := record.outcome.get("error"):
+        await jobs.delete(record.id)
+        raise ApiError(record.outcome["status"], error["code"], error["message"], param=error["param"])
+    return record
 
 
 def quality_of(body: GenerationBody) -> int | None:
@@ -120,7 +120,7 @@ def to_lora(lora: LoraBody, settings: Settings) -> Lora:
 
 
 def _keywords(body: GenerationBody, traits: Traits, settings: Settings) -> dict[str, Any]:
-    keywords = given(body, _AS_THEY_ARE) | _size(body, traits)
+    keywords = given(body, _PASSED_UNCHANGED) | _size(body, traits)
     keywords["num_outputs"] = body.n or body.num_outputs_per_prompt or 1
     keywords["lora"] = [to_lora(lora, settings) for lora in _listed(body.lora)]
     names = [*_FOR_THE_MODEL, *(name for name in _CACHE_HINTS if name in traits.extra)]

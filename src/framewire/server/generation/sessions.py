@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from framewire.client.errors import Refusal, as_refusal, invalid
+from framewire.client.errors import ApiError, as_api_error, invalid
 from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.generation.bodies import VideoBody
 from framewire.server.services import services_of
@@ -18,21 +18,21 @@ from framewire.server.telemetry.tracing import record_span, trace_headers
 NORMAL, POLICY, FAILED, RESTARTING = 1000, 1008, 1011, 1012
 
 
-class Viewer:
+class ClientSocket:
     """A socket on which messages that belong together stay together."""
 
     def __init__(self, socket: WebSocket) -> None:
         self.socket = socket
-        self._patience = services_of(socket).settings.stall_seconds
-        self._turn = asyncio.Lock()
+        self._stall_seconds = services_of(socket).settings.stall_seconds
+        self._sending = asyncio.Lock()
 
     async def send(self, *messages: str | bytes) -> None:
         """Waits while the connection's buffer is full, which is what holds the model back."""
-        async with self._turn:
+        async with self._sending:
             for message in messages:
                 content = "text" if isinstance(message, str) else "bytes"
                 try:
-                    async with asyncio.timeout(self._patience):
+                    async with asyncio.timeout(self._stall_seconds):
                         await self.socket.send({"type": "websocket.send", content: message})
                 except (TimeoutError, RuntimeError):
                     raise WebSocketDisconnect(POLICY) from None
@@ -51,23 +51,25 @@ class Viewer:
                     await self.socket.close(code, reason)
 
 
-async def host(
-    socket: WebSocket, serve: Callable[[Viewer], Awaitable[None]], error: Callable[[Refusal], str | bytes]
+async def serve_socket(
+    socket: WebSocket,
+    serve: Callable[[ClientSocket], Awaitable[None]],
+    error: Callable[[ApiError], str | bytes],
 ) -> None:
     """Accept a socket and `serve` it. A failure is told in the protocol's `error` message, and ends it."""
     await socket.accept()
-    services, viewer = services_of(socket), Viewer(socket)
+    services, client = services_of(socket), ClientSocket(socket)
     try:
         services.need_engine()
         services.count_model_request(socket.scope["cleanup"])
-        await serve(viewer)
+        await serve(client)
     except WebSocketDisconnect:
-        await viewer.close(POLICY)
+        await client.close(POLICY)
     except Exception as exc:
-        refusal = as_refusal(exc)
+        refusal = as_api_error(exc)
         with suppress(WebSocketDisconnect):
-            await viewer.send(error(refusal))
-        await viewer.close(FAILED if refusal.status >= 500 else POLICY)
+            await client.send(error(refusal))
+        await client.close(FAILED if refusal.status >= 500 else POLICY)
 
 
 class Pacer:
@@ -76,19 +78,19 @@ class Pacer:
     def __init__(self, fps: float, *, enabled: bool, lead_seconds: float = 0.0) -> None:
         self._fps, self._enabled, self._lead = fps, enabled, lead_seconds
         self._due = 0.0
-        self._hurry = asyncio.Event()
+        self._skip = asyncio.Event()
 
-    def hurry(self) -> None:
-        self._hurry.set()
+    def skip_wait(self) -> None:
+        self._skip.set()
 
     async def wait(self, num_frames: int) -> None:
         if self._enabled:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._due - self._lead - time.monotonic()):
-                    await self._hurry.wait()
+                    await self._skip.wait()
         now = time.monotonic()
-        self._due = (now if self._hurry.is_set() else max(self._due, now)) + num_frames / self._fps
-        self._hurry.clear()
+        self._due = (now if self._skip.is_set() else max(self._due, now)) + num_frames / self._fps
+        self._skip.clear()
 
 
 @asynccontextmanager
@@ -118,13 +120,15 @@ async def chunks_of(socket: WebSocket, stream: Stream) -> AsyncIterator[StreamCh
 
 
 async def while_listening(
-    viewer: Viewer, work: Coroutine[Any, Any, None], on_message: Callable[[str | bytes], Awaitable[None]]
+    client: ClientSocket,
+    work: Coroutine[Any, Any, None],
+    on_message: Callable[[str | bytes], Awaitable[None]],
 ) -> None:
     """Do `work` to its end, unless the viewer leaves first."""
 
     async def listen() -> None:
         while True:
-            await on_message(await viewer.receive())
+            await on_message(await client.receive())
 
     tasks = [asyncio.create_task(work), asyncio.create_task(listen())]
     try:

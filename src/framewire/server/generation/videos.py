@@ -8,14 +8,22 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from framewire.client.errors import Refusal, invalid
+from framewire.client.errors import ApiError, invalid
 from framewire.server.generation.bodies import VideoBody, parse_generation
 from framewire.server.generation.requests import accept, run_to_end
 from framewire.server.http.bodies import read_fields
-from framewire.server.http.schemas import Deleted, ErrorDetail, Page, Paging, gives, page_fields, takes
-from framewire.server.jobs.store import Item
+from framewire.server.http.schemas import (
+    Deleted,
+    ErrorDetail,
+    Page,
+    Paging,
+    page_fields,
+    request_body,
+    response_types,
+)
+from framewire.server.jobs.store import Record
 from framewire.server.media import tasks
-from framewire.server.media.references import find, open_kept, send_kept
+from framewire.server.media.references import find, open_stored, send_stored
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 
@@ -73,35 +81,42 @@ class DeletedVideo(Deleted):
     status: Literal["deleted"] = "deleted"
 
 
-@router.post("", openapi_extra=takes(VideoBody))
+@router.post("", openapi_extra=request_body(VideoBody))
 async def create_video(request: Request) -> Video:
     """Queue a job. From the reply on, it outlasts a crash of the server."""
     return _video(request, await accept(request, await _read(request), "video"))
 
 
-@router.post("/sync", openapi_extra=takes(VideoBody), response_class=Response, responses=gives("video/mp4"))
+@router.post(
+    "/sync",
+    openapi_extra=request_body(VideoBody),
+    response_class=Response,
+    responses=response_types("video/mp4"),
+)
 async def create_video_and_wait(request: Request) -> Response:
     """The MP4 itself. Nothing is kept, and a disconnect cancels the job."""
     body = await _read(request)
     if (body.n or body.num_outputs_per_prompt or 1) > 1:
         raise invalid("This route answers with one video. For several, create a job at /v1/videos.", "n")
-    item = await run_to_end(request, body, "sync")
-    request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, item.id)
+    record = await run_to_end(request, body, "sync")
+    request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, record.id)
     headers = {
-        "X-Model": json.dumps(item.facts["model"])[1:-1],
-        "X-Seed": str(item.facts["seeds"][0]),
-        "X-Inference-Time-S": f"{item.outcome['inference_time_s']:.3f}",
-        "X-Stage-Durations": json.dumps(item.outcome["stage_durations"]),
-        "X-Peak-Memory-MB": f"{item.outcome['peak_memory_mb'] or 0:.1f}",
-        "X-Notes": json.dumps(item.outcome["notes"]),
+        "X-Model": json.dumps(record.facts["model"])[1:-1],
+        "X-Seed": str(record.facts["seeds"][0]),
+        "X-Inference-Time-S": f"{record.outcome['inference_time_s']:.3f}",
+        "X-Stage-Durations": json.dumps(record.outcome["stage_durations"]),
+        "X-Peak-Memory-MB": f"{record.outcome['peak_memory_mb'] or 0:.1f}",
+        "X-Notes": json.dumps(record.outcome["notes"]),
     }
-    return send_kept(request, item, output_file(item, 0), "video/mp4", headers=headers)
+    return send_stored(request, record, output_file(record, 0), "video/mp4", headers=headers)
 
 
 @router.get("")
 async def list_videos(request: Request, paging: Annotated[VideoPaging, Query()]) -> VideoPage:
-    items, has_more = await asyncio.to_thread(services_of(request).store.page, "video", **paging.model_dump())
-    return VideoPage(**page_fields([_video(request, item) for item in items], has_more))
+    records, has_more = await asyncio.to_thread(
+        services_of(request).store.page, "video", **paging.model_dump()
+    )
+    return VideoPage(**page_fields([_video(request, record) for record in records], has_more))
 
 
 @router.get("/{video_id}")
@@ -114,38 +129,40 @@ async def retrieve_video(request: Request, response: Response, video_id: str) ->
 @router.delete("/{video_id}")
 async def delete_video(request: Request, video_id: str) -> DeletedVideo:
     """Cancel a job if it is unfinished, and remove it."""
-    item = await find(request, video_id, "video")
-    await services_of(request).jobs.delete(item.id)
-    return DeletedVideo(id=item.id, object="video.deleted")
+    record = await find(request, video_id, "video")
+    await services_of(request).jobs.delete(record.id)
+    return DeletedVideo(id=record.id, object="video.deleted")
 
 
 @router.head("/{video_id}/content", include_in_schema=False)
 @router.get(
-    "/{video_id}/content", response_class=Response, responses=gives("video/mp4", "image/webp", "image/jpeg")
+    "/{video_id}/content",
+    response_class=Response,
+    responses=response_types("video/mp4", "image/webp", "image/jpeg"),
 )
 async def video_content(request: Request, video_id: str, variant: str = "video") -> Response:
     """`variant` is video, thumbnail or spritesheet; an output's index; or both, as in thumbnail_1."""
     asked = re.fullmatch(rf"(video|{'|'.join(_PICTURES)})?(?:(?:^|_)([0-9]{{1,4}}))?", variant)
     if asked is None:
         raise invalid("variant is video, thumbnail, spritesheet, or the index of an output.", "variant")
-    item = await find(request, video_id, "video")
-    name = output_file(item, int(asked[2] or 0))
+    record = await find(request, video_id, "video")
+    name = output_file(record, int(asked[2] or 0))
     if asked[1] not in _PICTURES:
-        shown = {"filename": f"{item.id}.mp4", "content_disposition_type": "inline"}
-        return send_kept(request, item, name, "video/mp4", **shown)
+        shown = {"filename": f"{record.id}.mp4", "content_disposition_type": "inline"}
+        return send_stored(request, record, name, "video/mp4", **shown)
     task, media_type = _PICTURES[asked[1]]
-    picture = await aread_in_worker(services_of(request).loader, task, open_kept(request, item, name))
+    picture = await aread_in_worker(services_of(request).loader, task, open_stored(request, record, name))
     return Response(picture, media_type=media_type)
 
 
-def output_file(item: Item, index: int) -> str:
-    if item.status == "failed":
-        raise Refusal(422, "job_failed", f"The job failed: {item.outcome['error']['message']}")
-    if item.status != "completed":
-        raise Refusal(404, "not_ready", "The job has not finished. Ask again when its status is completed.")
-    outputs = item.outcome["outputs"]
+def output_file(record: Record, index: int) -> str:
+    if record.status == "failed":
+        raise ApiError(422, "job_failed", f"The job failed: {record.outcome['error']['message']}")
+    if record.status != "completed":
+        raise ApiError(404, "not_ready", "The job has not finished. Ask again when its status is completed.")
+    outputs = record.outcome["outputs"]
     if not 0 <= index < len(outputs) or outputs[index]["file"] is None:
-        raise Refusal(404, "not_found", f"The job has no file for output {index}.")
+        raise ApiError(404, "not_found", f"The job has no file for output {index}.")
     return str(outputs[index]["file"])
 
 
@@ -154,42 +171,42 @@ async def _read(request: Request) -> VideoBody:
     return parse_generation(VideoBody, await read_fields(request))
 
 
-def _video(request: Request, item: Item) -> Video:
-    status, progress = services_of(request).jobs.progress(item)
+def _video(request: Request, record: Record) -> Video:
+    status, progress = services_of(request).jobs.progress(record)
     fields = {
-        name: item.facts[name] for name in ("model", "prompt", "quality", "num_outputs", "seeds", "size")
+        name: record.facts[name] for name in ("model", "prompt", "quality", "num_outputs", "seeds", "size")
     }
-    if item.status == "completed":
-        fields |= _results(item)
-    seconds = fields.get("duration_s") or item.facts["seconds"]
+    if record.status == "completed":
+        fields |= _results(record)
+    seconds = fields.get("duration_s") or record.facts["seconds"]
     return Video.model_validate(
         fields
         | {
-            "id": item.id,
+            "id": record.id,
             "status": status,
             "progress": int(progress * 100),
             "size": fields["size"] or "auto",
             "seconds": str(max(1, round(seconds)) if seconds else 0),
-            "created_at": int(item.created_at),
-            "completed_at": item.finished_at and int(item.finished_at),
-            "expires_at": item.expires_at and int(item.expires_at),
-            "error": item.outcome.get("error"),
+            "created_at": int(record.created_at),
+            "completed_at": record.finished_at and int(record.finished_at),
+            "expires_at": record.expires_at and int(record.expires_at),
+            "error": record.outcome.get("error"),
         }
     )
 
 
-def _results(item: Item) -> dict[str, Any]:
-    first, *_ = outputs = item.outcome["outputs"]
-    urls = [f"/v1/videos/{item.id}/content?variant={index}" for index in range(len(outputs))]
+def _results(record: Record) -> dict[str, Any]:
+    first, *_ = outputs = record.outcome["outputs"]
+    urls = [f"/v1/videos/{record.id}/content?variant={index}" for index in range(len(outputs))]
     return {
         **{
-            name: item.outcome[name]
+            name: record.outcome[name]
             for name in ("notes", "inference_time_s", "stage_durations", "peak_memory_mb")
         },
         **{name: first[name] for name in ("fps", "num_frames", "action", "file_path")},
         "size": f"{first['width']}x{first['height']}",
         "duration_s": first["num_frames"] / first["fps"],
-        "file_name": f"{item.id}.mp4",
+        "file_name": f"{record.id}.mp4",
         "url": urls[0],
         "urls": urls,
         "file_paths": [output["file_path"] for output in outputs if output["file_path"]] or None,

@@ -17,7 +17,7 @@ from starlette.formparsers import FormParser, MultiPartException, MultiPartParse
 from starlette.requests import Request
 
 from framewire._core.suggestions import refuse_unknown
-from framewire.client.errors import Refusal, invalid
+from framewire.client.errors import ApiError, invalid
 from framewire.server.http.schemas import structured_fields, upload_fields
 from framewire.server.services import services_of
 
@@ -75,7 +75,7 @@ def _check_values(texts: Sequence[Any]) -> None:
                 count += 1
                 if count > MOST_VALUES:
                     message = f"The body has over {MOST_VALUES:,} commas and brackets. Send less at once."
-                    raise Refusal(413, "limit_exceeded", message)
+                    raise ApiError(413, "limit_exceeded", message)
 
 
 def parse(model: type[M], fields: Mapping[str, Any]) -> M:
@@ -94,10 +94,10 @@ def parse(model: type[M], fields: Mapping[str, Any]) -> M:
     try:
         return model.model_validate(given)
     except ValidationError as exc:
-        raise validation_refusal(exc.errors(include_url=False, include_input=False)) from None
+        raise validation_error(exc.errors(include_url=False, include_input=False)) from None
 
 
-def validation_refusal(problems: Iterable[Any]) -> Refusal:
+def validation_error(problems: Iterable[Any]) -> ApiError:
     first, *others = problems
     where = [part for part in first["loc"] if part not in ("query", "path")]
     name = str(where[0]) if where else None

@@ -11,8 +11,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from framewire.client.errors import Refusal, as_refusal, log, shutting_down
-from framewire.server.http.admission import check_caller
+from framewire.client.errors import ApiError, as_api_error, log, shutting_down
+from framewire.server.http.auth import check_caller
 from framewire.server.services import Services
 from framewire.server.telemetry.metrics import request_id
 from framewire.server.telemetry.tracing import POLLED
@@ -20,15 +20,15 @@ from framewire.server.telemetry.tracing import POLLED
 _CLIENT_LEFT = 499
 
 
-def error_response(refusal: Refusal) -> JSONResponse:
-    response = JSONResponse({"error": refusal.to_json()}, refusal.status, refusal.headers)
-    if refusal.status == 401:
+def error_response(error: ApiError) -> JSONResponse:
+    response = JSONResponse({"error": error.to_json()}, error.status, error.headers)
+    if error.status == 401:
         response.headers.append("WWW-Authenticate", 'Basic realm="framewire: the API key is the password"')
         response.headers.append("WWW-Authenticate", "Bearer")
     return response
 
 
-class Gate:
+class RequestMiddleware:
     """ASGI middleware. A route finds in `scope["cleanup"]` a stack that unwinds when its answer is sent."""
 
     def __init__(self, app: ASGIApp, services: Services) -> None:
@@ -40,17 +40,17 @@ class Gate:
             return
         given = Headers(scope=scope).get("x-request-id", "")
         request_id.set(given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex)
-        exchange, began = _Exchange(scope, receive, send, self._services), time.perf_counter()
+        request, began = _BoundedRequest(scope, receive, send, self._services), time.perf_counter()
         try:
             with ExitStack() as scope["cleanup"]:
                 self._admit(scope)
-                await exchange.run(self._app)
+                await request.run(self._app)
         except Exception as exc:
-            refusal = as_refusal(exc)
-            if exchange.status is None:
-                await error_response(refusal)(scope, receive, exchange.send)
+            error = as_api_error(exc)
+            if request.status is None:
+                await error_response(error)(scope, receive, request.send)
         finally:
-            self._record(scope, exchange.status or _CLIENT_LEFT, time.perf_counter() - began)
+            self._record(scope, request.status or _CLIENT_LEFT, time.perf_counter() - began)
 
     def _admit(self, scope: Scope) -> None:
         if scope["path"] == "/health":
@@ -72,7 +72,7 @@ class Gate:
         log.log(level, "%s %s %d %.0f ms", method, ascii(scope["path"][:200])[1:-1], status, seconds * 1000)
 
 
-class _Exchange:
+class _BoundedRequest:
     """One request's messages."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, services: Services) -> None:
@@ -120,12 +120,14 @@ class _Exchange:
         if self._watcher:
             return await asyncio.shield(self._watcher)
         # A streamed answer listens for a disconnect, and no body is due then.
-        patience = self._settings.stall_seconds if self.status is None else None
+        stall_seconds = self._settings.stall_seconds if self.status is None else None
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(stall_seconds):
                 message = await self._receive()
         except TimeoutError:
-            raise Refusal(408, "request_timeout", f"No part of the body came for {patience:g} s.") from None
+            raise ApiError(
+                408, "request_timeout", f"No part of the body came for {stall_seconds:g} s."
+            ) from None
         if message["type"] == "http.disconnect" and not self._answered:
             await self._abandon()
         self._received += len(message.get("body", b""))
@@ -146,4 +148,4 @@ class _Exchange:
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._settings.max_upload_bytes):
-            raise Refusal(413, "limit_exceeded", f"The body is over {most:,} bytes (--max-upload-bytes).")
+            raise ApiError(413, "limit_exceeded", f"The body is over {most:,} bytes (--max-upload-bytes).")

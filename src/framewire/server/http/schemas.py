@@ -18,9 +18,11 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
 
-class Pointer(Body):
+class MediaLocation(Body):
     """One of these says where the media is."""
 
+    # Its name in the OpenAPI file.
+    model_config = ConfigDict(title="Pointer")
     file_id: str | None = None
     url: str | None = None
     image_url: str | None = None
@@ -28,7 +30,7 @@ class Pointer(Body):
     audio_url: str | None = None
 
 
-Reference = str | Pointer | Upload
+Reference = str | MediaLocation | Upload
 REFERENCE_HELP = "A URL, a data URL, base64, a file id or an upload."
 
 
@@ -85,7 +87,7 @@ def given(body: BaseModel, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(body, name)) is not None}
 
 
-def takes(model: type[BaseModel], *, json: bool = True, form: bool = True) -> dict[str, Any]:
+def request_body(model: type[BaseModel], *, json: bool = True, form: bool = True) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads its own body."""
     kinds = ["application/json"] * json + ["multipart/form-data"] * form
     return {
@@ -93,7 +95,7 @@ def takes(model: type[BaseModel], *, json: bool = True, form: bool = True) -> di
     }
 
 
-def gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
+def response_types(*media_types: str) -> dict[int | str, dict[str, Any]]:
     """The `responses` of a route that answers with more than JSON."""
     return {200: {"content": {kind: {} for kind in media_types}}}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import StreamingResponse
 
-from framewire.client.errors import as_refusal
+from framewire.client.errors import as_api_error
 
 MEDIA_TYPE = "text/event-stream"
 
@@ -25,7 +25,7 @@ async def respond(events: AsyncIterator[bytes]) -> StreamingResponse:
             async for each in events:
                 yield each
         except Exception as exc:
-            yield event({"error": as_refusal(exc).to_json()})
+            yield event({"error": as_api_error(exc).to_json()})
         yield b"data: [DONE]\n\n"
 
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

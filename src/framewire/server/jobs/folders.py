@@ -14,7 +14,7 @@ from framewire.encode.destination import replacing, writing
 from framewire.encode.images import encode_image
 from framewire.generate import Engine, GenerationFailed, Job, Output, Request, Result
 from framewire.generate.request import REFERENCES
-from framewire.server.jobs.store import Item
+from framewire.server.jobs.store import Record
 
 _REQUEST_FILE = "request.json"
 
@@ -39,15 +39,15 @@ def write_inputs(request: Request, folder: Path) -> None:
     (folder / _REQUEST_FILE).write_text(json.dumps({"request": bare.to_json(), "references": references}))
 
 
-def submit(engine: Engine, item: Item, progress: Progress[int]) -> Job:
-    stored = json.loads((item.inputs / _REQUEST_FILE).read_text())
-    item.outputs.mkdir(exist_ok=True)
+def submit(engine: Engine, record: Record, progress: Progress[int]) -> Job:
+    stored = json.loads((record.inputs / _REQUEST_FILE).read_text())
+    record.outputs.mkdir(exist_ok=True)
     with ExitStack() as files:
 
         def opened(source: Any) -> Any:
             if isinstance(source, str):
                 return source
-            file = files.enter_context(io.FileIO(item.inputs / source["file"]))
+            file = files.enter_context(io.FileIO(record.inputs / source["file"]))
             file.name = source["file"]
             return file
 
@@ -56,19 +56,19 @@ def submit(engine: Engine, item: Item, progress: Progress[int]) -> Job:
             for name, kept in stored["references"].items()
         }
         request = dataclasses.replace(Request.from_json(stored["request"]), **references)
-        output = None if item.kind == "image" else item.outputs / "video.mp4"
-        return engine.submit(request, output, id=item.id, progress=progress)
+        output = None if record.kind == "image" else record.outputs / "video.mp4"
+        return engine.submit(request, output, id=record.id, progress=progress)
 
 
-def conclude(item: Item, result: Result) -> dict[str, Any]:
+def write_outputs(record: Record, result: Result) -> dict[str, Any]:
     """Write what is still in memory, copy to the client's `output_path`, and describe the outcome."""
     outputs = []
     for output in result.outputs:
-        path = _write_image(item, output) if item.kind == "image" else output.path
+        path = _write_image(record, output) if record.kind == "image" else output.path
         facts = {
             name: getattr(output, name) for name in ("seed", "width", "height", "num_frames", "fps", "action")
         }
-        exported = _export(item, path, output.index) if path and item.facts["output_path"] else None
+        exported = _export(record, path, output.index) if path and record.facts["output_path"] else None
         outputs.append(facts | {"file": path and path.name, "file_path": exported})
     return {
         "outputs": outputs,
@@ -78,20 +78,20 @@ def conclude(item: Item, result: Result) -> dict[str, Any]:
     }
 
 
-def _write_image(item: Item, output: Output) -> Path:
+def _write_image(record: Record, output: Output) -> Path:
     if output.frames is None:
         raise GenerationFailed("The model gave no picture.")
-    options = item.facts["image_options"]
-    path = item.outputs / f"image_{output.index}.{options['format']}"
+    options = record.facts["image_options"]
+    path = record.outputs / f"image_{output.index}.{options['format']}"
     path.write_bytes(encode_image(output.frames[0], layout="HWC", **options))
     return path
 
 
-def _export(item: Item, made: Path, index: int) -> str:
-    target = Path(item.facts["output_path"])
+def _export(record: Record, made: Path, index: int) -> str:
+    target = Path(record.facts["output_path"])
     if target.suffix.lower().replace("jpg", "jpeg") != made.suffix:
-        target = target / f"{item.id}{made.suffix}"
-    if item.facts["num_outputs"] > 1:
+        target = target / f"{record.id}{made.suffix}"
+    if record.facts["num_outputs"] > 1:
         target = target.with_stem(f"{target.stem}_{index}")
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from framewire.client.errors import as_refusal, log, not_found
+from framewire.client.errors import as_api_error, log, not_found
 from framewire.errors import QueueFull
 from framewire.generate import Cancelled, Engine, Job, Request
 from framewire.server.jobs import folders as job_files
-from framewire.server.jobs.store import Item, Kind, Store, failure
+from framewire.server.jobs.store import Kind, Record, Store, failure
 from framewire.server.telemetry.metrics import Metrics, request_id
 from framewire.server.telemetry.tracing import record_span
 
@@ -24,8 +24,8 @@ _RETRY_SECONDS = 1.0
 
 
 @dataclass
-class _Attempt:
-    item: Item
+class _JobAttempt:
+    record: Record
     began: float = field(default_factory=time.time)
     job: Job | None = None
     deleted: bool = False
@@ -33,7 +33,7 @@ class _Attempt:
     # Once the model has taken its last step, the next job may queue up behind the encoding.
     nearly_done: bool = False
     # Its references are slow to come, so the jobs behind it may pass.
-    stands_aside: bool = False
+    may_be_passed: bool = False
     # When each output came to be finished.
     ends: list[float] = field(default_factory=list)
 
@@ -43,15 +43,15 @@ class _Attempt:
             self.job.cancel()
 
 
-class Jobs:
+class JobRunner:
     """Its methods are for the event loop's thread."""
 
     def __init__(self, store: Store, engine: Engine | None, metrics: Metrics) -> None:
         self._store, self._engine, self._metrics = store, engine, metrics
-        self._attempts: dict[str, _Attempt] = {}
+        self._attempts: dict[str, _JobAttempt] = {}
         self._awaited: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Future[Any]] = set()
-        self._news = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._draining = False
 
     @property
@@ -59,13 +59,13 @@ class Jobs:
         return bool(self._attempts)
 
     def wake(self) -> None:
-        self._news.set()
+        self._wakeup.set()
 
-    def progress(self, item: Item) -> tuple[str, float]:
+    def progress(self, record: Record) -> tuple[str, float]:
         """A job's status, and how far it is from 0 to 1. One that waits behind a stream is still queued."""
-        if item.status != "in_progress":
-            return item.status, float(item.status == "completed")
-        attempt = self._attempts.get(item.id)
+        if record.status != "in_progress":
+            return record.status, float(record.status == "completed")
+        attempt = self._attempts.get(record.id)
         if attempt is None:
             # It has ended since `item` was read.
             return "in_progress", 0.99
@@ -73,40 +73,40 @@ class Jobs:
             return "queued", 0.0
         return "in_progress", min(attempt.job.progress, 0.99)
 
-    async def add(self, kind: Kind, request: Request, facts: dict[str, Any]) -> Item:
+    async def add(self, kind: Kind, request: Request, facts: dict[str, Any]) -> Record:
         """If the caller gives up meanwhile, nobody will know of the job, so it is deleted."""
         fill = partial(job_files.write_inputs, request)
         adding = asyncio.ensure_future(asyncio.to_thread(self._store.add_job, kind, fill, facts))
         try:
-            item = await asyncio.shield(adding)
+            record = await asyncio.shield(adding)
         except asyncio.CancelledError:
             self._spawn(self._withdraw(adding))
             raise
         self.wake()
-        return item
+        return record
 
-    async def _withdraw(self, adding: asyncio.Future[Item]) -> None:
+    async def _withdraw(self, adding: asyncio.Future[Record]) -> None:
         with suppress(Exception):
             await self.delete((await adding).id)
 
-    async def wait(self, item: Item) -> Item:
+    async def wait(self, record: Record) -> Record:
         """The job when it has ended. If the waiter gives up, the job is deleted."""
-        ended = self._awaited[item.id] = asyncio.Event()
+        ended = self._awaited[record.id] = asyncio.Event()
         self.wake()
         try:
             while True:
-                now = await asyncio.to_thread(self._store.get, item.id, item.kind)
+                now = await asyncio.to_thread(self._store.get, record.id, record.kind)
                 if now is None:
-                    raise not_found("job", item.id)
+                    raise not_found("job", record.id)
                 if now.finished_at is not None:
                     return now
                 await ended.wait()
                 ended.clear()
         except asyncio.CancelledError:
-            self.delete_soon(item.id)
+            self.delete_soon(record.id)
             raise
         finally:
-            del self._awaited[item.id]
+            del self._awaited[record.id]
 
     async def delete(self, id: str) -> None:
         """Cancel a job if it is unfinished, and remove it. The model is free at its next step."""
@@ -126,21 +126,21 @@ class Jobs:
         self._draining = True
 
     def start(self) -> None:
-        self._keeper = asyncio.create_task(self._keep())
+        self._scheduler = asyncio.create_task(self._schedule())
 
     def stop(self) -> None:
         """What is still running goes back into the queue, for the next start."""
-        self._keeper.cancel()
+        self._scheduler.cancel()
         for attempt in self._attempts.values():
             attempt.cancel()
 
     async def stopped(self) -> None:
-        await asyncio.gather(self._keeper, *self._tasks, return_exceptions=True)
+        await asyncio.gather(self._scheduler, *self._tasks, return_exceptions=True)
 
-    async def _keep(self) -> None:
+    async def _schedule(self) -> None:
         expire_at = 0.0
         while True:
-            self._news.clear()
+            self._wakeup.clear()
             try:
                 if time.monotonic() >= expire_at:
                     expire_at = time.monotonic() + min(_EXPIRY_PERIOD_SECONDS, self._store.keep_seconds)
@@ -150,80 +150,80 @@ class Jobs:
                 log.exception("The job store failed; trying again shortly")
             with suppress(TimeoutError):
                 async with asyncio.timeout(expire_at - time.monotonic()):
-                    await self._news.wait()
+                    await self._wakeup.wait()
 
     async def _begin_next(self) -> None:
         running = [attempt for attempt in self._attempts.values() if not attempt.deleted]
-        ahead = [attempt for attempt in running if not attempt.stands_aside]
+        ahead = [attempt for attempt in running if not attempt.may_be_passed]
         # A second attempt runs alone, so that if it kills the server again it takes no other job along.
         if (
             self._engine is None
             or len(self._attempts) >= _MOST_ATTEMPTS
-            or any(attempt.item.attempts for attempt in running)
+            or any(attempt.record.attempts for attempt in running)
             or len(ahead) > 1
             or not all(attempt.nearly_done for attempt in ahead)
         ):
             return
-        item = await asyncio.to_thread(
+        record = await asyncio.to_thread(
             self._store.next_queued, set(self._awaited) if self._draining else None
         )
-        if item is not None and item.id not in self._attempts and not (running and item.attempts):
-            attempt = self._attempts[item.id] = _Attempt(item)
+        if record is not None and record.id not in self._attempts and not (running and record.attempts):
+            attempt = self._attempts[record.id] = _JobAttempt(record)
             self._spawn(self._attempt(self._engine, attempt))
 
     def _spawn(self, work: Any) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _attempt(self, engine: Engine, attempt: _Attempt) -> None:
-        item = attempt.item
-        request_id.set(item.facts["request_id"])
+    async def _attempt(self, engine: Engine, attempt: _JobAttempt) -> None:
+        record = attempt.record
+        request_id.set(record.facts["request_id"])
         try:
-            if await asyncio.to_thread(self._store.start, item):
-                await self._settle(engine, attempt)
+            if await asyncio.to_thread(self._store.start, record):
+                await self._run_and_record(engine, attempt)
             if attempt.deleted:
-                await asyncio.to_thread(self._store.delete, item.id)
+                await asyncio.to_thread(self._store.delete, record.id)
         except Exception:
-            log.exception("The store could not record job %s", item.id)
+            log.exception("The store could not record job %s", record.id)
             # Or a full disk would have the same job tried in a tight loop.
             await asyncio.sleep(_RETRY_SECONDS)
         finally:
-            del self._attempts[item.id]
-            if item.id in self._awaited:
-                self._awaited[item.id].set()
+            del self._attempts[record.id]
+            if record.id in self._awaited:
+                self._awaited[record.id].set()
             self.wake()
 
-    async def _settle(self, engine: Engine, attempt: _Attempt) -> None:
-        item, error = attempt.item, None
+    async def _run_and_record(self, engine: Engine, attempt: _JobAttempt) -> None:
+        record, error = attempt.record, None
         try:
             outcome = await self._generate(engine, attempt)
-            await asyncio.to_thread(self._store.finish, item, outcome)
-            log.info("Job %s completed in %.1f s", item.id, time.time() - attempt.began)
+            await asyncio.to_thread(self._store.finish, record, outcome)
+            log.info("Job %s completed in %.1f s", record.id, time.time() - attempt.began)
         except Exception as exc:
             if attempt.cancelled:
-                await asyncio.to_thread(self._store.put_back, item)
+                await asyncio.to_thread(self._store.requeue, record)
                 return
-            refusal = as_refusal(exc)
+            refusal = as_api_error(exc)
             error = refusal.message
-            log.warning("Job %s failed: %r", item.id, error)
+            log.warning("Job %s failed: %r", record.id, error)
             await self._record_failure(attempt, failure(refusal))
         _record_spans(attempt, error)
 
-    async def _record_failure(self, attempt: _Attempt, outcome: dict[str, Any]) -> None:
+    async def _record_failure(self, attempt: _JobAttempt, outcome: dict[str, Any]) -> None:
         """Until this is on disk the job looks as if it ran, and its client would wait for ever."""
         while True:
             try:
-                await asyncio.to_thread(self._store.finish, attempt.item, outcome)
+                await asyncio.to_thread(self._store.finish, attempt.record, outcome)
                 return
             except Exception as exc:
                 if attempt.cancelled:
                     raise
-                log.error("The store could not record job %s; trying again: %s", attempt.item.id, exc)
+                log.error("The store could not record job %s; trying again: %s", attempt.record.id, exc)
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _generate(self, engine: Engine, attempt: _Attempt) -> dict[str, Any]:
-        item, loop = attempt.item, asyncio.get_running_loop()
-        count = item.facts["num_outputs"]
+    async def _generate(self, engine: Engine, attempt: _JobAttempt) -> dict[str, Any]:
+        record, loop = attempt.record, asyncio.get_running_loop()
+        count = record.facts["num_outputs"]
 
         def on_progress(done: int, total: int) -> None:
             while len(attempt.ends) < min(done * count // total, count - 1):
@@ -232,37 +232,39 @@ class Jobs:
                 attempt.nearly_done = True
                 loop.call_soon_threadsafe(self.wake)
 
-        def stand_aside() -> None:
-            attempt.stands_aside = attempt.job is None
+        def let_others_pass() -> None:
+            attempt.may_be_passed = attempt.job is None
             self.wake()
 
-        loop.call_later(_READING_SECONDS, stand_aside)
+        loop.call_later(_READING_SECONDS, let_others_pass)
         while attempt.job is None:
             if attempt.cancelled:
                 raise Cancelled("The job was cancelled.")
             try:
-                attempt.job = await asyncio.to_thread(job_files.submit, engine, item, on_progress)
+                attempt.job = await asyncio.to_thread(job_files.submit, engine, record, on_progress)
             except QueueFull:
                 # The job was accepted, so a crowd at the Loader is no reason to fail it.
                 await asyncio.sleep(0.5)
-        attempt.stands_aside = False
+        attempt.may_be_passed = False
         if attempt.cancelled:
             attempt.job.cancel()
         result = await asyncio.wrap_future(attempt.job.future)
-        outcome = await asyncio.to_thread(job_files.conclude, item, result)
-        outcome["stage_durations"]["queue"] += max(0.0, attempt.began - item.created_at)
+        outcome = await asyncio.to_thread(job_files.write_outputs, record, result)
+        outcome["stage_durations"]["queue"] += max(0.0, attempt.began - record.created_at)
         outcome["inference_time_s"] = time.time() - attempt.began - result.stage_seconds["queue"]
         self._metrics.count_stages("generate", outcome["stage_durations"])
         return outcome
 
 
-def _record_spans(attempt: _Attempt, error: str | None) -> None:
+def _record_spans(attempt: _JobAttempt, error: str | None) -> None:
     """One span for each output, in the trace of the request that asked for it."""
-    item, made = attempt.item, attempt.job.outputs if attempt.job else []
-    marks = [attempt.began, *attempt.ends, *[time.time()] * item.facts["num_outputs"]]
-    for index in range(item.facts["num_outputs"]):
-        attributes: dict[str, Any] = {"job.id": item.id, "output.id": f"{item.id}:{index}"}
+    record, made = attempt.record, attempt.job.outputs if attempt.job else []
+    marks = [attempt.began, *attempt.ends, *[time.time()] * record.facts["num_outputs"]]
+    for index in range(record.facts["num_outputs"]):
+        attributes: dict[str, Any] = {"job.id": record.id, "output.id": f"{record.id}:{index}"}
         for output in made[index : index + 1]:
             attributes |= {name: getattr(output, name) for name in ("seed", "width", "height", "num_frames")}
             attributes |= {f"{stage}.seconds": seconds for stage, seconds in output.stage_seconds.items()}
-        record_span("generate output", item.facts["trace"], marks[index], marks[index + 1], attributes, error)
+        record_span(
+            "generate output", record.facts["trace"], marks[index], marks[index + 1], attributes, error
+        )

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from framewire.client.errors import Refusal, busy, log
+from framewire.client.errors import ApiError, busy, log
 from framewire.errors import InvalidRequest
 
 # A "sync" job is a video that is wanted only by the request which waits for it.
@@ -47,13 +47,13 @@ COMMIT;
 """
 _PREFIXES: dict[Kind, str] = {"file": "file-", "video": "video_", "image": "image_", "sync": "sync_"}
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > :now)"
-_INTERRUPTED = Refusal(
+_INTERRUPTED = ApiError(
     500, "interrupted", "The server stopped twice while it ran this job, so it was not tried again."
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Item:
+class Record:
     """`facts` are known when it is accepted. `outcome` has a job's result, or its `error` and `status`."""
 
     id: str
@@ -82,8 +82,8 @@ def is_id(text: str, *kinds: Kind) -> bool:
     return re.fullmatch(f"({prefixes})[0-9a-f]{{40}}", text) is not None
 
 
-def failure(refusal: Refusal) -> dict[str, Any]:
-    return {"error": refusal.to_json(), "status": refusal.status}
+def failure(error: ApiError) -> dict[str, Any]:
+    return {"error": error.to_json(), "status": error.status}
 
 
 class Store:
@@ -94,17 +94,17 @@ class Store:
         self._items, self._lock, self._last_stamp = folder / "items", threading.RLock(), 0
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._items.mkdir(exist_ok=True)
-        self._claim = (folder / "lock").open("w")
+        self._lock_file = (folder / "lock").open("w")
         try:
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._db = _connect(folder / "framewire.sqlite")
         except BlockingIOError:
-            self._claim.close()
+            self._lock_file.close()
             raise InvalidRequest(
                 f"Another server is using {folder}. Give this one its own --data-dir."
             ) from None
         except BaseException:
-            self._claim.close()
+            self._lock_file.close()
             raise
         self._recover()
 
@@ -116,26 +116,26 @@ class Store:
 
     def add_file(
         self, fill: Callable[[Path], None], facts: dict[str, Any], keep_seconds: float | None
-    ) -> Item:
+    ) -> Record:
         """Keep what `fill` writes into the folder that it is given."""
         now = time.time()
         expires_at = now + min(keep_seconds or self.keep_seconds, self.keep_seconds)
         return self._add("file", fill, facts, finished_at=now, expires_at=expires_at)
 
-    def add_job(self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any]) -> Item:
+    def add_job(self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any]) -> Record:
         return self._add(kind, fill, facts, finished_at=None, expires_at=None)
 
     def check_room_for_job(self) -> None:
         if (count := self._unfinished()[0]) >= self._max_jobs:
             raise busy(f"{count} jobs are unfinished, which is all that --max-jobs allows. Try again later.")
 
-    def get(self, id: str, kind: Kind) -> Item | None:
+    def get(self, id: str, kind: Kind) -> Record | None:
         found = self._select(f"id = :id AND {_UNEXPIRED}", id=id) if is_id(id, kind) else []
         return found[0] if found else None
 
     def page(
         self, kind: Kind, *, after: str | None, limit: int, order: str, purpose: str | None = None
-    ) -> tuple[list[Item], bool]:
+    ) -> tuple[list[Record], bool]:
         """Up to `limit` items, and whether more follow."""
         if after is not None and not is_id(after, kind):
             return [], False
@@ -151,33 +151,33 @@ class Store:
         )
         return items[:limit], len(items) > limit
 
-    def next_queued(self, among: Collection[str] | None = None) -> Item | None:
+    def next_queued(self, among: Collection[str] | None = None) -> Record | None:
         queued = self._select("status = 'queued' ORDER BY turn")
-        return next((item for item in queued if among is None or item.id in among), None)
+        return next((record for record in queued if among is None or record.id in among), None)
 
-    def start(self, item: Item) -> bool:
+    def start(self, record: Record) -> bool:
         """Count an attempt before it is made, since it may be what kills the server. False if it is gone."""
-        shutil.rmtree(item.outputs, ignore_errors=True)
-        return bool(self._run("UPDATE items SET status = 'in_progress', attempts = attempts + 1", item.id))
+        shutil.rmtree(record.outputs, ignore_errors=True)
+        return bool(self._run("UPDATE items SET status = 'in_progress', attempts = attempts + 1", record.id))
 
-    def put_back(self, item: Item) -> None:
+    def requeue(self, record: Record) -> None:
         """For a job that was stopped through no fault of its own."""
-        self._run("UPDATE items SET status = 'queued', attempts = attempts - 1", item.id)
+        self._run("UPDATE items SET status = 'queued', attempts = attempts - 1", record.id)
 
-    def finish(self, item: Item, outcome: dict[str, Any]) -> None:
+    def finish(self, record: Record, outcome: dict[str, Any]) -> None:
         failed = "error" in outcome
         if failed:
             # On a full disk, this is what makes room for the record of the failure.
-            shutil.rmtree(item.outputs, ignore_errors=True)
-        size = 0 if failed else _make_durable(item.outputs)
+            shutil.rmtree(record.outputs, ignore_errors=True)
+        size = 0 if failed else _make_durable(record.outputs)
         now = time.time()
         self._run(
             "UPDATE items SET status = ?, outcome = ?, bytes = ?, finished_at = ?, expires_at = ?",
-            item.id,
+            record.id,
             ("failed" if failed else "completed", json.dumps(outcome), size, now, now + self.keep_seconds),
         )
-        shutil.rmtree(item.folder if failed else item.inputs, ignore_errors=True)
-        self._make_room(item.id)
+        shutil.rmtree(record.folder if failed else record.inputs, ignore_errors=True)
+        self._make_room(record.id)
 
     def forget(self, id: str) -> None:
         """Remove the row alone, while a job may still be writing to the folder."""
@@ -189,8 +189,8 @@ class Store:
 
     def expire(self, spare: str | None = None) -> None:
         """Remove what is too old, and then the oldest of what is finished, until the rest fits the budget."""
-        for item in self._select("expires_at <= :now"):
-            self.delete(item.id)
+        for record in self._select("expires_at <= :now"):
+            self.delete(record.id)
         while self._one("SELECT total(bytes) FROM items")[0] > self._max_bytes:
             oldest = self._select(
                 "finished_at IS NOT NULL AND bytes > 0 AND kind != 'sync' AND id IS NOT :spare "
@@ -211,11 +211,11 @@ class Store:
     def close(self) -> None:
         with self._lock:
             self._db.close()
-            self._claim.close()
+            self._lock_file.close()
 
     def _add(
         self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any], **times: float | None
-    ) -> Item:
+    ) -> Record:
         id = self._new_id(kind)
         folder = self._items / id
         try:
@@ -228,12 +228,12 @@ class Store:
             with self._lock:
                 self._check_room(kind, size)
                 self._db.execute(f"INSERT INTO items ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
-                (item,) = self._select("id = :id", id=id)
+                (record,) = self._select("id = :id", id=id)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         self._make_room(id)
-        return item
+        return record
 
     def _make_room(self, id: str) -> None:
         """The item is on record by now. A failure here must not be taken for its own."""
@@ -247,7 +247,7 @@ class Store:
             self.check_room_for_job()
         if size > self._max_bytes:
             message = f"This takes {size:,} bytes, and --max-data-bytes allows {self._max_bytes:,} in all."
-            raise Refusal(413, "limit_exceeded", message)
+            raise ApiError(413, "limit_exceeded", message)
         if size + self._unfinished()[1] > self._max_bytes:
             raise busy("The inputs of unfinished jobs fill --max-data-bytes. Try again later.")
 
@@ -258,8 +258,8 @@ class Store:
         # Their clients were waiting on connections that are gone.
         self._db.execute("DELETE FROM items WHERE kind = 'sync' OR (kind = 'image' AND finished_at IS NULL)")
         self._db.execute("UPDATE items SET status = 'queued' WHERE status = 'in_progress' AND attempts < 2")
-        for item in self._select("status = 'in_progress'"):
-            self.finish(item, failure(_INTERRUPTED))
+        for record in self._select("status = 'in_progress'"):
+            self.finish(record, failure(_INTERRUPTED))
         statuses = dict(self._db.execute("SELECT id, status FROM items"))
         for folder in self._items.iterdir():
             status = statuses.get(folder.name, "failed")
@@ -267,14 +267,14 @@ class Store:
                 shutil.rmtree(folder if status == "failed" else folder / "inputs", ignore_errors=True)
         self.expire()
 
-    def _select(self, condition: str, **values: Any) -> list[Item]:
+    def _select(self, condition: str, **values: Any) -> list[Record]:
         with self._lock:
             rows = self._db.execute(f"SELECT * FROM items WHERE {condition}", values | {"now": time.time()})
             found = [dict(row) for row in rows]
         for row in found:
             del row["turn"]
             row.update(facts=json.loads(row["facts"]), outcome=json.loads(row["outcome"]))
-        return [Item(**row, folder=self._items / row["id"]) for row in found]
+        return [Record(**row, folder=self._items / row["id"]) for row in found]
 
     def _one(self, query: str) -> Any:
         with self._lock:

@@ -7,10 +7,19 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from framewire.server.http.bodies import read_body
-from framewire.server.http.schemas import Body, Deleted, Page, Paging, Upload, gives, page_fields, takes
+from framewire.server.http.schemas import (
+    Body,
+    Deleted,
+    Page,
+    Paging,
+    Upload,
+    page_fields,
+    request_body,
+    response_types,
+)
 from framewire.server.jobs.folders import copy_upload
-from framewire.server.jobs.store import Item
-from framewire.server.media.references import CONTENT_FILE, find, send_kept
+from framewire.server.jobs.store import Record
+from framewire.server.media.references import CONTENT_FILE, find, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/files", tags=["Files"])
@@ -46,22 +55,24 @@ class FilePage(Page):
     data: list[File]
 
 
-@router.post("", openapi_extra=takes(FileBody, json=False))
+@router.post("", openapi_extra=request_body(FileBody, json=False))
 async def create_file(request: Request) -> File:
     body = await read_body(request, FileBody, bare="file")
-    item = await asyncio.to_thread(
+    record = await asyncio.to_thread(
         services_of(request).store.add_file,
         lambda folder: copy_upload(body.file, folder / CONTENT_FILE),
         {"filename": str(body.file.name)[:255], "purpose": body.purpose},
         body.expires_after.seconds if body.expires_after else None,
     )
-    return _file(item)
+    return _file(record)
 
 
 @router.get("")
 async def list_files(request: Request, paging: Annotated[FilePaging, Query()]) -> FilePage:
-    items, has_more = await asyncio.to_thread(services_of(request).store.page, "file", **paging.model_dump())
-    return FilePage(**page_fields([_file(item) for item in items], has_more))
+    records, has_more = await asyncio.to_thread(
+        services_of(request).store.page, "file", **paging.model_dump()
+    )
+    return FilePage(**page_fields([_file(record) for record in records], has_more))
 
 
 @router.get("/{file_id}")
@@ -69,19 +80,25 @@ async def retrieve_file(request: Request, file_id: str) -> File:
     return _file(await find(request, file_id, "file"))
 
 
-@router.get("/{file_id}/content", response_class=Response, responses=gives("application/octet-stream"))
+@router.get(
+    "/{file_id}/content", response_class=Response, responses=response_types("application/octet-stream")
+)
 async def file_content(request: Request, file_id: str) -> Response:
-    item = await find(request, file_id, "file")
-    return send_kept(request, item, CONTENT_FILE, "application/octet-stream", filename=item.facts["filename"])
+    record = await find(request, file_id, "file")
+    return send_stored(
+        request, record, CONTENT_FILE, "application/octet-stream", filename=record.facts["filename"]
+    )
 
 
 @router.delete("/{file_id}")
 async def delete_file(request: Request, file_id: str) -> Deleted:
-    item = await find(request, file_id, "file")
-    await asyncio.to_thread(services_of(request).store.delete, item.id)
-    return Deleted(id=item.id, object="file")
+    record = await find(request, file_id, "file")
+    await asyncio.to_thread(services_of(request).store.delete, record.id)
+    return Deleted(id=record.id, object="file")
 
 
-def _file(item: Item) -> File:
-    created_at, expires_at = int(item.created_at), int(item.expires_at or 0)
-    return File(id=item.id, bytes=item.bytes, created_at=created_at, expires_at=expires_at, **item.facts)
+def _file(record: Record) -> File:
+    created_at, expires_at = int(record.created_at), int(record.expires_at or 0)
+    return File(
+        id=record.id, bytes=record.bytes, created_at=created_at, expires_at=expires_at, **record.facts
+    )

@@ -10,9 +10,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from framewire.client.errors import Refusal, invalid, not_found
-from framewire.server.http.schemas import Pointer
-from framewire.server.jobs.store import Item, Kind, is_id
+from framewire.client.errors import ApiError, invalid, not_found
+from framewire.server.http.schemas import MediaLocation
+from framewire.server.jobs.store import Kind, Record, is_id
 from framewire.server.media.bodies import SourceBody
 from framewire.server.services import services_of
 
@@ -30,9 +30,9 @@ class RangedFile(FileResponse):
             if message.get("status") == 416:
                 whole = Headers(raw=message["headers"])["content-range"]
                 size = whole.rpartition("/")[2]
-                refusal = Refusal(416, "range_not_satisfiable", f"The Range lies past the {size} bytes.")
-                refusal.headers["Content-Range"] = whole
-                raise refusal
+                error = ApiError(416, "range_not_satisfiable", f"The Range lies past the {size} bytes.")
+                error.headers["Content-Range"] = whole
+                raise error
             await send(message)
 
         await super().__call__(scope, receive, checked)
@@ -40,21 +40,21 @@ class RangedFile(FileResponse):
 
 async def resolve(connection: HTTPConnection, reference: Any) -> Source:
     """A stored file is opened here, so that deleting it does not disturb the request."""
-    if isinstance(reference, Pointer):
+    if isinstance(reference, MediaLocation):
         ways = reference.model_dump(exclude_none=True)
         if len(ways) != 1:
             raise invalid("A reference has exactly one of file_id, url, image_url, video_url and audio_url.")
         if reference.file_id is not None:
-            return await _open_stored(connection, reference.file_id)
+            return await _open_file(connection, reference.file_id)
         (reference,) = ways.values()
     if isinstance(reference, str) and is_id(reference, "file"):
-        return await _open_stored(connection, reference)
+        return await _open_file(connection, reference)
     source: Source = str(reference) if isinstance(reference, str) else reference
     return source
 
 
 async def source_in(connection: HTTPConnection, body: SourceBody) -> Source:
-    stored = None if body.file_id is None else Pointer(file_id=body.file_id)
+    stored = None if body.file_id is None else MediaLocation(file_id=body.file_id)
     ways = [way for way in (body.source, stored, body.file) if way is not None]
     if len(ways) != 1:
         raise invalid(
@@ -63,34 +63,34 @@ async def source_in(connection: HTTPConnection, body: SourceBody) -> Source:
     return await resolve(connection, ways[0])
 
 
-async def _open_stored(connection: HTTPConnection, id: str) -> io.FileIO:
-    item = await find(connection, id, "file")
-    return open_kept(connection, item, CONTENT_FILE)
+async def _open_file(connection: HTTPConnection, id: str) -> io.FileIO:
+    record = await find(connection, id, "file")
+    return open_stored(connection, record, CONTENT_FILE)
 
 
-async def find(connection: HTTPConnection, id: str, kind: Kind) -> Item:
-    item = await asyncio.to_thread(services_of(connection).store.get, id, kind)
-    if item is None:
+async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record:
+    record = await asyncio.to_thread(services_of(connection).store.get, id, kind)
+    if record is None:
         raise not_found(kind, id)
-    return item
+    return record
 
 
-def open_kept(connection: HTTPConnection, item: Item, name: str) -> io.FileIO:
+def open_stored(connection: HTTPConnection, record: Record, name: str) -> io.FileIO:
     try:
-        file = io.FileIO(item.outputs / name)
+        file = io.FileIO(record.outputs / name)
     except FileNotFoundError:
-        raise not_found(item.kind, item.id) from None
+        raise not_found(record.kind, record.id) from None
     connection.scope["cleanup"].enter_context(file)
     # Errors quote the name, and must not show where the server keeps things.
-    file.name = item.id
+    file.name = record.id
     return file
 
 
-def send_kept(
-    connection: HTTPConnection, item: Item, name: str, media_type: str, **keywords: Any
+def send_stored(
+    connection: HTTPConnection, record: Record, name: str, media_type: str, **keywords: Any
 ) -> FileResponse:
     """A response that takes Range. It goes by the open file, which expiry cannot pull from under it."""
-    number = open_kept(connection, item, name).fileno()
+    number = open_stored(connection, record, name).fileno()
     # Uploads are strangers' bytes, and must not run as a page of this origin.
     headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
     return RangedFile(

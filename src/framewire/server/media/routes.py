@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from framewire.client import arrays
 from framewire.media import Report, VideoInfo
 from framewire.server.http.bodies import read_body
-from framewire.server.http.schemas import given, gives, takes
+from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
 from framewire.server.media.bodies import ReadingOptions, SourceBody
 from framewire.server.media.references import source_in
@@ -54,7 +54,7 @@ class Frames(BaseModel):
     frames: list[Frame]
 
 
-@router.post("/probe", openapi_extra=takes(ProbeBody), response_model=VideoInfo)
+@router.post("/probe", openapi_extra=request_body(ProbeBody), response_model=VideoInfo)
 async def probe(request: Request) -> Any:
     """Describe a video as a player shows it. The body may be the bare file, with options in the query."""
     body = await read_body(request, ProbeBody, bare="file")
@@ -65,7 +65,10 @@ async def probe(request: Request) -> Any:
 
 
 @router.post(
-    "/frames", openapi_extra=takes(FramesBody), response_model=Frames, responses=gives(arrays.MEDIA_TYPE)
+    "/frames",
+    openapi_extra=request_body(FramesBody),
+    response_model=Frames,
+    responses=response_types(arrays.MEDIA_TYPE),
 )
 async def frames(request: Request) -> Response:
     """Read frames with their true times. The body may be the bare file, with options in the query."""

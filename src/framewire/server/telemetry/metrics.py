@@ -15,7 +15,7 @@ from framewire.server.telemetry.tracing import record_span, trace_headers
 request_id: ContextVar[str] = ContextVar("request_id", default="-")
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
-_ONLY_GROW = ("restarts", "completed", "failed", "cancelled", "refused", "cache_hits", "cache_misses")
+_COUNTERS = ("restarts", "completed", "failed", "cancelled", "refused", "cache_hits", "cache_misses")
 
 Counts = Mapping[str, Mapping[str, int]]
 
@@ -71,20 +71,18 @@ class Metrics:
                 record_span(f"{work} {stage}", parent, began, time.time(), {})
 
     def watch(self, counts: Callable[[], Counts]) -> None:
-        self._registry.register(_Watcher(counts))
+        self._registry.register(_CountsCollector(counts))
 
     def exposition(self) -> bytes:
         return prometheus.generate_latest(self._registry)
 
 
-class _Watcher(Collector):
+class _CountsCollector(Collector):
     def __init__(self, counts: Callable[[], Counts]) -> None:
         self._counts = counts
 
     def collect(self) -> Iterator[prometheus.Metric]:
         for group, counts in self._counts().items():
             for name, value in counts.items():
-                family = (
-                    CounterMetricFamily if group == "loader" and name in _ONLY_GROW else GaugeMetricFamily
-                )
+                family = CounterMetricFamily if group == "loader" and name in _COUNTERS else GaugeMetricFamily
                 yield family(f"framewire_{group}_{name}", f"{group}.{name} of /stats.", value=value)

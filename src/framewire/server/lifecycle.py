@@ -18,7 +18,7 @@ from framewire.errors import InvalidRequest
 from framewire.generate import Engine
 from framewire.server.app import create_app
 from framewire.server.chat.gateway import Gateway
-from framewire.server.http.admission import is_loopback
+from framewire.server.http.auth import is_loopback
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings

@@ -8,7 +8,7 @@ import socket
 from starlette.datastructures import Headers, QueryParams
 from starlette.types import Scope
 
-from framewire.client.errors import Refusal
+from framewire.client.errors import ApiError
 from framewire.server.settings import Settings
 
 
@@ -18,7 +18,7 @@ def check_caller(scope: Scope, settings: Settings) -> None:
     if settings.api_key is None:
         _check_host(headers, settings)
     elif not hmac.compare_digest(_key(scope, headers), settings.api_key.encode()):
-        raise Refusal(401, "invalid_api_key", "Send the server's API key as 'Authorization: Bearer KEY'.")
+        raise ApiError(401, "invalid_api_key", "Send the server's API key as 'Authorization: Bearer KEY'.")
 
 
 def is_loopback(host: str) -> bool:
@@ -57,7 +57,7 @@ def _check_origin(scope: Scope, headers: Headers, settings: Settings) -> None:
             follows_link or origin in settings.allow_origins
         )
     if foreign:
-        raise Refusal(
+        raise ApiError(
             403,
             "origin_not_allowed",
             f"Pages from {origin or 'other origins'} may not use this server. See --allow-origins.",
@@ -77,7 +77,7 @@ def _check_host(headers: Headers, settings: Settings) -> None:
     try:
         ipaddress.ip_address(name)
     except ValueError:
-        raise Refusal(
+        raise ApiError(
             403,
             "host_not_allowed",
             f"This server is not known as {name!r}. Start it with that in --server-names, or with --api-key.",
