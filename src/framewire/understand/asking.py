@@ -1,14 +1,24 @@
 """Asking a question about a video or some images."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from framewire._core.options import field_names, pick
+from framewire._core.options import field_names, pick, takes
+from framewire._core.suggestions import refuse_unknown
+from framewire.decode.options import MEDIA, MediaKeywords
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
 from framewire.sampling.options import Sampling
-from framewire.understand.backends.base import Backend, Message, Reply, ReplyOptions, Schema, capacity_of
+from framewire.understand.backends.base import (
+    Backend,
+    Message,
+    Reply,
+    ReplyKeywords,
+    ReplyOptions,
+    Schema,
+    capacity_of,
+)
 from framewire.understand.backends.opening import as_backend
 from framewire.understand.reader import rereadable
 
@@ -24,6 +34,10 @@ _SIZES = ("width", "height", "max_pixels")
 _MODEL_RULES = ("preset", "max_visual_tokens")
 
 
+class AskKeywords(ReplyKeywords, MediaKeywords): ...
+
+
+@takes(ReplyOptions, *MEDIA)
 def ask(
     source: Any,
     question: str,
@@ -31,20 +45,24 @@ def ask(
     backend: Backend | str | None = None,
     reader: Reader | None = None,
     schema: Schema | None = None,
-    **options: Any,
+    **options: Unpack[AskKeywords],
 ) -> Reply:
     """Ask about a video, an image, or a list of them. Iterate over the reply as it is written, or `read` it.
 
-    `options` are the fields of `ReplyOptions` and the keywords of `load`. With a JSON `schema`, the reply is
-    held to it where the backend can do that.
+    `backend` is what `open_backend` gives, or a model's name. `reader` is a `Loader` to decode in, for
+    untrusted input. With a JSON `schema`, the reply is held to it where the backend can do that.
+    Unless the keywords say otherwise, the model gets as many frames and pixels as suit it.
     """
+    refuse_unknown(options, field_names(ReplyOptions, *MEDIA))
     if not isinstance(question, str) or not question.strip():
         raise InvalidRequest("The question is empty. Say what you want to know.")
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InvalidRequest("There is nothing to ask about. Give a video or an image.")
     writing = pick(ReplyOptions, options)
-    reading = {name: value for name, value in options.items() if name not in field_names(ReplyOptions)}
+    reading: dict[str, Any] = {
+        name: value for name, value in options.items() if name not in field_names(ReplyOptions)
+    }
     backend = as_backend(backend)
     media = [load_for(backend, each, reader=reader, **reading) for each in sources]
     return backend.chat([Message([*media, question])], writing, schema=schema)

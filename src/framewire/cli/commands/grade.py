@@ -17,8 +17,9 @@ from framewire.encode.destination import replacing, writing
 from framewire.errors import ModelError
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.folders import find_videos
-from framewire.understand.grading.grader import GradeOptions, grade
+from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.reports import csv_report, printable
 from framewire.understand.grading.rubric import Step, load_rubric
 

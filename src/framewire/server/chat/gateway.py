@@ -10,7 +10,7 @@ import httpx
 from framewire.client.errors import ApiError
 from framewire.server.telemetry.metrics import request_id
 from framewire.server.telemetry.tracing import trace_headers
-from framewire.understand.backends.messages import Transport
+from framewire.understand.backends.base import Transport
 from framewire.understand.backends.remote import RemoteBackend, _complaint
 
 # These are the client's to act on. Any other failure is between this server and the upstream.

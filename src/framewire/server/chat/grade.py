@@ -20,8 +20,9 @@ from framewire.server.http.schemas import Upload, given, model_of, request_body,
 from framewire.server.media.bodies import SourceBody
 from framewire.server.media.references import source_in
 from framewire.server.services import public_name, services_of
-from framewire.understand.grading.grader import GradeOptions, grade
+from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.rubric import MAX_BYTES, parse_rubric
 
 router = APIRouter(tags=["Understanding"])

@@ -3,9 +3,10 @@
 import reprlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Self, TypeAlias, TypedDict
 
-from framewire._core.options import check_choice, check_int, check_number, option
+from framewire._core.checks import Count, NonNegative, Positive, Whole
+from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.media import Clip
 
@@ -14,17 +15,18 @@ if TYPE_CHECKING:
 
 Part: TypeAlias = "str | Image | Clip"
 Schema: TypeAlias = Mapping[str, Any]
+Transport: TypeAlias = Literal["images", "frames", "video"]
 
 
 @dataclass(frozen=True)
-class Message:
+class Message(Options):
     """One turn of a conversation: text, images and clips, in the order that the model should meet them."""
 
     parts: Sequence[Part]
     role: Literal["system", "user", "assistant"] = "user"
 
     def __post_init__(self) -> None:
-        check_choice("role", self.role, ("system", "user", "assistant"))
+        super().__post_init__()
         if isinstance(self.parts, str):
             object.__setattr__(self, "parts", (self.parts,))
         for part in self.parts:
@@ -35,29 +37,31 @@ class Message:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplyOptions:
+class ReplyOptions(Options):
     """How the model writes its reply."""
 
-    max_new_tokens: int = option(512, "Longest reply, in tokens.")
-    temperature: float = option(0.0, "Randomness of the reply; 0 always takes the likeliest token.")
-    top_p: float = option(1.0, "Sample only from the likeliest tokens that add up to this probability.")
-    seed: int | None = option(None, "Seed for sampling.")
+    max_new_tokens: Count = option(512, "Longest reply, in tokens.")
+    temperature: NonNegative = option(0.0, "Randomness of the reply; 0 always takes the likeliest token.")
+    top_p: Positive = option(1.0, "Sample only from the likeliest tokens that add up to this probability.")
+    seed: Annotated[int, Whole(0, 2**63 - 1)] | None = option(None, "Seed for sampling.")
     stop: Sequence[str] | None = option(None, "End the reply before any of these texts.")
 
     def __post_init__(self) -> None:
-        for name in ("max_new_tokens", "temperature", "top_p"):
-            if getattr(self, name) is None:
-                raise InvalidRequest(f"{name} must be a number. Leave it out to get the default.")
-        check_int("max_new_tokens", self.max_new_tokens)
-        check_number("temperature", self.temperature, allow_zero=True)
-        check_number("top_p", self.top_p)
+        super().__post_init__()
         if self.top_p > 1:
             raise InvalidRequest(f"top_p must be at most 1, not {self.top_p}.")
-        check_int("seed", self.seed, minimum=0, maximum=2**63 - 1)
         stop = (self.stop,) if isinstance(self.stop, str) else self.stop or ()
         if not isinstance(stop, Sequence) or not all(isinstance(text, str) and text for text in stop):
             raise InvalidRequest(f"stop must be a list of non-empty texts, not {reprlib.repr(self.stop)}.")
         object.__setattr__(self, "stop", tuple(stop) or None)
+
+
+class ReplyKeywords(TypedDict, total=False):
+    max_new_tokens: int
+    temperature: float
+    top_p: float
+    seed: int | None
+    stop: Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,19 +4,17 @@ import io
 import logging
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pybase64
 
 from framewire.media import Clip
-from framewire.understand.backends.base import Part, spell_out
+from framewire.understand.backends.base import Part, Transport, spell_out
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Transport: TypeAlias = Literal["images", "frames", "video"]
-TRANSPORTS = ("images", "frames", "video")
 JPEG_QUALITY = 90
 _MAX_SHIFT_SECONDS = 0.5
 

@@ -12,13 +12,21 @@ from typing import Any
 import httpx
 
 from framewire._core.cancellation import Cancellation
-from framewire._core.options import check_choice, check_int, check_number
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.errors import InvalidRequest, ModelError
-from framewire.understand.backends.base import Capacity, Finish, Message, Reply, ReplyOptions, Schema
-from framewire.understand.backends.messages import TRANSPORTS, Transport, to_wire
+from framewire.understand.backends.base import (
+    Capacity,
+    Finish,
+    Message,
+    Reply,
+    ReplyOptions,
+    Schema,
+    Transport,
+)
+from framewire.understand.backends.messages import to_wire
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
+RETRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 
@@ -37,23 +45,18 @@ class RemoteBackend:
         *,
         api_key: str | None = None,
         transport: Transport = "images",
-        timeout_seconds: float = 600.0,
-        retries: int = 3,
     ) -> None:
-        check_choice("transport", transport, TRANSPORTS)
-        check_number("timeout_seconds", timeout_seconds)
-        check_int("retries", retries, minimum=0)
         base = _base_url(url)
         key = (api_key or os.environ.get(KEY_VARIABLE) or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InvalidRequest("The API key holds characters that a header cannot carry.")
         self._label = f"{base.scheme}://{base.netloc.decode()}"
-        self._model, self._transport, self._retries = model, transport, retries
+        self._model, self._transport = model, transport
         self._takes_schemas = True
         self._client = httpx.Client(
             base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else None,
-            timeout=httpx.Timeout(timeout_seconds, connect=min(timeout_seconds, 10.0)),
+            timeout=httpx.Timeout(600.0, connect=10.0),
         )
 
     @cached_property
@@ -183,8 +186,8 @@ class RemoteBackend:
 
         return retry(
             attempt,
-            self._retries,
-            lambda failures: FIRST_PAUSE_SECONDS * 2 ** min(failures, 16),
+            RETRIES,
+            lambda failures: FIRST_PAUSE_SECONDS * 2**failures,
             lambda seconds: cancellation.wait(min(seconds, LONGEST_PAUSE_SECONDS)),
         )
 

@@ -2,52 +2,31 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Unpack
 
 from PIL import Image
 
-from framewire._core.options import check_choice, check_int, field_names, option, pick
+from framewire._core.options import field_names, pick, takes
 from framewire._core.progress import Progress
 from framewire._core.suggestions import refuse_unknown
-from framewire.changes.finder import MAX_CANDIDATES
+from framewire.decode.options import CallOptions, Decoding
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidRequest
-from framewire.sampling.options import check_span
 from framewire.understand.backends.base import Backend, capacity_of
 from framewire.understand.backends.opening import as_backend
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.grades import Evidence, Grades, StepGrade
 from framewire.understand.grading.judge import grade_by_judging
+from framewire.understand.grading.options import GradeKeywords, GradeOptions
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import Step, load_rubric
 from framewire.understand.grading.transcribe import grade_by_reading
 from framewire.understand.reader import rereadable
 
-_READING_KEYWORDS = ("access", "limits", "threads", "headers", "cache", "stream", "strict")
 
-
-@dataclass(frozen=True, kw_only=True)
-class GradeOptions:
-    """How a recording is graded."""
-
-    method: Literal["auto", "judge", "read"] = option(
-        "auto",
-        "judge: the model gives verdicts. read: it only transcribes, which suits small models on screens.",
-    )
-    max_changes: int = option(256, "Look at no more than this many changes, the largest first.")
-    start: float | None = option(None, "Where the span begins, in seconds.")
-    end: float | None = option(None, "Where the span ends, in seconds (exclusive).")
-
-    def __post_init__(self) -> None:
-        check_choice("method", self.method, ("auto", "judge", "read"))
-        check_int(
-            "max_changes", 0 if self.max_changes is None else self.max_changes, maximum=MAX_CANDIDATES // 4
-        )
-        check_span(self.start, self.end)
-
-
+@takes(GradeOptions, Decoding, CallOptions, omit=("tone_map", "device"))
 def grade(
     source: Any,
     rubric: Any,
@@ -55,20 +34,21 @@ def grade(
     backend: Backend | str | None = None,
     reader: Reader | None = None,
     progress: Progress[int | None] | None = None,
-    **options: Any,
+    **options: Unpack[GradeKeywords],
 ) -> Grades:
     """Say of each step of `rubric` whether, and when, the video shows it done.
 
-    `rubric` is a file's path or a list of steps. Put a stranger's through `parse_rubric` first, which never
-    opens a file. `options` are the fields of `GradeOptions`, and `access`, `limits` and the like.
+    `rubric` is a file's path or a list of steps. Put untrusted input through `parse_rubric` first, which
+    never opens a file. `backend` and `reader` are as for `ask`. `progress` is called with (done, total),
+    where total is None during the first scan, and may raise to stop the work.
     """
-    refuse_unknown(options, [*field_names(GradeOptions), *_READING_KEYWORDS])
+    refuse_unknown(options, list(GradeKeywords.__annotations__))
     chosen = pick(GradeOptions, options)
     if progress is not None and not callable(progress):
         raise InvalidRequest("progress must be a function that takes (done, total).")
     report: Progress[int | None] = progress or (lambda done, total: None)
     steps = load_rubric(rubric)
-    reading = {name: options[name] for name in _READING_KEYWORDS if name in options}
+    reading = {name: value for name, value in options.items() if name not in field_names(GradeOptions)}
     with rereadable(source, options.get("limits")) as again:
         recording = Recording(reader or default_reader(), again, reading)
         backend = as_backend(backend)
