@@ -95,7 +95,7 @@ class Client:
             if reply.is_success:
                 return reply
             reply.read()
-            error = _error(reply)
+            error = as_library_error(reply)
             raise Retryable(error, reply.headers) if reply.status_code in (429, 503) else error
 
         return retry(
@@ -149,11 +149,3 @@ def _plain(name: str, value: Any) -> Any:
         raise InvalidRequest(
             f"{name} cannot be sent to a server, which has its own limits and access."
         ) from None
-
-
-def _error(reply: httpx.Response) -> Exception:
-    try:
-        error = reply.json()["error"]
-        return as_library_error(reply.status_code, error["code"], error["message"])
-    except (ValueError, KeyError, TypeError):
-        return SourceUnavailable(f"The server answered {reply.status_code}, and not as framewire does.")

@@ -15,13 +15,13 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from framewire.client.errors import ApiError, as_api_error
 from framewire.errors import FramewireError
 from framewire.server import status
 from framewire.server.chat import completions as chat
 from framewire.server.chat import grade, handler
 from framewire.server.generation import fragments_socket, frames_socket, images, loras, videos
 from framewire.server.http.bodies import validation_error
+from framewire.server.http.errors import ApiError, as_api_error
 from framewire.server.http.middleware import RequestMiddleware, error_response
 from framewire.server.http.schemas import ErrorReply
 from framewire.server.media import files

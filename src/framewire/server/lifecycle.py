@@ -13,7 +13,6 @@ from typing import Any
 
 import uvicorn
 
-from framewire.client.errors import log
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine
 from framewire.server.app import create_app
@@ -22,7 +21,8 @@ from framewire.server.http.auth import is_loopback
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
-from framewire.server.telemetry.metrics import Metrics, log_to_stderr
+from framewire.server.telemetry.logs import log, log_to_stderr
+from framewire.server.telemetry.metrics import Metrics
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.backends.remote import RemoteBackend
 from framewire.workers.loader import Loader

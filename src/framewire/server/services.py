@@ -8,9 +8,9 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
-from framewire.client.errors import ApiError, busy
 from framewire.generate import Engine
 from framewire.server.chat.gateway import Gateway
+from framewire.server.http.errors import ApiError, busy
 from framewire.server.jobs.runner import JobRunner
 from framewire.server.jobs.store import Store
 from framewire.server.settings import Settings

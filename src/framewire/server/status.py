@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from framewire.client.errors import not_found, shutting_down
 from framewire.errors import FramewireError
+from framewire.server.http.errors import not_found, shutting_down
 from framewire.server.http.schemas import response_types
 from framewire.server.services import Services, public_name, services_of
 

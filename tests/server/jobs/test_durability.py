@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import pytest
 
 import framewire as fw
-from framewire.client.errors import ApiError
+from framewire.server.http.errors import ApiError
 from framewire.server.jobs.store import Store
 from tests.server.helpers import PuppetServer, numbers_in, picture, refused
 from tests.support.needs import need_module

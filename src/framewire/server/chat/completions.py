@@ -12,12 +12,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import ConfigDict, Field
 
-from framewire.client.errors import invalid
 from framewire.server.chat.blocking import Errand, in_thread
 from framewire.server.chat.gateway import Gateway
 from framewire.server.chat.media import ContentPart, read_media
 from framewire.server.http import sse
 from framewire.server.http.bodies import json_object, parse, read_whole
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, given, request_body, response_types
 from framewire.server.services import public_name, services_of
 from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions

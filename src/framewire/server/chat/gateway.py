@@ -7,8 +7,8 @@ from typing import Any
 
 import httpx
 
-from framewire.client.errors import ApiError
-from framewire.server.telemetry.metrics import request_id
+from framewire.server.http.errors import ApiError
+from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import trace_headers
 from framewire.understand.backends.base import Transport
 from framewire.understand.backends.remote import RemoteBackend, _complaint

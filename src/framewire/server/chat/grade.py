@@ -12,13 +12,12 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from pydantic import Field, Strict
 
 from framewire._core.progress import Progress
-from framewire.client.errors import invalid
 from framewire.server.chat.blocking import Errand
 from framewire.server.http import sse
 from framewire.server.http.bodies import read_body
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Upload, given, model_of, request_body, response_types
-from framewire.server.media.bodies import SourceBody
-from framewire.server.media.references import source_in
+from framewire.server.media.references import SourceBody, source_in
 from framewire.server.services import public_name, services_of
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades

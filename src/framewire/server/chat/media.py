@@ -9,14 +9,13 @@ import numpy as np
 from pydantic import ConfigDict, Field
 from starlette.requests import Request
 
-from framewire.client.errors import invalid
 from framewire.media import Clip
 from framewire.server.chat.blocking import Errand
 from framewire.server.http.bodies import parse
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, MediaLocation, given
 from framewire.server.media import tasks
-from framewire.server.media.bodies import ReadingOptions
-from framewire.server.media.references import resolve
+from framewire.server.media.references import ReadingOptions, resolve
 from framewire.server.services import services_of
 from framewire.understand.asking import frame_pixels, load_for
 from framewire.workers.loader import aread_in_worker

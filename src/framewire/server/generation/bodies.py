@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AliasChoices, Field, InstanceOf, WithJsonSchema
 
-from framewire.client.errors import invalid
 from framewire.generate import Request
 from framewire.server.http.bodies import json_object, parse, typed
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, Reference
 
 MOST_LORAS = 32

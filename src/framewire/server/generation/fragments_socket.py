@@ -8,7 +8,6 @@ from typing import Any
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from framewire.client.errors import ApiError, as_api_error, invalid
 from framewire.encode.live.stream import StreamEncoder
 from framewire.encode.options import EncodeOptions
 from framewire.errors import FramewireError
@@ -25,6 +24,7 @@ from framewire.server.generation.sessions import (
     while_listening,
 )
 from framewire.server.http.bodies import json_object, parse
+from framewire.server.http.errors import ApiError, as_api_error, invalid
 from framewire.server.http.schemas import Body
 from framewire.server.services import services_of
 

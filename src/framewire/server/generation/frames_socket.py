@@ -12,7 +12,6 @@ import msgpack
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from framewire.client.errors import ApiError, as_api_error, busy, invalid
 from framewire.encode.live.realtime import FrameBatch, FrameEncoder
 from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk, Traits
@@ -29,6 +28,7 @@ from framewire.server.generation.sessions import (
     while_listening,
 )
 from framewire.server.http.bodies import MOST_VALUES, parse
+from framewire.server.http.errors import ApiError, as_api_error, busy, invalid
 from framewire.server.http.schemas import Body
 from framewire.server.services import services_of
 

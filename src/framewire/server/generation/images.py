@@ -13,7 +13,7 @@ from framewire.server.generation.requests import run_to_end
 from framewire.server.generation.videos import output_file
 from framewire.server.http.bodies import read_fields
 from framewire.server.http.schemas import request_body, response_types
-from framewire.server.media.references import find, open_stored, send_stored
+from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/images", tags=["Generation"])

@@ -7,12 +7,12 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from framewire.client.errors import invalid
 from framewire.generate.lora import MergeMode
 from framewire.server.generation.bodies import MOST_LORAS, LoraBody
 from framewire.server.generation.paths import weights_label
 from framewire.server.generation.requests import to_lora
 from framewire.server.http.bodies import json_object, parse, read_body, read_whole
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, request_body
 from framewire.server.services import services_of
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from framewire.client.errors import invalid
 from framewire.errors import AccessDenied
+from framewire.server.http.errors import invalid
 from framewire.server.settings import Settings
 
 

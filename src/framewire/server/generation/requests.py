@@ -6,19 +6,19 @@ from typing import Any
 
 from starlette.requests import HTTPConnection
 
-from framewire.client.errors import ApiError, invalid
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
 from framewire.server.generation.bodies import GenerationBody, ImageBody, LoraBody, VideoBody
 from framewire.server.generation.paths import allowed_output, allowed_weights
 from framewire.server.http.bodies import typed
+from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import given
 from framewire.server.jobs.store import Kind, Record
 from framewire.server.media import tasks
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
 from framewire.server.settings import Settings
-from framewire.server.telemetry.metrics import request_id
+from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import trace_headers
 from framewire.workers.loader import aread_in_worker
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from framewire.client.errors import ApiError, as_api_error, invalid
 from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.generation.bodies import VideoBody
+from framewire.server.http.errors import ApiError, as_api_error, invalid
 from framewire.server.services import services_of
-from framewire.server.telemetry.metrics import request_id
+from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import record_span, trace_headers
 
 NORMAL, POLICY, FAILED, RESTARTING = 1000, 1008, 1011, 1012

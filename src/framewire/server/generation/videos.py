@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from framewire.client.errors import ApiError, invalid
 from framewire.server.generation.bodies import VideoBody, parse_generation
 from framewire.server.generation.requests import accept, run_to_end
 from framewire.server.http.bodies import read_fields
+from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import (
     Deleted,
     ErrorDetail,
@@ -23,7 +23,7 @@ from framewire.server.http.schemas import (
 )
 from framewire.server.jobs.store import Record
 from framewire.server.media import tasks
-from framewire.server.media.references import find, open_stored, send_stored
+from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 

@@ -8,7 +8,7 @@ import socket
 from starlette.datastructures import Headers, QueryParams
 from starlette.types import Scope
 
-from framewire.client.errors import ApiError
+from framewire.server.http.errors import ApiError
 from framewire.server.settings import Settings
 
 

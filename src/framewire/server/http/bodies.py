@@ -17,7 +17,7 @@ from starlette.formparsers import FormParser, MultiPartException, MultiPartParse
 from starlette.requests import Request
 
 from framewire._core.suggestions import refuse_unknown
-from framewire.client.errors import ApiError, invalid
+from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import structured_fields, upload_fields
 from framewire.server.services import services_of
 

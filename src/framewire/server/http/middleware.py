@@ -11,10 +11,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from framewire.client.errors import ApiError, as_api_error, log, shutting_down
 from framewire.server.http.auth import check_caller
+from framewire.server.http.errors import ApiError, as_api_error, shutting_down
 from framewire.server.services import Services
-from framewire.server.telemetry.metrics import request_id
+from framewire.server.telemetry.logs import log, request_id
 from framewire.server.telemetry.tracing import POLLED
 
 _CLIENT_LEFT = 499

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import StreamingResponse
 
-from framewire.client.errors import as_api_error
+from framewire.server.http.errors import as_api_error
 
 MEDIA_TYPE = "text/event-stream"
 

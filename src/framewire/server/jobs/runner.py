@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from framewire.client.errors import as_api_error, log, not_found
 from framewire.errors import QueueFull
 from framewire.generate import Cancelled, Engine, Job, Request
+from framewire.server.http.errors import as_api_error, not_found
 from framewire.server.jobs import folders as job_files
 from framewire.server.jobs.store import Kind, Record, Store, failure
-from framewire.server.telemetry.metrics import Metrics, request_id
+from framewire.server.telemetry.logs import log, request_id
+from framewire.server.telemetry.metrics import Metrics
 from framewire.server.telemetry.tracing import record_span
 
 _EXPIRY_PERIOD_SECONDS = 30.0

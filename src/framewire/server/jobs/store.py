@@ -18,8 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from framewire.client.errors import ApiError, busy, log
 from framewire.errors import InvalidRequest
+from framewire.server.http.errors import ApiError, busy
+from framewire.server.telemetry.logs import log
 
 # A "sync" job is a video that is wanted only by the request which waits for it.
 Kind = Literal["file", "video", "image", "sync"]

@@ -19,7 +19,7 @@ from framewire.server.http.schemas import (
 )
 from framewire.server.jobs.folders import copy_upload
 from framewire.server.jobs.store import Record
-from framewire.server.media.references import CONTENT_FILE, find, send_stored
+from framewire.server.media.stored import CONTENT_FILE, find, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/files", tags=["Files"])

@@ -1,41 +1,27 @@
-"""From the ways in which a client points at media to a source that a Loader reads."""
+"""How a client says which media to read, and from that to a source that a Loader takes."""
 
-import asyncio
 import io
-import os
 from typing import Any
 
-from starlette.datastructures import Headers
+from pydantic import Field
 from starlette.requests import HTTPConnection
-from starlette.responses import FileResponse
-from starlette.types import Message, Receive, Scope, Send
 
-from framewire.client.errors import ApiError, invalid, not_found
-from framewire.server.http.schemas import MediaLocation
-from framewire.server.jobs.store import Kind, Record, is_id
-from framewire.server.media.bodies import SourceBody
-from framewire.server.services import services_of
+from framewire.decode.options import Decoding
+from framewire.sampling.options import Sampling, Sizing
+from framewire.server.http.errors import invalid
+from framewire.server.http.schemas import REFERENCE_HELP, Body, MediaLocation, Reference, Upload, model_of
+from framewire.server.jobs.store import is_id
+from framewire.server.media.stored import CONTENT_FILE, find, open_stored
 
 Source = str | bytes | io.FileIO
-CONTENT_FILE = "content"
+# Threads and devices are the operator's to spend.
+ReadingOptions = model_of("ReadingOptions", Sampling, Sizing, Decoding, omit=("threads", "device"))
 
 
-class RangedFile(FileResponse):
-    """Refuses a bad Range in the shape of every other error, where Starlette would send plain text."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def checked(message: Message) -> None:
-            if message.get("status") == 400:
-                raise invalid("The Range header cannot be read. Write it as in 'bytes=0-1023'.")
-            if message.get("status") == 416:
-                whole = Headers(raw=message["headers"])["content-range"]
-                size = whole.rpartition("/")[2]
-                error = ApiError(416, "range_not_satisfiable", f"The Range lies past the {size} bytes.")
-                error.headers["Content-Range"] = whole
-                raise error
-            await send(message)
-
-        await super().__call__(scope, receive, checked)
+class SourceBody(Body):
+    source: Reference | None = Field(None, description=REFERENCE_HELP)
+    file_id: str | None = Field(None, description="Instead of source: a file from /v1/files.")
+    file: Upload | None = Field(None, description="Instead of source: an upload.")
 
 
 async def resolve(connection: HTTPConnection, reference: Any) -> Source:
@@ -66,33 +52,3 @@ async def source_in(connection: HTTPConnection, body: SourceBody) -> Source:
 async def _open_file(connection: HTTPConnection, id: str) -> io.FileIO:
     record = await find(connection, id, "file")
     return open_stored(connection, record, CONTENT_FILE)
-
-
-async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record:
-    record = await asyncio.to_thread(services_of(connection).store.get, id, kind)
-    if record is None:
-        raise not_found(kind, id)
-    return record
-
-
-def open_stored(connection: HTTPConnection, record: Record, name: str) -> io.FileIO:
-    try:
-        file = io.FileIO(record.outputs / name)
-    except FileNotFoundError:
-        raise not_found(record.kind, record.id) from None
-    connection.scope["cleanup"].enter_context(file)
-    # Errors quote the name, and must not show where the server keeps things.
-    file.name = record.id
-    return file
-
-
-def send_stored(
-    connection: HTTPConnection, record: Record, name: str, media_type: str, **keywords: Any
-) -> FileResponse:
-    """A response that takes Range. It goes by the open file, which expiry cannot pull from under it."""
-    number = open_stored(connection, record, name).fileno()
-    # Uploads are strangers' bytes, and must not run as a page of this origin.
-    headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
-    return RangedFile(
-        f"/dev/fd/{number}", headers=headers, media_type=media_type, stat_result=os.fstat(number), **keywords
-    )

@@ -13,8 +13,7 @@ from framewire.media import Report, VideoInfo
 from framewire.server.http.bodies import read_body
 from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
-from framewire.server.media.bodies import ReadingOptions, SourceBody
-from framewire.server.media.references import source_in
+from framewire.server.media.references import ReadingOptions, SourceBody, source_in
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 

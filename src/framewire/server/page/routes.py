@@ -5,8 +5,8 @@ from pathlib import Path
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from framewire.client.errors import not_found
-from framewire.server.media.references import RangedFile
+from framewire.server.http.errors import not_found
+from framewire.server.http.ranges import RangedFile
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parent

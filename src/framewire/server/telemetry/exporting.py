@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from opentelemetry import trace
 
 from framewire._core.extras import import_extra
-from framewire.client.errors import log
+from framewire.server.telemetry.logs import log
 
 
 @asynccontextmanager

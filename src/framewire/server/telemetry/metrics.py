@@ -1,10 +1,8 @@
-"""Request ids in logs, and Prometheus metrics."""
+"""Prometheus metrics."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -12,26 +10,10 @@ from prometheus_client.registry import Collector
 
 from framewire.server.telemetry.tracing import record_span, trace_headers
 
-request_id: ContextVar[str] = ContextVar("request_id", default="-")
-
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800)
 _COUNTERS = ("restarts", "completed", "failed", "cancelled", "refused", "cache_hits", "cache_misses")
 
 Counts = Mapping[str, Mapping[str, int]]
-
-
-def log_to_stderr() -> None:
-    def stamp(record: logging.LogRecord) -> bool:
-        record.request_id = request_id.get()
-        return True
-
-    handler = logging.StreamHandler()
-    handler.addFilter(stamp)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s [%(request_id)s] %(message)s"))
-    for name, level in (("framewire", logging.INFO), ("uvicorn", logging.WARNING)):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(level)
 
 
 class Metrics:

@@ -1,0 +1,46 @@
+"""Finding an uploaded file or a job in the store, and sending what it holds."""
+
+import asyncio
+import io
+import os
+from typing import Any
+
+from starlette.requests import HTTPConnection
+from starlette.responses import FileResponse
+
+from framewire.server.http.errors import not_found
+from framewire.server.http.ranges import RangedFile
+from framewire.server.jobs.store import Kind, Record
+from framewire.server.services import services_of
+
+CONTENT_FILE = "content"
+
+
+async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record:
+    record = await asyncio.to_thread(services_of(connection).store.get, id, kind)
+    if record is None:
+        raise not_found(kind, id)
+    return record
+
+
+def open_stored(connection: HTTPConnection, record: Record, name: str) -> io.FileIO:
+    try:
+        file = io.FileIO(record.outputs / name)
+    except FileNotFoundError:
+        raise not_found(record.kind, record.id) from None
+    connection.scope["cleanup"].enter_context(file)
+    # Errors quote the name, and must not show where the server keeps things.
+    file.name = record.id
+    return file
+
+
+def send_stored(
+    connection: HTTPConnection, record: Record, name: str, media_type: str, **keywords: Any
+) -> FileResponse:
+    """A response that takes Range. It goes by the open file, which expiry cannot pull from under it."""
+    number = open_stored(connection, record, name).fileno()
+    # Uploads are strangers' bytes, and must not run as a page of this origin.
+    headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
+    return RangedFile(
+        f"/dev/fd/{number}", headers=headers, media_type=media_type, stat_result=os.fstat(number), **keywords
+    )
