@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from framewire.presets.rules import PRESETS, preset_frames
+from framewire.presets.models import PRESETS, preset_frames
 from framewire.sampling.options import Sampling
 from framewire.sampling.size import Size
 from framewire.sampling.timeline import Timeline

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from framewire.errors import InvalidRequest
 from framewire.media import Indices, VideoInfo
 from framewire.presets.inputs import MODEL_INPUTS, Form, form_of
-from framewire.presets.rules import PRESETS, preset_frames
+from framewire.presets.models import PRESETS, preset_frames
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Size, output_size, patch_size
 from framewire.sampling.timeline import Timeline

@@ -7,7 +7,7 @@ import numpy as np
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Indices
-from framewire.presets.rules import follows_preset, preset_frames
+from framewire.presets.models import follows_preset, preset_frames
 from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import Timeline
 

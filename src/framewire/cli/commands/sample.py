@@ -14,11 +14,11 @@ import framewire as fw
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
-from framewire.cli.sheet import contact_sheet
 from framewire.decode import calls as decode
 from framewire.decode.options import Decoding
 from framewire.encode.destination import replacing, writing
 from framewire.media import Plan
+from framewire.preview import contact_sheet
 from framewire.sampling.options import Sampling, Sizing
 
 _SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
