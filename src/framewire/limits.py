@@ -23,17 +23,21 @@ class Limits(Options):
     deadline_seconds: Positive | None = option(3600.0, "Longest time for the whole request, in seconds.")
 
     def check_source_bytes(self, size: int) -> None:
+        """Raise `LimitExceeded` unless a source of this size is allowed."""
         self._check("max_source_bytes", size, f"The source has at least {size:,} bytes", "Send a smaller one")
 
     def check_frame_size(self, width: int, height: int) -> None:
+        """Raise `LimitExceeded` unless a picture of this size is allowed."""
         self._check(
             "max_frame_pixels", width * height, f"The picture is {width}x{height}", "Use a smaller one"
         )
 
     def check_output_frames(self, count: int) -> None:
+        """Raise `LimitExceeded` unless a result of so many frames is allowed."""
         self._check("max_output_frames", count, f"The result would have {count:,} frames", "Ask for fewer")
 
     def check_output_bytes(self, size: int) -> None:
+        """Raise `LimitExceeded` unless a result of this size is allowed."""
         self._check("max_output_bytes", size, f"The result would take {size:,} bytes", "Ask for less")
 
     def _check(self, name: str, amount: int, finding: str, advice: str) -> None:

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from framewire._core.arrays import Indices as Indices
+from framewire._core.arrays import Pixels as Pixels
+from framewire._core.arrays import Seconds as Seconds
+from framewire._core.arrays import to_images
+from framewire._core.checks import Count, checked
 from framewire._core.extras import import_extra
-from framewire.presets import handover
-from framewire.presets.inputs import MODEL_INPUTS, Form, PresetName, form_of
+from framewire.presets.handover import Handover
+from framewire.presets.models import PRESETS, Form, form_of
+from framewire.sampling.options import PresetName
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-Pixels = NDArray[np.uint8]
-Indices = NDArray[np.int64]
-Seconds = NDArray[np.float64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,8 @@ class Clip:
     `frames` is uint8 RGB (T, H, W, 3), C-contiguous and writable. `timestamps` are seconds from the first
     frame that a player shows, and `indices` are positions among the frames that it shows. `preset` is the
     one that they were read with, and decides how they are handed to a model.
+
+    `np.asarray(clip)` gives the frames, and a notebook shows them as a contact sheet.
     """
 
     frames: Pixels
@@ -84,6 +88,10 @@ class Clip:
     def __len__(self) -> int:
         return len(self.frames)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        # numpy 1 does not pass `copy`, and does not take None for it.
+        return np.asarray(self.frames, dtype) if copy is None else np.array(self.frames, dtype, copy=copy)
+
     def __repr__(self) -> str:
         count, height, width, _ = self.frames.shape
         source = f"{self.info.duration:.2f} s of {self.info.codec}"
@@ -95,9 +103,23 @@ class Clip:
 
     def to_pil(self) -> "list[Image]":
         """The frames as RGB images."""
-        from PIL import Image
+        return to_images(self.frames)
 
-        return [Image.fromarray(frame) for frame in self.frames]
+    def contact_sheet(self, *, columns: int | None = None, width: int | None = None) -> "Image":
+        """The frames in a grid, each above its time and index.
+
+        By default the grid has about the shape of a screen, and a tile's longer side is at most 480 pixels.
+        `width` is each tile's.
+        """
+        from framewire.preview import contact_sheet
+
+        columns, width = checked("columns", columns, Count | None), checked("width", width, Count | None)
+        return contact_sheet(self.frames, self.timestamps, self.indices, columns, width)
+
+    def _repr_jpeg_(self) -> bytes:
+        from framewire.preview import notebook_sheet
+
+        return notebook_sheet(self.frames, self.timestamps, self.indices)
 
     @property
     def form(self) -> Form:
@@ -108,19 +130,23 @@ class Clip:
     def visual_tokens(self) -> int | None:
         """The tokens that the preset's model spends on the pictures. None where no model is named."""
         count, height, width, _ = self.frames.shape
-        return MODEL_INPUTS[self.preset].tokens(count, width, height, self.form)
+        return PRESETS[self.preset].tokens(count, width, height, self.form)
 
     def chat_content(self) -> list[dict[str, str]]:
         """The parts that stand for the clip in a message, for a chat template."""
-        return handover.chat_content(self)
+        return handover_of(self).chat_content()
 
     def to_transformers(self) -> dict[str, Any]:
         """Keywords for a transformers processor, beside a text that was made from `chat_content`."""
-        return handover.to_transformers(self)
+        return handover_of(self).to_transformers()
 
     def to_vllm(self) -> dict[str, Any]:
         """The keys of a vLLM request, beside a "prompt" that was made from `chat_content`."""
-        return handover.to_vllm(self)
+        return handover_of(self).to_vllm()
+
+
+def handover_of(clip: Clip) -> Handover:
+    return Handover(clip.frames, clip.timestamps, clip.indices, clip.info, clip.preset, clip.form)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -146,6 +172,7 @@ class Plan:
 
     @property
     def output_bytes(self) -> int:
+        """The memory that the frames would take."""
         return self.num_frames * self.height * self.width * 3
 
     def __repr__(self) -> str:
@@ -158,7 +185,7 @@ class Plan:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Audio:
-    """Sound as float32 `samples` of shape (channels, n), nominally in -1..1."""
+    """Float32 `samples` of shape (channels, n), nominally in -1..1. A notebook shows a player."""
 
     samples: NDArray[np.float32]
     sample_rate: int
@@ -166,7 +193,13 @@ class Audio:
 
     @property
     def duration(self) -> float:
+        """In seconds."""
         return float(self.samples.shape[1] / self.sample_rate)
 
     def __repr__(self) -> str:
         return f"<Audio of {self.duration:.2f} s, {len(self.samples)} channels at {self.sample_rate} Hz>"
+
+    def _repr_html_(self) -> str:
+        from framewire.preview import notebook_player
+
+        return notebook_player(self.samples, self.sample_rate, repr(self))

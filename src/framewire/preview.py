@@ -1,39 +1,74 @@
-"""A contact sheet: a clip's frames in a grid, each labelled with its time."""
+"""Media for people to look at: a contact sheet of frames, and a notebook's audio player."""
 
+import base64
+import html
+import io
 import math
+import wave
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from framewire.media import Clip
+from framewire._core.arrays import Indices, Pixels, Seconds
+from framewire.sampling.frames import evenly
 
 _WIDEST_SHEET = 4096
 _TILE_SIDE = 480
 _NARROWEST_CELL = 132
 _GAP, _LABEL_HEIGHT = 6, 22
+# What a notebook shows is saved in its file, so it has to stay small.
+_NOTEBOOK_FRAMES, _NOTEBOOK_SIDE, _NOTEBOOK_SECONDS = 32, 240, 60
 
 
-def contact_sheet(clip: Clip) -> Image.Image:
-    count, height, width, _ = clip.frames.shape
+def contact_sheet(
+    frames: Pixels, timestamps: Seconds, indices: Indices, columns: int | None, tile_width: int | None
+) -> Image.Image:
+    count, height, width, _ = frames.shape
     # Aim for the shape of a screen, and among near ties for a full last row.
     ideal = math.sqrt(count * 1.6 * height / width)
-    columns = min(range(1, count + 1), key=lambda n: abs(math.log(n / ideal)) + (-count % n) / count * 2)
+    columns = columns or min(
+        range(1, count + 1), key=lambda n: abs(math.log(n / ideal)) + (-count % n) / count * 2
+    )
     scale = min(1, _TILE_SIDE / max(width, height), _WIDEST_SHEET / (columns * width))
+    scale = tile_width / width if tile_width else scale
     tile = max(1, round(width * scale)), max(1, round(height * scale))
     step_x, step_y = max(tile[0], _NARROWEST_CELL) + _GAP, tile[1] + _LABEL_HEIGHT + _GAP
     sheet = Image.new("RGB", (columns * step_x + _GAP, math.ceil(count / columns) * step_y + _GAP), "#16181d")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
-    for slot, (frame, seconds, index) in enumerate(
-        zip(clip.frames, clip.timestamps, clip.indices, strict=True)
-    ):
+    for slot, (frame, seconds, index) in enumerate(zip(frames, timestamps, indices, strict=True)):
         x, y = _GAP + slot % columns * step_x, _GAP + slot // columns * step_y
         sheet.paste(Image.fromarray(frame).resize(tile, Image.Resampling.BICUBIC, reducing_gap=3), (x, y))
         baseline = y + tile[1] + _LABEL_HEIGHT - 5
-        pen.text((x + 1, baseline), clock_time(seconds), "white", font, anchor="ls")
+        pen.text((x + 1, baseline), _clock_time(seconds), "white", font, anchor="ls")
         pen.text((x + step_x - _GAP - 1, baseline), f"#{index}", "#9aa1ad", font, anchor="rs")
     return sheet
 
 
-def clock_time(seconds: float) -> str:
+def notebook_sheet(frames: Pixels, timestamps: Seconds, indices: Indices) -> bytes:
+    count, height, width, _ = frames.shape
+    shown = evenly(count, min(count, _NOTEBOOK_FRAMES))
+    tile_width = max(1, min(width, _NOTEBOOK_SIDE * width // max(width, height)))
+    file = io.BytesIO()
+    contact_sheet(frames[shown], timestamps[shown], indices[shown], None, tile_width).save(
+        file, "jpeg", quality=85
+    )
+    return file.getvalue()
+
+
+def notebook_player(samples: NDArray[np.float32], sample_rate: int, caption: str) -> str:
+    played = samples[:, : _NOTEBOOK_SECONDS * sample_rate]
+    if played.shape != samples.shape:
+        caption += f" The player has the first {_NOTEBOOK_SECONDS} s."
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((len(played), 2, sample_rate, 0, "NONE", ""))
+        writer.writeframes(np.rint(np.nan_to_num(played.T).clip(-1, 1) * 32767).astype(np.int16).tobytes())
+    url = f"data:audio/wav;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return f'<audio controls src="{url}"></audio><div>{html.escape(caption)}</div>'
+
+
+def _clock_time(seconds: float) -> str:
     minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
     whole = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
     return f"{whole}:{milliseconds / 1000:06.3f}"

@@ -10,9 +10,8 @@ import pytest
 
 import framewire as fw
 from framewire.media import VideoInfo
-from framewire.presets.inputs import MODEL_INPUTS, form_of
-from framewire.presets.recipe import follow_preset
-from framewire.sampling.frames import choose_frames
+from framewire.presets.models import PRESETS, form_of
+from framewire.presets.recipe import follow_preset, pick_frames
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.timeline import Timeline
 from tests.support.clips import numbered_clip, painted_numbers, remux
@@ -75,13 +74,13 @@ def fitted(width, height, times, **asked):
     info = VideoInfo(width=width, height=height, num_frames=len(times), duration=duration, fps=fps, codec="")
 
     def choose(sampling):
-        return choose_frames(timeline, sampling, fw.Limits(), fps)
+        return pick_frames(timeline, sampling, fw.Limits(), fps)
 
     sizing = Sizing(width=asked.pop("to_width", None))
     recipe = follow_preset(timeline, info, Sampling(**asked), sizing, choose)
     picks = choose(recipe.sampling)
     form = form_of(asked["preset"], times[picks], picks, fps)
-    return len(picks), recipe.size, MODEL_INPUTS[asked["preset"]].tokens(len(picks), *recipe.size, form)
+    return len(picks), recipe.size, PRESETS[asked["preset"]].tokens(len(picks), *recipe.size, form)
 
 
 @pytest.mark.parametrize("preset", ["qwen2.5-vl", "qwen3-vl", "smolvlm2", "llava-next-video"])
@@ -96,7 +95,7 @@ def test_a_budget_is_never_passed_and_mostly_spent(preset):
         count, size, tokens = result = fitted(*shape, times, preset=preset, max_visual_tokens=budget)
         assert 0 < tokens <= budget
         assert count <= free[0]
-        assert size.width % (MODEL_INPUTS[preset].patch or 1) == 0
+        assert size.width % (PRESETS[preset].patch or 1) == 0
         if free[2] <= budget:
             assert result == free
         else:

@@ -1,1 +1,1 @@
-"""Drop-ins for other packages and servers. They act for strangers unless told otherwise."""
+"""Drop-ins for other packages and servers. They take their input to be untrusted unless told otherwise."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from framewire._core.checks import Count, NonNegative, Positive, checked
 from framewire._core.cpus import working
 from framewire._core.extras import import_extra
-from framewire._core.options import check_int, check_number
 from framewire.decode.calls import load_image
 from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
@@ -22,8 +22,9 @@ from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Indices, Pixels, VideoInfo
+from framewire.presets.models import QWEN_FPS, QWEN_MAX_FRAMES, QWEN_MIN_FRAMES, patch_size
 from framewire.sampling.options import Sampling
-from framewire.sampling.size import Size, patch_size
+from framewire.sampling.size import Size
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 
@@ -32,7 +33,6 @@ __all__ = ["process_vision_info"]
 Part = Mapping[str, Any]
 
 _IMAGE_TOKENS, _FRAME_TOKENS = (4, 16384), (128, 768)
-_FPS, _MIN_FRAMES, _MAX_FRAMES = 2.0, 4, 768
 _MAX_ASPECT = 200
 _MEDIA = ("image", "image_url", "video")
 _POSITIVE = ("fps", "nframes", "max_frames", "sample_fps", "raw_fps", "max_pixels", "total_pixels")
@@ -55,8 +55,8 @@ def process_vision_info(
     Gives (images, videos), and the processor's video keywords too on request. `access` is
     `Access.untrusted()` by default, so local paths need `Access.trusted()` or `allow_folders`.
     """
-    check_int("image_patch_size", 0 if image_patch_size is None else image_patch_size)
-    reader = _Reader(
+    image_patch_size = checked("image_patch_size", image_patch_size, Count)
+    reader = _PartReader(
         2 * image_patch_size,
         Limits() if limits is None else limits,
         {"access": Access.untrusted() if access is None else access, "cache": cache, "threads": threads},
@@ -75,7 +75,7 @@ def process_vision_info(
     return images or None, videos or None, keywords
 
 
-class _Reader:
+class _PartReader:
     def __init__(self, patch: int, limits: Limits, options: Mapping[str, Any]) -> None:
         self.patch, self._limits, self._options = patch, limits, {**options, "limits": limits}
 
@@ -128,7 +128,7 @@ class _Reader:
                 frames = np.empty((count, size.height, size.width, 3), np.uint8)
             frames[number] = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
         frames[len(sources) :] = frames[len(sources) - 1]
-        rate = part.get("sample_fps", _FPS)
+        rate = part.get("sample_fps", QWEN_FPS)
         fps = part.get("raw_fps", rate)
         metadata = {"fps": fps, "frames_indices": list(range(count)), "total_num_frames": count / rate * fps}
         return frames, metadata, rate
@@ -168,13 +168,13 @@ def _mapping(value: Any, what: str) -> Part:
 def _checked(part: Part) -> Part:
     part = {key: value for key, value in part.items() if value is not None or key in _MEDIA}
     for key in (*_POSITIVE, *_EXACT_SIZE):
-        check_number(key, part.get(key))
+        checked(key, part.get(key), Positive | None)
     for key in ("min_pixels", "min_frames"):
-        check_number(key, part.get(key), allow_zero=True)
+        checked(key, part.get(key), NonNegative | None)
     for key in ("video_start", "video_end"):
         # The original reads a negative time as 0.
         is_negative = isinstance(part.get(key), int | float) and part[key] < 0
-        check_number(key, 0 if is_negative else part.get(key), allow_zero=True)
+        checked(key, 0 if is_negative else part.get(key), NonNegative | None)
     return part
 
 
@@ -220,9 +220,9 @@ def _indices(part: Part, info: VideoInfo) -> list[int]:
             raise InvalidRequest("fps and nframes each choose the frames; give only one.")
         count = round(part["nframes"] / 2) * 2
     else:
-        fewest = math.ceil(part.get("min_frames", _MIN_FRAMES) / 2) * 2
-        at_rate = len(span) / info.fps * part.get("fps", _FPS)
-        count = int(min(max(at_rate, fewest), part.get("max_frames", _MAX_FRAMES), len(span))) // 2 * 2
+        fewest = math.ceil(part.get("min_frames", QWEN_MIN_FRAMES) / 2) * 2
+        at_rate = len(span) / info.fps * part.get("fps", QWEN_FPS)
+        count = int(min(max(at_rate, fewest), part.get("max_frames", QWEN_MAX_FRAMES), len(span))) // 2 * 2
     if not 2 <= count <= len(span):
         raise InvalidRequest(f"Qwen takes from 2 frames to the video's {len(span)}, not {count}.")
     # torch's float32 rounds some halves differently from numpy.

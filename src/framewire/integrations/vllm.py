@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.options import check_int, field_names, pick
+from framewire._core.checks import Count, checked
+from framewire._core.options import field_names, pick
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode import calls as decode
 from framewire.decode.video.clips import Shape
@@ -13,9 +14,8 @@ from framewire.errors import FramewireError, InvalidRequest
 from framewire.integrations import _vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
-from framewire.media import Clip, Pixels
-from framewire.presets import handover
-from framewire.presets.inputs import MODEL_INPUTS
+from framewire.media import Clip, Pixels, handover_of
+from framewire.presets.models import PRESETS
 from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling, Sizing
 from framewire.sources.access import Access
 
@@ -55,8 +55,8 @@ def _load_bytes(
         # vLLM answers a ValueError with 400, and anything else with 500.
         raise ValueError(str(exc)) from exc
     log_notes(clip.report)
-    frames, metadata = handover.as_video(clip)
-    if len(frames) == 1 and (fused := MODEL_INPUTS[clip.preset].fused) > 1:
+    frames, metadata = handover_of(clip).as_video()
+    if len(frames) == 1 and (fused := PRESETS[clip.preset].fused) > 1:
         # vLLM has the processor resize, and Qwen3-VL's then refuses a lone frame. A pair costs the same.
         frames, metadata["frames_indices"] = frames.repeat(fused, axis=0), metadata["frames_indices"] * fused
     # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
@@ -76,8 +76,8 @@ def _options(num_frames: int | None, fps: float | None, given: dict[str, Any]) -
     """vLLM's keywords as those of `load_video`. It passes num_frames and max_frames even unasked."""
     options = {"preset": "vllm", **given}
     ceiling = options.pop("max_frames", None)
-    check_int("num_frames", num_frames)
-    check_int("max_frames", ceiling)
+    checked("num_frames", num_frames, Count | None)
+    checked("max_frames", ceiling, Count | None)
     if options.keys() & set(_OWN_RULES):
         return options
     if options["preset"] == "vllm":
@@ -95,7 +95,7 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
     limits = Limits(max_frame_pixels=max(0, envs.VLLM_MAX_IMAGE_PIXELS) or None)
     options = {**options, "access": Access.untrusted(), "limits": limits}
     sampling = pick(Sampling, options)
-    model = MODEL_INPUTS[sampling.preset]
+    model = PRESETS[sampling.preset]
     if not (model.patch and model.uneven == "images"):
         return decode.load_video(data, out=_charged_array, **options)
 

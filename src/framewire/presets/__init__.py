@@ -1,1 +1,6 @@
-"""What each model wants: its frame and size rules, its token costs, and the form in which it takes a clip."""
+"""All that is known about models.
+
+models.py has a row for each: its processor's frames and size, what they cost it, and how it learns their
+times. recipe.py fits a request to a row and a token budget, and handover.py gives a clip to transformers or
+vLLM.
+"""

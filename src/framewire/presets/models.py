@@ -1,4 +1,4 @@
-"""The frames and sizes that each model's own processor takes.
+"""What each model wants: its own processor's frames and size, their cost, and how it learns their times.
 
 The arithmetic keeps each processor's order of operations and float types, since a different rounding is a
 different frame. The pixel limits are those in the published checkpoints' processor files.
@@ -6,21 +6,22 @@ different frame. The pixel limits are those in the published checkpoints' proces
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from framewire.media import Indices
-from framewire.presets.inputs import PresetName
-from framewire.sampling.options import Sampling
-from framewire.sampling.size import Size, patch_size
-from framewire.sampling.timeline import Timeline
+from framewire._core.arrays import Indices, Seconds
+from framewire.sampling.frames import evenly
+from framewire.sampling.options import PresetName, Sampling
+from framewire.sampling.size import Size
+from framewire.sampling.timeline import Timeline, is_evenly_spaced
 
-_QWEN_FPS, _QWEN_MIN_FRAMES, _QWEN_MAX_FRAMES = 2, 4, 768
+Form = Literal["video", "doubled", "images", "listed"]
+QWEN_FPS, QWEN_MIN_FRAMES, QWEN_MAX_FRAMES = 2.0, 4, 768
 
 
-class Stretch(NamedTuple):
+class Span(NamedTuple):
     """The part of a video that is sampled, as a processor sees it."""
 
     total: int
@@ -30,13 +31,35 @@ class Stretch(NamedTuple):
         return min(self.total / self.fps * rate, self.total)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Preset:
-    """`size` takes the displayed size and the number of frames sent. Without it, the size is left alone."""
-
-    frames: Callable[[Stretch, Sampling], Indices]
+    frames: Callable[[Span, Sampling], Indices]
+    # From the displayed size and the number of frames sent. Without it, the size is left alone.
     size: Callable[[Size, int], Size] | None = None
     fit: str = "stretch"
+    # A model takes any size in steps of `patch` pixels, a token each, or one size at `frame_tokens`.
+    patch: int | None = None
+    frame_tokens: int | None = None
+    # So many neighbouring frames share their tokens.
+    fused: int = 1
+    # The form for frames that are not evenly spaced. Any chat model reads images with times between them.
+    uneven: Form = "images"
+    # Its processor writes each frame's time into the prompt.
+    reads_times: bool = False
+    # Before this version of transformers, its processor takes only a list of videos for each prompt.
+    nests_videos_before: tuple[int, ...] = ()
+
+    def frames_a_group(self, form: Form) -> int:
+        return self.fused if form == "video" else 1
+
+    def tokens(self, count: int, width: int, height: int, form: Form) -> int | None:
+        each = (width // self.patch) * (height // self.patch) if self.patch else self.frame_tokens
+        return None if each is None else -(-count // self.frames_a_group(form)) * each
+
+
+def form_of(preset: PresetName | None, timestamps: Seconds, indices: Indices, fps: float) -> Form:
+    is_even = len(timestamps) == 1 or is_evenly_spaced(timestamps, indices, fps)
+    return "video" if is_even else PRESETS[preset].uneven
 
 
 def follows_preset(sampling: Sampling) -> bool:
@@ -53,17 +76,17 @@ def preset_frames(timeline: Timeline, sampling: Sampling, fps: float) -> Indices
     # Where the rate varies, a part of the video has a rate of its own.
     if seconds > 0 and abs(len(span) / fps - seconds) > 0.002 + timeline.slack:
         fps = len(span) / seconds
-    return span.start + PRESETS[sampling.preset].frames(Stretch(len(span), fps), sampling)
+    return span.start + PRESETS[sampling.preset].frames(Span(len(span), fps), sampling)
 
 
-def _qwen2_frames(stretch: Stretch, asked: Sampling) -> Indices:
+def _qwen2_frames(span: Span, asked: Sampling) -> Indices:
     if asked.num_frames:
-        wanted, ceiling = max(2, round(asked.num_frames / 2) * 2), asked.max_frames or stretch.total
+        wanted, ceiling = max(2, round(asked.num_frames / 2) * 2), asked.max_frames or span.total
     else:
-        wanted = max(int(stretch.frames_at(asked.fps or _QWEN_FPS)), _QWEN_MIN_FRAMES)
-        ceiling = asked.max_frames or _QWEN_MAX_FRAMES
-    count = max(1, min(wanted, ceiling, stretch.total) // 2 * 2)
-    return np.minimum(_torch_arange(count, stretch.total / count), stretch.total - 1)
+        wanted = max(int(span.frames_at(asked.fps or QWEN_FPS)), QWEN_MIN_FRAMES)
+        ceiling = asked.max_frames or QWEN_MAX_FRAMES
+    count = max(1, min(wanted, ceiling, span.total) // 2 * 2)
+    return np.minimum(_torch_arange(count, span.total / count), span.total - 1)
 
 
 def _torch_arange(count: int, step: float) -> Indices:
@@ -79,37 +102,52 @@ def _torch_arange(count: int, step: float) -> Indices:
     return values
 
 
-def _qwen3_frames(stretch: Stretch, asked: Sampling) -> Indices:
-    at_rate = max(int(stretch.frames_at(asked.fps or _QWEN_FPS)), _QWEN_MIN_FRAMES)
-    ceiling = asked.max_frames or asked.num_frames or _QWEN_MAX_FRAMES
-    count = min(asked.num_frames or at_rate, ceiling, stretch.total)
-    return np.linspace(0, stretch.total - 1, count).round().astype(np.int64)
+def _qwen3_frames(span: Span, asked: Sampling) -> Indices:
+    at_rate = max(int(span.frames_at(asked.fps or QWEN_FPS)), QWEN_MIN_FRAMES)
+    ceiling = asked.max_frames or asked.num_frames or QWEN_MAX_FRAMES
+    count = min(asked.num_frames or at_rate, ceiling, span.total)
+    return np.linspace(0, span.total - 1, count).round().astype(np.int64)
 
 
-def _smolvlm_frames(stretch: Stretch, asked: Sampling) -> Indices:
+def _smolvlm_frames(span: Span, asked: Sampling) -> Indices:
     """To this processor num_frames is a ceiling, and a long video loses its first and last second."""
-    rate, ceiling, seconds = asked.fps or 1, _count_or(64, asked), stretch.total / stretch.fps
-    count = max(1, round(min(rate * seconds, ceiling, stretch.total)))
-    first, last = 0, stretch.total - 1
+    rate, ceiling, seconds = asked.fps or 1, _count_or(64, asked), span.total / span.fps
+    count = max(1, round(min(rate * seconds, ceiling, span.total)))
+    first, last = 0, span.total - 1
     if seconds - 2 > ceiling * rate:
-        inner = int(stretch.fps), min(int(stretch.total - stretch.fps), last)
+        inner = int(span.fps), min(int(span.total - span.fps), last)
         first, last = inner if inner[0] < inner[1] else (first, last)
     return np.unique(np.linspace(first, last, count).astype(np.int64))
 
 
-def _llava_frames(stretch: Stretch, asked: Sampling) -> Indices:
-    at_rate = max(1, int(stretch.frames_at(asked.fps))) if asked.fps else None
-    count = min(_count_or(at_rate or 8, asked), at_rate or stretch.total)
-    return np.arange(count) * stretch.total // count
+def _llava_frames(span: Span, asked: Sampling) -> Indices:
+    at_rate = max(1, int(span.frames_at(asked.fps))) if asked.fps else None
+    count = min(_count_or(at_rate or 8, asked), at_rate or span.total)
+    return np.arange(count) * span.total // count
 
 
-def _vllm_frames(stretch: Stretch, asked: Sampling) -> Indices:
-    available = max(1, int(stretch.frames_at(asked.fps))) if asked.fps else stretch.total
-    return np.linspace(0, stretch.total - 1, min(_count_or(32, asked), available)).astype(np.int64)
+def _vllm_frames(span: Span, asked: Sampling) -> Indices:
+    available = max(1, int(span.frames_at(asked.fps))) if asked.fps else span.total
+    return evenly(span.total, min(_count_or(32, asked), available))
 
 
 def _count_or(default: int, asked: Sampling) -> int:
     return asked.budget if asked.num_frames or asked.max_frames else default
+
+
+def patch_size(
+    displayed: Size, patch: int, least: float, most: float, *, frames: int = 1, fewest_patches: int = 0
+) -> Size:
+    """Qwen's rule: the nearest size in whole patches, scaled if `frames` of them pass a limit in pixels."""
+    width, height = (max(fewest_patches, round(side / patch)) * patch for side in displayed)
+    pixels = frames * displayed.height * displayed.width
+    if frames * width * height > most:
+        shrink = math.sqrt(pixels / most)
+        return Size(*(max(1, math.floor(side / shrink / patch)) * patch for side in displayed))
+    if frames * width * height < least:
+        grow = math.sqrt(least / pixels)
+        return Size(*(math.ceil(side * grow / patch) * patch for side in displayed))
+    return Size(width, height)
 
 
 def _qwen2_size(displayed: Size, count: int) -> Size:
@@ -123,12 +161,36 @@ def _qwen3_size(displayed: Size, count: int) -> Size:
     return patch_size(displayed, 32, 4096, 25_165_824, frames=math.ceil(count / 2) * 2)
 
 
-PRESETS: dict[PresetName, Preset] = {
-    "qwen2-vl": Preset(_qwen2_frames, _qwen2_size),
-    "qwen2.5-vl": Preset(_qwen2_frames, _qwen2_size),
-    "qwen3-vl": Preset(_qwen3_frames, _qwen3_size),
-    "smolvlm2": Preset(_smolvlm_frames, lambda *_: Size(512, 512)),
-    "smolvlm2-2.2b": Preset(_smolvlm_frames, lambda *_: Size(384, 384)),
-    "llava-next-video": Preset(_llava_frames, lambda *_: Size(336, 336), fit="crop"),
-    "vllm": Preset(_vllm_frames),
+_QWEN2 = Preset(frames=_qwen2_frames, size=_qwen2_size, patch=28, fused=2)
+_SMOLVLM = Preset(frames=_smolvlm_frames, uneven="video", reads_times=True, nests_videos_before=(5, 23))
+_ANY_MODEL = Preset(frames=_vllm_frames)
+PRESETS: dict[PresetName | None, Preset] = {
+    "qwen2-vl": _QWEN2,
+    "qwen2.5-vl": _QWEN2,
+    "qwen3-vl": Preset(
+        frames=_qwen3_frames, size=_qwen3_size, patch=32, fused=2, uneven="doubled", reads_times=True
+    ),
+    "smolvlm2": replace(_SMOLVLM, size=lambda *_: Size(512, 512), frame_tokens=64),
+    "smolvlm2-2.2b": replace(_SMOLVLM, size=lambda *_: Size(384, 384), frame_tokens=81),
+    # It tiles an image, at eight times the tokens of a frame, so the times are listed after the video.
+    "llava-next-video": Preset(
+        frames=_llava_frames, size=lambda *_: Size(336, 336), fit="crop", frame_tokens=144, uneven="listed"
+    ),
+    "vllm": _ANY_MODEL,
+    None: _ANY_MODEL,
 }
+
+
+class VideoFacts(Protocol):
+    """What presets read of a `VideoInfo`, whose module imports this one."""
+
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def num_frames(self) -> int: ...
+    @property
+    def duration(self) -> float: ...
+    @property
+    def fps(self) -> float: ...

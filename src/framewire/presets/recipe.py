@@ -4,12 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from framewire._core.arrays import Indices
 from framewire.errors import InvalidRequest
-from framewire.media import Indices, VideoInfo
-from framewire.presets.inputs import MODEL_INPUTS, Form, form_of
-from framewire.presets.models import PRESETS, preset_frames
+from framewire.limits import Limits
+from framewire.presets.models import (
+    PRESETS,
+    Form,
+    VideoFacts,
+    follows_preset,
+    form_of,
+    patch_size,
+    preset_frames,
+)
+from framewire.sampling.frames import choose_frames
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.size import Size, output_size, patch_size
+from framewire.sampling.size import Size, output_size
 from framewire.sampling.timeline import Timeline
 
 # A budget shrinks frames to this many tokens before it drops any. It is the least that qwen-vl-utils allows.
@@ -26,9 +35,16 @@ class Recipe(NamedTuple):
     fit: str
 
 
+def pick_frames(timeline: Timeline, sampling: Sampling, limits: Limits, fps: float | None = None) -> Indices:
+    """The frames that `sampling` names, by its preset's rule and the stated `fps` if that applies."""
+    if follows_preset(sampling):
+        return preset_frames(timeline, sampling, fps or len(timeline) / timeline.duration)
+    return choose_frames(timeline, sampling, limits)
+
+
 def follow_preset(
     timeline: Timeline,
-    info: VideoInfo,
+    info: VideoFacts,
     sampling: Sampling,
     sizing: Sizing,
     choose: Callable[[Sampling], Indices],
@@ -38,7 +54,7 @@ def follow_preset(
     fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
     if sampling.rule is None and (sampling.select == "changes" or sampling.spacing == "time"):
         sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
-    uneven = MODEL_INPUTS[sampling.preset].uneven
+    uneven = PRESETS[sampling.preset].uneven
     if sampling.select == "changes":
         count = min(sampling.budget, len(timeline.span(sampling.start, sampling.end)))
         return fitter.fit(sampling, count, uneven)
@@ -59,10 +75,10 @@ class _Fitter:
     def __init__(self, displayed: Size, sampling: Sampling, sizing: Sizing) -> None:
         assert sampling.preset is not None
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
-        self._preset, self._model = PRESETS[sampling.preset], MODEL_INPUTS[sampling.preset]
+        self._preset = PRESETS[sampling.preset]
         self._budget = sampling.max_visual_tokens
         self._may_thin = sampling.rule in (None, "fps")
-        self._may_shrink = bool(self._model.patch) and not (sizing.width or sizing.height)
+        self._may_shrink = bool(self._preset.patch) and not (sizing.width or sizing.height)
 
     def fit(self, sampling: Sampling, count: int, form: Form) -> Recipe:
         size = self._size(count, form)
@@ -74,7 +90,7 @@ class _Fitter:
         return Recipe(sampling, size, self._preset.fit if self._sizing.fit == "stretch" else self._sizing.fit)
 
     def _affordable_count(self, budget: int, count: int, form: Form) -> int:
-        group = self._model.frames_a_group(form)
+        group = self._preset.frames_a_group(form)
         each = self._tokens(1, self._size(count, form), form)
         if not self._may_shrink:
             return min(count, max(1, budget // each) * group)
@@ -83,9 +99,9 @@ class _Fitter:
 
     def _affordable_size(self, budget: int, count: int, form: Form) -> Size:
         size = self._size(count, form)
-        if self._may_shrink and self._model.patch:
-            groups = -(-count // self._model.frames_a_group(form))
-            size = self._within(size, max(1, budget // groups) * self._model.patch**2)
+        if self._may_shrink and self._preset.patch:
+            groups = -(-count // self._preset.frames_a_group(form))
+            size = self._within(size, max(1, budget // groups) * self._preset.patch**2)
         needed = self._tokens(count, size, form)
         if needed > budget:
             advice = ", or ask for fewer frames" if count > 1 and not self._may_thin else ""
@@ -96,11 +112,11 @@ class _Fitter:
         return size
 
     def _tokens(self, count: int, size: Size, form: Form) -> int:
-        return self._model.tokens(count, *size, form) or 0
+        return self._preset.tokens(count, *size, form) or 0
 
     def _size(self, count: int, form: Form) -> Size:
         """The size before any budget."""
-        sizing, patch = self._sizing, self._model.patch
+        sizing, patch = self._sizing, self._preset.patch
         if self._preset.size is None:
             return output_size(self._displayed, sizing)
         size = self._preset.size(self._displayed, count * 2 if form == "doubled" else count)
@@ -130,7 +146,7 @@ class _Fitter:
             )
 
     def _within(self, size: Size, max_pixels: int) -> Size:
-        patch = self._model.patch or 1
+        patch = self._preset.patch or 1
         if size.width * size.height > max_pixels:
             size = patch_size(self._displayed, patch, 1, max_pixels)
         if size.width * size.height > max_pixels:

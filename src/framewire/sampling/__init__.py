@@ -1,1 +1,5 @@
-"""Pure arithmetic: which frames, and at what size."""
+"""Which frames, and at what size: arithmetic only.
+
+options.py defines the keywords. frames.py chooses from a timeline, tolerance.py moves a choice to frames that
+are cheaper to decode, and size.py gives the result's size and the picture's place in it.
+"""

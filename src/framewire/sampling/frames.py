@@ -4,20 +4,15 @@ import math
 
 import numpy as np
 
+from framewire._core.arrays import Indices
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Limits
-from framewire.media import Indices
-from framewire.presets.models import follows_preset, preset_frames
 from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import Timeline
 
 
-def choose_frames(
-    timeline: Timeline, sampling: Sampling, limits: Limits, fps: float | None = None
-) -> Indices:
-    """The frames that `sampling` names, whether or not they decode. Presets go by the stated `fps`."""
-    if follows_preset(sampling):
-        return preset_frames(timeline, sampling, fps or len(timeline) / timeline.duration)
+def choose_frames(timeline: Timeline, sampling: Sampling, limits: Limits) -> Indices:
+    """The frames that `sampling` names, whether or not they decode. A preset's own rule is not applied."""
     if sampling.indices is not None:
         if max(sampling.indices) >= len(timeline):
             raise InvalidRequest(

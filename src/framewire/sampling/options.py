@@ -7,12 +7,15 @@ from typing import Annotated, Literal, TypedDict
 from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
-from framewire.presets.inputs import PresetName
 
 DEFAULT_NUM_FRAMES = 32
 _RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last")
 _Count = Annotated[int, Whole(1, LARGEST)]
 _Index = Annotated[int, Whole(0, LARGEST)]
+# Each has a row in presets/models.py.
+PresetName = Literal[
+    "qwen2-vl", "qwen2.5-vl", "qwen3-vl", "smolvlm2", "smolvlm2-2.2b", "llava-next-video", "vllm"
+]
 Spacing = Literal["index", "time"]
 Select = Literal["even", "changes"]
 Fit = Literal["stretch", "crop", "pad"]

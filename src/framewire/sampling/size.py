@@ -36,21 +36,6 @@ def output_size(displayed: Size, sizing: Sizing) -> Size:
     return Size(width, height)
 
 
-def patch_size(
-    displayed: Size, patch: int, least: float, most: float, *, frames: int = 1, fewest_patches: int = 0
-) -> Size:
-    """Qwen's rule: the nearest size in whole patches, scaled if `frames` of them pass a limit in pixels."""
-    width, height = (max(fewest_patches, round(side / patch)) * patch for side in displayed)
-    pixels = frames * displayed.height * displayed.width
-    if frames * width * height > most:
-        shrink = math.sqrt(pixels / most)
-        return Size(*(max(1, math.floor(side / shrink / patch)) * patch for side in displayed))
-    if frames * width * height < least:
-        grow = math.sqrt(least / pixels)
-        return Size(*(math.ceil(side * grow / patch) * patch for side in displayed))
-    return Size(width, height)
-
-
 def place(picture: Size, canvas: Size, fit: str) -> Placement:
     if fit == "stretch":
         return Placement(canvas, 0, 0)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from framewire._core.arrays import Indices, Seconds
 from framewire.errors import InvalidRequest
-from framewire.media import Indices, Seconds
 
 FLOAT_SLACK = 1e-6
+# Matroska and WebM store whole milliseconds.
+_STORED_TIME_ERROR = 0.0015
+# The finest model clock that we know of, Qwen2.5-VL's, has two positions a second.
+_UNNOTICED_SECONDS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +46,18 @@ class Timeline:
             return range(first, stop)
         held = int(self.on_screen(start)[0])
         return range(held, held + 1)
+
+
+def keeps_rate(timestamps: Seconds, indices: Indices, fps: float) -> bool:
+    """Whether index / fps, which is how models reckon time, gives these frames' true times."""
+    return bool(np.abs(timestamps - indices / fps).max() <= _STORED_TIME_ERROR)
+
+
+def is_evenly_spaced(timestamps: Seconds, indices: Indices, fps: float) -> bool:
+    """Whether a model that assumes one gap between two or more frames gets their times right."""
+    grid, gap = np.linspace(timestamps[0], timestamps[-1], len(timestamps), retstep=True)
+    allowed = min(float(gap) / 4, _UNNOTICED_SECONDS)
+    if keeps_rate(timestamps, indices, fps):
+        # Even sampling has to round to whole frames.
+        allowed = max(allowed, 1 / fps + _STORED_TIME_ERROR)
+    return bool(gap > 0 and np.abs(timestamps - grid).max() <= allowed)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framewire.media import Indices, Seconds
+from framewire._core.arrays import Indices, Seconds
 from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import FLOAT_SLACK, Timeline
 

@@ -79,7 +79,7 @@ class Access:
         allow_folders: Iterable[str | os.PathLike[str]] = (),
         allow_stores: Iterable[str] = (),
     ) -> Self:
-        """For strangers: inline data and public hosts, and whatever else is allowed here."""
+        """For untrusted input: inline data and public hosts, and whatever else is allowed here."""
         return cls(
             allow_hosts=(ANY,) if allow_hosts is None else _texts("allow_hosts", allow_hosts),
             allow_networks=_texts("allow_networks", allow_networks),

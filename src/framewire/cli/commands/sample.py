@@ -14,11 +14,8 @@ import framewire as fw
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
-from framewire.decode import calls as decode
 from framewire.decode.options import Decoding
-from framewire.encode.destination import replacing, writing
 from framewire.media import Plan
-from framewire.preview import contact_sheet
 from framewire.sampling.options import Sampling, Sizing
 
 _SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -45,6 +42,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Take frames from a video, with their true times."""
+    from framewire.encode.destination import replacing, writing
+
     path = Path(output)
     suffix = "" if output.endswith(("/", os.sep)) or path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".npz", *_SHEET_SUFFIXES):
@@ -54,7 +53,7 @@ def command(
 
     options = with_limits(given(flags))
     if dry_run:
-        _print_plan(decode.plan(source_of(source), **options), options["limits"])
+        _print_plan(fw.plan(source_of(source), **options), options["limits"])
         return
 
     began = time.perf_counter()
@@ -67,7 +66,7 @@ def command(
         with replacing(path) as draft, writing(path), draft.open("wb") as file:
             np.savez(file, frames=clip.frames, timestamps=clip.timestamps, indices=clip.indices)
     elif suffix:
-        fw.save_images(contact_sheet(clip), path)
+        fw.save_images(clip.contact_sheet(), path)
     else:
         _save_each(clip, path, image_format)
     count, height, width, _ = clip.frames.shape
@@ -118,6 +117,8 @@ def _same_file(path: Path, source: str) -> bool:
 
 
 def _save_each(clip: fw.Clip, folder: Path, image_format: str) -> None:
+    from framewire.encode.destination import replacing, writing
+
     listed = []
     with progress_bar("Saving") as progress:
         for slot, frame in enumerate(clip.frames):

@@ -6,13 +6,13 @@ from framewire.decode.context import ReadContext
 from framewire.decode.video.base import Video
 from framewire.decode.video.selection import chooser, recipe_for, scanned_frames
 from framewire.media import Indices, Plan
-from framewire.presets.inputs import MODEL_INPUTS, form_of
+from framewire.presets.models import PRESETS, form_of
 from framewire.sampling.options import Sampling, Sizing
 
 
 def plan_video(context: ReadContext, video: Video, sampling: Sampling, sizing: Sizing) -> Plan:
     sampling, size, _ = recipe_for(context, video, sampling, sizing)
-    info, model = video.info(), MODEL_INPUTS[sampling.preset]
+    info, model = video.info(), PRESETS[sampling.preset]
     if sampling.select == "changes":
         scanned = scanned_frames(context, video, sampling)
         indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven

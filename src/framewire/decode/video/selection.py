@@ -7,8 +7,8 @@ from framewire.decode.context import ReadContext
 from framewire.decode.video.base import Video
 from framewire.decode.video.clips import Choose, ClipReader
 from framewire.media import Indices
-from framewire.presets.recipe import Recipe, follow_preset
-from framewire.sampling.frames import choose_frames, replace_lost
+from framewire.presets.recipe import Recipe, follow_preset, pick_frames
+from framewire.sampling.frames import replace_lost
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Size, output_size
 from framewire.sampling.tolerance import move_to_cheaper
@@ -34,7 +34,7 @@ def chooser(context: ReadContext, video: Video, sampling: Sampling) -> Choose:
     def choose() -> Indices:
         timeline = video.timeline
         fps = video.info().fps if sampling.preset else None
-        picks = replace_lost(choose_frames(timeline, sampling, context.limits, fps), timeline, sampling)
+        picks = replace_lost(pick_frames(timeline, sampling, context.limits, fps), timeline, sampling)
         costs = video.costs() if sampling.tolerance else None
         return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
 

@@ -1,1 +1,6 @@
-"""Objects behind a URL, on a web server or in an object store, read by range."""
+"""Objects behind a URL, read by range.
+
+An origin (origin.py) is a web server (http.py, over connections.py) or an object store (stores.py).
+opening.py learns the object's version. source.py then serves reads from blocks.py, in the order that
+ranges.py plans.
+"""
