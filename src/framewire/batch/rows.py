@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from framewire.decode.options import check_video_keywords
+from framewire._core.options import takes
+from framewire.decode.options import VIDEO, VideoKeywords, check_video_keywords
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader
@@ -15,17 +16,19 @@ from framewire.workers.loader import Loader
 class FrameSampler:
     """Adds `frames`, `timestamps`, `indices` and `error` to a row: `dataset.map(FrameSampler())`.
 
-    `column` holds the source, and `options` are the keywords of `load_video`. A video that cannot be read, or
-    that hangs or crashes the decoder, gives no frames and says why in `error`, which is otherwise empty.
+    `column` holds the source, and the other keywords are those of `load_video`. A video that cannot be read,
+    or that hangs or crashes the decoder, gives no frames and says why in `error`, which is otherwise empty.
     """
 
-    def __init__(self, column: str = "path", **options: Any) -> None:
-        check_options(options)
+    @takes(*VIDEO)
+    def __init__(self, column: str = "path", **options: Unpack[VideoKeywords]) -> None:
+        check_video_keywords(options)
         self.column = column
         # Ray gives a task one CPU unless it is told otherwise.
-        self._options = {"threads": 1, **options}
+        self._options: VideoKeywords = {"threads": 1, **options}
 
     def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """The row, with the frames of its video."""
         if self.column not in row:
             raise InvalidRequest(
                 f"The row has no {self.column!r}, only {', '.join(map(repr, row))}. Name the source's column."
@@ -43,11 +46,6 @@ class FrameSampler:
         else:
             arrays, error = (clip.frames, clip.timestamps, clip.indices), ""
         return {**row, "frames": arrays[0], "timestamps": arrays[1], "indices": arrays[2], "error": error}
-
-
-def check_options(options: Mapping[str, Any]) -> None:
-    """Refuse at once what would otherwise fail for every video."""
-    check_video_keywords(options)
 
 
 @functools.cache

@@ -5,21 +5,21 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
-from framewire._core.options import check_int, pick
+from framewire._core.checks import Count, checked
+from framewire._core.options import pick, takes
 from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
 from framewire.batch.finding import Finder
 from framewire.batch.ledger import Ledger, Task
 from framewire.batch.manifest import Manifest, Record
-from framewire.batch.rows import check_options
 from framewire.batch.runners import run_locally, run_on_ray
 from framewire.batch.sampling import Outcome, store_draft
-from framewire.decode.options import Decoding
+from framewire.decode.options import VIDEO, Decoding, VideoKeywords, check_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
 from framewire.sampling.options import Sampling, Sizing
@@ -42,6 +42,7 @@ class BatchResult:
     manifest: Path
 
 
+@takes(*VIDEO)
 def run_batch(
     inputs: PathLike | Iterable[PathLike],
     output: PathLike,
@@ -49,29 +50,28 @@ def run_batch(
     workers: int | None = None,
     ray: str | None = None,
     column: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    **options: Any,
+    **options: Unpack[VideoKeywords],
 ) -> BatchResult:
     """Sample folders, globs, lists or videos into the folder `output`: a .npz for each, and a manifest.
 
     A video that fails is recorded and logged, and the rest go on. The same call resumes a run that was
-    interrupted. `options` are the keywords of `load_video`, and `ray` is the address of a cluster to run on.
+    interrupted. `workers` videos are sampled at once, on the Ray cluster at the address `ray` if one is
+    given. `column` names the column of a list that holds the sources. The other keywords are those of
+    `load_video`, but `progress` counts videos.
     """
-    check_options(options)
-    check_int("workers", workers)
+    check_video_keywords(options)
+    workers = checked("workers", workers, Count | None)
     if ray is not None:
         check_address(ray)
     if not isinstance(column, str | None):
         raise InvalidRequest(f"column must be the name of a column, not {column!r}.")
-    if progress is not None and not callable(progress):
-        raise InvalidRequest(f"progress must be a function of (done, total), not {progress!r}.")
     # An empty name is more likely a variable that was not set than the current folder.
     if not (name := checked_path("output", output)):
         raise InvalidRequest("output is empty. Name a folder, or . for the current one.")
     folder = Path(name).absolute()
     is_several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes)
     finder = Finder(column)
-    report = progress or (lambda done, total: None)
+    report = options.pop("progress", None) or (lambda done, total: None)
     with Ledger(folder) as ledger:
         _gather(ledger, finder, list(cast(Iterable[Any], inputs)) if is_several else [inputs])
         with Manifest(folder, _shaping(options)) as manifest:
@@ -81,9 +81,9 @@ def run_batch(
             report(done, ledger.total)
             with _drafts(folder) as drafts:
                 if ray is None:
-                    outcomes = run_locally(ledger.tasks(), count, drafts, workers, **options)
+                    outcomes = run_locally(ledger.tasks(), count, drafts, workers, options)
                 else:
-                    outcomes = run_on_ray(ray, ledger.tasks(), drafts, workers, **options)
+                    outcomes = run_on_ray(ray, ledger.tasks(), drafts, workers, options)
                 with closing(outcomes):
                     for task, outcome in outcomes if count else ():
                         record = _commit(task, outcome, ledger, drafts, folder)
@@ -115,7 +115,7 @@ def _gather(ledger: Ledger, finder: Finder, inputs: list[Any]) -> None:
         )
 
 
-def _shaping(options: dict[str, Any]) -> dict[str, Any]:
+def _shaping(options: VideoKeywords) -> dict[str, Any]:
     """The options that decide what an output holds, where they are not the defaults."""
     return {
         field.name: value.item() if hasattr(value, "item") else value

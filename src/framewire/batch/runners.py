@@ -15,6 +15,7 @@ from framewire._core.extras import import_extra
 from framewire.batch.ledger import Task
 from framewire.batch.rows import own_loader
 from framewire.batch.sampling import Outcome, attempt, failure
+from framewire.decode.options import VideoKeywords
 from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader
@@ -29,11 +30,11 @@ _DATASET_VIDEOS = 20_000
 
 
 def run_locally(
-    tasks: Iterator[Task], count: int, drafts: Path, workers: int | None, **options: Any
+    tasks: Iterator[Task], count: int, drafts: Path, workers: int | None, options: VideoKeywords
 ) -> Outcomes:
     cpus, threads = usable_cpus(), options.get("threads")
     workers = min(count, workers or max(1, cpus // (threads or 1)))
-    options["threads"] = threads or max(1, cpus // workers)
+    options = {**options, "threads": threads or max(1, cpus // workers)}
     running: dict[Future[Outcome], Task] = {}
     # One thread a worker, so that a deadline never counts a wait. The Loader closes first, which frees them.
     with ThreadPoolExecutor(workers) as pool, Loader(workers, access=Access.trusted(), cache=None) as loader:
@@ -48,12 +49,12 @@ def run_locally(
 
 
 def run_on_ray(
-    address: str, tasks: Iterator[Task], drafts: Path, workers: int | None, **options: Any
+    address: str, tasks: Iterator[Task], drafts: Path, workers: int | None, options: VideoKeywords
 ) -> Outcomes:
     ray = join(address)
     data = import_extra("ray.data", extra="ray")
-    options["threads"] = options.get("threads") or 1
-    placement = place(ray, workers, options["threads"])
+    placement = place(ray, workers, options.get("threads") or 1)
+    options = {**options, "threads": placement.threads}
     while chunk := list(itertools.islice(tasks, _DATASET_VIDEOS)):
         # As pickles, since Arrow has no type for a name that is not valid Unicode.
         rows = [{"task": pickle.dumps(task)} for task in chunk]
@@ -93,7 +94,7 @@ def _outcomes(dataset: Any) -> Outcomes:
             handler.setLevel(level)
 
 
-def _sample_row(row: dict[str, bytes], *, drafts: Path, options: dict[str, Any]) -> dict[str, bytes]:
+def _sample_row(row: dict[str, bytes], *, drafts: Path, options: VideoKeywords) -> dict[str, bytes]:
     task: Task = pickle.loads(row["task"])
     outcome: Outcome | FramewireError
     if task.stamp is not None and stamp_of(task.entry.source) != task.stamp:

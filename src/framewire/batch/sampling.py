@@ -4,11 +4,12 @@ import io
 import os
 import secrets
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 import numpy as np
 
 from framewire.batch.ledger import Task
+from framewire.decode.options import VideoKeywords
 from framewire.encode.destination import writing
 from framewire.errors import LimitExceeded, WriteFailed, error_name
 from framewire.media import Clip
@@ -20,7 +21,7 @@ from framewire.workers.ray.supervisor import MAX_SENT_BYTES
 Outcome = dict[str, Any]
 
 
-def attempt(loader: Loader, task: Task, drafts: Path, options: dict[str, Any]) -> Outcome:
+def attempt(loader: Loader, task: Task, drafts: Path, options: VideoKeywords) -> Outcome:
     """Whatever goes wrong is the video's own failure, except that a disk which takes nothing ends the run."""
     source = Path(task.entry.source) if task.entry.is_local else task.entry.source
     try:
@@ -48,7 +49,7 @@ def store_draft(drafts: Path, content: Clip | bytes) -> tuple[str, int]:
         return path.name, file.tell()
 
 
-def _sample(source: Any, *, drafts: Path, **options: Any) -> Outcome:
+def _sample(source: Any, *, drafts: Path, **options: Unpack[VideoKeywords]) -> Outcome:
     clip = load_shared_video(source, **options)
     report = clip.report
     notes = report.notes()

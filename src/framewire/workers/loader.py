@@ -5,27 +5,41 @@ import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, Unpack, cast
 
+from PIL.Image import Image
+
+from framewire._core.options import takes
 from framewire.decode import calls as decode
+from framewire.decode.calls import ImageSource, VideoSource
+from framewire.decode.options import (
+    AUDIO,
+    IMAGE,
+    MEDIA,
+    PROBE,
+    VIDEO,
+    AudioKeywords,
+    ImageKeywords,
+    MediaKeywords,
+    Out,
+    ProbeKeywords,
+    VideoKeywords,
+)
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
+from framewire.sources.opening import Source
 from framewire.workers.batches import Batches
 from framewire.workers.frames import into_callers_array, load_shared_video
 from framewire.workers.pool import Job, Pool, PoolOptions, PoolState, closed_error
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 T = TypeVar("T")
-_DEFAULTS = PoolOptions()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,11 +54,13 @@ class LoaderStats(PoolState):
 
 
 class Loader:
-    """Reads media for strangers, in worker processes that are replaced when they hang, crash or swell.
+    """Reads untrusted input in worker processes, which are replaced when they hang, crash or swell.
 
     The methods take the keywords of the functions of the same names. `access`, `limits` and `cache` are
-    what a call gets unless it gives its own; `access` is `Access.untrusted()` by default. Threads and event
-    loops may share a Loader. A copy in another process, forked or pickled, starts workers of its own.
+    what a call gets unless it gives its own; `access` is `Access.untrusted()` by default. `workers` requests
+    run at once on `threads` threads in all, `max_queue` more may wait, and a worker may use
+    `max_worker_bytes` of memory apart from its frames. Threads and event loops may share a Loader. A copy in
+    another process, forked or pickled, starts workers of its own.
     """
 
     _pool: Pool | None
@@ -57,8 +73,8 @@ class Loader:
         limits: Limits | None = None,
         cache: Cache | bool | None = True,
         threads: int | None = None,
-        max_queue: int = _DEFAULTS.max_queue,
-        max_worker_bytes: int | None = _DEFAULTS.max_worker_bytes,
+        max_queue: int = PoolOptions.max_queue,
+        max_worker_bytes: int | None = PoolOptions.max_worker_bytes,
     ) -> None:
         self._options = PoolOptions(
             workers=workers, threads=threads, max_queue=max_queue, max_worker_bytes=max_worker_bytes
@@ -69,59 +85,98 @@ class Loader:
         self._closed = False
         self._start_afresh()
 
-    def probe(self, source: Any, **options: Any) -> VideoInfo:
-        return self._read(decode.probe, source, **options)
+    @takes(*PROBE)
+    def probe(
+        self, source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKeywords]
+    ) -> VideoInfo:
+        """Describe a video as a player shows it. `exact=False` allows estimates, which need less reading."""
+        return self._read(decode.probe, source, exact=exact, **options)
 
-    def plan(self, source: Any, **options: Any) -> Plan:
+    @takes(*VIDEO)
+    def plan(self, source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
+        """Tell the frames, size, visual tokens and decoding cost of `load_video` with the same keywords."""
         return self._read(decode.plan, source, **options)
 
-    def load_video(self, source: Any, **options: Any) -> Clip:
-        out = options.pop("out", None)
+    @takes(*VIDEO)
+    def load_video(self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
+        """Read frames of a video. `out` is an array to copy them into, or a function from a shape to one."""
         return into_callers_array(self._read(load_shared_video, source, **options), out)
 
-    def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]:
-        """Holds one worker until it ends or is closed. The deadline is for each batch."""
-        job = self._reading_job(decode.iter_video, source, options)
+    @takes(*VIDEO)
+    def iter_video(
+        self, source: VideoSource, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
+    ) -> Generator[Clip, None, None]:
+        """Read a video as clips of `batch_size` frames, each with its own deadline.
+
+        It holds one worker until it ends or is closed.
+        """
+        job = self._reading_job(decode.iter_video, source, {"batch_size": batch_size, **options})
         with self._admission() as pool, _streaming(pool, _sendable(job)) as batches:
             while (clip := _wait(batches.next())) is not None:
                 yield clip
 
-    def load_image(self, source: Any, **options: Any) -> "Image":
+    @takes(*IMAGE)
+    def load_image(self, source: ImageSource, **options: Unpack[ImageKeywords]) -> Image:
+        """Read an image as upright RGB, sized as a video would be."""
         return self._read(decode.load_image, source, **options)
 
-    def load_audio(self, source: Any, **options: Any) -> Audio:
+    @takes(*AUDIO)
+    def load_audio(self, source: Source, **options: Unpack[AudioKeywords]) -> Audio:
+        """Read audio as float32."""
         return self._read(decode.load_audio, source, **options)
 
-    def load(self, source: Any, **options: Any) -> "Clip | Image | Audio":
+    @takes(*MEDIA)
+    def load(self, source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image | Audio:
+        """Read a video, an image or audio, told by its content."""
         return self._read(decode.load, source, **options)
 
-    async def aprobe(self, source: Any, **options: Any) -> VideoInfo:
-        return await self._aread(decode.probe, source, **options)
+    @takes(*PROBE)
+    async def aprobe(
+        self, source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKeywords]
+    ) -> VideoInfo:
+        """The async form of `probe`."""
+        return await self._aread(decode.probe, source, exact=exact, **options)
 
-    async def aplan(self, source: Any, **options: Any) -> Plan:
+    @takes(*VIDEO)
+    async def aplan(self, source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
+        """The async form of `plan`."""
         return await self._aread(decode.plan, source, **options)
 
-    async def aload_video(self, source: Any, **options: Any) -> Clip:
-        out = options.pop("out", None)
+    @takes(*VIDEO)
+    async def aload_video(
+        self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]
+    ) -> Clip:
+        """The async form of `load_video`."""
         clip = await self._aread(load_shared_video, source, **options)
         return clip if out is None else await _in_thread(into_callers_array, clip, out)
 
-    async def aiter_video(self, source: Any, **options: Any) -> AsyncIterator[Clip]:
-        job = self._reading_job(decode.iter_video, source, options)
+    @takes(*VIDEO)
+    async def aiter_video(
+        self, source: VideoSource, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
+    ) -> AsyncGenerator[Clip, None]:
+        """The async form of `iter_video`."""
+        job = self._reading_job(decode.iter_video, source, {"batch_size": batch_size, **options})
         with self._admission() as pool, _streaming(pool, await _sendable_async(job)) as batches:
             while (clip := await _await(batches.next())) is not None:
                 yield clip
 
-    async def aload_image(self, source: Any, **options: Any) -> "Image":
+    @takes(*IMAGE)
+    async def aload_image(self, source: ImageSource, **options: Unpack[ImageKeywords]) -> Image:
+        """The async form of `load_image`."""
         return await self._aread(decode.load_image, source, **options)
 
-    async def aload_audio(self, source: Any, **options: Any) -> Audio:
+    @takes(*AUDIO)
+    async def aload_audio(self, source: Source, **options: Unpack[AudioKeywords]) -> Audio:
+        """The async form of `load_audio`."""
         return await self._aread(decode.load_audio, source, **options)
 
-    async def aload(self, source: Any, **options: Any) -> "Clip | Image | Audio":
+    @takes(*MEDIA)
+    async def aload(self, source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image | Audio:
+        """The async form of `load`."""
         return await self._aread(decode.load, source, **options)
 
     def stats(self) -> LoaderStats:
+        """The load at this moment, and the totals so far."""
         pool = self._pool
         state = pool.state() if pool else PoolState(workers=0, busy=0, queued=0, restarts=0)
         outcomes = {name: self._outcomes[name] for name in ("completed", "failed", "cancelled", "refused")}
@@ -155,13 +210,13 @@ class Loader:
         vars(self).update(state)
         self._start_afresh()
 
-    def _read(self, function: Callable[..., T], source: Any, /, **options: Any) -> T:
+    def _read(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
         """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
         job = self._reading_job(function, source, options)
         with self._admission() as pool:
             return cast(T, _wait(pool.submit(_sendable(job))))
 
-    async def _aread(self, function: Callable[..., T], source: Any, /, **options: Any) -> T:
+    async def _aread(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
         job = self._reading_job(function, source, options)
         with self._admission() as pool:
             return cast(T, await _await(pool.submit(await _sendable_async(job))))

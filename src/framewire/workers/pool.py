@@ -6,27 +6,26 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from framewire._core.options import check_int, option
+from framewire._core.checks import Count, CountOrZero
+from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
 from framewire.workers.batches import Batches
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoolOptions:
+class PoolOptions(Options):
     """How much a `Loader` may run and hold."""
 
-    workers: int | None = option(None, "Worker processes. By default one for each CPU, from 2 to 16.")
-    threads: int | None = option(None, "Decoding threads for all workers together. By default one a CPU.")
-    max_queue: int = option(256, "Requests that may wait for a worker. More are refused.")
-    max_worker_bytes: int | None = option(4 << 30, "Memory that one worker may use, apart from its frames.")
+    workers: Count | None = option(None, "Worker processes. By default one for each CPU, from 2 to 16.")
+    threads: Count | None = option(None, "Decoding threads for all workers together. By default one a CPU.")
+    max_queue: CountOrZero = option(256, "Requests that may wait for a worker. More are refused.")
+    max_worker_bytes: Count | None = option(4 << 30, "Memory that one worker may use, apart from its frames.")
 
     def __post_init__(self) -> None:
-        for name in ("workers", "threads", "max_worker_bytes"):
-            check_int(name, getattr(self, name))
         if self.max_queue is None:
             raise InvalidRequest("The queue is always bounded: max_queue must be a number of requests.")
-        check_int("max_queue", self.max_queue, minimum=0)
+        super().__post_init__()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

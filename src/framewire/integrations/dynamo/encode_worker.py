@@ -4,21 +4,37 @@ import asyncio
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from framewire._core.options import check_choice, field_names, pick
+from framewire._core.checks import Flag
+from framewire._core.options import Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
+from framewire.decode.options import Decoding
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation
 from framewire.media import Clip, Pixels
-from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords
 from framewire.workers.loader import Loader
 
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _PadOptions(Options):
+    pad: Flag = option(True, "Repeat the last frame of a video that is too short.")
+
+
+class EncodeWorkerKeywords(SamplingKeywords, SizingKeywords, total=False):
+    stream: int | None
+    strict: bool
+    tone_map: bool
+    pad: bool
+
+
+_GROUPS, _OMITTED = (Sampling, Sizing, Decoding, _PadOptions), ("device", "threads")
 _DEFAULTS = {"num_frames": 8, "width": 336, "height": 336, "pad": True}
-_OPTIONS = [*field_names(Sampling, Sizing), "stream", "strict", "tone_map", "pad"]
+_OPTIONS = [name for name in field_names(*_GROUPS) if name not in _OMITTED]
 # Giving any of the first of a pair drops the defaults for all of the second.
 _RULES = {"num_frames", "fps", "indices", "timestamps", "first", "last"}
 _SIZES = {"width", "height", "max_pixels"}
@@ -36,10 +52,11 @@ _MAX_OFFERED_BYTES = 2 << 30
 class EncodeWorker:
     """Answers requests for frames, whatever carries them. docs/deployment.md has the request and the reply.
 
-    `defaults` are options for requests that do not give their own: 8 frames of 336x336, padded.
+    The keywords are for requests that do not give their own. With none, that is 8 frames of 336x336, padded.
     """
 
-    def __init__(self, loader: Loader, link: NixlLink, **defaults: Any) -> None:
+    @takes(*_GROUPS, omit=_OMITTED)
+    def __init__(self, loader: Loader, link: NixlLink, **defaults: Unpack[EncodeWorkerKeywords]) -> None:
         self._loader, self._link = loader, link
         self._defaults = _merged(_DEFAULTS, defaults)
 
@@ -103,9 +120,8 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
         # Alone it means num_frames, which a smaller default would overrule.
         dropped.add("num_frames")
     merged = {**{name: value for name, value in defaults.items() if name not in dropped}, **given}
-    check_choice("pad", merged["pad"], (False, True))
-    pick(Sampling, merged)
-    pick(Sizing, merged)
+    for group in (_PadOptions, Sampling, Sizing):
+        pick(group, merged)
     return merged
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from framewire._core.options import check_number
+from framewire._core.checks import Positive, checked
 from framewire.errors import DeadlineExceeded, FramewireError, InvalidRequest, TransferFailed
 from framewire.integrations.dynamo.nixl_agent import Agent
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation, Region
@@ -46,8 +46,7 @@ class NixlLink:
     """
 
     def __init__(self, *, timeout_seconds: float = 30.0) -> None:
-        check_number("timeout_seconds", 0 if timeout_seconds is None else timeout_seconds)
-        self.timeout_seconds = timeout_seconds
+        self.timeout_seconds = checked("timeout_seconds", timeout_seconds, Positive)
         self._current: Agent | None = None
         self._agents: set[Agent] = set()
         self._offers: dict[bytes, Offer] = {}
@@ -61,6 +60,7 @@ class NixlLink:
         return sum(agent.held_bytes for agent in self._agents)
 
     async def offer_readable(self, buffer: Any) -> Offer:
+        """Let a peer read `buffer` once. Send it the offer's `metadata`, and `wait` until it has."""
         return await self._offer(buffer, Operation.READ)
 
     async def offer_writable(self, buffer: Any) -> Offer:

@@ -1,9 +1,12 @@
 """`Loader`, with its workers on a Ray cluster."""
 
-from typing import Any, Self
+from typing import Self
 
+from framewire.limits import Limits
+from framewire.sources.access import Access
+from framewire.sources.cache.cache import Cache
 from framewire.workers.loader import Loader
-from framewire.workers.pool import Pool
+from framewire.workers.pool import Pool, PoolOptions
 from framewire.workers.ray.cluster import check_address
 
 
@@ -14,10 +17,29 @@ class RayLoader(Loader):
     there is a worker for each CPU of the cluster. A request whose node is lost goes to another worker.
     """
 
-    def __init__(self, address: str = "auto", workers: int | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        address: str = "auto",
+        workers: int | None = None,
+        *,
+        access: Access | None = None,
+        limits: Limits | None = None,
+        cache: Cache | bool | None = True,
+        threads: int | None = None,
+        max_queue: int = PoolOptions.max_queue,
+        max_worker_bytes: int | None = PoolOptions.max_worker_bytes,
+    ) -> None:
         check_address(address)
         self.address = address
-        super().__init__(workers, **options)
+        super().__init__(
+            workers,
+            access=access,
+            limits=limits,
+            cache=cache,
+            threads=threads,
+            max_queue=max_queue,
+            max_worker_bytes=max_worker_bytes,
+        )
 
     async def __aenter__(self) -> Self:
         import asyncio
