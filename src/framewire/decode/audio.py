@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framewire._core import pyav
-from framewire.decode.container.demuxer import BROADCAST, Demuxer, identify
+from framewire.decode.container.demuxer import BROADCAST, BROADCAST_JUMP_SECONDS, Demuxer, identify
+from framewire.decode.container.packet_listing import opening_frames
 from framewire.decode.context import ReadContext
-from framewire.decode.index.listing import opening_frames
-from framewire.decode.index.timestamps import BROADCAST_JUMP_SECONDS, JITTER_SECONDS
+from framewire.decode.index.timestamps import JITTER_SECONDS
 from framewire.decode.options import AudioOptions, Decoding
 from framewire.decode.video.opening import open_coded
 from framewire.errors import InvalidMedia, InvalidRequest

@@ -12,8 +12,8 @@ from framewire._core.cpus import working
 from framewire._core.options import pick, takes
 from framewire.decode.audio import read_audio
 from framewire.decode.container.demuxer import identify
+from framewire.decode.container.packet_listing import opening_frames
 from framewire.decode.context import ReadContext, start_read
-from framewire.decode.index.listing import opening_frames
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -34,8 +34,7 @@ from framewire.decode.video.base import Video
 from framewire.decode.video.clips import ClipReader
 from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.opening import kind_of, open_video, opened
-from framewire.decode.video.planning import plan_video
-from framewire.decode.video.selection import chooser, every_frame, recipe_for
+from framewire.decode.video.selection import chooser, every_frame, plan_video, recipe_for
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing

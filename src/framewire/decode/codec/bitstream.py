@@ -11,17 +11,6 @@ _MPEG2_PICTURE = re.compile(b"\0\0\1\0.(.)", re.DOTALL)
 _MPEG2_LASTING = re.compile(b"\0\0\1(\xb3|\xb5[\x30-\x3f])")
 
 
-def is_invisible(codec: str, data: Data) -> bool:
-    """Whether a VP8 or VP9 packet only updates reference pictures."""
-    if codec == "vp8":
-        return not data[0] & 0x10
-    if data[-1] & 0xE0 == 0xC0 or data[0] >> 6 != 2:
-        # A superframe ends with a frame that is shown.
-        return False
-    header = data[0] << (data[0] & 0x30 == 0x30)
-    return not header & 0b1010
-
-
 def has_start_codes(data: Data) -> bool:
     return bytes(data[:4]) == b"\0\0\0\1"
 

@@ -18,11 +18,12 @@ from av.video.frame import PictureType
 
 from framewire._core import pyav
 from framewire.decode.codec.planning import PacketRange
-from framewire.decode.codec.references import PRUNABLE, Trimmed, prune
+from framewire.decode.codec.references.common import Trimmed
+from framewire.decode.codec.references.pruning import PRUNABLE, prune
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, Track
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet, view
-from framewire.decode.container.packet_table import CUT, KEY
+from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.decode.video.base import Frames
@@ -30,7 +31,6 @@ from framewire.decode.video.base import Frames
 Packets = Iterable[tuple[int, Stored]]
 _MAX_HELD_BYTES = 64 << 20
 _INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
-_MAX_REORDER = 16
 
 
 class SeekFailure(Exception):
@@ -219,8 +219,8 @@ class SeekingDecoder:
                 decoder.options["err_detect"] = "explode"
             if track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
-                depth = _MAX_REORDER if thorough else self.index.reorder_depth
-                decoder.options["has_b_frames"] = str(min(depth, _MAX_REORDER))
+                depth = MAX_REORDER if thorough else self.index.reorder_depth
+                decoder.options["has_b_frames"] = str(min(depth, MAX_REORDER))
                 # Only the first packet names the encoder, whose known faults the decoder then copies.
                 primers = [self._first_key] if key else []
         if self._parameters_in_band and not track.bitstream.has_parameters(view(stored)):

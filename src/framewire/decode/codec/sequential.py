@@ -12,11 +12,9 @@ from framewire._core import pyav
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packet_reader import as_packet
-from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, PacketTable
+from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, MAX_REORDER, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.sources.base import ByteSource
-
-_MAX_REORDER = 16
 
 
 class SequentialDecoder:
@@ -41,7 +39,7 @@ class SequentialDecoder:
             _fork_guard = pyav.LeakedAfterFork(decoder)
             if self._track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
-                decoder.options["has_b_frames"] = str(_MAX_REORDER)
+                decoder.options["has_b_frames"] = str(MAX_REORDER)
             last = len(self._table) - 1
             last -= int(self._table.flags[last] & (CUT | HIDDEN) == CUT | HIDDEN)
             needs_key = self._track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME

@@ -38,6 +38,8 @@ _MAX_ERRORS_IN_A_ROW = 64
 _NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 # Broadcast formats, whose clocks may jump and whose demuxers can start at any byte.
 BROADCAST = ("mpegts", "mpeg")
+# A longer step of their clocks is a jump, as in FFmpeg's own player and converter.
+BROADCAST_JUMP_SECONDS = 10.0
 
 
 def identify(source: ByteSource) -> Signature | None:

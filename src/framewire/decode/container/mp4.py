@@ -13,15 +13,13 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from framewire._core import pyav
-from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, PacketTable
+from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, REORDER_MARGIN, PacketTable
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
 Read = Callable[[int, int], bytes]
 _MAX_INDEX_BYTES = 256 << 20
 _MAX_SAME_SIZED = 1 << 22
-# Frames are reordered by at most 16, so an edit's ragged edge is no longer than this.
-_EDGE = 32
 
 
 class _NotPlain(Exception):
@@ -247,6 +245,7 @@ def _outside_edit(entries: Any) -> list[int]:
             if entries[at].is_discard:
                 hidden.append(at)
                 shown_in_a_row = 0
-            elif shown_in_a_row > _EDGE:
+            elif shown_in_a_row > REORDER_MARGIN:
+                # Reordering mixes hidden and shown frames only so far from the edit's edge.
                 break
     return hidden

@@ -7,9 +7,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.media import Indices
+from framewire.media import Indices, Seconds
 
 MISSING = np.iinfo(np.int64).min
+
+# No codec reorders frames by more than this, so the order of a frame is settled by twice as many after it.
+MAX_REORDER = 16
+REORDER_MARGIN = 2 * MAX_REORDER
 
 KEY = 1
 # Decoded for the sake of other frames, and never shown: outside an edit list, or a VP8 alternate reference.
@@ -66,3 +70,10 @@ class PacketTable:
                 return PacketTable(**{name: v if v.ndim else v.item() for name, v in stored.items()})
         except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
             return None
+
+
+def usual_gap(ascending: Seconds, rate: float) -> float:
+    gaps = np.diff(ascending)
+    gaps = gaps[gaps > 0]
+    # np.median would import numpy.ma, which takes longer than decoding a short clip.
+    return float(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 1 / rate

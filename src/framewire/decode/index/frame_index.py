@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, HIDDEN, KEY, PacketTable
-from framewire.decode.index.timestamps import Clock, packet_times, usual_gap
+from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, HIDDEN, KEY, PacketTable, usual_gap
+from framewire.decode.index.timestamps import Clock, packet_times
 from framewire.media import Damage, Indices
 from framewire.sampling.timeline import FLOAT_SLACK, Timeline
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS
+from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable, usual_gap
 from framewire.media import Indices, Seconds
 
 # As in FFmpeg's own player and converter.
-BROADCAST_JUMP_SECONDS = 10.0
 JITTER_SECONDS = 1.0
 
 
@@ -67,13 +67,6 @@ def packet_times(table: PacketTable, clock: Clock) -> PacketTimes:
     if steps_back or len(joins):
         repairs.append("times that stepped back were raised to that of the frame before")
     return PacketTimes(times, repairs, shifts, tuple(joins.tolist()))
-
-
-def usual_gap(ascending: Seconds, rate: float) -> float:
-    gaps = np.diff(ascending)
-    gaps = gaps[gaps > 0]
-    # np.median would import numpy.ma, which takes longer than decoding a short clip.
-    return float(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 1 / rate
 
 
 def _interpolate(times: Seconds, known: Indices, rate: float) -> Seconds:

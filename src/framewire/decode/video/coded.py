@@ -12,16 +12,16 @@ import numpy as np
 from framewire._core import pyav
 from framewire._core.cpus import usable_cpus
 from framewire._core.options import gpu_number
+from framewire.decode.codec import inspection
 from framewire.decode.codec.planning import PacketRange, plan_runs, schedule
 from framewire.decode.codec.seeking import SeekFailure, SeekingDecoder
 from framewire.decode.codec.sequential import SequentialDecoder
-from framewire.decode.codec.track import Track
+from framewire.decode.codec.track import SEEKABLE, Track
 from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.packet_listing import StopCondition, list_packets, remember
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
 from framewire.decode.container.packet_table import KEY, PacketTable
-from framewire.decode.container.scan import StopCondition
 from framewire.decode.context import ReadContext
-from framewire.decode.index import listing
 from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
 from framewire.decode.video.base import Frames, Revised, Take, Video
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -48,7 +48,7 @@ class CodedVideo(Video):
                 self._demuxer = demuxer = stack.enter_context(Demuxer(source, context.deadline))
                 self._track = track = Track(demuxer.choose_video(context.decoding.stream), context.limits)
             with context.stage("index"):
-                table = listing.list_packets(source, demuxer, track, enough)
+                table = list_packets(source, demuxer, track.stream, enough, in_place=track.codec in SEEKABLE)
                 self._reader = PacketReader(source, table, track.stream.index, context.deadline)
                 stack.callback(self._reader.close)
                 try:
@@ -59,15 +59,15 @@ class CodedVideo(Video):
 
     def _begin(self, table: PacketTable) -> None:
         context, track = self._context, self._track
-        self._first_frame = first = listing.decode_first_frame(
+        self._first_frame = first = inspection.decode_first_frame(
             context, self._source.label, track, table, self._reader
         )
         self.view = first.view
-        self._clock = listing.clock_of(self._demuxer, track, first)
-        table = listing.hide_cut_packet(track, table, self._reader)
-        distrust = listing.why_not_seekable(self._demuxer.format, track, table, first)
+        self._clock = inspection.clock_of(self._demuxer, track, first)
+        table = inspection.hide_cut_packet(track, table, self._reader)
+        distrust = inspection.why_not_seekable(self._demuxer.format, track, table, first)
         if not distrust:
-            table = listing.hide_orphans(track, table, self._reader)
+            table = inspection.hide_orphans(track, table, self._reader)
         if distrust := distrust or table.distrust:
             self._go_plain(table, distrust)
             return
@@ -236,7 +236,7 @@ class CodedVideo(Video):
 
     def _adopt_survey(self, plain: SequentialDecoder) -> None:
         table = plain.survey()
-        listing.remember(self._source, self._track, table)
+        remember(self._source, self._track.stream, table)
         self._adopt_plain(table)
 
     def _plain(self) -> SequentialDecoder:

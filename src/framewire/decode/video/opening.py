@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from framewire.decode.container.demuxer import Demuxer, identify
-from framewire.decode.container.scan import StopCondition
+from framewire.decode.container.packet_listing import StopCondition
 from framewire.decode.context import ReadContext
 from framewire.decode.video import pillow
 from framewire.decode.video.base import Video

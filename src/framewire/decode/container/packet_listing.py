@@ -1,4 +1,4 @@
-"""The packet table of any container, from reading through it without decoding."""
+"""Making a packet table the cheapest way: from an MP4's index, from the cache, or by a scan of the file."""
 
 from array import array
 from collections.abc import Callable
@@ -7,22 +7,78 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from framewire._core import pyav
-from framewire.decode.codec.bitstream import is_invisible
-from framewire.decode.container import mp4, transport
-from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
-from framewire.decode.container.endings import is_cut_short
-from framewire.decode.container.matroska import HoleFinder
-from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, CUT, HIDDEN, KEY, MISSING, PacketTable
+from framewire.decode.container import mp4
+from framewire.decode.container.damage import MatroskaHoles, is_cut_short, mark_ts_damage
+from framewire.decode.container.demuxer import BROADCAST, BROADCAST_JUMP_SECONDS, Demuxer, Packet
+from framewire.decode.container.packet_table import (
+    AFTER_GAP,
+    CORRUPT,
+    CUT,
+    FORMAT_VERSION,
+    HIDDEN,
+    KEY,
+    MISSING,
+    REORDER_MARGIN,
+    PacketTable,
+)
 from framewire.sources.base import ByteSource
 
 StopCondition = Callable[[Packet], bool]
 
 
-def scan(
+def opening_frames(count: int, start: float) -> StopCondition:
+    """Stop a scan once it has `count` frames from `start` seconds on."""
+    origin: float | None = None
+    has_key, found, previous = False, 0, 0.0
+
+    def enough(packet: Packet) -> bool:
+        nonlocal origin, has_key, found, previous
+        has_key = has_key or packet.is_keyframe
+        if has_key and start and packet.pts is not None:
+            seconds = float(packet.pts * packet.time_base)
+            if origin is None:
+                origin = seconds
+            elif seconds - previous > BROADCAST_JUMP_SECONDS:
+                # The timeline may close this gap, so it does not count.
+                origin += seconds - previous
+            previous = seconds
+            found += seconds - origin >= start
+        elif has_key and not start:
+            found += 1
+        return found >= count + REORDER_MARGIN
+
+    return enough
+
+
+def list_packets(
+    source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: StopCondition | None, *, in_place: bool
+) -> PacketTable:
+    """`in_place` says that the codec needs nothing that the demuxer adds to a packet, such as a palette."""
+    if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream)):
+        return table
+    stored = source.recall(_cache_name(stream))
+    if stored and (table := PacketTable.from_bytes(stored)):
+        return table
+    table = _scan(source, demuxer, stream, enough)
+    remember(source, stream, table)
+    return table
+
+
+def remember(source: ByteSource, stream: VideoStream, table: PacketTable) -> None:
+    # What only this PyAV cannot do must not slow a newer one that shares the cache.
+    if table.complete and not table.in_place and pyav.NAME not in table.distrust:
+        source.remember(_cache_name(stream), table.to_bytes())
+
+
+def _cache_name(stream: VideoStream) -> str:
+    return f"packets-v{FORMAT_VERSION}-{stream.index}"
+
+
+def _scan(
     source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: StopCondition | None
 ) -> PacketTable:
     """List the packets, from a demuxer that has not been read yet, until the end or until `enough`."""
-    holes = HoleFinder(source) if demuxer.format == "matroska" else None
+    holes = MatroskaHoles(source) if demuxer.format == "matroska" else None
     if holes is None:
         demuxer.read_only(stream)
     if enough is None:
@@ -37,7 +93,7 @@ def scan(
             errors, gap = demuxer.errors, True
         if packet.stream_index != stream.index:
             continue
-        hidden = packet.is_discard or (codec in ("vp8", "vp9") and is_invisible(codec, memoryview(packet)))
+        hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
         pts, dts, pos = packet.pts, packet.dts, packet.pos
         pts, dts = MISSING if pts is None else pts, MISSING if dts is None else dts
@@ -72,7 +128,7 @@ def scan(
     ):
         duration = stated.last_duration
     if demuxer.format == "mpegts":
-        transport.mark_damage(source, places, decoded_at, marks)
+        mark_ts_damage(source, places, decoded_at, marks)
     elif complete and len(marks) and (marks[-1] & CORRUPT or (truncated and codec == "gif")):
         marks[-1] = marks[-1] & (0xFF ^ CORRUPT) | CUT
         truncated = True
@@ -93,3 +149,14 @@ def _may_change_parameters(source: ByteSource, format: str, stream: VideoStream)
     if format == "mov":
         return not mp4.has_one_description(source, stream)
     return format in ("flv", "live_flv", "nut") and bool(stream.codec_context.extradata)
+
+
+def _is_invisible(codec: str, data: memoryview) -> bool:
+    """Whether a VP8 or VP9 packet only updates reference pictures."""
+    if codec == "vp8":
+        return not data[0] & 0x10
+    if data[-1] & 0xE0 == 0xC0 or data[0] >> 6 != 2:
+        # A superframe ends with a frame that is shown.
+        return False
+    header = data[0] << (data[0] & 0x30 == 0x30)
+    return not header & 0b1010

@@ -1,4 +1,4 @@
-"""From a source to its track, its first frame and its packet table, as cheaply as the container allows."""
+"""What a track's first packets tell: how it is shown, how it keeps time, and whether it can be seeked in."""
 
 import itertools
 from collections.abc import Generator
@@ -11,19 +11,21 @@ import numpy as np
 from framewire._core import pyav
 from framewire.decode.codec.bitstream import NalStream, has_start_codes
 from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
-from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.packet_reader import PacketReader, as_packet, view
-from framewire.decode.container.packet_table import CUT, FORMAT_VERSION, HIDDEN, KEY, MISSING, PacketTable
-from framewire.decode.container.scan import StopCondition, scan
+from framewire.decode.container.packet_table import (
+    CUT,
+    HIDDEN,
+    KEY,
+    MAX_REORDER,
+    MISSING,
+    REORDER_MARGIN,
+    PacketTable,
+)
 from framewire.decode.context import ReadContext
-from framewire.decode.index.timestamps import BROADCAST_JUMP_SECONDS, Clock
+from framewire.decode.index.timestamps import Clock
 from framewire.errors import InvalidMedia
-from framewire.sources.base import ByteSource
 
-_REORDER = 16
-# Frames are reordered by at most that, so listing this many more settles the order of those before.
-_MARGIN = 2 * _REORDER
 # An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
 _PLACEHOLDER_BYTES = 8
 _KEYFRAMES_TRIED = 64
@@ -31,58 +33,6 @@ _DEFAULT_RATE = 25.0
 _BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
 # Other decoders may learn of interlacing from the container.
 _STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
-
-
-def opening_frames(count: int, start: float) -> StopCondition:
-    """Stop a scan once it has `count` frames from `start` seconds on."""
-    origin: float | None = None
-    has_key, found, previous = False, 0, 0.0
-
-    def enough(packet: Packet) -> bool:
-        nonlocal origin, has_key, found, previous
-        has_key = has_key or packet.is_keyframe
-        if has_key and start and packet.pts is not None:
-            seconds = float(packet.pts * packet.time_base)
-            if origin is None:
-                origin = seconds
-            elif seconds - previous > BROADCAST_JUMP_SECONDS:
-                # The timeline may close this gap, so it does not count.
-                origin += seconds - previous
-            previous = seconds
-            found += seconds - origin >= start
-        elif has_key and not start:
-            found += 1
-        return found >= count + _MARGIN
-
-    return enough
-
-
-def list_packets(
-    source: ByteSource, demuxer: Demuxer, track: Track, enough: StopCondition | None
-) -> PacketTable:
-    # Other codecs may need what the demuxer attaches to a packet, such as a palette.
-    if (
-        demuxer.format == "mov"
-        and track.codec in SEEKABLE
-        and (table := mp4.read_table(source, track.stream))
-    ):
-        return table
-    stored = source.recall(_cache_name(track))
-    if stored and (table := PacketTable.from_bytes(stored)):
-        return table
-    table = scan(source, demuxer, track.stream, enough)
-    remember(source, track, table)
-    return table
-
-
-def remember(source: ByteSource, track: Track, table: PacketTable) -> None:
-    # What only this PyAV cannot do must not slow a newer one that shares the cache.
-    if table.complete and not table.in_place and pyav.NAME not in table.distrust:
-        source.remember(_cache_name(track), table.to_bytes())
-
-
-def _cache_name(track: Track) -> str:
-    return f"packets-v{FORMAT_VERSION}-{track.stream.index}"
 
 
 def decode_first_frame(
@@ -147,7 +97,7 @@ def _has_ties(table: PacketTable) -> bool:
     visible = ~table.has(HIDDEN)
     pts, group = table.pts[visible], np.cumsum(table.has(KEY))[visible]
     return bool((pts[1:] < pts[:-1]).any()) and any(
-        ((pts[n:] == pts[:-n]) & (group[n:] == group[:-n])).any() for n in range(1, _REORDER + 1)
+        ((pts[n:] == pts[:-n]) & (group[n:] == group[:-n])).any() for n in range(1, MAX_REORDER + 1)
     )
 
 
@@ -156,7 +106,7 @@ def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> Pack
     flags = table.flags.copy()
     key = int(table.has(KEY).argmax())
     flags[:key] |= HIDDEN
-    opening = slice(key, key + _MARGIN)
+    opening = slice(key, key + REORDER_MARGIN)
     early = (
         (table.pts[opening] < table.pts[key]) & (table.pts[opening] != MISSING) & ~table.has(HIDDEN)[opening]
     )
