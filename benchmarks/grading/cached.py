@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import cached_property
 
 from benchmarks.grading.record import CACHE
-from framewire.understand.backends.base import Capacity, Finish, Reply, ReplyOptions, spell_out
+from framewire.understand.backends.base import Capacity, Finish, Reply, ReplyOptions, expand_clips
 from framewire.understand.backends.local import LocalBackend
 
 
@@ -65,7 +65,7 @@ class CachedBackend:
     def _path(self, messages, options, schema=None):
         digest = hashlib.sha256(json.dumps([asdict(options), schema]).encode())
         for message in messages:
-            for part in [message.role, *spell_out(message.parts)]:
+            for part in [message.role, *expand_clips(message.parts)]:
                 digest.update(part.encode() if isinstance(part, str) else part.tobytes())
         return self.folder / f"{digest.hexdigest()}.json"
 

@@ -94,7 +94,7 @@ class EndpointHandler:
         check_choice("mode", parameters.get("mode", "default"), ("default", "rubric", *_MEDIA_KEYS))
         if parameters.get("mode") == "rubric":
             return self._grade(source, parameters)
-        writing = ReplyOptions(
+        reply_options = ReplyOptions(
             max_new_tokens=min(_count(parameters, "max_new_tokens", 2048), MAX_NEW_TOKENS),
             temperature=_number(parameters, "temperature", 0.0),
             top_p=_number(parameters, "top_p", 1.0),
@@ -110,7 +110,7 @@ class EndpointHandler:
             media = [self._load(each, kind="image") for each in sources]
             subject, facts = "these images", dict[str, Any](num_images=len(media))
         else:
-            first = self._glance(source, parameters)
+            first = self._first_picture(source, parameters)
             if isinstance(first, Clip):
                 clip = self._load(source, kind="video", num_frames=self._frame_count(source, parameters))
                 media, subject, facts = (
@@ -124,9 +124,12 @@ class EndpointHandler:
                 media, subject = [self._load(first, kind="image")], "this image"
                 facts = {"image_size": {"width": first.width, "height": first.height}}
         prompt = parameters.get("prompt") or f"Describe {subject} in detail."
-        return {"generated_text": self._backend.chat([Message([*media, prompt])], writing).read(), **facts}
+        return {
+            "generated_text": self._backend.chat([Message([*media, prompt])], reply_options).read(),
+            **facts,
+        }
 
-    def _glance(self, source: Any, parameters: Mapping[str, Any]) -> Any:
+    def _first_picture(self, source: Any, parameters: Mapping[str, Any]) -> Any:
         """An image, or a video's first frame. `input_type` matters only for an animation, which is both."""
         media = self._reader.load(_checked(source), first=1, access=self._access)
         if isinstance(media, Audio):

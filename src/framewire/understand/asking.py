@@ -59,13 +59,13 @@ def ask(
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InvalidRequest("There is nothing to ask about. Give a video or an image.")
-    writing = pick(ReplyOptions, options)
+    reply_options = pick(ReplyOptions, options)
     reading: dict[str, Any] = {
         name: value for name, value in options.items() if name not in field_names(ReplyOptions)
     }
     backend = as_backend(backend)
     media = [load_for(backend, each, reader=reader, **reading) for each in sources]
-    return backend.chat([Message([*media, question])], writing, schema=schema)
+    return backend.chat([Message([*media, question])], reply_options, schema=schema)
 
 
 def load_for(

@@ -9,7 +9,7 @@ import framewire as fw
 from framewire.errors import ModelError
 from framewire.understand.asking import ask
 from framewire.understand.backends.base import Message, ReplyOptions
-from framewire.understand.backends.local import CPU_MODEL, TextSoFar, default_model
+from framewire.understand.backends.local import CPU_MODEL, IncrementalText, default_model
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from tests.support.needs import missing, need_module
@@ -100,7 +100,7 @@ def test_the_default_model_grows_with_the_gpu():
 
 
 def test_streamed_text_holds_back_half_a_character_or_stop_text():
-    text = TextSoFar(["END"])
+    text = IncrementalText(["END"])
     steps = [" caf\ufffd", " café E", " café Ex EN", " café Ex END more"]
     assert ["".join(text.advance(step)) for step in steps] == ["caf", "é ", "Ex ", ""]
     assert text.stopped

@@ -3,7 +3,7 @@
 import pytest
 
 from framewire.changes.finder import Moment
-from framewire.understand.grading.matching import Event, match_steps
+from framewire.understand.grading.matching import TranscribedAction, match_steps
 
 
 def click(target="", **facts):
@@ -16,7 +16,9 @@ def keys(shown="", **facts):
 
 def match(steps, *script):
     moments = (Moment(kind="settled", index=n, seconds=n, before_index=n) for n in range(len(script)))
-    return match_steps(steps, [Event(moment=it, **facts) for it, facts in zip(moments, script, strict=True)])
+    return match_steps(
+        steps, [TranscribedAction(moment=it, **facts) for it, facts in zip(moments, script, strict=True)]
+    )
 
 
 MENU = click("Sort", offered="By name By date By size", picked_at=1)

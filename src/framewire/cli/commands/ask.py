@@ -30,7 +30,7 @@ def command(
             'Give the media and then the question: framewire ask clip.mp4 "What happens?"'
         )
     flags = given(flags)
-    writing = pick(ReplyOptions, flags)
+    reply_options = pick(ReplyOptions, flags)
     reading = {
         name: it for name, it in flags.items() if name not in field_names(BackendOptions, ReplyOptions)
     }
@@ -52,7 +52,7 @@ def command(
     for clip in media:
         if isinstance(clip, fw.Clip):
             print_notes(clip.report)
-    with backend.chat([Message([*media, question])], writing) as reply:
+    with backend.chat([Message([*media, question])], reply_options) as reply:
         for piece in reply:
             # A model's text must not steer the terminal.
             print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)

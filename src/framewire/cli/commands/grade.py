@@ -21,7 +21,7 @@ from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades
 from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.reports import csv_report, printable
-from framewire.understand.grading.rubric import Step, load_rubric
+from framewire.understand.grading.rubric import RubricStep, load_rubric
 
 _FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}
 
@@ -98,7 +98,7 @@ def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> 
 
 
 def _grade_folder(
-    folder: Path, videos: list[Path], steps: list[Step], options: dict[str, Any], output: Path | None
+    folder: Path, videos: list[Path], steps: list[RubricStep], options: dict[str, Any], output: Path | None
 ) -> None:
     results: list[tuple[str, Grades | Exception]] = []
     try:

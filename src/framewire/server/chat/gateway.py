@@ -11,7 +11,7 @@ from framewire.server.http.errors import ApiError
 from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import trace_headers
 from framewire.understand.backends.base import Transport
-from framewire.understand.backends.remote import RemoteBackend, _complaint
+from framewire.understand.backends.remote import RemoteBackend, error_message
 
 # These are the client's to act on. Any other failure is between this server and the upstream.
 _PASSED_ON = (400, 404, 413, 422, 429, 503)
@@ -21,8 +21,8 @@ class Gateway:
     """Reaches the same server as `backend`. It tries nothing twice, because its own clients do."""
 
     def __init__(self, backend: RemoteBackend) -> None:
-        known = backend._client
-        self.transport: Transport = backend._transport
+        known = backend.client
+        self.transport: Transport = backend.transport
         self._client = httpx.AsyncClient(
             base_url=known.base_url,
             headers=known.headers,
@@ -72,7 +72,7 @@ def _upstream_error(status: int, body: bytes) -> ApiError:
         # Its own words may quote the key.
         return ApiError(502, "upstream_error", "The upstream refused this server's key. See --upstream-key.")
     try:
-        complaint = _complaint(json.loads(body))
+        complaint = error_message(json.loads(body))
     except ValueError:
         complaint = "no JSON"
     message = f"The upstream answered {status}: {complaint}"

@@ -151,14 +151,14 @@ def capacity_of(backend: Backend) -> Capacity:
     return getattr(backend, "capacity", None) or Capacity()
 
 
-def spell_out(parts: Sequence[Part]) -> "list[str | Image]":
+def expand_clips(parts: Sequence[Part]) -> "list[str | Image]":
     """Replace each clip by its frames, each after its true time. Any model can read that, at any spacing."""
-    spelled: list[str | Image] = []
+    expanded: list[str | Image] = []
     for part in parts:
         if not isinstance(part, Clip):
-            spelled.append(part)
+            expanded.append(part)
             continue
         for seconds, image in zip(part.timestamps, part.to_pil(), strict=True):
-            spelled += [f"\nFrame at {seconds:.2f} s:", image]
-        spelled.append("\n")
-    return spelled
+            expanded += [f"\nFrame at {seconds:.2f} s:", image]
+        expanded.append("\n")
+    return expanded

@@ -19,7 +19,7 @@ from framewire.understand.backends.base import (
     Reply,
     ReplyOptions,
     Schema,
-    spell_out,
+    expand_clips,
 )
 
 GiB = 1 << 30
@@ -67,13 +67,13 @@ class LocalBackend:
                 "folder of an image-text-to-text model. A gated model needs HF_TOKEN, and one that brings "
                 "its own code needs trust_remote_code."
             ) from exc
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     @cached_property
     def capacity(self) -> Capacity:
         from PIL import Image
 
-        with self._turn:
+        with self._lock:
             pair = self._prepare([Message(["Frame at 100.00 s:", Image.new("RGB", (448, 252))] * 2)])
         room = min(self._context * 3 // 4, MAX_VISUAL_TOKENS)
         most = max(1, 2 * room // pair["input_ids"].shape[1])
@@ -120,22 +120,22 @@ class LocalBackend:
         schema: Schema | None,
         cancellation: Cancellation,
     ) -> Generator[str, None, Finish]:
-        news: queue.SimpleQueue[str | Finish | BaseException] = queue.SimpleQueue()
+        pieces: queue.SimpleQueue[str | Finish | BaseException] = queue.SimpleQueue()
 
         def work() -> None:
             try:
-                with self._turn:
+                with self._lock:
                     skip = cancellation.cancelled
-                    news.put(
-                        Finish() if skip else self._write(messages, options, schema, cancellation, news.put)
+                    pieces.put(
+                        Finish() if skip else self._write(messages, options, schema, cancellation, pieces.put)
                     )
             except BaseException as exc:
-                news.put(exc)
+                pieces.put(exc)
 
         # Not a daemon: a thread that is inside torch when the interpreter ends aborts the process.
         threading.Thread(target=work, name="framewire-model").start()
         try:
-            while isinstance(item := news.get(), str):
+            while isinstance(item := pieces.get(), str):
                 yield item
         finally:
             cancellation.cancel()
@@ -153,7 +153,7 @@ class LocalBackend:
     ) -> Finish:
         inputs = self._prepare(messages)
         prompt_tokens = inputs["input_ids"].shape[1]
-        text = TextSoFar(options.stop or ())
+        text = IncrementalText(options.stop or ())
 
         def decode(tokens: Any) -> str:
             return str(self.processor.tokenizer.decode(tokens, skip_special_tokens=True))
@@ -173,7 +173,7 @@ class LocalBackend:
         )
 
     def _prepare(self, messages: Sequence[Message]) -> Any:
-        turns = [(message.role, spell_out(message.parts)) for message in messages]
+        turns = [(message.role, expand_clips(message.parts)) for message in messages]
         chat = [{"role": role, "content": list(map(self._content, parts))} for role, parts in turns]
         images = [part for _, parts in turns for part in parts if not isinstance(part, str)]
         pictures = {"images": [images], **self._tiling(images)} if images else {}
@@ -276,7 +276,7 @@ class LocalBackend:
         return mask
 
 
-class TextSoFar:
+class IncrementalText:
     """Turns ever longer decodings of a reply into pieces that never have to be taken back."""
 
     def __init__(self, stops: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pybase64
 
 from framewire.media import Clip
-from framewire.understand.backends.base import Part, Transport, spell_out
+from framewire.understand.backends.base import Part, Transport, expand_clips
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -41,7 +41,7 @@ def to_wire(parts: Sequence[Part], transport: Transport) -> tuple[list[list[dict
             else:
                 contents.append([_video_part(_mp4(part))])
                 continue
-        contents.append([_plain_part(piece) for piece in spell_out([part])])
+        contents.append([_plain_part(piece) for piece in expand_clips([part])])
     return contents, extra
 
 

@@ -31,7 +31,7 @@ FIRST_PAUSE_SECONDS = 0.5
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 
 
-class _Refused(ModelError):
+class _RequestRejected(ModelError):
     """The server did not accept the request as it was."""
 
 
@@ -51,9 +51,9 @@ class RemoteBackend:
         if not (key.isascii() and key.isprintable()):
             raise InvalidRequest("The API key holds characters that a header cannot carry.")
         self._label = f"{base.scheme}://{base.netloc.decode()}"
-        self._model, self._transport = model, transport
+        self._model, self.transport = model, transport
         self._takes_schemas = True
-        self._client = httpx.Client(
+        self.client = httpx.Client(
             base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(600.0, connect=10.0),
@@ -92,10 +92,10 @@ class RemoteBackend:
         )
 
     def close(self) -> None:
-        self._client.close()
+        self.client.close()
 
     def _body(self, messages: Sequence[Message], options: ReplyOptions) -> dict[str, Any]:
-        contents, extra = to_wire([part for it in messages for part in it.parts], self._transport)
+        contents, extra = to_wire([part for it in messages for part in it.parts], self.transport)
         remaining = iter(contents)
         turns = []
         for message in messages:
@@ -132,7 +132,7 @@ class RemoteBackend:
                         reason = reason or "stop"
                         break
                     if event.get("error"):
-                        raise ModelError(f"{self._label} failed while it answered: {_complaint(event)}")
+                        raise ModelError(f"{self._label} failed while it answered: {error_message(event)}")
                     usage = event.get("usage") or usage
                     for choice in (event.get("choices") or [])[:1]:
                         reason = choice.get("finish_reason") or reason
@@ -158,7 +158,7 @@ class RemoteBackend:
         held = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
         try:
             return self._send("POST", "chat/completions", {**body, "response_format": held}, cancellation)
-        except _Refused:
+        except _RequestRejected:
             response = self._send("POST", "chat/completions", body, cancellation)
             self._takes_schemas = False
             return response
@@ -166,13 +166,13 @@ class RemoteBackend:
     def _send(self, method: str, path: str, body: Any, cancellation: Cancellation) -> httpx.Response:
         """A response that has begun well. Nothing is tried again after that, or words would come twice."""
         content = None if body is None else json.dumps(body).encode()
-        request = self._client.build_request(
+        request = self.client.build_request(
             method, path, content=content, headers={"Content-Type": "application/json"}
         )
 
         def attempt() -> httpx.Response:
             try:
-                response = self._client.send(request, stream=True)
+                response = self.client.send(request, stream=True)
                 if response.is_success:
                     return response
                 with closing(response):
@@ -194,16 +194,16 @@ class RemoteBackend:
     def _refusal(self, response: httpx.Response) -> ModelError:
         text = response.read().decode(errors="replace")
         try:
-            complaint = _complaint(json.loads(text))
+            message = error_message(json.loads(text))
         except ValueError:
-            complaint = " ".join(text.split())[:200]
+            message = " ".join(text.split())[:200]
         advice = ""
         if response.status_code in (401, 403):
             advice = f" Give its key as api_key or in {KEY_VARIABLE}."
         elif "media_io_kwargs" in text:
             advice = ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
-        kind = _Refused if response.status_code in (400, 422) else ModelError
-        return kind(f"{self._label} answered {response.status_code}: {complaint.rstrip('.')}.{advice}")
+        kind = _RequestRejected if response.status_code in (400, 422) else ModelError
+        return kind(f"{self._label} answered {response.status_code}: {message.rstrip('.')}.{advice}")
 
 
 def _base_url(url: str) -> httpx.URL:
@@ -230,7 +230,7 @@ def _events(response: httpx.Response) -> Iterator[Any]:
                 yield None if data == b"[DONE]" else json.loads(data)
 
 
-def _complaint(body: Any) -> str:
+def error_message(body: Any) -> str:
     for key in ("error", "detail", "message"):
         if isinstance(body, dict) and body.get(key):
             body = body[key]

@@ -13,7 +13,7 @@ from framewire.changes.finder import Moment
 from framewire.changes.regions import Box, Grey, edges, enclose, find_boxes, to_grey
 from framewire.media import Pixels
 from framewire.understand.grading.phrases import Phrase, find_phrases
-from framewire.understand.grading.recording import Frame, Recording
+from framewire.understand.grading.recording import RecordedFrame, Recording
 
 # Screens with more pixels than this nearly always draw everything larger too.
 SCREEN_PIXELS = 1920 * 1200
@@ -143,7 +143,7 @@ def _pointer_like(first: Grey, second: Grey) -> list[Box]:
     return [box for box in boxes if 5 <= box.width <= 40 and 10 <= box.height <= 48]
 
 
-def _pointer_path(first: Frame, last: Frame) -> tuple[Box | None, Box | None]:
+def _pointer_path(first: RecordedFrame, last: RecordedFrame) -> tuple[Box | None, Box | None]:
     early, late = to_grey(first.pixels), to_grey(last.pixels)
     boxes = sorted(_pointer_like(early, late), key=lambda box: edges(late, box) - edges(early, box))
     return (boxes[0], boxes[-1]) if len(boxes) >= 2 else (None, None)

@@ -21,7 +21,7 @@ from framewire.understand.grading.grades import Evidence, Grades, StepGrade
 from framewire.understand.grading.judge import grade_by_judging
 from framewire.understand.grading.options import GradeKeywords, GradeOptions
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import Step, load_rubric
+from framewire.understand.grading.rubric import RubricStep, load_rubric
 from framewire.understand.grading.transcribe import grade_by_reading
 from framewire.understand.reader import rereadable
 
@@ -72,7 +72,7 @@ def grade(
 
 
 def _with_evidence(
-    recording: Recording, steps: Sequence[Step], findings: Sequence[Finding]
+    recording: Recording, steps: Sequence[RubricStep], findings: Sequence[Finding]
 ) -> list[StepGrade]:
     moments = [finding.moment for finding in findings if finding.moment]
     frames = recording.frames([index for it in moments for index in (it.before_index, it.index)])

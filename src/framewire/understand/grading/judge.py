@@ -14,7 +14,7 @@ from framewire.understand.backends.base import Backend, Message, Part, ReplyOpti
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.finding import Finding, clock
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import Step
+from framewire.understand.grading.rubric import RubricStep
 
 CHANGES_PER_WINDOW = 6
 STEPS_PER_WINDOW = 10
@@ -54,7 +54,7 @@ _UNUSABLE = _Verdict("unusable", "The model's reply about this step could not be
 
 
 def grade_by_judging(
-    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress[int | None]
+    backend: Backend, recording: Recording, steps: Sequence[RubricStep], progress: Progress[int | None]
 ) -> list[Finding]:
     changes = recording.moments[1:] or recording.moments
     # A change takes up to three pictures, each about four times a video frame.
@@ -74,7 +74,7 @@ def grade_by_judging(
             done += 1
     for group in groups:
         progress(done, total)
-        for n in _passed_on_nothing(
+        for n in _passed_on_blanks(
             backend, {n + 1: steps[n].description for n in group if findings[n].completed}
         ):
             notes = "The model passes this step on blank pictures too, so its word is no evidence."
@@ -90,7 +90,7 @@ def grade_by_judging(
     return findings
 
 
-def _groups(steps: Sequence[Step]) -> list[list[int]]:
+def _groups(steps: Sequence[RubricStep]) -> list[list[int]]:
     groups: list[list[int]] = [[]]
     for n, step in enumerate(steps):
         length = sum(len(steps[other].description) for other in groups[-1]) + len(step.description)
@@ -116,12 +116,12 @@ def _pictures(recording: Recording, window: Sequence[Moment]) -> list[Part]:
     return parts
 
 
-def _step_line(step: Step, so_far: Finding) -> str:
+def _step_line(step: RubricStep, so_far: Finding) -> str:
     earlier = ' (done earlier: say "undone" if it is reversed here, else "not_seen")'
     return step.description + (earlier if so_far.completed else "")
 
 
-def _passed_on_nothing(backend: Backend, lines: dict[int, str]) -> list[int]:
+def _passed_on_blanks(backend: Backend, lines: dict[int, str]) -> list[int]:
     """Weak models say yes to anything. Those of the steps that this one passes without any evidence."""
     if not lines:
         return []

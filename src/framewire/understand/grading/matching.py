@@ -16,7 +16,7 @@ _REFUSALS = {"cancel", "no", "close", "dismiss"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event:
+class TranscribedAction:
     """An `Action` once it has been read. `picked_at` and `undoes` are the positions of other events."""
 
     moment: Moment
@@ -47,7 +47,7 @@ class Event:
 
 
 @dataclass(kw_only=True)
-class _Episode:
+class _Candidate:
     """Consecutive events that may be one step. `flaw` says why they do not complete it."""
 
     span: range
@@ -59,15 +59,15 @@ class _Episode:
     undone_at: int | None = None
 
 
-def match_steps(descriptions: Sequence[str], events: Sequence[Event]) -> list[Finding]:
+def match_steps(descriptions: Sequence[str], events: Sequence[TranscribedAction]) -> list[Finding]:
     wordings = [analyse(description) for description in descriptions]
-    episodes = [list(_episodes(wording, events)) for wording in wordings]
-    chosen = _assign(episodes)
-    taken = {position for episode in chosen.values() for position in episode.span}
+    candidates = [list(_candidates(wording, events)) for wording in wordings]
+    chosen = _assign(candidates)
+    taken = {position for candidate in chosen.values() for position in candidate.span}
     findings = []
     for n, wording in enumerate(wordings):
         if n in chosen:
-            findings.append(_found(chosen[n], events, {episode.span[-1] for episode in chosen.values()}))
+            findings.append(_found(chosen[n], events, {candidate.span[-1] for candidate in chosen.values()}))
         elif wording.presses_key and not wording.terms:
             findings.append(_key_press(n, chosen, events, taken))
         elif not wording.terms:
@@ -77,11 +77,11 @@ def match_steps(descriptions: Sequence[str], events: Sequence[Event]) -> list[Fi
         elif events and not wording.typed and not any(event.clicked for event in events):
             findings.append(Finding(completed=None, notes="No pointer was found, so clicks cannot be told."))
         else:
-            findings.append(_not_found(wording, episodes[n], events, taken))
+            findings.append(_not_found(wording, candidates[n], events, taken))
     return findings
 
 
-def _episodes(wording: Wording, events: Sequence[Event]) -> Iterator[_Episode]:
+def _candidates(wording: Wording, events: Sequence[TranscribedAction]) -> Iterator[_Candidate]:
     hits = [{term for term in wording.terms if any(map(term.matches, it.done_words))} for it in events]
     for last in (n for n, found in enumerate(hits) if found):
         seen, used = set[Term](), list[int]()
@@ -89,66 +89,69 @@ def _episodes(wording: Wording, events: Sequence[Event]) -> Iterator[_Episode]:
             if hits[first] <= seen:
                 continue
             seen, used = seen | hits[first], [first, *used]
-            episode = _Episode(
+            candidate = _Candidate(
                 span=range(first, last + 1), used=used, seen=seen, coverage=len(seen) / len(wording.terms)
             )
-            _examine(episode, wording, events, hits[last])
-            yield episode
+            _examine(candidate, wording, events, hits[last])
+            yield candidate
 
 
-def _examine(episode: _Episode, wording: Wording, events: Sequence[Event], last_hits: set[Term]) -> None:
-    first, last = episode.span[0], episode.span[-1]
-    unseen = [term for term in wording.terms if term not in episode.seen]
+def _examine(
+    candidate: _Candidate, wording: Wording, events: Sequence[TranscribedAction], last_hits: set[Term]
+) -> None:
+    first, last = candidate.span[0], candidate.span[-1]
+    unseen = [term for term in wording.terms if term not in candidate.seen]
     menus = [it for n, it in enumerate(events[: last + 1]) if it.picked_at == first or n >= first]
     on_offer = [word for menu in menus if not menu.is_dialog for word in words(menu.offered)]
     passed_over = [term.word for term in unseen if any(map(term.matches, on_offer))]
-    episode.undone_at = next((n for n, event in enumerate(events) if event.undoes == last), None)
+    candidate.undone_at = next((n for n, event in enumerate(events) if event.undoes == last), None)
     # What is done inside a dialog counts only once the dialog is confirmed.
     for dialog in events[max(last - MAX_SPAN, 0) : last + 1]:
         if dialog.is_dialog and dialog.picked_at is not None and dialog.picked_at >= last:
-            episode.span = range(first, dialog.picked_at + 1)
-    ending = events[episode.span[-1]]
+            candidate.span = range(first, dialog.picked_at + 1)
+    ending = events[candidate.span[-1]]
     refused = set(words(ending.target)) & _REFUSALS - {term.word for term in wording.terms}
 
     if missing := [term.word for term in unseen if term.kind == "literal"]:
-        episode.flaw = f"{_quoted(missing)} was not seen"
+        candidate.flaw = f"{_quoted(missing)} was not seen"
     elif passed_over:
-        episode.flaw = f"{_quoted(passed_over)} was on offer and was not picked"
+        candidate.flaw = f"{_quoted(passed_over)} was on offer and was not picked"
     elif not wording.is_literal and (
-        episode.coverage < MIN_COVERAGE or any(_is_rival(wording, episode, events[n]) for n in episode.used)
+        candidate.coverage < MIN_COVERAGE
+        or any(_has_other_word(wording, candidate, events[n]) for n in candidate.used)
     ):
-        episode.flaw = f"{_quoted([term.word for term in unseen])} was not seen"
+        candidate.flaw = f"{_quoted([term.word for term in unseen])} was not seen"
     elif wording.typed and wording.typed not in last_hits:
-        episode.flaw = f'"{wording.typed.word}" was entered somewhere else'
+        candidate.flaw = f'"{wording.typed.word}" was entered somewhere else'
     elif refused and len(words(ending.target)) == 1:
-        episode.flaw = "it was cancelled"
+        candidate.flaw = "it was cancelled"
     elif ending.turned_on is not None and _wrong_way(wording, ending):
-        episode.flaw = "it was switched the wrong way"
+        candidate.flaw = "it was switched the wrong way"
     elif commands := [term.word for term in unseen if term.kind == "command"]:
         # The command may have been an icon or a shortcut, so where the thing itself was touched nobody knows.
-        episode.flaw, episode.unsure = f"{_quoted(commands)} was not seen", wording.is_literal
+        candidate.flaw, candidate.unsure = f"{_quoted(commands)} was not seen", wording.is_literal
 
 
-def _wrong_way(wording: Wording, toggle: Event) -> bool:
+def _wrong_way(wording: Wording, toggle: TranscribedAction) -> bool:
     return toggle.undoes is not None if wording.turns_on is None else wording.turns_on != toggle.turned_on
 
 
-def _is_rival(wording: Wording, episode: _Episode, event: Event) -> bool:
+def _has_other_word(wording: Wording, candidate: _Candidate, event: TranscribedAction) -> bool:
     """Whether the label has another word in place of an unseen one: "push alerts" for "email alerts"."""
     label = [word for word in words(event.target) if not is_plain(word)]
     for n, term in enumerate(wording.terms):
         for at in (at for at, word in enumerate(label) if term.matches(word)):
             for side in (-1, 1):
                 both_have_one = 0 <= n + side < len(wording.terms) and 0 <= at + side < len(label)
-                if both_have_one and wording.terms[n + side] not in episode.seen:
+                if both_have_one and wording.terms[n + side] not in candidate.seen:
                     return True
     return False
 
 
-def _assign(episodes: list[list[_Episode]]) -> dict[int, _Episode]:
-    """Give each step its best episode, surest first. One change does not complete two steps."""
-    sound = [(step, it) for step, options in enumerate(episodes) for it in options if not it.flaw]
-    sound.sort(
+def _assign(candidates: list[list[_Candidate]]) -> dict[int, _Candidate]:
+    """Give each step its best candidate, surest first. One change does not complete two steps."""
+    flawless = [(step, it) for step, options in enumerate(candidates) for it in options if not it.flaw]
+    flawless.sort(
         key=lambda pair: (
             pair[1].undone_at is not None,
             -pair[1].coverage,
@@ -156,43 +159,47 @@ def _assign(episodes: list[list[_Episode]]) -> dict[int, _Episode]:
             len(pair[1].span),
         )
     )
-    chosen: dict[int, _Episode] = {}
-    for step, episode in sound:
+    chosen: dict[int, _Candidate] = {}
+    for step, candidate in flawless:
         ends = {other.used[-1] for other in chosen.values()}
         busy = {position for other in chosen.values() for position in other.span}
         # "Click B2" may be part of "Type 5 into B2", but a step's parts are not spread around another step.
-        interrupted = ends & set(episode.span[: episode.span.index(episode.used[-1])]) - set(episode.used)
-        borrowed = episode.used[-1] in (ends if episode.coverage == 1 else busy)
+        interrupted = ends & set(candidate.span[: candidate.span.index(candidate.used[-1])]) - set(
+            candidate.used
+        )
+        borrowed = candidate.used[-1] in (ends if candidate.coverage == 1 else busy)
         if step not in chosen and not interrupted and not borrowed:
-            chosen[step] = episode
+            chosen[step] = candidate
     return chosen
 
 
-def _found(episode: _Episode, events: Sequence[Event], asked_for: set[int]) -> Finding:
-    story = _story(episode, events)
+def _found(candidate: _Candidate, events: Sequence[TranscribedAction], asked_for: set[int]) -> Finding:
+    summary = _summary(candidate, events)
     # Turning something off again is no mistake where a later step asks for it.
-    if episode.undone_at is None or episode.undone_at in asked_for:
-        return _finding(True, f"{story}.", events[episode.span[-1]])
-    undoing = events[episode.undone_at].moment
-    notes = f"{story}, but that was undone at {clock(undoing.seconds)}."
-    return _finding(False, notes, events[episode.span[-1]], undone=True)
+    if candidate.undone_at is None or candidate.undone_at in asked_for:
+        return _finding(True, f"{summary}.", events[candidate.span[-1]])
+    undoing = events[candidate.undone_at].moment
+    notes = f"{summary}, but that was undone at {clock(undoing.seconds)}."
+    return _finding(False, notes, events[candidate.span[-1]], undone=True)
 
 
 def _not_found(
-    wording: Wording, episodes: list[_Episode], events: Sequence[Event], taken: set[int]
+    wording: Wording, candidates: list[_Candidate], events: Sequence[TranscribedAction], taken: set[int]
 ) -> Finding:
-    attempts = [it for it in episodes if it.flaw and not taken & set(it.used)]
+    attempts = [it for it in candidates if it.flaw and not taken & set(it.used)]
     # One incidental word in common does not make something an attempt at the step.
     attempts = [it for it in attempts if len(it.seen) > 1 or any(term.kind != "hint" for term in it.seen)]
     if not attempts:
         wanted = _quoted([term.word for term in wording.terms])
         return Finding(completed=False, notes=f"No click or typing was found for {wanted}.")
     best = max(attempts, key=lambda it: (it.coverage, -len(it.span)))
-    notes = f"{_story(best, events)}, but {best.flaw}."
+    notes = f"{_summary(best, events)}, but {best.flaw}."
     return _finding(None if best.unsure else False, notes, events[best.span[-1]])
 
 
-def _key_press(step: int, chosen: dict[int, _Episode], events: Sequence[Event], taken: set[int]) -> Finding:
+def _key_press(
+    step: int, chosen: dict[int, _Candidate], events: Sequence[TranscribedAction], taken: set[int]
+) -> Finding:
     """A key leaves no words. Look between the neighbouring steps for a change that no click explains."""
     after = max((it.span[-1] for n, it in chosen.items() if n < step), default=-1)
     until = min(
@@ -207,14 +214,16 @@ def _key_press(step: int, chosen: dict[int, _Episode], events: Sequence[Event], 
     return Finding(completed=False, notes="The screen did not change without a click at this point.")
 
 
-def _finding(completed: bool | None, notes: str, event: Event, *, undone: bool = False) -> Finding:
+def _finding(
+    completed: bool | None, notes: str, event: TranscribedAction, *, undone: bool = False
+) -> Finding:
     at_before = bool(event.target) and not (event.shown or event.offered) and event.turned_on is None
     return Finding(completed=completed, notes=notes, moment=event.moment, at_before=at_before, undone=undone)
 
 
-def _story(episode: _Episode, events: Sequence[Event]) -> str:
-    story = ", then ".join(str(events[n]) for n in sorted({*episode.used, episode.span[-1]}))
-    return story[0].upper() + story[1:]
+def _summary(candidate: _Candidate, events: Sequence[TranscribedAction]) -> str:
+    summary = ", then ".join(str(events[n]) for n in sorted({*candidate.used, candidate.span[-1]}))
+    return summary[0].upper() + summary[1:]
 
 
 def _quoted(texts: Sequence[str]) -> str:

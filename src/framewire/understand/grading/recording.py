@@ -12,13 +12,13 @@ from framewire.decode.reader import Reader
 from framewire.media import Pixels
 
 FETCH_BYTES = 128 << 20
-# Motion has no natural steps, so it is looked at this often, and short videos at least MIN_LOOKS times.
+# Motion has no natural steps, so it is looked at this often, and short videos at least MIN_SAMPLES times.
 MOTION_SECONDS = 2.0
-MIN_LOOKS = 8
+MIN_SAMPLES = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class RecordedFrame:
     index: int
     seconds: float
     pixels: Pixels
@@ -68,13 +68,13 @@ class Recording:
         scale = self.info.width / width
         self.moments = [replace(it, boxes=tuple(scaled(box, scale) for box in it.boxes)) for it in moments]
 
-    def frames(self, indices: Sequence[int], **sizing: Any) -> Iterator[Frame]:
+    def frames(self, indices: Sequence[int], **sizing: Any) -> Iterator[RecordedFrame]:
         count = max(2, FETCH_BYTES // (3 * self.info.width * self.info.height))
         for at in range(0, len(indices), count):
             wanted = indices[at : at + count]
             clip = self._reader.load_video(self._source, indices=wanted, **sizing, **self._reading)
             for index, seconds, pixels in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
-                yield Frame(int(index), float(seconds), pixels)
+                yield RecordedFrame(int(index), float(seconds), pixels)
 
 
 def scaled(box: Box, scale: float) -> Box:
@@ -83,7 +83,7 @@ def scaled(box: Box, scale: float) -> Box:
 
 
 def _thin_motion(moments: list[Moment]) -> list[Moment]:
-    gap = min(MOTION_SECONDS, (moments[-1].seconds - moments[0].seconds) / MIN_LOOKS)
+    gap = min(MOTION_SECONDS, (moments[-1].seconds - moments[0].seconds) / MIN_SAMPLES)
     kept = moments[:1]
     for moment, following in zip(moments[1:], [*moments[2:], None], strict=False):
         if moment.kind == "settled":

@@ -7,7 +7,7 @@ from html import escape
 
 from framewire.understand.grading.finding import clock
 from framewire.understand.grading.grades import FORMAT_VERSION, Grades, StepGrade, data_url
-from framewire.understand.grading.rubric import Step
+from framewire.understand.grading.rubric import RubricStep
 
 CSV_COLUMNS = (
     *("video", "step", "description", "verdict", "timestamp", "frame_index"),
@@ -59,7 +59,7 @@ def html_report(grades: Grades, title: str) -> str:
 """
 
 
-def csv_report(results: Iterable[tuple[str, Grades | Exception]], steps: Sequence[Step]) -> str:
+def csv_report(results: Iterable[tuple[str, Grades | Exception]], steps: Sequence[RubricStep]) -> str:
     """A row for each step of each video. A video that failed has its rows too, with the verdict "error"."""
     file = io.StringIO()
     writer = csv.writer(file)
@@ -70,7 +70,7 @@ def csv_report(results: Iterable[tuple[str, Grades | Exception]], steps: Sequenc
             rows = [[it.step, it.description, "error", "", "", "", "", str(result), ""] for it in steps]
         else:
             rows = [[*_cells(step), " ".join(result.warnings)] for step in result.steps]
-        writer.writerows([_inert(cell) for cell in (name, *row, FORMAT_VERSION)] for row in rows)
+        writer.writerows([_escape_formula(cell) for cell in (name, *row, FORMAT_VERSION)] for row in rows)
     return file.getvalue()
 
 
@@ -86,7 +86,7 @@ def _cells(step: StepGrade) -> list[object]:
     return [step.step, step.description, step.verdict, seconds, index, *flags, step.notes]
 
 
-def _inert(cell: object) -> str:
+def _escape_formula(cell: object) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     text = printable(str(cell))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -37,14 +37,14 @@ _BULLET = re.compile(r"(?:[-*+]\s+|[\u2022\u25e6\u2610]\s*)(?:\[[ xX]\]\s*)?(?P<
 
 
 @dataclass(frozen=True)
-class Step:
+class RubricStep:
     """`step` is the rubric's own number or name for it."""
 
     step: int | str
     description: str
 
 
-def load_rubric(rubric: Any) -> list[Step]:
+def load_rubric(rubric: Any) -> list[RubricStep]:
     """The steps of a file (by its path), or of anything that `parse_rubric` takes."""
     if not isinstance(rubric, str | os.PathLike):
         return parse_rubric(rubric)
@@ -58,7 +58,7 @@ def load_rubric(rubric: Any) -> list[Step]:
         ) from exc
 
 
-def parse_rubric(content: Any, *, name: str = "") -> list[Step]:
+def parse_rubric(content: Any, *, name: str = "") -> list[RubricStep]:
     """The steps in a rubric's text or bytes, or in a list or mapping. Never opens a file.
 
     `name` is the file's name, if it had one. Without a telling suffix the content tells the format.
@@ -74,7 +74,7 @@ def parse_rubric(content: Any, *, name: str = "") -> list[Step]:
         raise LimitExceeded(f"The rubric has {len(steps):,} steps; {MAX_STEPS:,} are allowed. Split it.")
     # Sections that each count from 1, or Markdown's "1." on every line.
     if max(Counter(step.step for step in steps).values()) > 1:
-        return [Step(n, step.description) for n, step in enumerate(steps, 1)]
+        return [RubricStep(n, step.description) for n, step in enumerate(steps, 1)]
     return steps
 
 
@@ -232,8 +232,8 @@ def _items(content: Any) -> Sequence[Any]:
     return content or []
 
 
-def _step(item: Any, position: int) -> Step:
-    if isinstance(item, Step):
+def _step(item: Any, position: int) -> RubricStep:
+    if isinstance(item, RubricStep):
         item = {"step": item.step, "description": item.description}
     if isinstance(item, Mapping) and len(item) == 1 and _key(*item) not in (*_TEXTS, *_LABELS):
         # YAML reads the step "Type: hello" as a mapping.
@@ -255,7 +255,7 @@ def _step(item: Any, position: int) -> Step:
     labels = [fields.get(name) for name in _LABELS if name != key]
     label = next((_tidy(str(it)) for it in labels if isinstance(it, str | int | float) and it != ""), "")
     number = re.fullmatch(r"(?:step\s*)?(\d{1,9})(?:[.,]0+|[.)])?", label, re.IGNORECASE)
-    return Step(int(number[1]) if number else label[:100] or position, _tidy(fields[key]))
+    return RubricStep(int(number[1]) if number else label[:100] or position, _tidy(fields[key]))
 
 
 def _tidy(text: str) -> str:

@@ -9,28 +9,28 @@ from framewire._core.progress import Progress
 from framewire.understand.backends.base import Backend, Message, ReplyOptions
 from framewire.understand.grading.actions import Action, find_actions
 from framewire.understand.grading.finding import Finding
-from framewire.understand.grading.matching import Event, match_steps
+from framewire.understand.grading.matching import TranscribedAction, match_steps
 from framewire.understand.grading.phrases import Phrase, draw_sheet
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import Step
+from framewire.understand.grading.rubric import RubricStep
 
 PROMPT = "Transcribe the text."
 
 
 def grade_by_reading(
-    backend: Backend, recording: Recording, steps: Sequence[Step], progress: Progress[int | None]
+    backend: Backend, recording: Recording, steps: Sequence[RubricStep], progress: Progress[int | None]
 ) -> list[Finding]:
     actions = find_actions(recording)
-    scribe = _Scribe(backend)
+    transcriber = _Transcriber(backend)
     events = []
     for done, action in enumerate(actions):
         progress(done, len(actions))
-        events.append(_event(scribe, action, actions))
+        events.append(_event(transcriber, action, actions))
     progress(len(actions), len(actions))
     return match_steps([step.description for step in steps], events)
 
 
-def _event(scribe: "_Scribe", action: Action, actions: list[Action]) -> Event:
+def _event(transcriber: "_Transcriber", action: Action, actions: list[Action]) -> TranscribedAction:
     position = actions.index(action)
     picks = [
         later
@@ -39,19 +39,19 @@ def _event(scribe: "_Scribe", action: Action, actions: list[Action]) -> Event:
     ]
     # An offer from which nothing was picked matters only if it stayed open for typing, as a dialog does.
     typed_into = any(not it.clicked and it.shown for it in actions[position + 1 : position + 2])
-    return Event(
+    return TranscribedAction(
         moment=action.moment,
         clicked=action.clicked,
-        target=scribe.read([action.target] if action.target else []),
-        shown=scribe.read(action.shown),
-        offered=scribe.read(action.offered if picks or typed_into else []),
+        target=transcriber.read([action.target] if action.target else []),
+        shown=transcriber.read(action.shown),
+        offered=transcriber.read(action.offered if picks or typed_into else []),
         picked_at=picks[0] if picks else None,
         turned_on=action.turned_on,
         undoes=actions.index(action.undoes) if action.undoes else None,
     )
 
 
-class _Scribe:
+class _Transcriber:
     """Has the model read each different picture once."""
 
     def __init__(self, backend: Backend) -> None:
