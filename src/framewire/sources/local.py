@@ -4,6 +4,7 @@ import io
 import os
 import select
 import stat
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -157,6 +158,19 @@ def open_file_object(file: Any, limits: Limits, deadline: Deadline) -> ByteSourc
     if seekable:
         return SeekableSource(file, label)
     return SpooledSource(chunks_of_file_object(file, limits, deadline), label)
+
+
+@contextmanager
+def rereadable(source: Any, limits: Limits | None) -> Iterator[Any]:
+    """The source in a form that can be read several times, which a pipe cannot."""
+    if not hasattr(source, "read") or getattr(source, "seekable", bool)():
+        yield source
+        return
+    limits = limits or Limits()
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(chunks_of_file_object(source, limits, Deadline(limits.deadline_seconds)))
+        copy.flush()
+        yield copy
 
 
 def chunks_of_file_object(file: Any, limits: Limits, deadline: Deadline) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
 from framewire.sampling.options import Sampling
+from framewire.sources.local import rereadable
 from framewire.understand.backends.base import (
     Backend,
     Message,
@@ -20,7 +21,6 @@ from framewire.understand.backends.base import (
     capacity_of,
 )
 from framewire.understand.backends.opening import as_backend
-from framewire.understand.reader import rereadable
 
 if TYPE_CHECKING:
     from PIL.Image import Image

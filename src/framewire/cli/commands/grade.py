@@ -15,8 +15,8 @@ from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
 from framewire.encode.destination import replacing, writing
 from framewire.errors import ModelError
+from framewire.sources.signatures import sniff
 from framewire.understand.backends.opening import BackendOptions, open_backend
-from framewire.understand.grading.folders import find_videos
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades
 from framewire.understand.grading.options import GradeOptions
@@ -24,6 +24,8 @@ from framewire.understand.grading.reports import csv_report, printable
 from framewire.understand.grading.rubric import RubricStep, load_rubric
 
 _FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}
+# A damaged recording has no signature, and must be reported, not passed over.
+_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".gif")
 
 
 @with_flags(BackendOptions, GradeOptions, fw.Limits)
@@ -58,7 +60,7 @@ def command(
     ):
         raise fw.InvalidRequest(f"The output {output} is one of the inputs. Name another with -o.")
     options = with_limits({name: it for name, it in flags.items() if name not in field_names(BackendOptions)})
-    videos = find_videos(Path(video)) if is_folder else []
+    videos = _find_videos(Path(video)) if is_folder else []
     # Loading a model and grading take long, so find the mistakes that can be found without them first.
     if not is_folder and video != "-":
         fw.probe(video, exact=False, limits=options["limits"])
@@ -95,6 +97,29 @@ def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> 
     if is_folder and chosen != "csv":
         raise fw.InvalidRequest(f"A folder is graded to one CSV file, not to {chosen}. Use -o grades.csv.")
     return chosen
+
+
+def _find_videos(folder: Path) -> list[Path]:
+    """The files at any depth that hold video or are named as if they did, without hidden ones."""
+    videos = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and (path.suffix.lower() in _VIDEO_SUFFIXES or _holds_video(path))
+    ]
+    if not videos:
+        raise fw.InvalidRequest(f"There are no videos in {folder}.")
+    return videos
+
+
+def _holds_video(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            signature = sniff(file.read(4096))
+    except OSError:
+        return False
+    return signature is not None and signature.kind == "video"
 
 
 def _grade_folder(

@@ -13,6 +13,7 @@ from framewire._core.suggestions import refuse_unknown
 from framewire.decode.options import CallOptions, Decoding
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidRequest
+from framewire.sources.local import rereadable
 from framewire.understand.backends.base import Backend, capacity_of
 from framewire.understand.backends.opening import as_backend
 from framewire.understand.grading.closeup import close_up, overview
@@ -20,10 +21,9 @@ from framewire.understand.grading.finding import Finding
 from framewire.understand.grading.grades import Evidence, Grades, StepGrade
 from framewire.understand.grading.judge import grade_by_judging
 from framewire.understand.grading.options import GradeKeywords, GradeOptions
+from framewire.understand.grading.read.transcribe import grade_by_reading
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import RubricStep, load_rubric
-from framewire.understand.grading.transcribe import grade_by_reading
-from framewire.understand.reader import rereadable
 
 
 @takes(GradeOptions, Decoding, CallOptions, omit=("tone_map", "device"))

@@ -3,7 +3,7 @@
 import pytest
 
 from framewire.changes.finder import Moment
-from framewire.understand.grading.matching import TranscribedAction, match_steps
+from framewire.understand.grading.read.matching import TranscribedAction, match_steps
 
 
 def click(target="", **facts):

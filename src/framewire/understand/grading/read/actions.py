@@ -12,7 +12,7 @@ import numpy as np
 from framewire.changes.finder import Moment
 from framewire.changes.regions import Box, Grey, edges, enclose, find_boxes, to_grey
 from framewire.media import Pixels
-from framewire.understand.grading.phrases import Phrase, find_phrases
+from framewire.understand.grading.read.phrases import Phrase, find_phrases
 from framewire.understand.grading.recording import RecordedFrame, Recording
 
 # Screens with more pixels than this nearly always draw everything larger too.

@@ -1,4 +1,4 @@
-"""The "read" method: the model only transcribes what was clicked and what appeared, and rules do the rest.
+"""Having the model read what was clicked and what appeared.
 
 A small model agrees with nearly any question, but it reads well. So it never sees the rubric.
 """
@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from framewire._core.progress import Progress
 from framewire.understand.backends.base import Backend, Message, ReplyOptions
-from framewire.understand.grading.actions import Action, find_actions
 from framewire.understand.grading.finding import Finding
-from framewire.understand.grading.matching import TranscribedAction, match_steps
-from framewire.understand.grading.phrases import Phrase, draw_sheet
+from framewire.understand.grading.read.actions import Action, find_actions
+from framewire.understand.grading.read.matching import TranscribedAction, match_steps
+from framewire.understand.grading.read.phrases import Phrase, draw_sheet
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import RubricStep
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import framewire as fw
-from framewire.understand.grading.actions import find_actions
-from framewire.understand.grading.phrases import find_phrases
+from framewire.understand.grading.read.actions import find_actions
+from framewire.understand.grading.read.phrases import find_phrases
 from framewire.understand.grading.recording import Recording
 from tests.understand.screens import ASIDE, FIELD, FONT, App, session, write_video
 

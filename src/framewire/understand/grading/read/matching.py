@@ -6,7 +6,7 @@ from functools import cached_property
 
 from framewire.changes.finder import Moment
 from framewire.understand.grading.finding import Finding, clock
-from framewire.understand.grading.wording import Term, Wording, analyse, is_plain, words
+from framewire.understand.grading.read.wording import Term, Wording, analyse, is_plain, words
 
 # The most changes that one step may take: select a file, open a menu, pick, type, confirm.
 MAX_SPAN = 5
