@@ -10,7 +10,7 @@ import numpy as np
 from framewire._core import cpus
 from framewire.limits import Deadline
 from framewire.sources.opening import open_source
-from framewire.workers.segments import shared_array
+from framewire.workers.transport.shared_memory import shared_array
 
 kept = []
 

@@ -138,7 +138,7 @@ def test_an_iterator_reports_a_worker_that_dies(video):
     with fw.Loader(1, access=fw.Access.trusted()) as loader:
         batches = loader.iter_video(video, batch_size=2)
         next(batches)
-        loader._pool._keepers[0].process._process.kill()
+        loader._pool._supervisors[0].process._process.kill()
         with pytest.raises(fw.WorkerCrashed):
             list(batches)
 

@@ -45,7 +45,7 @@ class Manifest:
         self._file.seek(0)
         self._file.readline()
         for line in self._file:
-            if _is_whole(record := _parse(line)):
+            if _is_valid(record := _parse(line)):
                 yield record
 
     def start(self) -> None:
@@ -105,13 +105,13 @@ class Manifest:
         then, now = header["options"], self._header["options"]
         if then != now and any(record["status"] == "ok" for record in self.records()):
             raise InvalidRequest(
-                f"{self.path.parent} was sampled with {_spell(then)}, and this run asks for {_spell(now)}. "
-                "Repeat those options to resume, or use another output folder."
+                f"{self.path.parent} was sampled with {_listed(then)}, and this run asks for "
+                f"{_listed(now)}. Repeat those options to resume, or use another output folder."
             )
         return bool(then == now)
 
 
-def _spell(options: Any) -> str:
+def _listed(options: Any) -> str:
     return ", ".join(f"{name}={value}" for name, value in options.items()) or "the default options"
 
 
@@ -126,7 +126,7 @@ def _parse(line: bytes) -> Any:
         return None
 
 
-def _is_whole(record: Any) -> bool:
+def _is_valid(record: Any) -> bool:
     match record:
         case {"key": str(), "stamp": str(), "source": str(), "status": "ok", "output": str(output)}:
             # It may be replaced or removed, so it must not name anything outside the folder.

@@ -37,7 +37,7 @@ class FrameSampler:
         if isinstance(source, np.ndarray) and source.ndim == 1:
             raise InvalidRequest("A FrameSampler takes one row at a time. Use map, and not map_batches.")
         try:
-            clip = own_loader().load_video(source, **self._options)
+            clip = process_loader().load_video(source, **self._options)
         except MissingExtra:
             raise
         except FramewireError as exc:
@@ -49,6 +49,6 @@ class FrameSampler:
 
 
 @functools.cache
-def own_loader() -> Loader:
+def process_loader() -> Loader:
     """One child for this process, so that a video which crashes the decoder does not take its task along."""
     return Loader(1, access=Access.trusted(), cache=None)

@@ -14,11 +14,11 @@ from framewire._core.checks import Count, checked
 from framewire._core.options import pick, takes
 from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
-from framewire.batch.finding import Finder
-from framewire.batch.ledger import Ledger, Task
+from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
 from framewire.batch.runners import run_locally, run_on_ray
-from framewire.batch.sampling import Outcome, store_draft
+from framewire.batch.state import BatchState, VideoTask
+from framewire.batch.tasks import Outcome, store_draft
 from framewire.decode.options import VIDEO, Decoding, VideoKeywords, check_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
@@ -70,52 +70,52 @@ def run_batch(
         raise InvalidRequest("output is empty. Name a folder, or . for the current one.")
     folder = Path(name).absolute()
     is_several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes)
-    finder = Finder(column)
+    finder = InputFinder(column)
     report = options.pop("progress", None) or (lambda done, total: None)
-    with Ledger(folder) as ledger:
-        _gather(ledger, finder, list(cast(Iterable[Any], inputs)) if is_several else [inputs])
-        with Manifest(folder, _shaping(options)) as manifest:
-            count = ledger.plan(manifest.records(), is_new=not manifest.is_resumed)
+    with BatchState(folder) as state:
+        _gather(state, finder, list(cast(Iterable[Any], inputs)) if is_several else [inputs])
+        with Manifest(folder, _output_options(options)) as manifest:
+            count = state.plan(manifest.records(), is_new=not manifest.is_resumed)
             manifest.start()
-            done, written = ledger.total - count, 0
-            report(done, ledger.total)
+            done, written = state.total - count, 0
+            report(done, state.total)
             with _drafts(folder) as drafts:
                 if ray is None:
-                    outcomes = run_locally(ledger.tasks(), count, drafts, workers, options)
+                    outcomes = run_locally(state.tasks(), count, drafts, workers, options)
                 else:
-                    outcomes = run_on_ray(ray, ledger.tasks(), drafts, workers, options)
+                    outcomes = run_on_ray(ray, state.tasks(), drafts, workers, options)
                 with closing(outcomes):
                     for task, outcome in outcomes if count else ():
-                        record = _commit(task, outcome, ledger, drafts, folder)
+                        record = _commit(task, outcome, state, drafts, folder)
                         manifest.append(record)
-                        ledger.note(record)
+                        state.put_record(record)
                         done, written = done + 1, written + (record["status"] == "ok")
-                        report(done, ledger.total)
-            manifest.rewrite(ledger.records())
+                        report(done, state.total)
+            manifest.rewrite(state.records())
         return BatchResult(
             written=written,
-            kept=ledger.count("ok") - written,
-            failed=ledger.count("failed"),
+            kept=state.count("ok") - written,
+            failed=state.count("failed"),
             ignored=finder.ignored,
             manifest=manifest.path,
         )
 
 
-def _gather(ledger: Ledger, finder: Finder, inputs: list[Any]) -> None:
+def _gather(state: BatchState, finder: InputFinder, inputs: list[Any]) -> None:
     """Read all of the input first, so that a mistake on its last line does not show only after hours."""
     for given in inputs:
         if not isinstance(given, str | os.PathLike):
             raise InvalidRequest(f"An input is a path, a glob or a URL, not {type(given).__name__}.")
         for entry in finder.entries(os.fsdecode(given)):
-            ledger.add(entry)
-    if not ledger.total:
+            state.add(entry)
+    if not state.total:
         others = f" Other files: {finder.ignored}." if finder.ignored else ""
         raise InvalidRequest(
             f"There are no videos in {', '.join(map(str, inputs[:3])) or 'the input'}.{others}"
         )
 
 
-def _shaping(options: VideoKeywords) -> dict[str, Any]:
+def _output_options(options: VideoKeywords) -> dict[str, Any]:
     """The options that decide what an output holds, where they are not the defaults."""
     return {
         field.name: value.item() if hasattr(value, "item") else value
@@ -141,7 +141,7 @@ def _drafts(folder: Path) -> Iterator[Path]:
         shutil.rmtree(parent, ignore_errors=True)
 
 
-def _commit(task: Task, outcome: Outcome, ledger: Ledger, drafts: Path, folder: Path) -> Record:
+def _commit(task: VideoTask, outcome: Outcome, state: BatchState, drafts: Path, folder: Path) -> Record:
     """Put the output in its place, and give the line that says so."""
     entry, target = task.entry, folder / on_disk(task.output)
     record: Record = {"source": entry.label, **({} if entry.id is None else {"id": entry.id}), **entry.span}
@@ -154,6 +154,6 @@ def _commit(task: Task, outcome: Outcome, ledger: Ledger, drafts: Path, folder: 
         else:
             log.warning("%s failed: %s", entry.label, outcome["message"])
             # An output of what the video used to be would pass for its result.
-            if (ledger.record(entry.key) or {}).get("output"):
+            if (state.record(entry.key) or {}).get("output"):
                 target.unlink(missing_ok=True)
     return {**record, **outcome, "key": entry.key, "stamp": entry.version(task.stamp)}

@@ -12,9 +12,9 @@ from typing import Any
 
 from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
-from framewire.batch.ledger import Task
-from framewire.batch.rows import own_loader
-from framewire.batch.sampling import Outcome, attempt, failure
+from framewire.batch.rows import process_loader
+from framewire.batch.state import VideoTask
+from framewire.batch.tasks import Outcome, failure, run_task
 from framewire.decode.options import VideoKeywords
 from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
 from framewire.sources.access import Access
@@ -22,7 +22,7 @@ from framewire.workers.loader import Loader
 from framewire.workers.ray.cluster import join, place
 from framewire.workers.ray.shared_paths import stamp_of
 
-Outcomes = Generator[tuple[Task, Outcome], None, None]
+Outcomes = Generator[tuple[VideoTask, Outcome], None, None]
 
 # Ray Data hands back a block at a time, so this is the most that an interruption costs each worker.
 _BLOCK_VIDEOS = 8
@@ -30,18 +30,18 @@ _DATASET_VIDEOS = 20_000
 
 
 def run_locally(
-    tasks: Iterator[Task], count: int, drafts: Path, workers: int | None, options: VideoKeywords
+    tasks: Iterator[VideoTask], count: int, drafts: Path, workers: int | None, options: VideoKeywords
 ) -> Outcomes:
     cpus, threads = usable_cpus(), options.get("threads")
     workers = min(count, workers or max(1, cpus // (threads or 1)))
     options = {**options, "threads": threads or max(1, cpus // workers)}
-    running: dict[Future[Outcome], Task] = {}
+    running: dict[Future[Outcome], VideoTask] = {}
     # One thread a worker, so that a deadline never counts a wait. The Loader closes first, which frees them.
     with ThreadPoolExecutor(workers) as pool, Loader(workers, access=Access.trusted(), cache=None) as loader:
         while True:
             # More than can run, so that no worker waits for the manifest to be written.
             for task in itertools.islice(tasks, 2 * workers - len(running)):
-                running[pool.submit(attempt, loader, task, drafts, options)] = task
+                running[pool.submit(run_task, loader, task, drafts, options)] = task
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -49,7 +49,7 @@ def run_locally(
 
 
 def run_on_ray(
-    address: str, tasks: Iterator[Task], drafts: Path, workers: int | None, options: VideoKeywords
+    address: str, tasks: Iterator[VideoTask], drafts: Path, workers: int | None, options: VideoKeywords
 ) -> Outcomes:
     ray = join(address)
     data = import_extra("ray.data", extra="ray")
@@ -95,14 +95,14 @@ def _outcomes(dataset: Any) -> Outcomes:
 
 
 def _sample_row(row: dict[str, bytes], *, drafts: Path, options: VideoKeywords) -> dict[str, bytes]:
-    task: Task = pickle.loads(row["task"])
+    task: VideoTask = pickle.loads(row["task"])
     outcome: Outcome | FramewireError
     if task.stamp is not None and stamp_of(task.entry.source) != task.stamp:
         advice = "Mount its folder on every node at the same path, list URLs, or run without Ray."
         outcome = failure(SourceUnavailable(f"The Ray worker does not see this file. {advice}"))
     else:
         try:
-            outcome = attempt(own_loader(), task, drafts, options)
+            outcome = run_task(process_loader(), task, drafts, options)
         except FramewireError as exc:
             outcome = exc
     return {"outcome": pickle.dumps((task, outcome))}

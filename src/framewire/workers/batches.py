@@ -9,7 +9,7 @@ from typing import Any
 AHEAD = 2
 
 
-class Batches:
+class BatchQueue:
     """A queue whose reader gets futures, so that both a thread and a coroutine can wait on it."""
 
     def __init__(self) -> None:

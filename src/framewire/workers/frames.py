@@ -12,7 +12,7 @@ from framewire.media import Clip
 
 def load_shared_video(source: Any, **options: Any) -> Clip:
     """`load_video`, straight into memory that the parent process can map."""
-    from framewire.workers.segments import shared_array
+    from framewire.workers.transport.shared_memory import shared_array
 
     return decode.load_video(source, out=shared_array, **options)
 

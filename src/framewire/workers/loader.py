@@ -35,9 +35,9 @@ from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source
-from framewire.workers.batches import Batches
+from framewire.workers.batches import BatchQueue
 from framewire.workers.frames import into_callers_array, load_shared_video
-from framewire.workers.pool import Job, Pool, PoolOptions, PoolState, closed_error
+from framewire.workers.pool import Pool, PoolOptions, PoolState, WorkItem, closed_error
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class Loader:
         self.limits = _given("limits", limits, Limits) or Limits()
         self.cache = Cache() if cache is True else _given("cache", None if cache is False else cache, Cache)
         self._closed = False
-        self._start_afresh()
+        self._reset()
 
     @takes(*PROBE)
     def probe(
@@ -110,8 +110,8 @@ class Loader:
 
         It holds one worker until it ends or is closed.
         """
-        job = self._reading_job(decode.iter_video, source, {"batch_size": batch_size, **options})
-        with self._admission() as pool, _streaming(pool, _sendable(job)) as batches:
+        work = self._reading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
+        with self._admission() as pool, _streaming(pool, _sendable(work)) as batches:
             while (clip := _wait(batches.next())) is not None:
                 yield clip
 
@@ -155,8 +155,8 @@ class Loader:
         self, source: VideoSource, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
     ) -> AsyncGenerator[Clip, None]:
         """The async form of `iter_video`."""
-        job = self._reading_job(decode.iter_video, source, {"batch_size": batch_size, **options})
-        with self._admission() as pool, _streaming(pool, await _sendable_async(job)) as batches:
+        work = self._reading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
+        with self._admission() as pool, _streaming(pool, await _sendable_async(work)) as batches:
             while (clip := await _await(batches.next())) is not None:
                 yield clip
 
@@ -208,27 +208,27 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._start_afresh()
+        self._reset()
 
     def _read(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
         """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
-        job = self._reading_job(function, source, options)
+        work = self._reading_work(function, source, options)
         with self._admission() as pool:
-            return cast(T, _wait(pool.submit(_sendable(job))))
+            return cast(T, _wait(pool.submit(_sendable(work))))
 
     async def _aread(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
-        job = self._reading_job(function, source, options)
+        work = self._reading_work(function, source, options)
         with self._admission() as pool:
-            return cast(T, await _await(pool.submit(await _sendable_async(job))))
+            return cast(T, await _await(pool.submit(await _sendable_async(work))))
 
     def _run(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
         """Run any importable function with just these arguments, under the Loader's own deadline."""
         with self._admission() as pool:
-            return cast(T, _wait(pool.submit(self._plain_job(function, args, keywords))))
+            return cast(T, _wait(pool.submit(self._plain_work(function, args, keywords))))
 
     async def _arun(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
         with self._admission() as pool:
-            return cast(T, await _await(pool.submit(self._plain_job(function, args, keywords))))
+            return cast(T, await _await(pool.submit(self._plain_work(function, args, keywords))))
 
     def _open_pool(self) -> Pool:
         """Where the work runs. A subclass overrides this to run it elsewhere."""
@@ -236,13 +236,13 @@ class Loader:
 
         return LocalPool(self._options, self.cache)
 
-    def _plain_job(
+    def _plain_work(
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Job:
+    ) -> WorkItem:
         deadline = Deadline(self.limits.deadline_seconds)
-        return Job(function=function, args=args, keywords=keywords, deadline=deadline)
+        return WorkItem(function=function, args=args, keywords=keywords, deadline=deadline)
 
-    def _reading_job(self, function: Callable[..., Any], source: Any, options: dict[str, Any]) -> Job:
+    def _reading_work(self, function: Callable[..., Any], source: Any, options: dict[str, Any]) -> WorkItem:
         # None must mean this Loader's policy. Passed on, it would mean the plain functions' full trust.
         access = _given("access", options.get("access"), Access) or self.access
         limits = _given("limits", options.get("limits"), Limits) or self.limits
@@ -258,7 +258,7 @@ class Loader:
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
         deadline = Deadline(limits.deadline_seconds)
-        return Job(function=function, args=(source,), keywords=keywords, deadline=deadline)
+        return WorkItem(function=function, args=(source,), keywords=keywords, deadline=deadline)
 
     def _running_pool(self) -> Pool:
         with self._lock:
@@ -293,7 +293,7 @@ class Loader:
                 self._in_flight -= 1
                 self._outcomes[outcome] += 1
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         # Reentrant, because the collector may end an abandoned coroutine while its thread holds the lock.
         self._lock = threading.RLock()
         self._pool = None
@@ -335,32 +335,32 @@ async def _in_thread(function: Callable[..., T], *args: Any) -> T:
     return await asyncio.to_thread(function, *args)
 
 
-def _sendable(job: Job) -> Job:
-    """The job, with a file object made into something that can leave this process."""
-    if not hasattr(job.args[0], "read"):
-        return job
-    from framewire.workers.files import sendable
+def _sendable(work: WorkItem) -> WorkItem:
+    """The work item, with a file object made into something that can leave this process."""
+    if not hasattr(work.args[0], "read"):
+        return work
+    from framewire.workers.transport.files import sendable
 
-    return dataclasses.replace(job, args=(sendable(job.args[0], job.keywords["limits"], job.deadline),))
+    return dataclasses.replace(work, args=(sendable(work.args[0], work.keywords["limits"], work.deadline),))
 
 
-async def _sendable_async(job: Job) -> Job:
+async def _sendable_async(work: WorkItem) -> WorkItem:
     import asyncio
 
-    if not hasattr(job.args[0], "read"):
-        return job
+    if not hasattr(work.args[0], "read"):
+        return work
     try:
-        return await asyncio.wait_for(_in_thread(_sendable, job), job.deadline.remaining())
+        return await asyncio.wait_for(_in_thread(_sendable, work), work.deadline.remaining())
     except TimeoutError:
-        raise job.deadline.error() from None
+        raise work.deadline.error() from None
 
 
 @contextmanager
-def _streaming(pool: Pool, job: Job) -> Iterator[Batches]:
+def _streaming(pool: Pool, work: WorkItem) -> Iterator[BatchQueue]:
     if not pool.can_stream:
         raise InvalidRequest("iter_video needs local workers. Call load_video with start and end instead.")
-    batches = Batches()
-    future = pool.submit(dataclasses.replace(job, batches=batches))
+    batches = BatchQueue()
+    future = pool.submit(dataclasses.replace(work, batches=batches))
     future.add_done_callback(lambda _: batches.put(None))
     try:
         yield batches
@@ -380,7 +380,7 @@ _loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
 def _after_fork() -> None:
     for loader in list(_loaders):
-        loader._start_afresh()
+        loader._reset()
 
 
 os.register_at_fork(after_in_child=_after_fork)

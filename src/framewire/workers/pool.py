@@ -10,7 +10,7 @@ from framewire._core.checks import Count, CountOrZero
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
-from framewire.workers.batches import Batches
+from framewire.workers.batches import BatchQueue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +29,10 @@ class PoolOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Job:
+class WorkItem:
     """`function(*args, **keywords)`, to be run elsewhere. The clock of `deadline` is already running.
 
-    In a reading job, `args[0]` is the source and `keywords` holds `access`, `limits`, `threads` and `cache`.
+    In a read, `args[0]` is the source and `keywords` holds `access`, `limits`, `threads` and `cache`.
     Everything pickles, but two keywords belong to the caller's process and need a pool's care: `cache`,
     and the callback `progress`. With `batches`, the function returns an iterator, whose items go there; the
     deadline is then for each item, and counts only while the caller waits for one.
@@ -42,7 +42,7 @@ class Job:
     args: tuple[Any, ...]
     keywords: Mapping[str, Any]
     deadline: Deadline
-    batches: Batches | None = None
+    batches: BatchQueue | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,18 +59,18 @@ class PoolState:
 
 
 class Pool(ABC):
-    """Runs jobs. No method but `close` may block, since an event loop calls them."""
+    """Runs work items. No method but `close` may block, since an event loop calls them."""
 
     # Whether it takes jobs that have `batches`.
     can_stream = False
 
     @abstractmethod
-    def submit(self, job: Job) -> Future[Any]:
-        """Queue a job; the `Loader` has already bounded their number.
+    def submit(self, work: WorkItem) -> Future[Any]:
+        """Queue a work item; the `Loader` has already bounded their number.
 
-        The future ends by the job's deadline, with the function's result or error, `DeadlineExceeded`,
+        The future ends by the work's deadline, with the function's result or error, `DeadlineExceeded`,
         `WorkerCrashed` or, past the memory cap, `LimitExceeded`. It stays pending until then, so that
-        `cancel` succeeds at any time, and cancelling stops the work. End it with `settle`.
+        `cancel` succeeds at any time, and cancelling stops the work. End it with `resolve`.
         """
 
     @abstractmethod
@@ -81,7 +81,7 @@ class Pool(ABC):
         """Fail what is unfinished with `closed_error()`, and leave nothing running."""
 
 
-def settle(future: Future[Any], result: Any = None, error: BaseException | None = None) -> None:
+def resolve(future: Future[Any], result: Any = None, error: BaseException | None = None) -> None:
     """End a pending future, unless its owner has cancelled it. Call this once for each future."""
     if future.set_running_or_notify_cancel():
         if error is None:

@@ -16,7 +16,7 @@ from framewire import AccessDenied, InvalidRequest, LimitExceeded, Limits, Worke
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import store_of
 from framewire.workers.loader import Loader
-from framewire.workers.pool import Pool, PoolState, settle
+from framewire.workers.pool import Pool, PoolState, resolve
 from tests.sources.reading import MiB, noise
 from tests.support.http import FileServer
 from tests.workers import jobs
@@ -147,7 +147,7 @@ def test_another_pool_can_stand_in_with_ordinary_pickles():
     class Inline(Pool):
         def submit(self, job):
             job, future = pickle.loads(pickle.dumps(job)), Future()
-            settle(future, job.function(*job.args, **job.keywords))
+            resolve(future, job.function(*job.args, **job.keywords))
             return future
 
         def state(self):

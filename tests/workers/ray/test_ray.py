@@ -19,7 +19,7 @@ import pytest
 import framewire as fw
 from framewire.batch.run import run_batch
 from framewire.client.client import Client
-from framewire.workers.ray import supervisor as ray_courier
+from framewire.workers.ray import supervisor as ray_supervisor
 from framewire.workers.ray.loader import RayLoader
 from tests.batch.outputs import contents, records
 from tests.support.clips import painted_numbers
@@ -124,7 +124,7 @@ class TestLoader:
     def test_a_file_that_workers_cannot_see_is_sent_or_refused(self, loader, only_here, clip, monkeypatch):
         trusted = fw.Access.trusted()
         assert painted_numbers(loader.load_video(only_here, last=1, access=trusted).frames) == [59]
-        monkeypatch.setattr(ray_courier, "MAX_SENT_BYTES", 1000)
+        monkeypatch.setattr(ray_supervisor, "MAX_SENT_BYTES", 1000)
         with pytest.raises(fw.LimitExceeded, match=r"cannot see.*mounted on every node"):
             loader.load_video(only_here, access=trusted)
         assert loader.probe(clip).num_frames == 60
@@ -165,11 +165,11 @@ class TestLoader:
     def test_a_stream_goes_on_where_its_lost_worker_stopped(self, loader, clip):
         stream = loader.iter_video(clip, batch_size=5)
         frames = [next(stream).frames, next(stream).frames]
-        (courier,) = (courier for courier in loader._pool._couriers if courier.request)
-        need_module("ray").kill(courier.actor, no_restart=False)
+        (supervisor,) = (supervisor for supervisor in loader._pool._supervisors if supervisor.request)
+        need_module("ray").kill(supervisor.actor, no_restart=False)
         frames += [batch.frames for batch in stream]
         assert painted_numbers(np.concatenate(frames)) == list(range(60))
-        assert courier.losses
+        assert supervisor.losses
 
 
 def test_a_batch_on_ray_data_gives_the_files_of_a_local_one(cluster, clip, tmp_path, only_here):

@@ -61,12 +61,12 @@ class Agent:
         """How to reach this one region. A peer has no business with the others."""
         return bytes(self.api.get_partial_agent_metadata(self._registered[region].handle, inc_conn_info=True))
 
-    def meet(self, metadata: bytes) -> bytes | str:
+    def add_peer(self, metadata: bytes) -> bytes | str:
         peer: bytes | str = self.api.add_remote_agent(metadata)
         self._peers[peer] += 1
         return peer
 
-    def leave(self, peer: bytes | str) -> None:
+    def remove_peer(self, peer: bytes | str) -> None:
         # What we know of its memory goes stale as soon as it reuses an address.
         self._peers[peer] -= 1
         if not self._peers[peer]:

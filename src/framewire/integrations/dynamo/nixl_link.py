@@ -69,11 +69,11 @@ class NixlLink:
 
     async def read(self, metadata: Mapping[str, Any], into: Any) -> None:
         """Fill `into` from a peer's readable offer of the same size."""
-        await self._move(into, Metadata.from_json(metadata, Operation.READ))
+        await self._transfer(into, Metadata.from_json(metadata, Operation.READ))
 
     async def write(self, buffer: Any, metadata: Mapping[str, Any]) -> None:
         """Fill a peer's writable offer of the same size from `buffer`."""
-        await self._move(buffer, Metadata.from_json(metadata, Operation.WRITE))
+        await self._transfer(buffer, Metadata.from_json(metadata, Operation.WRITE))
 
     async def aclose(self) -> None:
         """Fail what is unfinished, and let go of every buffer."""
@@ -127,7 +127,7 @@ class NixlLink:
                     for key in agent.notifications() & self._offers.keys():
                         self._end_offer(key, None)
             for key in [key for key, offer in self._offers.items() if offer._expires_at <= now]:
-                self._end_offer(key, self._late("The peer did not use the buffer"))
+                self._end_offer(key, self._timeout_error("The peer did not use the buffer"))
             newest = next(reversed(self._offers.values()), None)
             await asyncio.sleep(_pause(now + self.timeout_seconds - newest._expires_at) if newest else 0)
 
@@ -135,9 +135,9 @@ class NixlLink:
         offer = self._offers.pop(key)
         offer._error = error
         offer._over.set()
-        self._finish(offer._agent, offer._region, is_settled=error is None)
+        self._finish(offer._agent, offer._region, has_ended=error is None)
 
-    async def _move(self, buffer: Any, theirs: Metadata) -> None:
+    async def _transfer(self, buffer: Any, theirs: Metadata) -> None:
         region = Region.of(buffer, writable=theirs.operation is Operation.READ)
         if region.size != theirs.region.size:
             raise InvalidRequest(
@@ -151,7 +151,7 @@ class NixlLink:
             peer = handle = None
             state = "NEW"
             try:
-                peer = agent.meet(theirs.agent)
+                peer = agent.add_peer(theirs.agent)
                 ends = [agent.api.get_xfer_descs([r.span], r.memory_type) for r in (region, theirs.region)]
                 handle = agent.api.initialize_xfer(theirs.operation.name, *ends, peer, theirs.key.encode())
                 state = "PROC"
@@ -162,11 +162,11 @@ class NixlLink:
                     if handle is not None:
                         handle.release()
                     if peer is not None:
-                        agent.leave(peer)
+                        agent.remove_peer(peer)
                 if handle is not None:
                     # A traceback may keep the handle, which must not keep a retired agent open.
                     handle._agent, handle._released = None, True
-                self._finish(agent, region, is_settled=state != "PROC")
+                self._finish(agent, region, has_ended=state != "PROC")
 
     async def _complete(self, agent: Agent, handle: Any) -> None:
         began = time.monotonic()
@@ -174,15 +174,15 @@ class NixlLink:
         while state == "PROC" and not self._closed:
             waited = time.monotonic() - began
             if waited > self.timeout_seconds:
-                raise self._late("The peer did not complete the transfer")
+                raise self._timeout_error("The peer did not complete the transfer")
             await asyncio.sleep(_pause(waited))
             state = agent.api.check_xfer_state(handle)
         if state != "DONE":
             raise TransferFailed(f"The transfer failed: the {'link' if self._closed else 'peer'} has closed.")
 
-    def _finish(self, agent: Agent, region: Region, *, is_settled: bool) -> None:
+    def _finish(self, agent: Agent, region: Region, *, has_ended: bool) -> None:
         agent.users -= 1
-        if is_settled:
+        if has_ended:
             agent.release(region)
         elif agent is self._current:
             self._current = None
@@ -193,8 +193,8 @@ class NixlLink:
             self._agents.remove(agent)
             agent.close()
 
-    def _late(self, finding: str) -> DeadlineExceeded:
-        return DeadlineExceeded(f"{finding} within {self.timeout_seconds:g} s. It may have died.")
+    def _timeout_error(self, what: str) -> DeadlineExceeded:
+        return DeadlineExceeded(f"{what} within {self.timeout_seconds:g} s. It may have died.")
 
 
 def _pause(waited: float) -> float:

@@ -1,6 +1,6 @@
-"""A worker process. Its main thread runs one job at a time, and another listens to the parent.
+"""A worker process. Its main thread runs one call at a time, and another listens to the parent.
 
-From the parent: ("job", cwd, others_busy) and then the call; ("others", n); ("stop",); ("answer", n, value);
+From the parent: ("work", cwd, others_busy) and then the call; ("others", n); ("stop",); ("answer", n, value);
 ("room", items). To the parent: ("ready",); ("accepted",); ("progress", args); ("cache", n, method, args);
 ("item", value); and last ("result", value) or ("error", exception).
 """
@@ -26,7 +26,7 @@ from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
 from framewire.sources.cache.cache import cache_over
 from framewire.sources.cache.store import CacheStore
 from framewire.workers.batches import AHEAD
-from framewire.workers.wire import Channel, Disconnected, Parcel, pack
+from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
 
 _PR_SET_PDEATHSIG = 1
 
@@ -37,8 +37,8 @@ def main(descriptor: int) -> NoReturn:
         # When the machine runs out of memory, the kernel should take a worker and spare the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
     os.set_inheritable(descriptor, False)
-    channel = Channel(socket.socket(fileno=descriptor))
-    jobs: queue.SimpleQueue[tuple[_Line, str | None, Parcel]] = queue.SimpleQueue()
+    channel = SocketChannel(socket.socket(fileno=descriptor))
+    jobs: queue.SimpleQueue[tuple[_RunningCall, str | None, PackedMessage]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, jobs), daemon=True).start()
     with suppress(Disconnected):
         channel.send(pack(("ready",)))
@@ -56,19 +56,21 @@ def _end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
-def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[_Line, str | None, Parcel]]") -> NoReturn:
-    line = _Line(channel)
+def _listen(
+    channel: SocketChannel, jobs: "queue.SimpleQueue[tuple[_RunningCall, str | None, PackedMessage]]"
+) -> NoReturn:
+    line = _RunningCall(channel)
     others = ExitStack()
     try:
         while True:
-            kind, *facts = channel.receive().open()
-            if kind in ("job", "others"):
+            kind, *facts = channel.receive().unpack()
+            if kind in ("work", "others"):
                 # Calls in other workers take their share of the CPUs just as calls in this process would.
                 others.close()
                 for _ in range(facts[-1]):
                     others.enter_context(cpus.working())
-            if kind == "job":
-                line = _Line(channel)
+            if kind == "work":
+                line = _RunningCall(channel)
                 line.tell("accepted")
                 jobs.put((line, facts[0], channel.receive()))
             elif kind == "stop":
@@ -85,12 +87,12 @@ def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[_Line, str | None, 
     os._exit(0)
 
 
-def _serve(line: "_Line", folder: str | None, call: Parcel) -> None:
+def _serve(line: "_RunningCall", folder: str | None, call: PackedMessage) -> None:
     try:
         if folder is not None:
             with suppress(OSError):
                 os.chdir(folder)
-        function, args, keywords, cache_capacity, reports_progress, streams = call.open()
+        function, args, keywords, cache_capacity, reports_progress, streams = call.unpack()
         if cache_capacity is not None:
             keywords["cache"] = cache_over(_ParentStore(line, cache_capacity))
         if reports_progress:
@@ -119,12 +121,12 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-class _Line:
-    """One job's use of the channel. Threads that outlive the job find it dead."""
+class _RunningCall:
+    """One call's use of the channel. Threads that outlive the call find it dead."""
 
     _numbers = itertools.count()
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: SocketChannel) -> None:
         self.cancellation = Cancellation()
         self._channel = channel
         self._sending = threading.Lock()
@@ -170,7 +172,7 @@ class _Line:
             sent += 1
         return sent
 
-    def finish(self, outcome: Parcel) -> None:
+    def finish(self, outcome: PackedMessage) -> None:
         with self._sending:
             with self._answered:
                 self._finished = True
@@ -181,7 +183,7 @@ class _Line:
 class _ParentStore(CacheStore):
     """The cache stays in the parent, so that all workers share it and it survives each of them."""
 
-    def __init__(self, line: _Line, capacity: int) -> None:
+    def __init__(self, line: _RunningCall, capacity: int) -> None:
         super().__init__(0)
         self._line = line
         self.capacity = capacity

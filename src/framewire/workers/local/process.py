@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from framewire.workers.wire import Channel
+from framewire.workers.transport.channel import SocketChannel
 
 # A fresh interpreter, and not multiprocessing: that would run the caller's script again, or fork its
 # threads, and it refuses to start children from a DataLoader's worker.
@@ -30,7 +30,7 @@ class WorkerProcess:
 
     def _start(self, tick: Callable[[], None]) -> None:
         ours, theirs = socket.socketpair()
-        self.channel = Channel(ours, tick)
+        self.channel = SocketChannel(ours, tick)
         _channels.add(self.channel)
         try:
             self._process = subprocess.Popen(
@@ -52,11 +52,11 @@ class WorkerProcess:
         return self._process.poll() is not None
 
     def is_suspended(self) -> bool:
-        return self._fact("stat").rpartition(")")[2].startswith(" T")
+        return self._proc_file("stat").rpartition(")")[2].startswith(" T")
 
     def memory_bytes(self) -> int:
         """Resident memory that is neither a library's nor shared with the parent; 0 without /proc."""
-        pages = self._fact("statm").split()
+        pages = self._proc_file("statm").split()
         return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE") if pages else 0
 
     def cause_of_death(self) -> str:
@@ -76,14 +76,14 @@ class WorkerProcess:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
 
-    def _fact(self, name: str) -> str:
+    def _proc_file(self, name: str) -> str:
         try:
             return Path(f"/proc/{self.pid}/{name}").read_text()
         except OSError:
             return ""
 
 
-_channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
+_channels: "weakref.WeakSet[SocketChannel]" = weakref.WeakSet()
 # A process forked while a worker starts would keep that worker's ends of the socket and of Popen's pipe,
 # and we would wait on both for as long as it lives.
 _starting = threading.Lock()

@@ -1,4 +1,4 @@
-"""The thread that looks after one worker: it hands over jobs, watches them, and replaces the process."""
+"""The thread that looks after one worker: it hands over requests, watches them, and replaces the process."""
 
 import logging
 import math
@@ -13,21 +13,21 @@ from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, Work
 from framewire.sources.cache.cache import Cache, store_of
 from framewire.workers.batches import AHEAD
 from framewire.workers.local.process import WorkerProcess
-from framewire.workers.pool import Job, PoolOptions, closed_error
-from framewire.workers.queue import Request, WaitingRoom
-from framewire.workers.wire import TICK_SECONDS, Disconnected, Parcel, pack
+from framewire.workers.pool import PoolOptions, WorkItem, closed_error
+from framewire.workers.queue import QueuedRequest, RequestQueue
+from framewire.workers.transport.channel import TICK_SECONDS, Disconnected, PackedMessage, pack
 
 # How long a worker has to drop a request that nobody wants any more. Replacing it costs about as much.
 GRACE_SECONDS = 0.5
 _START_SECONDS = 120.0
 _ACCEPT_SECONDS = 10.0
-_REST_SECONDS = 1.0
+_BACKOFF_SECONDS = 1.0
 _ATTEMPTS = 3
 
 log = logging.getLogger("framewire.workers")
 
 
-class _Unfit(Exception):
+class _ReplaceWorker(Exception):
     """The worker must go. `error` is for the request that it holds."""
 
     def __init__(self, error: FramewireError) -> None:
@@ -35,42 +35,42 @@ class _Unfit(Exception):
         self.error = error
 
 
-class Keeper(threading.Thread):
-    def __init__(self, room: WaitingRoom, options: PoolOptions) -> None:
-        super().__init__(name="framewire-keeper", daemon=True)
+class ProcessSupervisor(threading.Thread):
+    def __init__(self, queue: RequestQueue, options: PoolOptions) -> None:
+        super().__init__(name="framewire-supervisor", daemon=True)
         self.restarts = 0
         self.process: WorkerProcess | None = None
-        self._room = room
+        self._queue = queue
         self._options = options
-        self._request: Request | None = None
-        self._next_look = 0.0
-        # A worker is trusted up to a job's deadline only once it has accepted the job.
+        self._request: QueuedRequest | None = None
+        self._next_check = 0.0
+        # A worker is trusted up to a request's deadline only once it has accepted the request.
         self._answer_by = math.inf
         self._stop_by = math.inf
 
     def run(self) -> None:
         failed_starts = 0
-        while not self._room.closed:
+        while not self._queue.closed:
             try:
                 process = self._start_worker()
-                self._room.ready.add(self)
+                self._queue.ready.add(self)
                 while True:
                     self._serve_next(process)
             except Exception as exc:
                 error = self._explain(exc)
-            failed_starts = 0 if self in self._room.ready else failed_starts + 1
-            self._room.ready.discard(self)
-            self._give_up(error)
+            failed_starts = 0 if self in self._queue.ready else failed_starts + 1
+            self._queue.ready.discard(self)
+            self._handle_failure(error)
             if failed_starts >= _ATTEMPTS:
-                self._rest(error)
+                self._back_off(error)
 
-    def _rest(self, error: FramewireError) -> None:
+    def _back_off(self, error: FramewireError) -> None:
         """Workers will not start. Say so to whoever waits in vain, and try again when someone else does."""
-        if not self._room.ready:
-            self._room.refuse_all(lambda: WorkerCrashed(f"No worker could be started. {error}"))
-        rests_until = time.monotonic() + _REST_SECONDS
-        while not self._room.closed and (time.monotonic() < rests_until or not len(self._room)):
-            self._room.sweep()
+        if not self._queue.ready:
+            self._queue.refuse_all(lambda: WorkerCrashed(f"No worker could be started. {error}"))
+        resumes_at = time.monotonic() + _BACKOFF_SECONDS
+        while not self._queue.closed and (time.monotonic() < resumes_at or not len(self._queue)):
+            self._queue.sweep()
             time.sleep(TICK_SECONDS)
 
     def _start_worker(self) -> WorkerProcess:
@@ -83,7 +83,7 @@ class Keeper(threading.Thread):
 
     def _serve_next(self, process: WorkerProcess) -> None:
         self._answer_by = self._stop_by = math.inf
-        self._request = request = self._room.take(1.0)
+        self._request = request = self._queue.take(1.0)
         if request is None:
             self._tick()
             if process.has_ended():
@@ -92,49 +92,51 @@ class Keeper(threading.Thread):
         result = None
         error: Exception | None = None
         try:
-            call = pack(self._call_for(request.job))
+            call = pack(self._call_for(request.work))
         except Exception as exc:
             error = InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
         else:
-            result, error = self._converse(process, request, call)
+            result, error = self._run_remotely(process, request, call)
         self._request = None
-        self._room.leave()
-        request.settle(result, error)
+        self._queue.leave()
+        request.resolve(result, error)
         # Memory that one request left behind must not count against the next.
         if process.memory_bytes() > (self._options.max_worker_bytes or math.inf) * 0.75:
-            raise _Unfit(LimitExceeded("The worker kept too much memory after a request."))
+            raise _ReplaceWorker(LimitExceeded("The worker kept too much memory after a request."))
 
-    def _call_for(self, job: Job) -> tuple[Any, ...]:
-        keywords = dict(job.keywords)
+    def _call_for(self, work: WorkItem) -> tuple[Any, ...]:
+        keywords = dict(work.keywords)
         capacity = (
             store_of(keywords.pop("cache")).capacity if isinstance(keywords.get("cache"), Cache) else None
         )
         reports_progress = callable(keywords.get("progress")) and keywords.pop("progress") is not None
         # With no budget of our own, the worker follows the number of busy workers as it changes.
         if self._options.threads is not None and isinstance(keywords.get("threads", ""), int | None):
-            share = max(1, self._options.threads // self._room.demand())
+            share = max(1, self._options.threads // self._queue.demand())
             asked = keywords["threads"]
             keywords["threads"] = share if asked is None else min(asked, share)
-        return job.function, job.args, keywords, capacity, reports_progress, job.batches is not None
+        return work.function, work.args, keywords, capacity, reports_progress, work.batches is not None
 
-    def _converse(
-        self, process: WorkerProcess, request: Request, call: Parcel
+    def _run_remotely(
+        self, process: WorkerProcess, request: QueuedRequest, call: PackedMessage
     ) -> tuple[Any, Exception | None]:
         claimants: set[str] = set()
-        cache: Any = request.job.keywords.get("cache")
+        cache: Any = request.work.keywords.get("cache")
         try:
-            for parcel in self._messages(process, request, call):
+            for message in self._messages(process, request, call):
                 try:
-                    kind, *facts = parcel.open()
+                    kind, *facts = message.unpack()
                 except Exception as exc:
-                    raise _Unfit(WorkerCrashed(f"The worker's answer could not be read: {exc}")) from exc
+                    raise _ReplaceWorker(
+                        WorkerCrashed(f"The worker's answer could not be read: {exc}")
+                    ) from exc
                 if kind == "accepted":
                     request.worker, self._answer_by = process.pid, math.inf
                 elif kind == "progress":
                     request.report_progress(facts[0])
-                elif kind == "item" and request.job.batches is not None and not request.settled:
-                    request.job.deadline.restart()
-                    request.job.batches.put(facts[0])
+                elif kind == "item" and request.work.batches is not None and not request.resolved:
+                    request.work.deadline.restart()
+                    request.work.batches.put(facts[0])
                 elif kind == "cache":
                     number, method, args = facts
                     if method == "claim":
@@ -152,47 +154,51 @@ class Keeper(threading.Thread):
             for owner in claimants:
                 store_of(cache).release(owner)
 
-    def _messages(self, process: WorkerProcess, request: Request, call: Parcel) -> Iterator[Parcel]:
+    def _messages(
+        self, process: WorkerProcess, request: QueuedRequest, call: PackedMessage
+    ) -> Iterator[PackedMessage]:
         """Hand over the call, and yield what the worker says, while keeping it informed and watched."""
         channel = process.channel
         self._answer_by = time.monotonic() + _ACCEPT_SECONDS
-        others, told_to_stop, taken = self._room.demand() - 1, False, 0
-        batches = request.job.batches
-        channel.send(pack(("job", _current_folder(), others)))
+        others, told_to_stop, taken = self._queue.demand() - 1, False, 0
+        batches = request.work.batches
+        channel.send(pack(("work", _current_folder(), others)))
         channel.send(call)
         while True:
-            remaining = None if request.settled else request.job.deadline.remaining()
+            remaining = None if request.resolved else request.work.deadline.remaining()
             if channel.has_message(TICK_SECONDS if remaining is None else min(TICK_SECONDS, remaining)):
                 yield channel.receive()
             self._tick()
-            if request.settled and not told_to_stop:
+            if request.resolved and not told_to_stop:
                 told_to_stop = True
                 channel.send(pack(("stop",)))
             if batches is not None and batches.taken > taken and not told_to_stop:
                 taken = batches.taken
                 channel.send(pack(("room", taken + AHEAD)))
-            if others != self._room.demand() - 1:
-                others = self._room.demand() - 1
+            if others != self._queue.demand() - 1:
+                others = self._queue.demand() - 1
                 channel.send(pack(("others", others)))
 
     def _tick(self) -> None:
         """Everything that must happen on time, whatever the worker does."""
         now = time.monotonic()
-        if self._room.closed:
-            raise _Unfit(closed_error())
-        if self._request is not None and self._request.lapse():
+        if self._queue.closed:
+            raise _ReplaceWorker(closed_error())
+        if self._request is not None and self._request.expire():
             self._stop_by = min(self._stop_by, now + GRACE_SECONDS)
         if now > self._stop_by:
-            raise _Unfit(WorkerCrashed("The worker did not drop a request that was cancelled or late."))
-        if now < self._next_look or self.process is None:
+            raise _ReplaceWorker(
+                WorkerCrashed("The worker did not drop a request that was cancelled or late.")
+            )
+        if now < self._next_check or self.process is None:
             return
-        self._next_look = now + TICK_SECONDS / 2
-        self._room.sweep()
+        self._next_check = now + TICK_SECONDS / 2
+        self._queue.sweep()
         if self._answer_by < math.inf and (now > self._answer_by or self.process.is_suspended()):
-            raise _Unfit(WorkerCrashed("The worker does not answer."))
+            raise _ReplaceWorker(WorkerCrashed("The worker does not answer."))
         cap = self._options.max_worker_bytes
         if cap is not None and self._request is not None and self.process.memory_bytes() > cap:
-            raise _Unfit(
+            raise _ReplaceWorker(
                 LimitExceeded(
                     f"The request took more memory than the {cap:,} bytes that max_worker_bytes allows. "
                     "Send smaller media, or raise the limit."
@@ -200,7 +206,7 @@ class Keeper(threading.Thread):
             )
 
     def _explain(self, exc: Exception) -> FramewireError:
-        if isinstance(exc, _Unfit):
+        if isinstance(exc, _ReplaceWorker):
             return exc.error
         if isinstance(exc, Disconnected) and self.process is not None:
             return WorkerCrashed(
@@ -209,20 +215,20 @@ class Keeper(threading.Thread):
             )
         return WorkerCrashed(f"The worker could not be run: {type(exc).__name__}: {exc}")
 
-    def _give_up(self, error: FramewireError) -> None:
+    def _handle_failure(self, error: FramewireError) -> None:
         process, request = self.process, self._request
         self.process = self._request = None
-        if not self._room.closed:
+        if not self._queue.closed:
             self.restarts += 1
             log.warning("Replacing worker %s. %s", process.pid if process else "that did not start", error)
         if request is not None:
             request.attempts += 1
             # A worker that was lost before it accepted the request says nothing about the request.
             if isinstance(error, WorkerCrashed) and request.worker is None and request.attempts < _ATTEMPTS:
-                self._room.leave(put_back=request)
+                self._queue.leave(put_back=request)
             else:
-                self._room.leave()
-                request.settle(error=error)
+                self._queue.leave()
+                request.resolve(error=error)
         if process is not None:
             process.kill()
 

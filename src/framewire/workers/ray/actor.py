@@ -1,6 +1,6 @@
 """The Ray actor. It decodes in a child process, so hangs, crashes and memory are handled as on one machine.
 
-A courier sends `start`, and then `resume` until it gets one of the last three of these messages:
+A supervisor sends `start`, and then `resume` until it gets one of the last three of these messages:
 ("progress", counts), ("item", packed), ("result", packed), ("error", exception), ("unseen", None).
 Each comes with the counts that the pool reports.
 """
@@ -17,9 +17,9 @@ import numpy as np
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources.cache.cache import Cache
-from framewire.workers.batches import Batches
+from framewire.workers.batches import BatchQueue
 from framewire.workers.local.pool import LocalPool
-from framewire.workers.pool import Job, PoolOptions, PoolState
+from framewire.workers.pool import PoolOptions, PoolState, WorkItem
 from framewire.workers.ray.shared_paths import Stamp, stamp_of
 
 Packed = tuple[bytes, list[Any]]
@@ -39,10 +39,10 @@ def unpack(packed: Packed) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
-    """One attempt at a job. Tickets grow, and a later one ends an earlier one."""
+class ActorRequest:
+    """One attempt at a work item. Attempts are numbered, and a later one ends an earlier one."""
 
-    ticket: int
+    attempt: int
     call: Packed
     deadline_seconds: float | None
     seconds_left: float | None
@@ -59,13 +59,13 @@ class DecodeActor:
         self._cache = cache
         self._pool = LocalPool(options, cache)
         self._lock = threading.Lock()
-        self._run: _Run | None = None
+        self._run: _ActorCall | None = None
         self._over_up_to = -1
         self._watched = threading.Event()
 
-    def greet(self) -> None:
+    def ready(self) -> None:
         """Returns once the child process takes work."""
-        self._pool.submit(Job(function=int, args=(), keywords={}, deadline=Deadline(None))).result()
+        self._pool.submit(WorkItem(function=int, args=(), keywords={}, deadline=Deadline(None))).result()
 
     def watch(self) -> None:
         """Lasts until the next such call, so that its failure tells the caller at once that we are gone."""
@@ -73,63 +73,63 @@ class DecodeActor:
         self._watched = watched = threading.Event()
         watched.wait()
 
-    def start(self, order: Order) -> tuple[Message, PoolState]:
-        self.cancel(order.ticket - 1)
-        if order.expects and stamp_of(order.expects[0]) != order.expects[1]:
+    def start(self, request: ActorRequest) -> tuple[Message, PoolState]:
+        self.cancel(request.attempt - 1)
+        if request.expects and stamp_of(request.expects[0]) != request.expects[1]:
             return ("unseen", None), self._pool.state()
         try:
-            run = _Run(order, self._cache)
+            run = _ActorCall(request, self._cache)
         except Exception as exc:
             error = InvalidRequest(f"A Ray worker could not read the request: {type(exc).__name__}: {exc}")
             return ("error", error), self._pool.state()
         with self._lock:
-            if order.ticket > self._over_up_to:
+            if request.attempt > self._over_up_to:
                 self._run = run.on(self._pool)
-        return self.resume(order.ticket)
+        return self.resume(request.attempt)
 
-    def resume(self, ticket: int) -> tuple[Message, PoolState]:
+    def resume(self, attempt: int) -> tuple[Message, PoolState]:
         run = self._run
-        message = run.next_message() if run and run.ticket == ticket else ("result", pack(None))
+        message = run.next_message() if run and run.attempt == attempt else ("result", pack(None))
         if message[0] in ("result", "error"):
-            self.cancel(ticket)
+            self.cancel(attempt)
         return message, self._pool.state()
 
-    def cancel(self, ticket: int) -> None:
+    def cancel(self, attempt: int) -> None:
         # Ray runs an actor's calls on several threads, so this may overtake the `start` that it is for.
         with self._lock:
-            self._over_up_to = max(self._over_up_to, ticket)
-            if self._run is not None and self._run.ticket <= ticket:
+            self._over_up_to = max(self._over_up_to, attempt)
+            if self._run is not None and self._run.attempt <= attempt:
                 self._run.future.cancel()
                 self._run = None
 
 
-class _Run:
-    """A job on the actor's own pool, seen as a series of messages."""
+class _ActorCall:
+    """A call on the actor's own pool, seen as a series of messages."""
 
     future: Future[Any]
 
-    def __init__(self, order: Order, cache: Cache | None) -> None:
-        self.ticket = order.ticket
-        self._skip = order.skip or 0
-        self._batches = None if order.skip is None else Batches()
+    def __init__(self, request: ActorRequest, cache: Cache | None) -> None:
+        self.attempt = request.attempt
+        self._skip = request.skip or 0
+        self._batches = None if request.skip is None else BatchQueue()
         self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._counts: tuple[Any, ...] | None = None
         self._told: tuple[Any, ...] | None = None
         self._awaits_item = False
-        function, args, keywords = unpack(order.call)
-        if order.uses_cache:
+        function, args, keywords = unpack(request.call)
+        if request.uses_cache:
             keywords["cache"] = cache
-        if order.reports_progress:
+        if request.reports_progress:
             keywords["progress"] = self._note_progress
         # The error names the whole allowance, though part of it went on the way here.
-        deadline = Deadline(order.seconds_left)
-        deadline.seconds = order.deadline_seconds
-        self._job = Job(
+        deadline = Deadline(request.seconds_left)
+        deadline.seconds = request.deadline_seconds
+        self._work = WorkItem(
             function=function, args=args, keywords=keywords, deadline=deadline, batches=self._batches
         )
 
-    def on(self, pool: LocalPool) -> "_Run":
-        self.future = pool.submit(self._job)
+    def on(self, pool: LocalPool) -> "_ActorCall":
+        self.future = pool.submit(self._work)
         # The callback must not refer to the run, or its frames would stay until the collector came by.
         events, batches = self._events, self._batches
         self.future.add_done_callback(lambda _: batches.put(None) if batches else events.put(("end", None)))

@@ -20,7 +20,7 @@ log = logging.getLogger("framewire.workers")
 
 
 @dataclass(frozen=True)
-class Placement:
+class WorkerPlacement:
     """How many workers to run, and what each asks of Ray."""
 
     workers: int
@@ -51,7 +51,7 @@ def join(address: str) -> Any:
     return ray
 
 
-def place(ray: Any, workers: int | None, threads: int = 1) -> Placement:
+def place(ray: Any, workers: int | None, threads: int = 1) -> WorkerPlacement:
     """By default, as many workers of `threads` CPUs each as the decoding nodes hold."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     chosen = [node for node in nodes if RESOURCE in node]
@@ -59,7 +59,7 @@ def place(ray: Any, workers: int | None, threads: int = 1) -> Placement:
     if not room:
         # Ray would wait without a word. It is no error, since a node may yet join.
         log.warning("No decoding node of the Ray cluster has %d CPU(s). Waiting for one that does.", threads)
-    return Placement(workers or max(1, room), threads, {RESOURCE: 1} if chosen else {})
+    return WorkerPlacement(workers or max(1, room), threads, {RESOURCE: 1} if chosen else {})
 
 
 def _connect(ray: Any, address: str) -> None:

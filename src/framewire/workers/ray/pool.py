@@ -15,12 +15,12 @@ from typing import Any
 
 from framewire.errors import WorkerCrashed
 from framewire.sources.cache.cache import Cache
-from framewire.workers.pool import Job, Pool, PoolOptions, PoolState
-from framewire.workers.queue import Request, WaitingRoom
+from framewire.workers.pool import Pool, PoolOptions, PoolState, WorkItem
+from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.ray.actor import DecodeActor
 from framewire.workers.ray.cluster import join, place
-from framewire.workers.ray.supervisor import Courier
-from framewire.workers.wire import TICK_SECONDS
+from framewire.workers.ray.supervisor import ActorSupervisor
+from framewire.workers.transport.channel import TICK_SECONDS
 
 _START_SECONDS = 120.0
 _REMEMBERED_SOURCES = 1 << 16
@@ -45,17 +45,17 @@ class RayPool(Pool):
         )
         own_options = dataclasses.replace(options, workers=1, threads=threads)
         self._owner = os.getpid()
-        self._room = WaitingRoom(placement.workers)
+        self._queue = RequestQueue(placement.workers)
         self._changed = threading.Condition()
-        # For each recent source, the couriers that have served it, and how often each had been lost by then.
-        self._served: OrderedDict[int, dict[Courier, int]] = OrderedDict()
+        # For each recent source, the actors that have served it, and how often each had been lost by then.
+        self._served: OrderedDict[int, dict[ActorSupervisor, int]] = OrderedDict()
         self._turn = 0
-        self._couriers = [
-            Courier(ray, actors.remote(own_options, cache), self._room, self._announce)
+        self._supervisors = [
+            ActorSupervisor(ray, actors.remote(own_options, cache), self._queue, self._announce)
             for _ in range(placement.workers)
         ]
         self._threads = [threading.Thread(target=self._dispatch, name="framewire-dispatch", daemon=True)]
-        self._threads += self._couriers
+        self._threads += self._supervisors
         for thread in self._threads:
             thread.start()
         try:
@@ -64,38 +64,38 @@ class RayPool(Pool):
             self.close()
             raise
 
-    def submit(self, job: Job) -> Future[Any]:
-        request = Request(job)
-        self._room.add(request)
+    def submit(self, work: WorkItem) -> Future[Any]:
+        request = QueuedRequest(work)
+        self._queue.add(request)
         return request.future
 
     def state(self) -> PoolState:
-        totals = [courier.totals() for courier in self._couriers]
+        totals = [supervisor.totals() for supervisor in self._supervisors]
         return PoolState(
-            workers=sum(courier.is_up for courier in self._couriers),
-            busy=self._room.busy,
-            queued=len(self._room),
-            restarts=sum(each.restarts for each in totals) + sum(each.losses for each in self._couriers),
+            workers=sum(supervisor.is_up for supervisor in self._supervisors),
+            busy=self._queue.busy,
+            queued=len(self._queue),
+            restarts=sum(each.restarts for each in totals) + sum(each.losses for each in self._supervisors),
             cache_hits=sum(each.cache_hits for each in totals),
             cache_misses=sum(each.cache_misses for each in totals),
-            cache_bytes=sum(courier.counts.cache_bytes for courier in self._couriers),
+            cache_bytes=sum(supervisor.counts.cache_bytes for supervisor in self._supervisors),
         )
 
     def close(self) -> None:
-        if os.getpid() != self._owner or self._room.closed:
+        if os.getpid() != self._owner or self._queue.closed:
             return
-        self._room.close()
+        self._queue.close()
         self._announce()
-        for courier in self._couriers:
-            courier.wake()
+        for supervisor in self._supervisors:
+            supervisor.wake()
         if threading.current_thread() not in self._threads:
             for thread in self._threads:
                 thread.join()
         # Without a connection the actors are gone already, and any call would start a cluster.
         if self._ray.is_initialized():
-            for courier in self._couriers:
+            for supervisor in self._supervisors:
                 with suppress(Exception):
-                    self._ray.kill(courier.actor)
+                    self._ray.kill(supervisor.actor)
 
     def _announce(self) -> None:
         with self._changed:
@@ -111,42 +111,46 @@ class RayPool(Pool):
         if failure := self._failure():
             raise WorkerCrashed(failure)
 
-    def _idle(self) -> list[Courier]:
-        return [courier for courier in self._couriers if courier.is_up and courier.request is None]
+    def _idle(self) -> list[ActorSupervisor]:
+        return [
+            supervisor for supervisor in self._supervisors if supervisor.is_up and supervisor.request is None
+        ]
 
     def _failure(self) -> str | None:
         """Why there will never be a worker, if that is so."""
-        failures = [courier.failure for courier in self._couriers]
+        failures = [supervisor.failure for supervisor in self._supervisors]
         return failures[0] if all(failures) else None
 
     def _dispatch(self) -> None:
-        while not self._room.closed:
+        while not self._queue.closed:
             with self._changed:
                 if not self._idle():
                     self._changed.wait(TICK_SECONDS)
             if self._idle():
                 self._hand_over_next()
             elif failure := self._failure():
-                self._room.refuse_all(partial(WorkerCrashed, failure))
+                self._queue.refuse_all(partial(WorkerCrashed, failure))
             else:
-                self._room.sweep()
+                self._queue.sweep()
 
     def _hand_over_next(self) -> None:
-        if request := self._room.take(1.0):
+        if request := self._queue.take(1.0):
             idle = self._idle()
-            if not (idle and self._choose(idle, request.job).accept(request)):
-                self._room.leave(put_back=request)
+            if not (idle and self._choose(idle, request.work).accept(request)):
+                self._queue.leave(put_back=request)
 
-    def _choose(self, idle: list[Courier], job: Job) -> Courier:
+    def _choose(self, idle: list[ActorSupervisor], work: WorkItem) -> ActorSupervisor:
         """An idle worker that has the source cached, or else the next in turn, which spreads the caches."""
         self._turn += 1
         in_turn = idle[self._turn % len(idle)]
-        source = job.args[0] if job.keywords.get("cache") is not None else None
+        source = work.args[0] if work.keywords.get("cache") is not None else None
         if not isinstance(source, str | os.PathLike) or len(name := os.fspath(source)) > _LONGEST_NAME:
             return in_turn
         holders = self._served[hash(name)] = self._served.pop(hash(name), {})
         if len(self._served) > _REMEMBERED_SOURCES:
             self._served.popitem(last=False)
-        chosen = next((courier for courier in idle if holders.get(courier) == courier.losses), in_turn)
+        chosen = next(
+            (supervisor for supervisor in idle if holders.get(supervisor) == supervisor.losses), in_turn
+        )
         holders[chosen] = chosen.losses
         return chosen

@@ -15,8 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framewire.sources.spool import write_all
-from framewire.workers.files import SentFile
-from framewire.workers.segments import MIN_SHARED_BYTES, Descriptor, adopt, new_segment, place_of
+from framewire.workers.transport.files import SentFile
+from framewire.workers.transport.shared_memory import (
+    MIN_SHARED_BYTES,
+    Descriptor,
+    map_segment,
+    new_segment,
+    segment_of,
+)
 
 TICK_SECONDS = 0.02
 _HEADER = struct.Struct("<Q")
@@ -32,22 +38,22 @@ class Disconnected(Exception):
 
 
 @dataclass
-class Parcel:
+class PackedMessage:
     payload: bytes | bytearray
     descriptors: list[Descriptor]
 
-    def open(self) -> Any:
-        return _Unpacker(self).load()
+    def unpack(self) -> Any:
+        return _Unpickler(self).load()
 
 
-def pack(message: object) -> Parcel:
+def pack(message: object) -> PackedMessage:
     buffer = io.BytesIO()
-    packer = _Packer(buffer)
-    packer.dump(message)
-    return Parcel(buffer.getvalue(), packer.descriptors)
+    pickler = _Pickler(buffer)
+    pickler.dump(message)
+    return PackedMessage(buffer.getvalue(), pickler.descriptors)
 
 
-class _Packer(pickle.Pickler):
+class _Pickler(pickle.Pickler):
     """Large values are written by calls that release the GIL, so they do not stall an event loop."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -71,7 +77,7 @@ class _Packer(pickle.Pickler):
         return None
 
     def _place(self, value: NDArray[Any]) -> tuple[int, int, int]:
-        place = place_of(value)
+        place = segment_of(value)
         if place is None or len(self.descriptors) >= _MAX_DESCRIPTORS // 2:
             return self._write([value.reshape(-1).view(np.uint8).data])
         return self._index(place[0]), place[1], value.nbytes
@@ -90,10 +96,10 @@ class _Packer(pickle.Pickler):
         return self.descriptors.index(descriptor)
 
 
-class _Unpacker(pickle.Unpickler):
-    def __init__(self, parcel: Parcel) -> None:
-        super().__init__(io.BytesIO(parcel.payload))
-        self._descriptors = parcel.descriptors
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, message: PackedMessage) -> None:
+        super().__init__(io.BytesIO(message.payload))
+        self._descriptors = message.descriptors
         self._mapped: dict[int, NDArray[np.uint8]] = {}
 
     def persistent_load(self, reference: Any) -> Any:
@@ -107,7 +113,7 @@ class _Unpacker(pickle.Unpickler):
         if kind == "bytes" and size < 1 << 30:
             return os.pread(descriptor.number, size, offset)
         if index not in self._mapped:
-            self._mapped[index] = adopt(descriptor)
+            self._mapped[index] = map_segment(descriptor)
         data = self._mapped[index][offset : offset + size]
         if kind == "array":
             return data.view(layout[0]).reshape(layout[1])
@@ -116,7 +122,7 @@ class _Unpacker(pickle.Unpickler):
         return bytes(data.data) if kind == "bytes" else bytearray(data.data)
 
 
-class Channel:
+class SocketChannel:
     """One end of the socket. While it waits in mid-message it calls `tick`, which may raise to give up."""
 
     def __init__(self, connection: socket.socket, tick: Callable[[], None] | None = None) -> None:
@@ -124,10 +130,10 @@ class Channel:
         self._socket = connection
         self._tick = tick
 
-    def send(self, parcel: Parcel) -> None:
-        numbers = array.array("i", [descriptor.number for descriptor in parcel.descriptors])
+    def send(self, message: PackedMessage) -> None:
+        numbers = array.array("i", [descriptor.number for descriptor in message.descriptors])
         attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers)] if numbers else []
-        rest = memoryview(_HEADER.pack(len(parcel.payload)) + parcel.payload)
+        rest = memoryview(_HEADER.pack(len(message.payload)) + message.payload)
         while rest:
             try:
                 rest, attached = rest[self._socket.sendmsg([rest], attached, _DONT_SIGNAL) :], []
@@ -136,10 +142,10 @@ class Channel:
             except OSError as exc:
                 raise Disconnected from exc
 
-    def receive(self) -> Parcel:
+    def receive(self) -> PackedMessage:
         descriptors: list[Descriptor] = []
         (size,) = _HEADER.unpack(self._read(_HEADER.size, descriptors))
-        return Parcel(self._read(size, descriptors), descriptors)
+        return PackedMessage(self._read(size, descriptors), descriptors)
 
     def has_message(self, seconds: float) -> bool:
         return self._poll(select.POLLIN, seconds)

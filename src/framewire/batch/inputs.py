@@ -21,7 +21,7 @@ _VIDEO_SUFFIXES = frozenset(
 _OTHER_SUFFIXES = frozenset((".m4a", ".m4b", ".mka", ".oga", ".ogg", ".opus", ".weba", ".wma", ".npz"))
 
 
-class Finder:
+class InputFinder:
     """`ignored` counts the files in folders and globs that are not videos."""
 
     def __init__(self, column: str | None) -> None:

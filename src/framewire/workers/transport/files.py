@@ -9,7 +9,7 @@ from framewire.errors import SourceUnavailable
 from framewire.limits import Deadline, Limits
 from framewire.sources.local import chunks_of_file_object
 from framewire.sources.spool import write_all
-from framewire.workers.segments import Descriptor, new_file
+from framewire.workers.transport.shared_memory import Descriptor, new_file
 
 
 class SentFile(io.RawIOBase):

@@ -84,7 +84,7 @@ def shared_array(shape: Sequence[int]) -> NDArray[np.uint8]:
     return np.asarray(mapping).reshape(shape)
 
 
-def place_of(array: NDArray[np.generic]) -> tuple[Descriptor, int] | None:
+def segment_of(array: NDArray[np.generic]) -> tuple[Descriptor, int] | None:
     """The segment and offset of an array that lies within a `shared_array`."""
     owner: object = array
     while isinstance(owner, np.ndarray):
@@ -94,7 +94,7 @@ def place_of(array: NDArray[np.generic]) -> tuple[Descriptor, int] | None:
     return None
 
 
-def adopt(segment: Descriptor) -> NDArray[np.uint8]:
+def map_segment(segment: Descriptor) -> NDArray[np.uint8]:
     """A segment's bytes as an ordinary array: writable, and not shared with a process forked later."""
     if hasattr(os, "memfd_create"):
         # Touching a page that the sender had cut off would kill this process.

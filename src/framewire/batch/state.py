@@ -25,13 +25,13 @@ _PAGE = 256
 
 
 @dataclass(frozen=True)
-class Task:
+class VideoTask:
     entry: Entry
     output: str
     stamp: Stamp | None
 
 
-class Ledger:
+class BatchState:
     def __init__(self, folder: Path) -> None:
         self.total = 0
         self._folder = folder
@@ -57,21 +57,21 @@ class Ledger:
                 "An id names the output, so give each row its own, or rename that column."
             )
 
-    def note(self, record: Record) -> None:
+    def put_record(self, record: Record) -> None:
         row = (record["key"], record["stamp"], record["status"], json.dumps(record))
         self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", row)
 
     def plan(self, earlier: Iterable[Record], *, is_new: bool) -> int:
         """Name an output for each entry that `earlier` does not settle. Gives their number."""
         for line in earlier:
-            self.note(line)
+            self.put_record(line)
         for (text,) in self._db.execute("SELECT record FROM records WHERE status = 'ok'"):
             self._claim(json.loads(text)["output"])
         count = 0
         for position, entry, _, _ in self._entries():
             stamp = stamp_of(entry.source) if entry.is_local else None
             record = self._record_for(entry, stamp)
-            if record is not None and self._is_settled(record, entry, stamp):
+            if record is not None and self._is_done(record, entry, stamp):
                 if record["status"] == "failed":
                     # It held a name in the run that tried it, and the others' names follow from that.
                     next(filter(self._claim, entry.output_names()), None)
@@ -87,11 +87,11 @@ class Ledger:
             count += 1
         return count
 
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[VideoTask]:
         for _, entry, output, stamp in self._entries():
             if output is not None:
                 numbers = json.loads(stamp)
-                yield Task(entry, json.loads(output), numbers and (numbers[0], numbers[1]))
+                yield VideoTask(entry, json.loads(output), numbers and (numbers[0], numbers[1]))
 
     def record(self, key: str) -> Record | None:
         found = self._db.execute("SELECT record FROM records WHERE key = ?", (key,)).fetchone()
@@ -128,11 +128,11 @@ class Ledger:
             old: Record = json.loads(text)
             if old.get("output") in list(entry.output_names()) and not os.path.lexists(old["source"]):
                 self._db.execute("DELETE FROM records WHERE key = ?", (old["key"],))
-                self.note(record := {**old, "source": entry.label, "key": entry.key})
+                self.put_record(record := {**old, "source": entry.label, "key": entry.key})
                 return record
         return None
 
-    def _is_settled(self, record: Record, entry: Entry, stamp: Stamp | None) -> bool:
+    def _is_done(self, record: Record, entry: Entry, stamp: Stamp | None) -> bool:
         is_same = record["stamp"] == entry.version(stamp)
         if record["status"] == "failed":
             # Any other failure may have been bad luck, or a limit that has since been raised.

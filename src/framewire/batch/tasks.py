@@ -8,7 +8,7 @@ from typing import IO, Any, Unpack
 
 import numpy as np
 
-from framewire.batch.ledger import Task
+from framewire.batch.state import VideoTask
 from framewire.decode.options import VideoKeywords
 from framewire.encode.destination import writing
 from framewire.errors import LimitExceeded, WriteFailed, error_name
@@ -21,7 +21,7 @@ from framewire.workers.ray.supervisor import MAX_SENT_BYTES
 Outcome = dict[str, Any]
 
 
-def attempt(loader: Loader, task: Task, drafts: Path, options: VideoKeywords) -> Outcome:
+def run_task(loader: Loader, task: VideoTask, drafts: Path, options: VideoKeywords) -> Outcome:
     """Whatever goes wrong is the video's own failure, except that a disk which takes nothing ends the run."""
     source = Path(task.entry.source) if task.entry.is_local else task.entry.source
     try:

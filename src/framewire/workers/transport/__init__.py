@@ -1,0 +1,1 @@
+"""How messages, arrays and files get from one process to another on this machine."""
