@@ -15,7 +15,7 @@ from framewire.changes.regions import Box
 from framewire.understand.backends.base import Capacity
 from framewire.understand.grading.closeup import close_up
 from framewire.understand.grading.grader import grade
-from framewire.understand.grading.reports import csv_report
+from framewire.understand.grading.grades import csv_report
 from tests.support.browser import chromium
 from tests.support.needs import need_module
 from tests.support.upstream import ScriptedBackend

@@ -18,9 +18,8 @@ from framewire.errors import ModelError
 from framewire.sources.signatures import sniff
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.grader import grade
-from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.grades import Grades, csv_report, printable
 from framewire.understand.grading.options import GradeOptions
-from framewire.understand.grading.reports import csv_report, printable
 from framewire.understand.grading.rubric import RubricStep, load_rubric
 
 _FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}

@@ -1,12 +1,41 @@
-"""The result of grading one recording."""
+"""The result of grading one recording, and its forms: JSON, text, HTML and CSV.
 
+Whatever a rubric, a model or a file name says is escaped, so that it is never more than text.
+"""
+
+import csv
+import io
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any
 
 from framewire.media import VideoInfo
+from framewire.understand.grading.finding import clock
+from framewire.understand.grading.rubric import RubricStep
 
 FORMAT_VERSION = 1
+CSV_COLUMNS = (
+    *("video", "step", "description", "verdict", "timestamp", "frame_index"),
+    *("out_of_order", "undone", "notes", "warnings", "version"),
+)
+_WORDS = {True: "completed", False: "not completed", None: "cannot tell"}
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = """
+:root { color-scheme: light dark; --line: #8884;
+  --completed: #1a7f37; --not_completed: #cf222e; --cannot_tell: #9a6700; }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.05rem; margin: .4rem 0; }
+h1, h2, p { overflow-wrap: anywhere; } p { margin: .3rem 0; } header { margin-bottom: 1.5rem; }
+section { display: grid; grid-template-columns: 2fr 3fr; gap: 1.5rem; padding: 1.2rem 0;
+  border-top: 1px solid var(--line); break-inside: avoid; }
+b { color: #fff; padding: .15rem .6rem; border-radius: 1rem; font-size: .85rem; white-space: nowrap; }
+.completed b { background: var(--completed); } .not_completed b { background: var(--not_completed); }
+.cannot_tell b { background: var(--cannot_tell); } small, figcaption { opacity: .7; font-size: .85rem; }
+figure { margin: 0 0 .6rem; } img { max-width: 100%; border: 1px solid var(--line); display: block; }
+@media (max-width: 700px) { section { grid-template-columns: 1fr; gap: .6rem; } }
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,15 +113,104 @@ class Grades:
         return json.dumps(self.to_dict(evidence=evidence), indent=1, ensure_ascii=False) + "\n"
 
     def to_text(self) -> str:
-        from framewire.understand.grading.reports import text_report
-
         return text_report(self)
 
     def to_html(self, title: str = "Grades") -> str:
         """One page that needs no other file, with the evidence beside each step."""
-        from framewire.understand.grading.reports import html_report
-
         return html_report(self, title)
+
+
+def text_report(grades: Grades) -> str:
+    lines = []
+    for step in grades.steps:
+        lines += [
+            f"{step.step}. {step.description}",
+            f"   {', '.join([_WORDS[step.completed], *_facts(step)])}",
+        ]
+        lines += [f"   {step.notes}"] if step.notes else []
+    lines += [*(f"warning: {text}" for text in grades.warnings), _summary(grades)]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def html_report(grades: Grades, title: str) -> str:
+    warnings = "".join(f"<p>Warning: {_html(text)}</p>" for text in grades.warnings)
+    about = f"{clock(grades.info.duration)} long, {grades.changes} changes. "
+    about += f"Model: {grades.model}. Method: {grades.method}."
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{_html(title)}</title>
+<style>{_STYLE}</style>
+<header><h1>{_html(title)}</h1><p>{_summary(grades)}</p><small>{_html(about)}</small>{warnings}</header>
+{"".join(map(_section, grades.steps))}</html>
+"""
+
+
+def csv_report(results: Iterable[tuple[str, Grades | Exception]], steps: Sequence[RubricStep]) -> str:
+    """A row for each step of each video. A video that failed has its rows too, with the verdict "error"."""
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(CSV_COLUMNS)
+    for name, result in results:
+        rows: list[list[object]]
+        if isinstance(result, Exception):
+            rows = [[it.step, it.description, "error", "", "", "", "", str(result), ""] for it in steps]
+        else:
+            rows = [[*_cells(step), " ".join(result.warnings)] for step in result.steps]
+        writer.writerows([_escape_formula(cell) for cell in (name, *row, FORMAT_VERSION)] for row in rows)
+    return file.getvalue()
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _cells(step: StepGrade) -> list[object]:
+    seconds = "" if step.timestamp is None else f"{step.timestamp:.3f}"
+    index = "" if step.frame_index is None else step.frame_index
+    flags = [str(flag).lower() for flag in (step.out_of_order, step.undone)]
+    return [step.step, step.description, step.verdict, seconds, index, *flags, step.notes]
+
+
+def _escape_formula(cell: object) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = printable(str(cell))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _facts(step: StepGrade) -> list[str]:
+    time = [] if step.timestamp is None else [f"at {clock(step.timestamp)}"]
+    return [*time, *["out of order"] * step.out_of_order, *["undone"] * step.undone]
+
+
+def _summary(grades: Grades) -> str:
+    verdicts = [step.completed for step in grades.steps]
+    unsure = f"; {verdicts.count(None)} could not be told" if None in verdicts else ""
+    return f"{verdicts.count(True)} of {len(verdicts)} steps completed{unsure}."
+
+
+def _section(step: StepGrade) -> str:
+    figures = ""
+    if step.evidence:
+        for picture, caption in [
+            (step.evidence.close_up, "What changed: before and after"),
+            (step.evidence.frame, f"Frame {step.frame_index}, at {step.timestamp:.2f} s"),
+        ]:
+            if picture:
+                image = f'<img src="{data_url(picture)}" alt="{caption}">'
+                figures += f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+    return (
+        f'<section class="{step.verdict}"><div><b>{_WORDS[step.completed]}</b> {", ".join(_facts(step))}'
+        f"<h2>{_html(f'{step.step}. {step.description}')}</h2><p>{_html(step.notes)}</p></div>"
+        f"<div>{figures}</div></section>\n"
+    )
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
 
 
 def data_url(jpeg: bytes) -> str:
