@@ -4,8 +4,10 @@ import io
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -82,3 +84,20 @@ def test_saved_arrays_with_a_broken_header_or_senseless_rates(tmp_path):
     for name in "a.npy", "b.npz", "c.npz":
         with pytest.raises(fw.InvalidMedia, match=name):
             load_saved(tmp_path / name)
+
+
+def test_an_option_of_the_encoder_is_pointed_to_codec_options():
+    with pytest.raises(fw.InvalidRequest, match=r'codec_options=\{"crf": \.\.\.\}'):
+        fw.encode_video([], fps=24, crf=18)
+
+
+def test_a_fraction_for_fps_stays_exact():
+    data = fw.encode_video(np.zeros((3, 16, 16, 3), np.uint8), fps=Fraction(100, 7))
+    with av.open(io.BytesIO(data)) as container:
+        assert container.streams.video[0].average_rate == Fraction(100, 7)
+
+
+def test_none_means_the_default_quality():
+    frames = np.zeros((1, 16, 16, 3), np.uint8)
+    assert fw.encode_video(frames, fps=1, quality=None, device=None) == fw.encode_video(frames, fps=1)
+    assert fw.encode_image(frames, format="jpg", quality=None) == fw.encode_image(frames, format="jpeg")

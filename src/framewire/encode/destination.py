@@ -3,11 +3,10 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import av
 
 from framewire._core.paths import checked_path
 from framewire.errors import FramewireError, InvalidRequest, WriteFailed
@@ -22,7 +21,8 @@ def writing(what: object) -> Iterator[None]:
         yield
     except FramewireError:
         raise
-    except (OSError, av.FFmpegError) as exc:
+    # Only code that has imported av can raise its errors, and writing a plain file should not import it.
+    except (OSError, getattr(sys.modules.get("av"), "FFmpegError", OSError)) as exc:
         error = WriteFailed(f"Could not write {what}: {exc.strerror or exc}.")
         error.errno = exc.errno
         raise error from exc

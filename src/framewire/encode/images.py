@@ -2,42 +2,26 @@
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Unpack
 
-from framewire._core.options import check_choice, check_int, field_names, option, pick
+from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
-from framewire.encode.options import PixelOptions
+from framewire.encode.options import EncodeImageKeywords, ImageOptions, PixelOptions
 from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
 from framewire.media import Pixels
-
-ImageFormat = Literal["png", "jpeg", "webp"]
 
 _FORMAT_OF_SUFFIX = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
 _LONGEST_SIDE = {"png": 2**31 - 1, "jpeg": 65_500, "webp": 16_383}
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImageOptions:
-    """How an image is compressed."""
-
-    format: ImageFormat = option("png", "Image format, if not the suffix's.")
-    quality: int = option(90, "For JPEG and WebP: from 0 (smallest) to 100 (best; lossless in WebP).")
-    compress_level: int = option(1, "For PNG: from 0 (fastest) to 9 (smallest). All are lossless.")
-
-    def __post_init__(self) -> None:
-        check_choice("format", self.format, get_args(ImageFormat))
-        check_int("quality", self.quality, minimum=0, maximum=100)
-        check_int("compress_level", self.compress_level, minimum=0, maximum=9)
-
-
-def encode_image(image: Any, **options: Any) -> bytes:
-    """One image as a PNG, unless `options` (those of `PixelOptions` and `ImageOptions`) say otherwise."""
+@takes(PixelOptions, ImageOptions)
+def encode_image(image: Any, **options: Unpack[EncodeImageKeywords]) -> bytes:
+    """An array, a tensor or a PIL image as the bytes of a PNG, or of another `format`."""
     pixel_options, image_options = _split_options(options)
     first, *others = itertools.islice(_stills(image, pixel_options), 2)
     if others:
@@ -45,7 +29,8 @@ def encode_image(image: Any, **options: Any) -> bytes:
     return compress(first, image_options)
 
 
-def save_images(images: Any, path: PathLike, **options: Any) -> list[Path]:
+@takes(PixelOptions, ImageOptions)
+def save_images(images: Any, path: PathLike, **options: Unpack[EncodeImageKeywords]) -> list[Path]:
     """Write one image to `path`, or several to `name-0000.png` and so on, and give the paths written.
 
     No file is put in place until all have been written. A path without a suffix gets the format's.
@@ -77,7 +62,7 @@ def save_images(images: Any, path: PathLike, **options: Any) -> list[Path]:
     return paths
 
 
-def _split_options(keywords: dict[str, Any]) -> tuple[PixelOptions, ImageOptions]:
+def _split_options(keywords: Mapping[str, Any]) -> tuple[PixelOptions, ImageOptions]:
     refuse_unknown(keywords, field_names(PixelOptions, ImageOptions))
     given = {name: value for name, value in keywords.items() if value is not None}
     if given.get("format") == "jpg":
@@ -104,7 +89,7 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
             f"{_LONGEST_SIDE[options.format]} pixels a side. Write a PNG."
         )
     pixels = packed(pixels, min(channels, 3) if options.format == "jpeg" else channels)
-    quality = int(options.quality)  # Pillow refuses numpy's integers.
+    quality = options.quality
     settings: dict[str, dict[str, Any]] = {
         "png": {"compress_level": options.compress_level},
         # Halving the colour's resolution would be the most visible loss at high quality.

@@ -1,4 +1,4 @@
-"""How to read a model's output, and how to compress it."""
+"""How to read a model's output, and how to compress it. Importing this loads no encoder."""
 
 import math
 import numbers
@@ -7,22 +7,25 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypedDict
 
-from framewire._core.options import check_choice, check_device, check_int, field_names, option, pick
+from framewire._core.checks import Device, Percent, Whole
+from framewire._core.options import Options, field_names, option, pick
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
 CodecName = Literal["h264", "hevc", "av1", "vp9", "gif", "webp"]
 FormatName = Literal["mp4", "mov", "mkv", "webm", "gif", "webp"]
+ImageFormat = Literal["png", "jpeg", "webp"]
 Rate = float | Fraction | str
+SampleRate = Annotated[int, Whole(1000, 768_000)]
 
 _NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 96, 120, 240)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PixelOptions:
+class PixelOptions(Options):
     """What an array's axes and numbers mean."""
 
     layout: Layout | None = option(None, "Order of the axes, where the shape allows more than one reading.")
@@ -31,34 +34,34 @@ class PixelOptions:
     )
 
     def __post_init__(self) -> None:
-        if self.layout is not None:
-            check_choice("layout", self.layout, get_args(Layout))
+        super().__post_init__()
         if self.value_range is not None:
             object.__setattr__(self, "value_range", _value_range(self.value_range))
 
 
+class PixelKeywords(TypedDict, total=False):
+    layout: Layout | None
+    value_range: tuple[float, float] | None
+
+
 @dataclass(frozen=True, kw_only=True)
-class EncodeOptions:
+class EncodeOptions(Options):
     """How a video is compressed. Codec and format follow from each other and from the file's suffix."""
 
     codec: CodecName | None = option(None, "Video codec, if not the format's usual one.")
     format: FormatName | None = option(None, "File format, if not the suffix's or the codec's usual one.")
-    quality: int = option(80, "From 0 (smallest) to 100 (best).")
+    quality: Percent = option(80, "From 0 (smallest) to 100 (best).")
     codec_options: Mapping[str, str | float] | None = option(None, "FFmpeg's own options for the encoder.")
-    threads: int | None = option(None, "Encoder threads, if not to suit the usable CPUs.")
-    device: str = option("cpu", "Where to encode: cpu, cuda or cuda:N for NVENC, or auto to try that first.")
+    threads: Annotated[int, Whole(1, 128)] | None = option(
+        None, "Encoder threads, if not to suit the usable CPUs."
+    )
+    device: Device = option(
+        "cpu", "Where to encode: cpu, cuda or cuda:N for NVENC, or auto to try that first."
+    )
 
     def __post_init__(self) -> None:
-        if self.codec is not None:
-            check_choice("codec", self.codec, get_args(CodecName))
-        if self.format is not None:
-            check_choice("format", self.format, get_args(FormatName))
-        for name in ("quality", "device"):
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, getattr(EncodeOptions, name))
-        check_device(self.device)
-        check_int("quality", self.quality, minimum=0, maximum=100)
-        check_int("threads", self.threads, maximum=128)
+        default_if_none(self, "quality", "device")
+        super().__post_init__()
         if self.codec_options is not None and not (
             isinstance(self.codec_options, Mapping)
             and all(
@@ -72,7 +75,42 @@ class EncodeOptions:
             )
 
 
-def split_options(keywords: Mapping[str, Any]) -> tuple[PixelOptions, EncodeOptions]:
+class CodecKeywords(TypedDict, total=False):
+    codec: CodecName | None
+    format: FormatName | None
+    quality: int
+    codec_options: Mapping[str, str | float] | None
+    threads: int | None
+
+
+class EncodeKeywords(PixelKeywords, CodecKeywords, total=False):
+    device: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions(Options):
+    """How an image is compressed."""
+
+    format: ImageFormat = option("png", "Image format, if not the suffix's.")
+    quality: Percent = option(90, "For JPEG and WebP: from 0 (smallest) to 100 (best; lossless in WebP).")
+    compress_level: Annotated[int, Whole(0, 9)] = option(
+        1, "For PNG: from 0 (fastest) to 9 (smallest). All are lossless."
+    )
+
+
+class EncodeImageKeywords(PixelKeywords, total=False):
+    format: ImageFormat
+    quality: int
+    compress_level: int
+
+
+def default_if_none(options: Options, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) is None:
+            object.__setattr__(options, name, getattr(type(options), name))
+
+
+def split_options(keywords: EncodeKeywords) -> tuple[PixelOptions, EncodeOptions]:
     refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions))
     return pick(PixelOptions, keywords), pick(EncodeOptions, keywords)
 

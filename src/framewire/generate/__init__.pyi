@@ -1,10 +1,10 @@
 # The public API of generation. Each name is imported when it is first used.
 
+from .diffusers.options import ModelOptions as ModelOptions
 from .engine import Engine as Engine
 from .errors import Cancelled as Cancelled
 from .errors import GenerationFailed as GenerationFailed
 from .job import Job as Job
-from .loading import ModelOptions as ModelOptions
 from .lora import Lora as Lora
 from .lora import LoraState as LoraState
 from .plan import Plan as Plan

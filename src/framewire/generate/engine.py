@@ -9,22 +9,24 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, Self, get_args
+from typing import Any, Self, Unpack
 
 from framewire._core import pyav
-from framewire._core.options import check_choice, field_names
+from framewire._core.checks import OneOf, checked
+from framewire._core.options import field_names, takes
 from framewire._core.progress import Progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.reader import Reader, default_reader
 from framewire.encode.destination import PathLike
 from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled, DeadlineExceeded, InvalidRequest
+from framewire.generate.diffusers.options import ModelKeywords, ModelOptions
 from framewire.generate.job import Job
-from framewire.generate.loading import ModelOptions, load_generator
+from framewire.generate.loading import load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
 from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
-from framewire.generate.request import REFERENCES, Request
+from framewire.generate.request import REFERENCES, Request, RequestKeywords, takes_request_keywords
 from framewire.generate.results import Result
 from framewire.generate.runtime.references import read_references
 from framewire.generate.runtime.run import Run, as_failure
@@ -37,17 +39,18 @@ from framewire.sources.access import Access
 _KEEPABLE = ("frames", "samples", "trajectory", "decoded_steps")
 _ENDLESS_FRAMES = 2**31 - 1
 
-Asked = Request | str | Sequence[str]
+RequestLike = Request | str | Sequence[str]
 
 
 class Engine:
     """Runs a generation model. Any thread may call it; requests and LoRA calls take effect in order.
 
-    `model` is a hub id, a folder, `module:object`, a `Generator` or a diffusers pipeline, and `options` are
-    the fields of `ModelOptions`. References are read by `reader`, with `access` and `limits` if given.
-    Each call takes a `Request`, or a prompt and the keywords of `Request.of`.
+    `model` is a hub id, a folder, `module:object`, a `Generator` or a diffusers pipeline. References are
+    read by `reader`, with `access` and `limits` if given. Each call takes a `Request`, or a prompt and the
+    keywords of `Request.of`.
     """
 
+    @takes(ModelOptions)
     def __init__(
         self,
         model: Any,
@@ -55,7 +58,7 @@ class Engine:
         reader: Reader | None = None,
         access: Access | None = None,
         limits: Limits | None = None,
-        **options: Any,
+        **options: Unpack[ModelKeywords],
     ) -> None:
         refuse_unknown(options, field_names(ModelOptions))
         self.name = (
@@ -70,13 +73,15 @@ class Engine:
         self._lanes = _Lanes()
         self._shut_down = weakref.finalize(self, self._lanes.close)
 
-    def check(self, request: Asked, **keywords: Any) -> Plan:
+    @takes_request_keywords
+    def check(self, request: RequestLike, **keywords: Unpack[RequestKeywords]) -> Plan:
         """Refuse what can be refused without reading a file, and say what would be made. It is quick.
 
         Store `plan.request`, whose seed is chosen, to have the same outputs from a second attempt.
         """
         if not isinstance(request, Request):
-            request = Request.of(prompt=request, **keywords)
+            # A second prompt among the keywords is a TypeError, as with any repeated argument.
+            request = Request.of(prompt=request, **keywords)  # type: ignore[misc]
         elif keywords:
             raise InvalidRequest(
                 f"Give {', '.join(keywords)} in the Request, or give a prompt instead of one."
@@ -88,15 +93,16 @@ class Engine:
         check_encoding(plan)
         return plan
 
+    @takes_request_keywords
     def submit(
         self,
-        request: Asked,
+        request: RequestLike,
         output: PathLike | None = None,
         *,
         id: str | None = None,
         keep: Collection[str] | None = None,
         progress: Progress[int] | None = None,
-        **keywords: Any,
+        **keywords: Unpack[RequestKeywords],
     ) -> Job:
         """Check the request and read its references, in this thread, and then queue it.
 
@@ -115,17 +121,33 @@ class Engine:
         self._lanes.start(partial(job._generate, self._lanes.writer), job, Job.cancel)
         return job
 
-    def generate(self, request: Asked, output: PathLike | None = None, **keywords: Any) -> Result:
+    @takes_request_keywords
+    def generate(
+        self,
+        request: RequestLike,
+        output: PathLike | None = None,
+        *,
+        id: str | None = None,
+        keep: Collection[str] | None = None,
+        progress: Progress[int] | None = None,
+        **keywords: Unpack[RequestKeywords],
+    ) -> Result:
         """`submit`, and wait. An interrupt cancels the job."""
-        job = self.submit(request, output, **keywords)
+        job = self.submit(request, output, id=id, keep=keep, progress=progress, **keywords)
         try:
             return job.result()
         except KeyboardInterrupt:
             job.cancel()
             raise
 
+    @takes_request_keywords
     def stream(
-        self, request: Asked, *, id: str | None = None, endless: bool = False, **keywords: Any
+        self,
+        request: RequestLike,
+        *,
+        id: str | None = None,
+        endless: bool = False,
+        **keywords: Unpack[RequestKeywords],
     ) -> Stream:
         """Queue a request for one output, whose chunks are taken as they are made.
 
@@ -147,7 +169,7 @@ class Engine:
         "auto" merges where the weights allow it. Like the other LoRA calls, this waits for the requests
         before it; if its turn has not come in `timeout` seconds, it does nothing and raises.
         """
-        check_choice("mode", mode, get_args(MergeMode))
+        checked("mode", mode, MergeMode)
         adapters = self._adapters()
         return self._in_turn(partial(adapters.set, adapters.find(to_loras(lora)), mode), timeout)
 
@@ -231,9 +253,7 @@ def _kept(keep: Collection[str] | None, plan: Plan, *, saving: bool) -> frozense
     if keep is None:
         keep = () if saving else ("frames",)
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
-    for name in names:
-        check_choice("Each of keep", name, _KEEPABLE)
-    kept = set(names)
+    kept = {OneOf(_KEEPABLE)("Each of keep", name) for name in names}
     if "decoded_steps" in kept:
         kept.add("trajectory")
     if "trajectory" in kept and "trajectory" not in plan.traits.accepts:

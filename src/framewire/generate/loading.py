@@ -5,12 +5,11 @@ import importlib.util
 import os
 import re
 import sys
-from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
-from framewire._core.options import check_choice, field_names, option
+from framewire._core.options import field_names
 from framewire.enhance.weights import first_line
 from framewire.errors import (
     FramewireError,
@@ -19,31 +18,12 @@ from framewire.errors import (
     SourceNotFound,
     SourceUnavailable,
 )
+from framewire.generate.diffusers.generator import PipelineGenerator
+from framewire.generate.diffusers.loading import load_pipeline
+from framewire.generate.diffusers.options import ModelOptions
 from framewire.generate.protocol import Generator, Traits
 
 _OBJECT_NAME = re.compile(r"(?P<module>.+\.py|[^\W\d]\w*(?:\.\w+)*):(?P<object>[^\W\d][\w.]*)")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions:
-    """How a diffusers pipeline is loaded."""
-
-    device: str | None = option(None, "Torch device for the model. By default a GPU, if any.")
-    dtype: Literal["float32", "float16", "bfloat16"] | None = option(
-        None, "Type of the weights. By default bfloat16 on a GPU and float32 on the CPU."
-    )
-    offload: Literal["model", "sequential"] | None = option(
-        None, "Keep idle networks, or all idle layers, off the GPU: slower, in less memory."
-    )
-    revision: str | None = option(None, "Branch, tag or commit of a hub model.")
-    variant: str | None = option(None, "Variant of the weight files, such as fp16.")
-
-    def __post_init__(self) -> None:
-        check_choice("dtype", self.dtype, (None, "float32", "float16", "bfloat16"))
-        check_choice("offload", self.offload, (None, "model", "sequential"))
-        for name in ("device", "revision", "variant"):
-            if not isinstance(getattr(self, name), str | None):
-                raise InvalidRequest(f"{name} must be a name, not {getattr(self, name)!r}.")
 
 
 def load_generator(model: Any, options: ModelOptions) -> Generator:
@@ -52,8 +32,6 @@ def load_generator(model: Any, options: ModelOptions) -> Generator:
         # On Windows, C:models is a folder.
         found = None if os.path.isdir(name) else _OBJECT_NAME.fullmatch(name)  # noqa: PTH112
         if found is None:
-            from framewire.generate.diffusers import load_pipeline
-
             return load_pipeline(name, options)
         model = _import_object(found["module"], found["object"])
     if given := [name for name in field_names(ModelOptions) if getattr(options, name) is not None]:
@@ -61,8 +39,6 @@ def load_generator(model: Any, options: ModelOptions) -> Generator:
     if not _is_pipeline(model) and (isinstance(model, type) or not hasattr(model, "generate")):
         model = _build(model)
     if _is_pipeline(model):
-        from framewire.generate.diffusers import PipelineGenerator
-
         return PipelineGenerator(model)
     if not callable(getattr(model, "generate", None)) or not isinstance(
         getattr(model, "traits", None), Traits

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from framewire._core.options import check_number, field_names
+from framewire._core.checks import Positive, checked
+from framewire._core.options import field_names
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 
@@ -40,7 +41,10 @@ class Lora:
             if not is_name and (name, value) != ("path", None):
                 raise InvalidRequest(f"A LoRA's {name} must be a name, not {reprlib.repr(value)}.")
         check_strength(self.strength)
-        check_number("A LoRA's alpha", self.alpha)
+        object.__setattr__(self, "alpha", checked("A LoRA's alpha", self.alpha, Positive | None))
+
+
+LoraLike = Lora | str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)

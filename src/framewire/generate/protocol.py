@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from framewire._core.options import check_int
+from framewire._core.checks import Count
+from framewire._core.options import Options
 from framewire._core.suggestions import refuse_unknown
-from framewire.encode.options import Layout, PixelOptions, frame_rate
-from framewire.encode.tensors.audio import check_sample_rate
+from framewire.encode.options import Layout, PixelOptions, SampleRate, default_if_none, frame_rate
 from framewire.errors import InvalidRequest
 from framewire.generate.request import REFERENCES, Request
 from framewire.media import Audio, Clip, Pixels
@@ -29,47 +29,38 @@ OPTIONAL_FIELDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traits:
+class Traits(Options):
     """What a generator makes and takes. Requests are checked and completed against this."""
 
     # What comes out. A `still` generator makes one image; a `chunked` one can go on for as long as asked.
-    layout: Layout = "THWC"
+    layout: Layout | None = "THWC"
     value_range: tuple[float, float] | None = None
-    sample_rate: int | None = None
+    sample_rate: SampleRate | None = None
     still: bool = False
     chunked: bool = False
     # Defaults, and what a request must keep to. A count is rounded to frame_step * k + 1; with
     # `chunk_frames`, it is first raised to whole chunks.
     fps: float = 24.0
-    width: int | None = None
-    height: int | None = None
-    num_frames: int | None = None
-    size_multiple: int = 1
-    frame_step: int = 1
-    chunk_frames: int | None = None
+    width: Count | None = None
+    height: Count | None = None
+    num_frames: Count | None = None
+    size_multiple: Count = 1
+    frame_step: Count = 1
+    chunk_frames: Count | None = None
     # Which of OPTIONAL_FIELDS and "trajectory" it honours, and the names of its extra arguments and events.
     accepts: Collection[str] = ()
     extra: Collection[str] = ()
     events: Collection[str] = ()
-    max_images: int = 1
+    max_images: Count = 1
     # The frames of a reference video that it wants. With neither, the first so many as it is to make.
     video_first: int | None = None
     video_last: int | None = None
 
     def __post_init__(self) -> None:
-        PixelOptions(layout=self.layout, value_range=self.value_range)
-        check_sample_rate(self.sample_rate)
+        default_if_none(self, "size_multiple", "frame_step", "max_images")
+        super().__post_init__()
+        PixelOptions(value_range=self.value_range)
         frame_rate(self.fps)
-        for name in (
-            "width",
-            "height",
-            "num_frames",
-            "size_multiple",
-            "frame_step",
-            "chunk_frames",
-            "max_images",
-        ):
-            check_int(name, getattr(self, name))
         if (self.width is None) != (self.height is None):
             raise InvalidRequest("A default size needs both width and height.")
         for name in ("accepts", "extra", "events"):

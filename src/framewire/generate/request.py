@@ -8,24 +8,27 @@ import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self, Unpack
 
 import numpy as np
 import pybase64
 
-from framewire._core.options import check_choice, check_int, check_number, field_names, option, pick
+from framewire._core.checks import Count, Flag, NonNegative, OneOf, Positive, Whole
+from framewire._core.options import Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
-from framewire.encode.options import EncodeOptions, frame_rate
+from framewire.encode.options import CodecKeywords, EncodeOptions, Rate, frame_rate
 from framewire.encode.tensors.shapes import is_image
-from framewire.enhance.options import Enhancement
+from framewire.enhance.options import Enhancement, EnhancementKeywords
 from framewire.errors import InvalidRequest
-from framewire.generate.lora import Lora, to_loras
+from framewire.generate.lora import Lora, LoraLike, to_loras
 
 REFERENCES = ("image", "video", "audio")
 MAX_OUTPUTS = 1000
 _MAX_SEED = 2**63 - 1
 _MAX_PROMPT_CHARACTERS = 100_000
 _JSON_VERSION = 1
+_FPS_HELP = "Frames a second before interpolation, if not the model's own."
+_LORA_HELP = "LoRAs for this request only, on top of those that are set."
 _GROUPS: dict[str, type[Any]] = {"enhancement": Enhancement, "encoding": EncodeOptions}
 # The flat keyword for each field of those. Beside a prompt, "device" would be taken for the model's.
 _KEYWORDS = {
@@ -34,33 +37,83 @@ _KEYWORDS = {
 }
 
 
+_Side = Annotated[int, Whole(1, 65_536)]
+_Frames = Annotated[int, Whole(1, 2**31)]
+_Steps = Annotated[int, Whole(1, 1000)]
+
+
+class RequestKeywords(EnhancementKeywords, CodecKeywords, total=False):
+    prompt: str | Sequence[str]
+    negative_prompt: str | None
+    size: str | None
+    width: int | None
+    height: int | None
+    fps: Rate | None
+    num_frames: int | None
+    seconds: float | None
+    num_inference_steps: int | None
+    guidance_scale: float | None
+    guidance_scale_2: float | None
+    true_cfg_scale: float | None
+    flow_shift: float | None
+    boundary_ratio: float | None
+    num_outputs: int
+    seed: int | Sequence[int] | None
+    sound: bool | None
+    image: Any
+    video: Any
+    audio: Any
+    video_first: int | None
+    video_last: int | None
+    lora: LoraLike | Sequence[LoraLike] | None
+    extra: Mapping[str, Any] | None
+    enhancement: Enhancement | None
+    encoding: EncodeOptions | None
+    encode_device: str
+
+
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class _FlatKeywords:
+    """The keywords of `Request.of` whose name or type is not that of the field which they set."""
+
+    fps: Rate | None = option(None, _FPS_HELP)
+    lora: LoraLike | Sequence[LoraLike] | None = option(None, _LORA_HELP)
+    encode_device: str = option("cpu", EncodeOptions.__dataclass_fields__["device"].metadata["help"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Options):
     """What to generate. Whatever is None is left to the model."""
 
     prompt: str | Sequence[str] = option("", "What to show; a list gives outputs for each.")
     negative_prompt: str | None = option(None, "What not to show.")
     size: str | None = option(None, "Width and height together, as in 832x480.")
-    width: int | None = option(None, "Width in pixels; alone, it keeps the reference's or the model's shape.")
-    height: int | None = option(None, "Height in pixels; likewise.")
-    fps: float | None = option(None, "Frames a second before interpolation, if not the model's own.")
-    num_frames: int | None = option(None, "Length in frames, rounded to one that the model can make.")
-    seconds: float | None = option(None, "Length in seconds, likewise.")
-    num_inference_steps: int | None = option(None, "Denoising steps.")
-    guidance_scale: float | None = option(None, "How closely to follow the prompt.")
-    guidance_scale_2: float | None = option(None, "The same for the second of two transformers.")
-    true_cfg_scale: float | None = option(None, "Classifier-free guidance of a guidance-distilled model.")
-    flow_shift: float | None = option(None, "Shift of a flow-matching scheduler's timesteps.")
-    boundary_ratio: float | None = option(None, "Where the second of two transformers takes over, 0 to 1.")
-    num_outputs: int = option(1, "Outputs for each prompt.")
+    width: _Side | None = option(
+        None, "Width in pixels; alone, it keeps the reference's or the model's shape."
+    )
+    height: _Side | None = option(None, "Height in pixels; likewise.")
+    fps: float | None = option(None, _FPS_HELP)
+    num_frames: _Frames | None = option(None, "Length in frames, rounded to one that the model can make.")
+    seconds: Positive | None = option(None, "Length in seconds, likewise.")
+    num_inference_steps: _Steps | None = option(None, "Denoising steps.")
+    guidance_scale: NonNegative | None = option(None, "How closely to follow the prompt.")
+    guidance_scale_2: NonNegative | None = option(None, "The same for the second of two transformers.")
+    true_cfg_scale: NonNegative | None = option(
+        None, "Classifier-free guidance of a guidance-distilled model."
+    )
+    flow_shift: Positive | None = option(None, "Shift of a flow-matching scheduler's timesteps.")
+    boundary_ratio: NonNegative | None = option(
+        None, "Where the second of two transformers takes over, 0 to 1."
+    )
+    num_outputs: Count = option(1, "Outputs for each prompt.")
     seed: int | Sequence[int] | None = option(None, "Output i gets seed+i, or its entry of a list.")
-    sound: bool | None = option(None, "Insist on sound, or leave it out. By default, as the model does.")
+    sound: Flag | None = option(None, "Insist on sound, or leave it out. By default, as the model does.")
     image: Any = option(None, "A reference image from any source, or a list of them.")
     video: Any = option(None, "A reference video from any source.")
     audio: Any = option(None, "Reference sound from any source.")
-    video_first: int | None = option(None, "Use the first so many frames of the reference video.")
-    video_last: int | None = option(None, "Use the last so many frames of the reference video.")
-    lora: Sequence[Lora] = option((), "LoRAs for this request only, on top of those that are set.")
+    video_first: _Frames | None = option(None, "Use the first so many frames of the reference video.")
+    video_last: _Frames | None = option(None, "Use the last so many frames of the reference video.")
+    lora: Sequence[Lora] = option((), _LORA_HELP)
     extra: Mapping[str, Any] | None = option(None, "Further arguments for the model.")
     enhancement: Enhancement | None = option(None, "Interpolation and upscaling.")
     encoding: EncodeOptions | None = option(None, "How a saved output is compressed.")
@@ -68,6 +121,7 @@ class Request:
     def __post_init__(self) -> None:
         self._settle_prompts()
         self._settle_size()
+        super().__post_init__()
         self._check_numbers()
         self._settle_seeds()
         self._settle_references()
@@ -81,10 +135,10 @@ class Request:
                 raise InvalidRequest(f"{name} must be an {group.__name__}. Request.of takes its fields.")
 
     @classmethod
-    def of(cls, /, **keywords: Any) -> Self:
-        """A request from flat keywords: its own fields, and those of `Enhancement` and `EncodeOptions`."""
+    def of(cls, /, **keywords: Unpack[RequestKeywords]) -> Self:
+        """A request from flat keywords: its own fields, and those for enhancing and encoding."""
         refuse_unknown(keywords, [*field_names(cls), *_KEYWORDS["enhancement"], *_KEYWORDS["encoding"]])
-        given = {name: value for name, value in keywords.items() if value is not None}
+        given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
         for name, group in _GROUPS.items():
             if loose := [keyword for keyword in _KEYWORDS[name] if keyword in given]:
                 if name in given:
@@ -97,7 +151,7 @@ class Request:
         """The request that `to_json` described."""
         if not isinstance(data, Mapping):
             raise InvalidRequest(f"A request is a JSON object, not {reprlib.repr(data)}.")
-        check_choice("The request's version", data.get("version", _JSON_VERSION), [_JSON_VERSION])
+        OneOf([_JSON_VERSION])("The request's version", data.get("version", _JSON_VERSION))
         return cls.of(**{str(name): value for name, value in data.items() if name != "version"})
 
     def to_json(self) -> dict[str, Any]:
@@ -160,49 +214,41 @@ class Request:
         self._set("size", None)
 
     def _check_numbers(self) -> None:
-        for name in ("width", "height"):
-            check_int(name, getattr(self, name), maximum=65_536)
-        for name in ("num_frames", "video_first", "video_last"):
-            check_int(name, getattr(self, name), maximum=2**31)
-        check_int("num_inference_steps", self.num_inference_steps, maximum=1000)
-        for name in ("seconds", "flow_shift"):
-            check_number(name, getattr(self, name))
         if self.seconds is not None and self.seconds > 2**31:
             raise InvalidRequest(f"seconds must be at most {2**31}, not {self.seconds:g}.")
-        for name in ("guidance_scale", "guidance_scale_2", "true_cfg_scale", "boundary_ratio"):
-            check_number(name, getattr(self, name), allow_zero=True)
         if self.boundary_ratio is not None and self.boundary_ratio > 1:
             raise InvalidRequest(f"boundary_ratio must be from 0 to 1, not {self.boundary_ratio}.")
         if self.fps is not None:
             self._set("fps", float(frame_rate(self.fps)))
-        if self.sound is not None:
-            check_choice("sound", self.sound, (True, False))
         for one, other in (("num_frames", "seconds"), ("video_first", "video_last")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise InvalidRequest(f"{one} and {other} exclude each other. Give only one.")
 
     def _settle_seeds(self) -> None:
-        check_int("num_outputs", "None" if self.num_outputs is None else self.num_outputs)
         each, total = self.num_outputs, self.num_outputs * len(self.prompts)
         if total > MAX_OUTPUTS:
             raise InvalidRequest(f"A request can have {MAX_OUTPUTS} outputs, not {total}. Split it.")
         if not isinstance(self.seed, list | tuple | range):
-            check_int("seed", self.seed, minimum=0, maximum=_MAX_SEED - each + 1)
+            if self.seed is not None:
+                self._set("seed", Whole(0, _MAX_SEED - each + 1)("seed", self.seed))
             return
         if len(self.seed) not in (each, total):
             wanted = f"{each}" if each == total else f"{each} (used for every prompt) or {total}"
             raise InvalidRequest(
                 f"A list of seeds needs one for each output: {wanted}, not {len(self.seed)}."
             )
-        for seed in self.seed:
-            check_int("Each seed", "None" if seed is None else seed, minimum=0, maximum=_MAX_SEED)
-        self._set("seed", tuple(self.seed))
+        self._set("seed", tuple(Whole(0, _MAX_SEED)("Each seed", seed) for seed in self.seed))
 
     def _settle_references(self) -> None:
         if isinstance(self.image, list | tuple):
             self._set("image", tuple(self.image) or None)
         if self.video is None and (self.video_first or self.video_last):
             raise InvalidRequest("video_first and video_last choose frames of a reference. Give video too.")
+
+
+takes_request_keywords = takes(_FlatKeywords, Request, Enhancement, EncodeOptions, omit=["device"])
+# It cannot be a decorator there, since the class does not exist until its body has run.
+takes_request_keywords(vars(Request)["of"].__func__)
 
 
 def check_prompt(name: str, prompt: object) -> None:

@@ -75,6 +75,7 @@ class Result:
         return list(dict.fromkeys(note for output in self.outputs for note in output.notes))
 
     def to_json(self) -> dict[str, Any]:
+        """A version and the facts of each output, as plain JSON values."""
         return {
             "version": _JSON_VERSION,
             "id": self.id,

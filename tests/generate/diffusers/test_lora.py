@@ -6,7 +6,7 @@ import pytest
 
 import framewire as fw
 from framewire.generate import Engine, GenerationFailed, Lora, LoraState
-from framewire.generate.diffusers import PipelineGenerator
+from framewire.generate.diffusers.generator import PipelineGenerator
 from tests.support.generators import PATIENCE
 from tests.support.needs import need_module
 from tests.support.pipelines import (

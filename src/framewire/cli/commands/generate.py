@@ -93,13 +93,12 @@ def command(
     **flags: Any,
 ) -> None:
     """Generate videos or images from a prompt, with a diffusers pipeline or a generator of your own."""
-    flags = given(flags | {"device": device})
+    flags = given(flags | {"device": device, "encode_device": encode_device, "num_outputs": num_outputs})
     options = {name: flags.pop(name) for name in field_names(ModelOptions) if name in flags}
     # Loading a model takes minutes, so all that can be refused without it is refused first.
     path = to_path(output)
     request = Request.of(
-        prompt=prompt or None,
-        num_outputs=num_outputs,
+        prompt=prompt or "",
         num_inference_steps=num_inference_steps,
         image=image,
         video=video,
@@ -108,7 +107,6 @@ def command(
         lora=_loras(lora or [], strength=lora_strength, target=lora_target),
         extra={name: _json_or_text(value) for name, value in _pairs("--extra", extra).items()},
         codec_options=_pairs("--codec-options", codec_options) or None,
-        encode_device=encode_device,
         **flags,
     )
     with warnings.catch_warnings():

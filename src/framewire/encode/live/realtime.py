@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from framewire._core.options import check_choice, check_int
-from framewire.encode.images import ImageFormat, ImageOptions, compress
-from framewire.encode.options import Layout, PixelOptions
+from framewire._core.checks import Count, OneOf, Percent, checked
+from framewire.encode.images import compress
+from framewire.encode.options import ImageFormat, ImageOptions, Layout, PixelOptions
 from framewire.encode.tensors.pixels import PixelReader, is_chunked, packed
 from framewire.encode.tensors.shapes import split_pair
 from framewire.media import Pixels
@@ -64,12 +64,9 @@ class FrameEncoder:
         value_range: tuple[float, float] | None = None,
     ) -> None:
         encodings = ENCODINGS | BY_CONTENT_TYPE
-        check_choice("format", format, encodings)
-        check_int("quality", quality, minimum=0, maximum=100)
-        check_int("max_width", max_width)
-        self._encoding = encodings[format]
-        self._quality = self._encoding.quality if quality is None else quality
-        self._max_width = max_width
+        self._encoding = encodings[OneOf(encodings)("format", format)]
+        self._quality = self._encoding.quality if quality is None else checked("quality", quality, Percent)
+        self._max_width = checked("max_width", max_width, Count | None)
         self._reader = PixelReader(PixelOptions(layout=layout, value_range=value_range))
         self._reference: Pixels | None = None
         self._chunk_index = 0
@@ -145,7 +142,7 @@ class FrameEncoder:
         from PIL import Image
 
         source_height, source_width, _ = frames[0].shape
-        width = min(source_width, int(self._max_width or source_width))
+        width = min(source_width, self._max_width or source_width)
         height = max(1, round(source_height * width / source_width))
         if width < source_width:
             resized = (

@@ -4,15 +4,23 @@ import io
 from contextlib import closing
 from fractions import Fraction
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import av
 
-from framewire._core.options import check_choice
+from framewire._core.checks import OneOf
+from framewire._core.options import takes
 from framewire.encode.destination import writing
 from framewire.encode.live.fragments import Run, Sample, avc_codec_string, fragment, length_prefixed
-from framewire.encode.options import Rate, frame_rate, split_options
-from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, check_sample_rate, to_audio
+from framewire.encode.options import (
+    EncodeKeywords,
+    EncodeOptions,
+    PixelOptions,
+    Rate,
+    frame_rate,
+    split_options,
+)
+from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, checked_sample_rate, to_audio
 from framewire.encode.tensors.pixels import PixelReader
 from framewire.encode.tensors.shapes import split_pair
 from framewire.encode.video.audio_track import AudioTrack
@@ -33,12 +41,18 @@ class StreamEncoder:
     """Turns chunks of frames into fragmented MP4 that a browser plays as it arrives.
 
     The stream has sound if `sample_rate` is given or the first chunk brings an `Audio`. It has as many
-    `channels` as the first chunk's sound, or two. `options` are those of `save_video`.
+    `channels` as the first chunk's sound, or two. The other keywords are those of `save_video`.
     One thread at a time may use an encoder.
     """
 
+    @takes(PixelOptions, EncodeOptions)
     def __init__(
-        self, *, fps: Rate, sample_rate: int | None = None, channels: int | None = None, **options: Any
+        self,
+        *,
+        fps: Rate,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+        **options: Unpack[EncodeKeywords],
     ) -> None:
         pixel_options, encode_options = split_options(options)
         self._rate = frame_rate(fps)
@@ -47,9 +61,9 @@ class StreamEncoder:
             live = ", ".join(name for name, row in CODECS.items() if row.live_options is not None)
             raise InvalidRequest(f"A live stream is {live} in mp4. Leave codec and format out.")
         self._setup = EncoderSetup(codec, encode_options, self._rate, live=True)
-        check_sample_rate(sample_rate)
+        sample_rate = checked_sample_rate(sample_rate)
         if channels is not None:
-            check_choice("channels", channels, CHANNEL_LAYOUTS)
+            channels = OneOf(CHANNEL_LAYOUTS)("channels", channels)
             if sample_rate is None:
                 raise InvalidRequest("channels describes sound, which needs its sample_rate too.")
         self._sample_rate, self._channels = sample_rate, channels

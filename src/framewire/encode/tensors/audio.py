@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.options import check_int
+from framewire._core.checks import checked
+from framewire.encode.options import SampleRate
 from framewire.encode.tensors.shapes import batch_error, is_array, is_tensor
 from framewire.errors import InvalidRequest
 from framewire.media import Audio
@@ -15,8 +16,8 @@ CHANNEL_LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1"}
 _LOUDEST = 16
 
 
-def check_sample_rate(sample_rate: int | None) -> None:
-    check_int("sample_rate", sample_rate, minimum=1000, maximum=768_000)
+def checked_sample_rate(sample_rate: int | None) -> int | None:
+    return checked("sample_rate", sample_rate, SampleRate | None)
 
 
 def to_audio(audio: Any, sample_rate: int | None) -> Audio:
@@ -34,11 +35,11 @@ def to_audio(audio: Any, sample_rate: int | None) -> Audio:
         )
     if sample_rate is None:
         raise InvalidRequest("Audio needs its sample_rate, such as sample_rate=48000.")
-    check_sample_rate(sample_rate)
+    sample_rate = checked("sample_rate", sample_rate, SampleRate)
     if is_tensor(audio):
         audio = audio.detach().cpu()
         audio = (audio.float() if audio.is_floating_point() else audio).numpy()
-    return Audio(samples=_as_float(_channels_first(audio)), sample_rate=int(sample_rate))
+    return Audio(samples=_as_float(_channels_first(audio)), sample_rate=sample_rate)
 
 
 def _channels_first(samples: Any) -> Any:

@@ -4,11 +4,19 @@ import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from framewire._core.options import takes
 from framewire.encode.destination import PathLike, replacing, to_path, writing
-from framewire.encode.options import Rate, frame_rate, split_options
-from framewire.encode.tensors.audio import check_sample_rate, to_audio
+from framewire.encode.options import (
+    EncodeKeywords,
+    EncodeOptions,
+    PixelOptions,
+    Rate,
+    frame_rate,
+    split_options,
+)
+from framewire.encode.tensors.audio import checked_sample_rate, to_audio
 from framewire.encode.tensors.pixels import PixelReader, is_chunked
 from framewire.encode.tensors.shapes import split_pair
 from framewire.encode.video.codecs import choose
@@ -17,10 +25,16 @@ from framewire.encode.video.muxer import Muxer
 from framewire.errors import InvalidRequest
 
 
+@takes(PixelOptions, EncodeOptions)
 def encode_video(
-    video: Any, *, fps: Rate, audio: Any = None, sample_rate: int | None = None, **options: Any
+    video: Any,
+    *,
+    fps: Rate,
+    audio: Any = None,
+    sample_rate: int | None = None,
+    **options: Unpack[EncodeKeywords],
 ) -> bytes:
-    """The bytes of the file that `save_video` would write: an H.264 MP4, unless `options` say otherwise."""
+    """The bytes of the file that `save_video` would write: an H.264 MP4, unless keywords say otherwise."""
     write = _prepare(video, fps, audio, sample_rate, options, suffix="")
     # FFmpeg moves the index to the front by reading its own output back, which it can only do by name.
     with writing("a temporary file"):
@@ -31,6 +45,7 @@ def encode_video(
         return draft.read_bytes()
 
 
+@takes(PixelOptions, EncodeOptions)
 def save_video(
     video: Any,
     path: PathLike,
@@ -38,13 +53,13 @@ def save_video(
     fps: Rate,
     audio: Any = None,
     sample_rate: int | None = None,
-    **options: Any,
+    **options: Unpack[EncodeKeywords],
 ) -> Path:
     """Write `video` to `path`, whole or not at all, in the format that its suffix names.
 
     `video` is an array, a tensor, a list of frames, a `(video, audio)` pair, or an iterator of any of
-    them. `audio` is the sound of the whole video, or a function that gives it (or None) once the last
-    frame has been read. `options` are the fields of `PixelOptions` and `EncodeOptions`.
+    them. `audio` is the audio of the whole video, or a function that gives it (or None) once the last
+    frame has been read. `fps` may be a fraction, as in "30000/1001", and is kept exact.
     """
     path = to_path(path)
     write = _prepare(video, fps, audio, sample_rate, options, suffix=path.suffix)
@@ -54,13 +69,13 @@ def save_video(
 
 
 def _prepare(
-    output: Any, fps: Rate, audio: Any, sample_rate: int | None, keywords: dict[str, Any], *, suffix: str
+    output: Any, fps: Rate, audio: Any, sample_rate: int | None, keywords: EncodeKeywords, *, suffix: str
 ) -> Callable[[Path, object], None]:
     """Check all that can be checked before a frame is made or a folder created, and give the writer."""
     pixel_options, options = split_options(keywords)
     codec, format = choose(options, suffix)
     setup = EncoderSetup(codec, options, frame_rate(fps))
-    check_sample_rate(sample_rate)
+    sample_rate = checked_sample_rate(sample_rate)
     video, paired = split_pair(output)
     audio = only_sound(audio, paired)
     if audio is not None and not callable(audio):

@@ -1,6 +1,6 @@
-"""The diffusers backend."""
+"""A diffusers pipeline as a `Generator`. Torch and diffusers are imported only when one is used.
 
-from framewire.generate.diffusers.generator import PipelineGenerator
-from framewire.generate.diffusers.loading import load_pipeline
-
-__all__ = ["PipelineGenerator", "load_pipeline"]
+`loading` reads a pipeline as `options` say, and `generator` wraps it. `families` works out its `Traits`,
+`arguments` turns a task into its keywords, and `call` runs it under the temporary changes in `hooks`;
+`helios` does so chunk by chunk. `adapters` keeps track of LoRAs, and `networks` applies them to layers.
+"""

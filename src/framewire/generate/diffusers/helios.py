@@ -4,8 +4,8 @@ import dataclasses
 import math
 from typing import Any
 
+from framewire._core.checks import Whole
 from framewire._core.extras import import_extra
-from framewire._core.options import check_int
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.arguments import call_arguments
@@ -32,8 +32,7 @@ class HeliosCall(WholeCall):
     def adapt(self, request: Request) -> Traits:
         if request.image is not None and request.video is not None:
             raise InvalidRequest("This model takes an image or a video, not both.")
-        latents = self._setting(request, _CHUNK_LATENTS)
-        check_int(_CHUNK_LATENTS, "None" if latents is None else latents, maximum=1000)
+        latents = Whole(1, 1000)(_CHUNK_LATENTS, self._setting(request, _CHUNK_LATENTS))
         chunk_frames = (latents - 1) * self.traits.frame_step + 1
         multiple = self.pipeline.vae_scale_factor_spatial * self.pipeline.transformer.config.patch_size[-1]
         if _PYRAMID_STEPS in self._taken:

@@ -8,22 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from framewire._core.extras import import_extra
 from framewire._core.paths import checked_path
 from framewire.enhance.weights import choose_device, first_line
 from framewire.errors import GenerationFailed, InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.generate.diffusers.generator import PipelineGenerator
+from framewire.generate.diffusers.options import ModelOptions
 from framewire.generate.diffusers.versions import check_classes, dtype_keyword, upgrade_advice
-
-if TYPE_CHECKING:
-    from framewire.generate.loading import ModelOptions
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load_pipeline(name: str, options: "ModelOptions") -> PipelineGenerator:
+def load_pipeline(name: str, options: ModelOptions) -> PipelineGenerator:
     source = _locate(name)
     torch = import_extra("torch", extra="models")
     diffusers = import_extra("diffusers", extra="models")
@@ -72,7 +70,7 @@ def _locate(name: str) -> str:
     return name
 
 
-def _download(diffusers: Any, name: str, options: "ModelOptions") -> str:
+def _download(diffusers: Any, name: str, options: ModelOptions) -> str:
     hub = diffusers.DiffusionPipeline
     try:
         return str(hub.download(name, revision=options.revision, variant=options.variant))

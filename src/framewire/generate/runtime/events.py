@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from framewire._core.options import check_int
+from framewire._core.checks import Whole
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.generate.protocol import Event
 from framewire.generate.request import check_prompt
@@ -30,17 +30,17 @@ class Inbox:
         self._started: list[Event] = []
         self._chunks_left: list[tuple[str | int, int]] = []
 
-    def post(self, kind: str, payload: Any, id: str | int | None, transition_chunks: int) -> Event:
+    def post(self, kind: str, payload: Any, id: str | int | None, transition_chunks: int | None) -> Event:
         if not isinstance(kind, str) or kind not in self._kinds:
             known = ", ".join(sorted(self._kinds)) or "none"
             raise InvalidRequest(f"This model takes no {reprlib.repr(kind)} event. Its events are: {known}.")
         if kind == "prompt":
             check_prompt("A prompt event's payload", payload)
-        check_int("transition_chunks", transition_chunks, minimum=0, maximum=10_000)
+        chunks = 0 if transition_chunks is None else Whole(0, 10_000)("transition_chunks", transition_chunks)
         if not isinstance(id, str | int | None):
             raise InvalidRequest(f"An event's id must be text or a whole number, not {reprlib.repr(id)}.")
         id = secrets.token_hex(8) if id is None else id
-        event = Event(kind=kind, payload=payload, id=id, transition_chunks=transition_chunks or 0)
+        event = Event(kind=kind, payload=payload, id=id, transition_chunks=chunks)
         with self._lock:
             if len(self._waiting) >= _MOST_WAITING:
                 raise LimitExceeded(f"{_MOST_WAITING} events are waiting for the next chunk. Send fewer.")

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.options import field_names
 from framewire.encode.destination import PathLike, replacing, to_path, writing
 from framewire.encode.images import save_images
-from framewire.encode.options import EncodeOptions
+from framewire.encode.options import EncodeOptions, ImageOptions
 from framewire.encode.video.codecs import choose
 from framewire.encode.video.files import encode_video, save_video
 from framewire.enhance.enhancer import Enhancer
@@ -56,8 +55,7 @@ def check_encoding(plan: Plan) -> None:
 
 
 def _encoding(plan: Plan) -> dict[str, Any]:
-    encoding = plan.request.encoding
-    return {name: getattr(encoding, name) for name in field_names(EncodeOptions)} if encoding else {}
+    return vars(plan.request.encoding) if plan.request.encoding else {}
 
 
 def _format(plan: Plan, suffix: str) -> Any:
@@ -66,7 +64,7 @@ def _format(plan: Plan, suffix: str) -> Any:
 
 def _save(frames: Iterator[Pixels], path: Path, plan: Plan, audio: Any) -> None:
     if plan.traits.still:
-        save_images(frames, path, layout="THWC", quality=_encoding(plan).get("quality"))
+        save_images(frames, path, layout="THWC", quality=_encoding(plan).get("quality", ImageOptions.quality))
     else:
         save_video(frames, path, fps=plan.output_fps, layout="THWC", audio=audio, **_encoding(plan))
 

@@ -13,6 +13,7 @@ from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
 from framewire.decode.video.opening import kind_of, opened
 from framewire.encode.images import encode_image
+from framewire.encode.options import ImageFormat, ImageOptions
 from framewire.encode.text import to_data_url
 from framewire.media import Clip
 
@@ -32,10 +33,11 @@ def clip_facts(clip: Clip) -> dict[str, Any]:
 
 
 def frames_as_json(
-    source: Any, *, format: str, quality: int | None, **options: Any
+    source: Any, *, format: ImageFormat, quality: int | None, **options: Any
 ) -> tuple[bytes, dict[str, float]]:
     """The whole reply and its time by stage. Compressing and quoting here keeps the event loop free."""
     clip = decode.load_video(source, **options)
+    quality = ImageOptions.quality if quality is None else quality
     began = time.perf_counter()
     frames = [
         {
