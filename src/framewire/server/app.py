@@ -19,10 +19,12 @@ from framewire.errors import FramewireError
 from framewire.server import status
 from framewire.server.chat import completions as chat
 from framewire.server.chat import grade, handler
+from framewire.server.chat.gateway import Gateway
 from framewire.server.generation import fragments_socket, frames_socket, images, loras, videos
 from framewire.server.http.bodies import validation_error
 from framewire.server.http.errors import ApiError, as_api_error
 from framewire.server.http.middleware import RequestMiddleware, error_response
+from framewire.server.http.quotas import Quotas
 from framewire.server.http.schemas import ErrorReply
 from framewire.server.media import files
 from framewire.server.media import routes as media
@@ -30,6 +32,7 @@ from framewire.server.page import routes as page
 from framewire.server.services import Services
 from framewire.server.telemetry.exporting import exporting_spans
 from framewire.server.telemetry.tracing import RequestSpans
+from framewire.understand.backends.remote import RemoteBackend
 
 _ROUTES = (
     media,
@@ -68,20 +71,23 @@ def create_app(services: Services) -> ASGIApp:
         # It would repeat our spans. A FastAPI that has no telemetry ignores the keyword.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    app.state.services = services
+    settings, quotas = services.settings, Quotas(services.settings)
+    app.state.services, app.state.settings, app.state.quotas = services, settings, quotas
+    app.state.gateway = Gateway(services.backend) if isinstance(services.backend, RemoteBackend) else None
+    services.metrics.watch(lambda: status.counts(services, quotas))
     for module in _ROUTES:
         app.include_router(module.router)
     for kind in (FramewireError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer_error)
     # Built now, or the first request for it would hold up the event loop.
     schema = app.openapi()
-    if services.settings.api_key:
+    if settings.api_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []
     return CORSMiddleware(
-        RequestMiddleware(RequestSpans(app), services),
-        allow_origins=services.settings.allow_origins,
+        RequestMiddleware(RequestSpans(app), settings, services.metrics, services.traffic),
+        allow_origins=settings.allow_origins,
         allow_methods=["*"],
         allow_headers=["*"],
         expose_headers=["*"],
@@ -100,8 +106,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         # A job may be waiting for a slow reference, and only this ends that wait.
         await asyncio.to_thread(services.loader.close)
         await services.jobs.stopped()
-        if services.gateway:
-            await services.gateway.close()
+        if app.state.gateway:
+            await app.state.gateway.close()
 
 
 async def _answer_error(connection: HTTPConnection, exc: Any) -> Response:
@@ -116,6 +122,6 @@ async def _answer_error(connection: HTTPConnection, exc: Any) -> Response:
         response.headers.update(exc.headers or {})
         return response
     if not isinstance(exc, FramewireError):
-        # The gate answers and logs it, once.
+        # The middleware answers and logs it, once.
         raise exc
     return error_response(as_api_error(exc))

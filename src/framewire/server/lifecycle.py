@@ -16,15 +16,14 @@ import uvicorn
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine
 from framewire.server.app import create_app
-from framewire.server.chat.gateway import Gateway
 from framewire.server.http.auth import is_loopback
+from framewire.server.jobs.runner import JobRunner
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, log_to_stderr
 from framewire.server.telemetry.metrics import Metrics
 from framewire.understand.backends.opening import open_backend
-from framewire.understand.backends.remote import RemoteBackend
 from framewire.workers.loader import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20
@@ -53,15 +52,16 @@ def serve(
             log.info("Opening %s", settings.vlm or "the upstream")
             model = None if settings.vlm == "default" else settings.vlm
             backend = open_backend(model, upstream=settings.upstream, **backend_options)
-        gateway = Gateway(backend) if isinstance(backend, RemoteBackend) else None
+        metrics = Metrics()
+        jobs = JobRunner(store, engine, metrics)
         services = Services(
-            settings,
+            settings=settings,
             loader=loader,
             store=store,
-            metrics=Metrics(),
+            metrics=metrics,
+            jobs=jobs,
             engine=engine,
             backend=backend,
-            gateway=gateway,
         )
         _Server(services).run([listener])
 
@@ -112,7 +112,7 @@ class _Server(uvicorn.Server):
             # Longer than clients keep an idle connection, or a request could meet one that is just closing.
             timeout_keep_alive=75,
             ws_max_size=_SOCKET_MESSAGE_BYTES,
-            # A ping waits behind the video that a slow viewer has yet to read.
+            # A ping waits behind the video that a slow client has yet to read.
             ws_ping_timeout=services.settings.stall_seconds,
             # It would run on the event loop, over video that is compressed already.
             ws_per_message_deflate=False,
@@ -138,14 +138,18 @@ class _Server(uvicorn.Server):
             os._exit(1)
 
     async def on_tick(self, counter: int) -> bool:
-        if self._signals and not self._services.draining:
-            self._services.draining = True
+        if self._signals and not self._services.traffic.draining:
+            self._services.traffic.draining = True
             self._drain = asyncio.create_task(self._drain_and_exit())
         return await super().on_tick(counter) or self._signals > 1
 
     async def _drain_and_exit(self) -> None:
-        seconds = self._services.settings.drain_seconds
+        """Begin no new work, and exit when what was begun is done."""
+        seconds, jobs = self._services.settings.drain_seconds, self._services.jobs
         log.info("Draining for up to %g s; a second signal stops sooner", seconds)
+        jobs.drain()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._services.drain(), seconds)
+            async with asyncio.timeout(seconds):
+                while self._services.traffic.open_requests or jobs.is_working:
+                    await asyncio.sleep(0.05)
         self.should_exit = True

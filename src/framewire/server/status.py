@@ -1,6 +1,7 @@
 """Health, models, counts and metrics."""
 
 import asyncio
+import dataclasses
 import time
 from importlib.metadata import version
 from typing import Any
@@ -10,8 +11,10 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from framewire.errors import FramewireError
 from framewire.server.http.errors import not_found, shutting_down
+from framewire.server.http.quotas import Quotas, quotas_of
 from framewire.server.http.schemas import response_types
 from framewire.server.services import Services, public_name, services_of
+from framewire.server.telemetry.metrics import Counts
 
 router = APIRouter(tags=["Operating"])
 _STARTED_AT = int(time.time())
@@ -22,7 +25,7 @@ _VERSION = version("framewire")
 @router.get("/health")
 async def health(request: Request) -> dict[str, str]:
     """Needs no API key. It gives 503 while the server drains."""
-    if services_of(request).draining:
+    if services_of(request).traffic.draining:
         raise shutting_down()
     return {"status": "ok"}
 
@@ -46,11 +49,11 @@ async def stats(request: Request) -> dict[str, Any]:
     """Open requests, the Loader's workers and queue, jobs by status, and the disk in use."""
     services = services_of(request)
     return {
-        "status": "draining" if services.draining else "ok",
+        "status": "draining" if services.traffic.draining else "ok",
         "version": _VERSION,
         "model_path": services.generator_name or None,
         "uptime_seconds": int(time.time()) - _STARTED_AT,
-        **await asyncio.to_thread(services.counts),
+        **await asyncio.to_thread(counts, services, quotas_of(request)),
     }
 
 
@@ -61,6 +64,14 @@ async def metrics(request: Request) -> Response:
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
+def counts(services: Services, quotas: Quotas) -> Counts:
+    return {
+        "requests": {"open": services.traffic.open_requests, "using_models": quotas.model_requests.used},
+        "loader": dataclasses.asdict(services.loader.stats()),
+        **services.store.counts(),
+    }
+
+
 def _models(services: Services) -> list[dict[str, Any]]:
     models: list[dict[str, Any]] = []
     if services.backend is not None:
@@ -69,7 +80,7 @@ def _models(services: Services) -> list[dict[str, Any]]:
         except FramewireError:
             # The upstream is away or serves several. Either way, the other model should still be listed.
             name = "upstream"
-        models.append({"id": name if services.gateway else public_name(name), "task": "chat"})
+        models.append({"id": name if services.settings.upstream else public_name(name), "task": "chat"})
     if services.engine is not None:
         traits = services.engine.traits
         usual = {name: getattr(traits, name) for name in ("width", "height", "fps", "num_frames", "chunked")}

@@ -11,6 +11,7 @@ from starlette.requests import Request
 
 from framewire.generate import Cancelled
 from framewire.media import Clip
+from framewire.server.http.quotas import quotas_of
 from framewire.server.services import services_of
 from framewire.understand.backends.base import Reply
 
@@ -23,7 +24,7 @@ class Errand:
     def __init__(self, request: Request) -> None:
         services = services_of(request)
         self.backend: Any = _CancellableBackend(services.need_backend(), self)
-        services.count_model_request(request.scope["cleanup"])
+        quotas_of(request).model_requests.take(request, 1)
         request.scope["cleanup"].callback(self._stop)
         self._loader, self._metrics, self._loop = (
             services.loader,

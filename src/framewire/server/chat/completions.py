@@ -82,18 +82,19 @@ class ChatBody(_ExtensibleBody):
 async def create_chat_completion(request: Request) -> Response:
     """Chat with `video_url`, `image_url` and `file` parts, streamed or not."""
     services, errand = services_of(request), Errand(request)
+    gateway: Gateway | None = request.app.state.gateway
     fields = json_object(await read_whole(request))
     body = parse(ChatBody, fields)
-    _check_parts(body, forwarded=services.gateway is not None)
-    writing = None if services.gateway else _reply_options(body)
+    _check_parts(body, forwarded=gateway is not None)
+    writing = None if gateway else _reply_options(body)
     wanted = [part for turn in body.messages for part in turn.parts if part.is_media]
     with services.metrics.stage("chat", "read"):
         media = await read_media(
             request, errand, wanted, body.video_config | body.media_io_kwargs.get("video", {})
         )
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
-    if services.gateway:
-        return await _forward(request, services.gateway, fields, body, media)
+    if gateway:
+        return await _forward(request, gateway, fields, body, media)
     reply = errand.backend.chat(_messages(body, media), writing, schema=_schema(body))
     head = {
         "id": f"chatcmpl-{uuid.uuid4().hex}",

@@ -13,6 +13,7 @@ from framewire.media import Clip
 from framewire.server.chat.blocking import Errand
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
+from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import Body, MediaLocation, given
 from framewire.server.media import tasks
 from framewire.server.media.references import ReadingOptions, resolve
@@ -76,7 +77,7 @@ async def read_media(
     if len(parts) > MOST_MEDIA:
         raise invalid(f"A chat may hold {MOST_MEDIA} videos and images, not {len(parts)}.", "messages")
     limits, turns, total = services_of(request).loader.limits, asyncio.Semaphore(_AT_ONCE), 0
-    hold = services_of(request).frame_meter(request.scope["cleanup"])
+    hold = quotas_of(request).frame_bytes.take(request)
 
     async def read(part: ContentPart) -> Any:
         nonlocal total

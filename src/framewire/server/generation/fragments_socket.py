@@ -24,7 +24,7 @@ from framewire.server.generation.sessions import (
     while_listening,
 )
 from framewire.server.http.bodies import json_object, parse
-from framewire.server.http.errors import ApiError, as_api_error, invalid
+from framewire.server.http.errors import ApiError, as_api_error, invalid, too_large
 from framewire.server.http.schemas import Body
 from framewire.server.services import services_of
 
@@ -169,9 +169,7 @@ def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
     if not isinstance(data, str):
         raise invalid("This socket takes JSON in text messages.")
     if len(data) > most_bytes:
-        raise ApiError(
-            413, "limit_exceeded", f"This message may have {most_bytes:,} bytes. Refer to media by file id."
-        )
+        raise too_large(f"This message may have {most_bytes:,} bytes. Refer to media by file id.")
     return json_object(data)
 
 

@@ -123,7 +123,7 @@ class _FramesSession:
                 continue
             sent += 1
             # An endless session would hold a drain up for all the time that it is given.
-            self.cut_short = services.draining and self._max_chunks is None
+            self.cut_short = services.traffic.draining and self._max_chunks is None
             if sent == self._max_chunks or self.cut_short:
                 self._stream.close()
             await self._send_chunk(chunk)

@@ -13,6 +13,7 @@ from framewire.server.generation.paths import weights_label
 from framewire.server.generation.requests import to_lora
 from framewire.server.http.bodies import json_object, parse, read_body, read_whole
 from framewire.server.http.errors import invalid
+from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import Body, request_body
 from framewire.server.services import services_of
 
@@ -115,5 +116,5 @@ async def list_loras(request: Request) -> dict[str, Any]:
 
 async def _change(request: Request, change: Callable[..., Any], *args: Any, **keywords: Any) -> None:
     services = services_of(request)
-    services.count_model_request(request.scope["cleanup"])
+    quotas_of(request).model_requests.take(request, 1)
     await asyncio.to_thread(change, *args, timeout=services.loader.limits.deadline_seconds, **keywords)

@@ -11,6 +11,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.generation.bodies import VideoBody
 from framewire.server.http.errors import ApiError, as_api_error, invalid
+from framewire.server.http.quotas import quotas_of
 from framewire.server.services import services_of
 from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import record_span, trace_headers
@@ -61,7 +62,7 @@ async def serve_socket(
     services, client = services_of(socket), ClientSocket(socket)
     try:
         services.need_engine()
-        services.count_model_request(socket.scope["cleanup"])
+        quotas_of(socket).model_requests.take(socket, 1)
         await serve(client)
     except WebSocketDisconnect:
         await client.close(POLICY)

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
@@ -17,9 +17,9 @@ from starlette.formparsers import FormParser, MultiPartException, MultiPartParse
 from starlette.requests import Request
 
 from framewire._core.suggestions import refuse_unknown
-from framewire.server.http.errors import ApiError, invalid
+from framewire.server.http.errors import ApiError, invalid, too_large
+from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import structured_fields, upload_fields
-from framewire.server.services import services_of
 
 M = TypeVar("M", bound=BaseModel)
 _MOST_PARTS = 1000
@@ -75,7 +75,7 @@ def _check_values(texts: Sequence[Any]) -> None:
                 count += 1
                 if count > MOST_VALUES:
                     message = f"The body has over {MOST_VALUES:,} commas and brackets. Send less at once."
-                    raise ApiError(413, "limit_exceeded", message)
+                    raise too_large(message)
 
 
 def parse(model: type[M], fields: Mapping[str, Any]) -> M:
@@ -165,8 +165,24 @@ def _unpacked(value: Any, structure: str | None) -> Any:
     return value.split(",") if structure == "numbers" else value
 
 
+def _memory_meter(request: Request) -> Callable[[int], None]:
+    """A function to call with the size of each part of a body that is held in memory."""
+    take, held = quotas_of(request).body_bytes.take(request), 0
+
+    def hold(size: int) -> None:
+        nonlocal held
+        held += size
+        if held > (most := request.app.state.settings.max_json_bytes):
+            raise too_large(
+                f"The body has over {most:,} bytes of text (--max-json-bytes). Upload media as a file."
+            )
+        take(size)
+
+    return hold
+
+
 async def read_whole(request: Request) -> bytearray:
-    hold = services_of(request).memory_meter(request.scope["cleanup"])
+    hold = _memory_meter(request)
     data = bytearray()
     async for chunk in request.stream():
         hold(len(chunk))
@@ -200,7 +216,7 @@ class _MeteredParser(MultiPartParser):
             max_fields=_MOST_PARTS,
             max_part_size=1 << 62,
         )
-        self._hold = services_of(request).memory_meter(request.scope["cleanup"])
+        self._hold = _memory_meter(request)
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         if self._current_part.file is None:

@@ -46,6 +46,10 @@ def not_found(what: str, id: str) -> ApiError:
     return ApiError(404, "not_found", f"There is no {what} {id[:80]!r}. It may have expired or been deleted.")
 
 
+def too_large(message: str) -> ApiError:
+    return ApiError(413, "limit_exceeded", message)
+
+
 def busy(message: str) -> ApiError:
     return ApiError(429, "queue_full", message)
 

@@ -1,4 +1,4 @@
-"""What every request passes through: an id, admission, bounds, a log line, and an end if its client goes."""
+"""What every request passes through: an id, the check of its caller, bounds, and a log line."""
 
 import asyncio
 import logging
@@ -6,15 +6,17 @@ import re
 import time
 import uuid
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from framewire.server.http.auth import check_caller
-from framewire.server.http.errors import ApiError, as_api_error, shutting_down
-from framewire.server.services import Services
+from framewire.server.http.errors import ApiError, as_api_error, shutting_down, too_large
+from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, request_id
+from framewire.server.telemetry.metrics import Metrics
 from framewire.server.telemetry.tracing import POLLED
 
 _CLIENT_LEFT = 499
@@ -28,11 +30,18 @@ def error_response(error: ApiError) -> JSONResponse:
     return response
 
 
+@dataclass
+class Traffic:
+    open_requests: int = 0
+    # While the server drains, it takes no request that would start work.
+    draining: bool = False
+
+
 class RequestMiddleware:
     """ASGI middleware. A route finds in `scope["cleanup"]` a stack that unwinds when its answer is sent."""
 
-    def __init__(self, app: ASGIApp, services: Services) -> None:
-        self._app, self._services = app, services
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics, traffic: Traffic) -> None:
+        self._app, self._settings, self._metrics, self._traffic = app, settings, metrics, traffic
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -40,7 +49,7 @@ class RequestMiddleware:
             return
         given = Headers(scope=scope).get("x-request-id", "")
         request_id.set(given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else uuid.uuid4().hex)
-        request, began = _BoundedRequest(scope, receive, send, self._services), time.perf_counter()
+        request, began = _BoundedRequest(scope, receive, send, self._settings), time.perf_counter()
         try:
             with ExitStack() as scope["cleanup"]:
                 self._admit(scope)
@@ -55,28 +64,31 @@ class RequestMiddleware:
     def _admit(self, scope: Scope) -> None:
         if scope["path"] == "/health":
             return
-        check_caller(scope, self._services.settings)
+        check_caller(scope, self._settings)
         if scope["type"] == "websocket":
             # It may hold the key, which must not reach a trace.
             scope["query_string"] = b""
-        if self._services.draining and scope.get("method") not in ("GET", "HEAD", "DELETE"):
+        if self._traffic.draining and scope.get("method") not in ("GET", "HEAD", "DELETE"):
             raise shutting_down()
-        self._services.open_requests.add(token := object())
-        scope["cleanup"].callback(self._services.open_requests.discard, token)
+        self._traffic.open_requests += 1
+        scope["cleanup"].callback(self._leave)
+
+    def _leave(self) -> None:
+        self._traffic.open_requests -= 1
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method = scope.get("method", "WS")
         route = getattr(scope.get("route"), "path", "other")
-        self._services.metrics.count_request(route, status, seconds)
+        self._metrics.count_request(route, status, seconds)
         level = logging.DEBUG if route in POLLED else logging.INFO
         log.log(level, "%s %s %d %.0f ms", method, ascii(scope["path"][:200])[1:-1], status, seconds * 1000)
 
 
 class _BoundedRequest:
-    """One request's messages."""
+    """One request's messages: bounded in size and time, with the route cancelled if its client leaves."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send, services: Services) -> None:
-        self._scope, self._receive, self._send, self._settings = scope, receive, send, services.settings
+    def __init__(self, scope: Scope, receive: Receive, send: Send, settings: Settings) -> None:
+        self._scope, self._receive, self._send, self._settings = scope, receive, send, settings
         self.status: int | None = None
         self._received = 0
         self._answered = self._abandoned = False
@@ -148,4 +160,4 @@ class _BoundedRequest:
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._settings.max_upload_bytes):
-            raise ApiError(413, "limit_exceeded", f"The body is over {most:,} bytes (--max-upload-bytes).")
+            raise too_large(f"The body is over {most:,} bytes (--max-upload-bytes).")

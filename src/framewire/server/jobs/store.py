@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from framewire.errors import InvalidRequest
-from framewire.server.http.errors import ApiError, busy
+from framewire.server.http.errors import ApiError, busy, too_large
 from framewire.server.telemetry.logs import log
 
 # A "sync" job is a video that is wanted only by the request which waits for it.
@@ -248,7 +248,7 @@ class Store:
             self.check_room_for_job()
         if size > self._max_bytes:
             message = f"This takes {size:,} bytes, and --max-data-bytes allows {self._max_bytes:,} in all."
-            raise ApiError(413, "limit_exceeded", message)
+            raise too_large(message)
         if size + self._unfinished()[1] > self._max_bytes:
             raise busy("The inputs of unfinished jobs fill --max-data-bytes. Try again later.")
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from framewire.client import arrays
 from framewire.media import Report, VideoInfo
 from framewire.server.http.bodies import read_body
+from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
 from framewire.server.media.references import ReadingOptions, SourceBody, source_in
@@ -74,7 +75,7 @@ async def frames(request: Request) -> Response:
     services = services_of(request)
     body = await read_body(request, FramesBody, bare="file")
     source, options = await source_in(request, body), given(body, ReadingOptions.model_fields)
-    hold = services.frame_meter(request.scope["cleanup"])
+    hold = quotas_of(request).frame_bytes.take(request)
     with services.metrics.stage("read", "total"):
         if body.format == "safetensors":
             clip = await services.loader.aload_video(source, **options)
