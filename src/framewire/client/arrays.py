@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from framewire._core.options import field_names
 from framewire.media import Clip, Damage, Report, VideoInfo
 
+T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.safetensors"
 _VERSION = "1"
 # Widest first, so that each array is aligned.
@@ -38,15 +40,15 @@ def unpack(data: bytearray) -> Clip:
         arrays[name] = np.frombuffer(memoryview(data)[start + first : start + last], dtype)
         arrays[name] = arrays[name].reshape(header[name]["shape"])
     facts = {name: json.loads(text) for name, text in header["__metadata__"].items()}
-    report = _known(Report, facts["report"])
-    report["damage"] = [Damage(**_known(Damage, each)) for each in report["damage"]]
-    return Clip(**arrays, info=to_info(facts["info"]), report=Report(**report), preset=facts["preset"])
+    damage = [from_fields(Damage, each) for each in facts["report"]["damage"]]
+    report = from_fields(Report, facts["report"], damage=damage)
+    return Clip(**arrays, info=to_info(facts["info"]), report=report, preset=facts["preset"])
 
 
 def to_info(fields: Mapping[str, Any]) -> VideoInfo:
-    return VideoInfo(**_known(VideoInfo, {**fields, "video_streams": tuple(fields["video_streams"])}))
+    return from_fields(VideoInfo, fields, video_streams=tuple(fields["video_streams"]))
 
 
-def _known(kind: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
-    # A newer server may say more than this client has room for.
-    return {name: value for name, value in fields.items() if name in kind.__dataclass_fields__}
+def from_fields(kind: type[T], fields: Mapping[str, Any], **converted: Any) -> T:
+    """A dataclass from JSON. A newer framewire may have written more than `kind` has room for."""
+    return kind(**{name: fields[name] for name in field_names(kind) if name in fields} | converted)

@@ -10,6 +10,7 @@ import framewire as fw
 from framewire.server.http.errors import ApiError
 from framewire.server.jobs.store import Store
 from tests.server.helpers import PuppetServer, numbers_in, picture, refused
+from tests.server.jobs.records import FILE, JOB, RESULT
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE, ServerEnded, eventually
 
@@ -94,30 +95,30 @@ def filling(size):
 
 def test_the_oldest_results_make_room_and_unfinished_jobs_never_do(tmp_path):
     with closing(open_store(tmp_path, max_bytes=1000)) as store:
-        job = store.add_job("video", filling(300), {})
-        files = [store.add_file(filling(300), {}, None) for _ in range(3)]
+        job = store.add_job("video", filling(300), JOB)
+        files = [store.add_file(filling(300), FILE, None) for _ in range(3)]
         assert [bool(store.get(item.id, item.kind)) for item in (job, *files)] == [True, False, True, True]
         for size, status in ((1001, 413), (701, 429)):
             with pytest.raises(ApiError) as refusal:
-                store.add_file(filling(size), {}, None)
+                store.add_file(filling(size), FILE, None)
             assert refusal.value.status == status
         assert {path.name for path in (tmp_path / "items").iterdir()} == {
             item.id for item in (job, *files[1:])
         }
         job.outputs.mkdir()
         filling(2000)(job.outputs)
-        store.finish(job, {})
+        store.finish(job, RESULT)
         assert [path.name for path in (tmp_path / "items").iterdir()] == [job.id]
 
 
 def test_results_expire_by_age_from_when_they_were_finished(tmp_path):
     with closing(open_store(tmp_path, keep_seconds=0.05)) as store:
-        job, file = store.add_job("video", filling(1), {}), store.add_file(filling(1), {}, 3600)
+        job, file = store.add_job("video", filling(1), JOB), store.add_file(filling(1), FILE, 3600)
         time.sleep(0.1)
         store.expire()
         assert (job.folder.exists(), file.folder.exists()) == (True, False)
         job.outputs.mkdir()
-        store.finish(job, {})
+        store.finish(job, RESULT)
         time.sleep(0.1)
         assert store.get(job.id, "video") is None
 

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from framewire.generate import Engine, Request
+from tests.server.jobs.records import JOB
 from tests.server.puppet import Puppet
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE
@@ -17,8 +18,6 @@ need_module("fastapi")
 from framewire.server.jobs import runner as jobs_module  # noqa: E402
 from framewire.server.jobs.store import Store  # noqa: E402
 from framewire.server.telemetry.metrics import Metrics  # noqa: E402
-
-FACTS = {"num_outputs": 1, "output_path": None, "request_id": "-", "trace": {}}
 
 
 class SlowReader:
@@ -58,7 +57,7 @@ def run(store, tmp_path, monkeypatch):
 
 
 def add(jobs, prompt, **fields):
-    return jobs.add("video", Request(prompt=prompt, seed=1, **fields), FACTS)
+    return jobs.add("video", Request(prompt=prompt, seed=1, **fields), JOB)
 
 
 def test_a_job_whose_reference_is_slow_lets_later_ones_pass(run, store):

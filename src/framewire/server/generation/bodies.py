@@ -89,6 +89,10 @@ class ImageBody(GenerationBody):
     moderation: str | None = Field(None, description="Ignored.")
     stream: Literal[False] = False
 
+    @property
+    def image_format(self) -> str:
+        return (self.output_format or "png").replace("jpg", "jpeg")
+
 
 class VideoBody(GenerationBody):
     seconds: float | None = _shared("seconds")

@@ -2,16 +2,13 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from framewire.encode.text import to_base64
-from framewire.server.generation.bodies import ImageBody, parse_generation
-from framewire.server.generation.requests import run_to_end
-from framewire.server.generation.videos import output_file
-from framewire.server.http.bodies import read_fields
+from framewire.server.generation.bodies import ImageBody
+from framewire.server.generation.requests import read_generation, run_to_end
 from framewire.server.http.schemas import request_body, response_types
 from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
@@ -40,29 +37,25 @@ class Images(BaseModel):
 @router.post("/generations", openapi_extra=request_body(ImageBody), response_model_exclude_none=True)
 async def generate_images(request: Request) -> Images:
     """Images at URLs, which expire like any result, or as base64, of which nothing is kept."""
-    services = services_of(request)
-    services.need_engine()
-    body = parse_generation(ImageBody, await read_fields(request))
+    body = await read_generation(request, ImageBody)
     record = await run_to_end(request, body, "image")
     if body.response_format == "b64_json":
-        request.scope["cleanup"].callback(services.jobs.delete_soon, record.id)
-    data = []
-    for index, output in enumerate(record.outcome["outputs"]):
-        content: dict[str, Any]
+        request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, record.id)
+    result, data = record.result, []
+    for index, output in enumerate(result.outputs):
+        image = Image(revised_prompt=body.prompt, seed=output.seed, file_path=output.file_path)
         if body.response_format == "b64_json":
-            picture = await asyncio.to_thread(open_stored(request, record, output["file"]).readall)
-            content = {"b64_json": await asyncio.to_thread(to_base64, picture)}
+            picture = await asyncio.to_thread(open_stored(request, record, record.output_file(index)).readall)
+            image.b64_json = await asyncio.to_thread(to_base64, picture)
         else:
-            content = {"url": f"{request.url_for('image_content', image_id=record.id)}?variant={index}"}
-        data.append(
-            Image(**content, revised_prompt=body.prompt, seed=output["seed"], file_path=output["file_path"])
-        )
+            image.url = f"{request.url_for('image_content', image_id=record.id)}?variant={index}"
+        data.append(image)
     return Images(
         id=record.id,
         created=int(record.created_at),
         data=data,
-        output_format=record.facts["image_options"]["format"],
-        **{name: record.outcome[name] for name in ("notes", "inference_time_s", "peak_memory_mb")},
+        output_format=body.image_format,
+        **{name: getattr(result, name) for name in ("notes", "inference_time_s", "peak_memory_mb")},
     )
 
 
@@ -73,5 +66,5 @@ async def generate_images(request: Request) -> Images:
 )
 async def image_content(request: Request, image_id: str, variant: int = 0) -> Response:
     record = await find(request, image_id, "image")
-    name = output_file(record, variant)
+    name = record.output_file(variant)
     return send_stored(request, record, name, f"image/{Path(name).suffix[1:]}")

@@ -5,15 +5,23 @@ import re
 from typing import Any
 
 from starlette.requests import HTTPConnection
+from starlette.requests import Request as HTTPRequest
 
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
-from framewire.server.generation.bodies import GenerationBody, ImageBody, LoraBody, VideoBody
+from framewire.server.generation.bodies import (
+    G,
+    GenerationBody,
+    ImageBody,
+    LoraBody,
+    VideoBody,
+    parse_generation,
+)
 from framewire.server.generation.paths import allowed_output, allowed_weights
-from framewire.server.http.bodies import typed
+from framewire.server.http.bodies import read_fields, typed
 from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import given
-from framewire.server.jobs.store import Kind, Record
+from framewire.server.jobs.records import ImageEncoding, JobRecord, JobSpec, Kind
 from framewire.server.media import tasks
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
@@ -56,6 +64,12 @@ _CODEC_OPTIONS = (
 )
 
 
+async def read_generation(request: HTTPRequest, model: type[G]) -> G:
+    """A server without a generator says so before it reads an upload."""
+    services_of(request).need_engine()
+    return parse_generation(model, await read_fields(request))
+
+
 async def plan_for(connection: HTTPConnection, body: GenerationBody) -> Plan:
     """Refuse all that can be refused before the model runs. The plan's request has its seed chosen."""
     services = services_of(connection)
@@ -67,43 +81,44 @@ async def plan_for(connection: HTTPConnection, body: GenerationBody) -> Plan:
     return await asyncio.to_thread(engine.check, request)
 
 
-async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Record:
+async def accept(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> JobRecord:
     """Queue a job. Once this returns, it outlasts a crash."""
     services = services_of(connection)
-    services.need_engine()
     await asyncio.to_thread(services.store.check_room_for_job)
     output_path = None
     if body.output_path:
         output_path = await asyncio.to_thread(allowed_output, body.output_path, services.settings)
     plan = await plan_for(connection, body)
-    factor = plan.enhancement.upscale or 1
-    facts = {
-        "model": services.generator_name,
-        "prompt": body.prompt,
-        "quality": body.quality or "standard",
-        "size": plan.width and plan.height and f"{round(plan.width * factor)}x{round(plan.height * factor)}",
-        "seconds": plan.num_frames and plan.num_frames / plan.fps,
-        "seeds": [seed for _, seed in plan.outputs],
-        "num_outputs": len(plan.outputs),
-        "output_path": output_path,
-        "image_options": _image_options(body) if isinstance(body, ImageBody) else None,
-        "request_id": request_id.get(),
-        "trace": trace_headers(),
-    }
-    return await services.jobs.add(kind, plan.request, facts)
+    factor, size = plan.enhancement.upscale or 1, None
+    if plan.width and plan.height:
+        size = f"{round(plan.width * factor)}x{round(plan.height * factor)}"
+    spec = JobSpec(
+        model=services.generator_name,
+        prompt=body.prompt,
+        quality=body.quality or "standard",
+        size=size,
+        seconds=plan.num_frames and plan.num_frames / plan.fps,
+        seeds=[seed for _, seed in plan.outputs],
+        num_outputs=len(plan.outputs),
+        output_path=output_path,
+        image_options=_image_options(body) if isinstance(body, ImageBody) else None,
+        request_id=request_id.get(),
+        trace=trace_headers(),
+    )
+    return await services.jobs.add(kind, plan.request, spec)
 
 
-async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> Record:
+async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kind) -> JobRecord:
     """A completed job, or the error that it failed with."""
     jobs = services_of(connection).jobs
     record = await jobs.wait(await accept(connection, body, kind))
-    if error := record.outcome.get("error"):
+    if isinstance(record.outcome, ApiError):
         await jobs.delete(record.id)
-        raise ApiError(record.outcome["status"], error["code"], error["message"], param=error["param"])
+        raise record.outcome
     return record
 
 
-def quality_of(body: GenerationBody) -> int | None:
+def _quality(body: GenerationBody) -> int | None:
     if body.output_compression is not None:
         return body.output_compression
     return _QUALITIES.get(body.output_quality or "") or _QUALITIES.get(body.quality or "")
@@ -135,7 +150,7 @@ def _keywords(body: GenerationBody, traits: Traits, settings: Settings) -> dict[
 
 
 def _video_keywords(body: VideoBody, settings: Settings) -> dict[str, Any]:
-    keywords: dict[str, Any] = {"fps": body.fps, "sound": body.generate_sound, "quality": quality_of(body)}
+    keywords: dict[str, Any] = {"fps": body.fps, "sound": body.generate_sound, "quality": _quality(body)}
     keywords |= given(body, ["seconds" if body.num_frames is None else "num_frames"])
     keywords["codec_options"] = _codec_options(body) or None
     if body.enable_frame_interpolation:
@@ -171,10 +186,10 @@ def _size(body: GenerationBody, traits: Traits) -> dict[str, Any]:
     return {"width": width, "height": height}
 
 
-def _image_options(body: ImageBody) -> dict[str, Any]:
+def _image_options(body: ImageBody) -> ImageEncoding:
     if body.background == "transparent":
         raise invalid("Generated images are opaque. Leave background out.", "background")
-    return {"format": (body.output_format or "png").replace("jpg", "jpeg"), "quality": quality_of(body)}
+    return ImageEncoding(format=body.image_format, quality=_quality(body))
 
 
 def _weights(name: str | None, settings: Settings) -> str | None:
@@ -189,7 +204,7 @@ async def _references(connection: HTTPConnection, body: GenerationBody) -> dict[
             for reference in _listed(getattr(body, name, None)):
                 source = await resolve(connection, reference)
                 kind = await aread_in_worker(services_of(connection).loader, tasks.kind_of_source, source)
-                # A video can give its sound.
+                # A video can give its audio.
                 if meant not in (None, kind) and (meant, kind) != ("audio", "video"):
                     raise InvalidMedia(f"{name} takes {meant}, and what it was given is {kind}.")
                 found[meant or kind].append(source)

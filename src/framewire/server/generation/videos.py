@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from framewire.server.generation.bodies import VideoBody, parse_generation
-from framewire.server.generation.requests import accept, run_to_end
-from framewire.server.http.bodies import read_fields
+from framewire.server.generation.bodies import VideoBody
+from framewire.server.generation.requests import accept, read_generation, run_to_end
 from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import (
     Deleted,
@@ -21,7 +20,7 @@ from framewire.server.http.schemas import (
     request_body,
     response_types,
 )
-from framewire.server.jobs.store import Record
+from framewire.server.jobs.records import JobRecord, Status
 from framewire.server.media import tasks
 from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
@@ -40,7 +39,7 @@ class Video(BaseModel):
     id: str
     object: Literal["video"] = "video"
     model: str
-    status: Literal["queued", "in_progress", "completed", "failed"]
+    status: Status
     progress: int
     created_at: int
     completed_at: int | None
@@ -84,7 +83,7 @@ class DeletedVideo(Deleted):
 @router.post("", openapi_extra=request_body(VideoBody))
 async def create_video(request: Request) -> Video:
     """Queue a job. From the reply on, it outlasts a crash of the server."""
-    return _video(request, await accept(request, await _read(request), "video"))
+    return _video(request, await accept(request, await read_generation(request, VideoBody), "video"))
 
 
 @router.post(
@@ -95,20 +94,20 @@ async def create_video(request: Request) -> Video:
 )
 async def create_video_and_wait(request: Request) -> Response:
     """The MP4 itself. Nothing is kept, and a disconnect cancels the job."""
-    body = await _read(request)
+    body = await read_generation(request, VideoBody)
     if (body.n or body.num_outputs_per_prompt or 1) > 1:
         raise invalid("This route answers with one video. For several, create a job at /v1/videos.", "n")
     record = await run_to_end(request, body, "sync")
     request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, record.id)
     headers = {
-        "X-Model": json.dumps(record.facts["model"])[1:-1],
-        "X-Seed": str(record.facts["seeds"][0]),
-        "X-Inference-Time-S": f"{record.outcome['inference_time_s']:.3f}",
-        "X-Stage-Durations": json.dumps(record.outcome["stage_durations"]),
-        "X-Peak-Memory-MB": f"{record.outcome['peak_memory_mb'] or 0:.1f}",
-        "X-Notes": json.dumps(record.outcome["notes"]),
+        "X-Model": json.dumps(record.spec.model)[1:-1],
+        "X-Seed": str(record.spec.seeds[0]),
+        "X-Inference-Time-S": f"{record.result.inference_time_s:.3f}",
+        "X-Stage-Durations": json.dumps(record.result.stage_durations),
+        "X-Peak-Memory-MB": f"{record.result.peak_memory_mb or 0:.1f}",
+        "X-Notes": json.dumps(record.result.notes),
     }
-    return send_stored(request, record, output_file(record, 0), "video/mp4", headers=headers)
+    return send_stored(request, record, record.output_file(0), "video/mp4", headers=headers)
 
 
 @router.get("")
@@ -146,7 +145,7 @@ async def video_content(request: Request, video_id: str, variant: str = "video")
     if asked is None:
         raise invalid("variant is video, thumbnail, spritesheet, or the index of an output.", "variant")
     record = await find(request, video_id, "video")
-    name = output_file(record, int(asked[2] or 0))
+    name = record.output_file(int(asked[2] or 0))
     if asked[1] not in _PICTURES:
         shown = {"filename": f"{record.id}.mp4", "content_disposition_type": "inline"}
         return send_stored(request, record, name, "video/mp4", **shown)
@@ -155,59 +154,36 @@ async def video_content(request: Request, video_id: str, variant: str = "video")
     return Response(picture, media_type=media_type)
 
 
-def output_file(record: Record, index: int) -> str:
-    if record.status == "failed":
-        raise ApiError(422, "job_failed", f"The job failed: {record.outcome['error']['message']}")
-    if record.status != "completed":
-        raise ApiError(404, "not_ready", "The job has not finished. Ask again when its status is completed.")
-    outputs = record.outcome["outputs"]
-    if not 0 <= index < len(outputs) or outputs[index]["file"] is None:
-        raise ApiError(404, "not_found", f"The job has no file for output {index}.")
-    return str(outputs[index]["file"])
-
-
-async def _read(request: Request) -> VideoBody:
-    services_of(request).need_engine()
-    return parse_generation(VideoBody, await read_fields(request))
-
-
-def _video(request: Request, record: Record) -> Video:
+def _video(request: Request, record: JobRecord) -> Video:
     status, progress = services_of(request).jobs.progress(record)
-    fields = {
-        name: record.facts[name] for name in ("model", "prompt", "quality", "num_outputs", "seeds", "size")
+    # A result's own size replaces the one that was planned.
+    fields = vars(record.spec) | (_results(record) if record.status == "completed" else {})
+    seconds = fields.get("duration_s") or record.spec.seconds
+    fields |= {
+        "id": record.id,
+        "status": status,
+        "progress": int(progress * 100),
+        "size": fields["size"] or "auto",
+        "seconds": str(max(1, round(seconds)) if seconds else 0),
+        "created_at": int(record.created_at),
+        "completed_at": record.finished_at and int(record.finished_at),
+        "expires_at": record.expires_at and int(record.expires_at),
+        "error": record.outcome.to_json() if isinstance(record.outcome, ApiError) else None,
     }
-    if record.status == "completed":
-        fields |= _results(record)
-    seconds = fields.get("duration_s") or record.facts["seconds"]
-    return Video.model_validate(
-        fields
-        | {
-            "id": record.id,
-            "status": status,
-            "progress": int(progress * 100),
-            "size": fields["size"] or "auto",
-            "seconds": str(max(1, round(seconds)) if seconds else 0),
-            "created_at": int(record.created_at),
-            "completed_at": record.finished_at and int(record.finished_at),
-            "expires_at": record.expires_at and int(record.expires_at),
-            "error": record.outcome.get("error"),
-        }
-    )
+    # It takes only the fields that it declares.
+    return Video.model_validate(fields)
 
 
-def _results(record: Record) -> dict[str, Any]:
-    first, *_ = outputs = record.outcome["outputs"]
+def _results(record: JobRecord) -> dict[str, Any]:
+    first, *_ = outputs = record.result.outputs
     urls = [f"/v1/videos/{record.id}/content?variant={index}" for index in range(len(outputs))]
     return {
-        **{
-            name: record.outcome[name]
-            for name in ("notes", "inference_time_s", "stage_durations", "peak_memory_mb")
-        },
-        **{name: first[name] for name in ("fps", "num_frames", "action", "file_path")},
-        "size": f"{first['width']}x{first['height']}",
-        "duration_s": first["num_frames"] / first["fps"],
+        **vars(record.result),
+        **vars(first),
+        "size": f"{first.width}x{first.height}",
+        "duration_s": first.fps and first.num_frames / first.fps,
         "file_name": f"{record.id}.mp4",
         "url": urls[0],
         "urls": urls,
-        "file_paths": [output["file_path"] for output in outputs if output["file_path"]] or None,
+        "file_paths": [output.file_path for output in outputs if output.file_path] or None,
     }

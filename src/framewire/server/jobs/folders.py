@@ -12,9 +12,9 @@ from typing import Any
 from framewire._core.progress import Progress
 from framewire.encode.destination import replacing, writing
 from framewire.encode.images import encode_image
-from framewire.generate import Engine, GenerationFailed, Job, Output, Request, Result
+from framewire.generate import Engine, GenerationFailed, Job, Output, Request
 from framewire.generate.request import REFERENCES
-from framewire.server.jobs.store import Record
+from framewire.server.jobs.records import ImageEncoding, JobOutput, JobRecord
 
 _REQUEST_FILE = "request.json"
 
@@ -39,7 +39,7 @@ def write_inputs(request: Request, folder: Path) -> None:
     (folder / _REQUEST_FILE).write_text(json.dumps({"request": bare.to_json(), "references": references}))
 
 
-def submit(engine: Engine, record: Record, progress: Progress[int]) -> Job:
+def submit(engine: Engine, record: JobRecord, progress: Progress[int]) -> Job:
     stored = json.loads((record.inputs / _REQUEST_FILE).read_text())
     record.outputs.mkdir(exist_ok=True)
     with ExitStack() as files:
@@ -60,38 +60,33 @@ def submit(engine: Engine, record: Record, progress: Progress[int]) -> Job:
         return engine.submit(request, output, id=record.id, progress=progress)
 
 
-def write_outputs(record: Record, result: Result) -> dict[str, Any]:
-    """Write what is still in memory, copy to the client's `output_path`, and describe the outcome."""
-    outputs = []
-    for output in result.outputs:
-        path = _write_image(record, output) if record.kind == "image" else output.path
-        facts = {
+def write_output(record: JobRecord, output: Output) -> JobOutput:
+    """Write it if it is still in memory, and copy it to the client's `output_path`."""
+    spec = record.spec
+    path = _write_image(record, output, spec.image_options) if spec.image_options else output.path
+    return JobOutput(
+        **{
             name: getattr(output, name) for name in ("seed", "width", "height", "num_frames", "fps", "action")
-        }
-        exported = _export(record, path, output.index) if path and record.facts["output_path"] else None
-        outputs.append(facts | {"file": path and path.name, "file_path": exported})
-    return {
-        "outputs": outputs,
-        "notes": result.notes,
-        "stage_durations": dict(result.stage_seconds),
-        "peak_memory_mb": result.peak_memory_mb,
-    }
+        },
+        file=path.name if path else None,
+        file_path=_export(record, path, Path(spec.output_path), output.index)
+        if path and spec.output_path
+        else None,
+    )
 
 
-def _write_image(record: Record, output: Output) -> Path:
+def _write_image(record: JobRecord, output: Output, encoding: ImageEncoding) -> Path:
     if output.frames is None:
         raise GenerationFailed("The model gave no picture.")
-    options = record.facts["image_options"]
-    path = record.outputs / f"image_{output.index}.{options['format']}"
-    path.write_bytes(encode_image(output.frames[0], layout="HWC", **options))
+    path = record.outputs / f"image_{output.index}.{encoding.format}"
+    path.write_bytes(encode_image(output.frames[0], layout="HWC", **dataclasses.asdict(encoding)))
     return path
 
 
-def _export(record: Record, made: Path, index: int) -> str:
-    target = Path(record.facts["output_path"])
+def _export(record: JobRecord, made: Path, target: Path, index: int) -> str:
     if target.suffix.lower().replace("jpg", "jpeg") != made.suffix:
         target = target / f"{record.id}{made.suffix}"
-    if record.facts["num_outputs"] > 1:
+    if record.spec.num_outputs > 1:
         target = target.with_stem(f"{target.stem}_{index}")
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from framewire._core.cancellation import Cancellation
 from framewire.errors import QueueFull
 from framewire.generate import Cancelled, Engine, Job, Request
-from framewire.server.http.errors import as_api_error, not_found
-from framewire.server.jobs import folders as job_files
-from framewire.server.jobs.store import Kind, Record, Store, failure
+from framewire.server.http.errors import ApiError, as_api_error, not_found
+from framewire.server.jobs import folders
+from framewire.server.jobs.records import JobRecord, JobResult, JobSpec, Kind
+from framewire.server.jobs.store import Store
 from framewire.server.telemetry.logs import log, request_id
 from framewire.server.telemetry.metrics import Metrics
 from framewire.server.telemetry.tracing import record_span
@@ -26,22 +28,17 @@ _RETRY_SECONDS = 1.0
 
 @dataclass
 class _JobAttempt:
-    record: Record
+    record: JobRecord
     began: float = field(default_factory=time.time)
     job: Job | None = None
     deleted: bool = False
-    cancelled: bool = False
+    cancellation: Cancellation = field(default_factory=Cancellation)
     # Once the model has taken its last step, the next job may queue up behind the encoding.
     nearly_done: bool = False
     # Its references are slow to come, so the jobs behind it may pass.
     may_be_passed: bool = False
-    # When each output came to be finished.
+    # When each output but the last was finished.
     ends: list[float] = field(default_factory=list)
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        if self.job:
-            self.job.cancel()
 
 
 class JobRunner:
@@ -59,10 +56,10 @@ class JobRunner:
     def is_working(self) -> bool:
         return bool(self._attempts)
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         self._wakeup.set()
 
-    def progress(self, record: Record) -> tuple[str, float]:
+    def progress(self, record: JobRecord) -> tuple[str, float]:
         """A job's status, and how far it is from 0 to 1. One that waits behind a stream is still queued."""
         if record.status != "in_progress":
             return record.status, float(record.status == "completed")
@@ -74,26 +71,26 @@ class JobRunner:
             return "queued", 0.0
         return "in_progress", min(attempt.job.progress, 0.99)
 
-    async def add(self, kind: Kind, request: Request, facts: dict[str, Any]) -> Record:
+    async def add(self, kind: Kind, request: Request, spec: JobSpec) -> JobRecord:
         """If the caller gives up meanwhile, nobody will know of the job, so it is deleted."""
-        fill = partial(job_files.write_inputs, request)
-        adding = asyncio.ensure_future(asyncio.to_thread(self._store.add_job, kind, fill, facts))
+        fill = partial(folders.write_inputs, request)
+        adding = asyncio.ensure_future(asyncio.to_thread(self._store.add_job, kind, fill, spec))
         try:
             record = await asyncio.shield(adding)
         except asyncio.CancelledError:
             self._spawn(self._withdraw(adding))
             raise
-        self.wake()
+        self._wake()
         return record
 
-    async def _withdraw(self, adding: asyncio.Future[Record]) -> None:
+    async def _withdraw(self, adding: asyncio.Future[JobRecord]) -> None:
         with suppress(Exception):
             await self.delete((await adding).id)
 
-    async def wait(self, record: Record) -> Record:
+    async def wait(self, record: JobRecord) -> JobRecord:
         """The job when it has ended. If the waiter gives up, the job is deleted."""
         ended = self._awaited[record.id] = asyncio.Event()
-        self.wake()
+        self._wake()
         try:
             while True:
                 now = await asyncio.to_thread(self._store.get, record.id, record.kind)
@@ -114,8 +111,8 @@ class JobRunner:
         await asyncio.to_thread(self._store.forget, id)
         if attempt := self._attempts.get(id):
             attempt.deleted = True
-            attempt.cancel()
-            self.wake()
+            attempt.cancellation.cancel()
+            self._wake()
         else:
             await asyncio.to_thread(self._store.delete, id)
 
@@ -133,7 +130,7 @@ class JobRunner:
         """What is still running goes back into the queue, for the next start."""
         self._scheduler.cancel()
         for attempt in self._attempts.values():
-            attempt.cancel()
+            attempt.cancellation.cancel()
 
     async def stopped(self) -> None:
         await asyncio.gather(self._scheduler, *self._tasks, return_exceptions=True)
@@ -178,7 +175,7 @@ class JobRunner:
 
     async def _attempt(self, engine: Engine, attempt: _JobAttempt) -> None:
         record = attempt.record
-        request_id.set(record.facts["request_id"])
+        request_id.set(record.spec.request_id)
         try:
             if await asyncio.to_thread(self._store.start, record):
                 await self._run_and_record(engine, attempt)
@@ -192,80 +189,84 @@ class JobRunner:
             del self._attempts[record.id]
             if record.id in self._awaited:
                 self._awaited[record.id].set()
-            self.wake()
+            self._wake()
 
     async def _run_and_record(self, engine: Engine, attempt: _JobAttempt) -> None:
         record, error = attempt.record, None
         try:
-            outcome = await self._generate(engine, attempt)
-            await asyncio.to_thread(self._store.finish, record, outcome)
+            result = await self._generate(engine, attempt)
+            await asyncio.to_thread(self._store.finish, record, result)
             log.info("Job %s completed in %.1f s", record.id, time.time() - attempt.began)
         except Exception as exc:
-            if attempt.cancelled:
+            if attempt.cancellation.cancelled:
                 await asyncio.to_thread(self._store.requeue, record)
                 return
-            refusal = as_api_error(exc)
-            error = refusal.message
-            log.warning("Job %s failed: %r", record.id, error)
-            await self._record_failure(attempt, failure(refusal))
-        _record_spans(attempt, error)
+            error = as_api_error(exc)
+            log.warning("Job %s failed: %r", record.id, error.message)
+            await self._record_failure(attempt, error)
+        _record_spans(attempt, error.message if error else None)
 
-    async def _record_failure(self, attempt: _JobAttempt, outcome: dict[str, Any]) -> None:
+    async def _record_failure(self, attempt: _JobAttempt, error: ApiError) -> None:
         """Until this is on disk the job looks as if it ran, and its client would wait for ever."""
         while True:
             try:
-                await asyncio.to_thread(self._store.finish, attempt.record, outcome)
+                await asyncio.to_thread(self._store.finish, attempt.record, error)
                 return
             except Exception as exc:
-                if attempt.cancelled:
+                if attempt.cancellation.cancelled:
                     raise
                 log.error("The store could not record job %s; trying again: %s", attempt.record.id, exc)
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _generate(self, engine: Engine, attempt: _JobAttempt) -> dict[str, Any]:
+    async def _generate(self, engine: Engine, attempt: _JobAttempt) -> JobResult:
         record, loop = attempt.record, asyncio.get_running_loop()
-        count = record.facts["num_outputs"]
+        count = record.spec.num_outputs
 
         def on_progress(done: int, total: int) -> None:
             while len(attempt.ends) < min(done * count // total, count - 1):
                 attempt.ends.append(time.time())
             if done >= total:
                 attempt.nearly_done = True
-                loop.call_soon_threadsafe(self.wake)
+                loop.call_soon_threadsafe(self._wake)
 
         def let_others_pass() -> None:
             attempt.may_be_passed = attempt.job is None
-            self.wake()
+            self._wake()
 
         loop.call_later(_READING_SECONDS, let_others_pass)
         while attempt.job is None:
-            if attempt.cancelled:
+            if attempt.cancellation.cancelled:
                 raise Cancelled("The job was cancelled.")
             try:
-                attempt.job = await asyncio.to_thread(job_files.submit, engine, record, on_progress)
+                attempt.job = await asyncio.to_thread(folders.submit, engine, record, on_progress)
             except QueueFull:
-                # The job was accepted, so a crowd at the Loader is no reason to fail it.
+                # The job was accepted, so a full queue at the Loader is no reason to fail it.
                 await asyncio.sleep(0.5)
         attempt.may_be_passed = False
-        if attempt.cancelled:
-            attempt.job.cancel()
+        attempt.cancellation.on_cancel(attempt.job.cancel)
         result = await asyncio.wrap_future(attempt.job.future)
-        outcome = await asyncio.to_thread(job_files.write_outputs, record, result)
-        outcome["stage_durations"]["queue"] += max(0.0, attempt.began - record.created_at)
-        outcome["inference_time_s"] = time.time() - attempt.began - result.stage_seconds["queue"]
-        self._metrics.count_stages("generate", outcome["stage_durations"])
-        return outcome
+        outputs = await asyncio.to_thread(
+            lambda: [folders.write_output(record, each) for each in result.outputs]
+        )
+        stages = dict(result.stage_seconds)
+        stages["queue"] += max(0.0, attempt.began - record.created_at)
+        self._metrics.count_stages("generate", stages)
+        return JobResult(
+            outputs=outputs,
+            notes=result.notes,
+            stage_durations=stages,
+            peak_memory_mb=result.peak_memory_mb,
+            inference_time_s=time.time() - attempt.began - result.stage_seconds["queue"],
+        )
 
 
 def _record_spans(attempt: _JobAttempt, error: str | None) -> None:
     """One span for each output, in the trace of the request that asked for it."""
     record, made = attempt.record, attempt.job.outputs if attempt.job else []
-    marks = [attempt.began, *attempt.ends, *[time.time()] * record.facts["num_outputs"]]
-    for index in range(record.facts["num_outputs"]):
+    marks = [attempt.began, *attempt.ends, *[time.time()] * record.spec.num_outputs]
+    for index in range(record.spec.num_outputs):
         attributes: dict[str, Any] = {"job.id": record.id, "output.id": f"{record.id}:{index}"}
         for output in made[index : index + 1]:
             attributes |= {name: getattr(output, name) for name in ("seed", "width", "height", "num_frames")}
             attributes |= {f"{stage}.seconds": seconds for stage, seconds in output.stage_seconds.items()}
-        record_span(
-            "generate output", record.facts["trace"], marks[index], marks[index + 1], attributes, error
-        )
+        record_span("generate output", record.spec.trace, marks[index], marks[index + 1], attributes, error)

@@ -5,7 +5,6 @@ row is true, and what is left over is swept away.
 """
 
 import fcntl
-import json
 import os
 import re
 import secrets
@@ -14,16 +13,23 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 from framewire.errors import InvalidRequest
 from framewire.server.http.errors import ApiError, busy, too_large
+from framewire.server.jobs.records import (
+    FileSpec,
+    JobRecord,
+    JobResult,
+    JobSpec,
+    Kind,
+    Record,
+    Status,
+    from_row,
+    to_column,
+)
 from framewire.server.telemetry.logs import log
-
-# A "sync" job is a video that is wanted only by the request which waits for it.
-Kind = Literal["file", "video", "image", "sync"]
 
 SCHEMA_VERSION = 1
 _SCHEMA = f"""
@@ -53,38 +59,9 @@ _INTERRUPTED = ApiError(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    """`facts` are known when it is accepted. `outcome` has a job's result, or its `error` and `status`."""
-
-    id: str
-    kind: Kind
-    status: Literal["queued", "in_progress", "completed", "failed"]
-    attempts: int
-    bytes: int
-    created_at: float
-    finished_at: float | None
-    expires_at: float | None
-    facts: dict[str, Any]
-    outcome: dict[str, Any]
-    folder: Path
-
-    @property
-    def inputs(self) -> Path:
-        return self.folder / "inputs"
-
-    @property
-    def outputs(self) -> Path:
-        return self.folder / "outputs"
-
-
 def is_id(text: str, *kinds: Kind) -> bool:
     prefixes = "|".join(_PREFIXES[kind] for kind in kinds or _PREFIXES)
     return re.fullmatch(f"({prefixes})[0-9a-f]{{40}}", text) is not None
-
-
-def failure(error: ApiError) -> dict[str, Any]:
-    return {"error": error.to_json(), "status": error.status}
 
 
 class Store:
@@ -116,32 +93,32 @@ class Store:
             return f"{_PREFIXES[kind]}{self._last_stamp:016x}{secrets.token_hex(12)}"
 
     def add_file(
-        self, fill: Callable[[Path], None], facts: dict[str, Any], keep_seconds: float | None
-    ) -> Record:
+        self, fill: Callable[[Path], None], spec: FileSpec, keep_seconds: float | None
+    ) -> Record[FileSpec]:
         """Keep what `fill` writes into the folder that it is given."""
         now = time.time()
         expires_at = now + min(keep_seconds or self.keep_seconds, self.keep_seconds)
-        return self._add("file", fill, facts, finished_at=now, expires_at=expires_at)
+        return self._add("file", fill, spec, finished_at=now, expires_at=expires_at)
 
-    def add_job(self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any]) -> Record:
-        return self._add(kind, fill, facts, finished_at=None, expires_at=None)
+    def add_job(self, kind: Kind, fill: Callable[[Path], None], spec: JobSpec) -> JobRecord:
+        return self._add(kind, fill, spec, finished_at=None, expires_at=None)
 
     def check_room_for_job(self) -> None:
         if (count := self._unfinished()[0]) >= self._max_jobs:
             raise busy(f"{count} jobs are unfinished, which is all that --max-jobs allows. Try again later.")
 
-    def get(self, id: str, kind: Kind) -> Record | None:
+    def get(self, id: str, kind: Kind) -> Record[Any] | None:
         found = self._select(f"id = :id AND {_UNEXPIRED}", id=id) if is_id(id, kind) else []
         return found[0] if found else None
 
     def page(
         self, kind: Kind, *, after: str | None, limit: int, order: str, purpose: str | None = None
-    ) -> tuple[list[Record], bool]:
-        """Up to `limit` items, and whether more follow."""
+    ) -> tuple[list[Record[Any]], bool]:
+        """Up to `limit` records, and whether more follow."""
         if after is not None and not is_id(after, kind):
             return [], False
         beyond, direction = (">", "ASC") if order == "asc" else ("<", "DESC")
-        items = self._select(
+        records = self._select(
             f"kind = :kind AND {_UNEXPIRED} AND (:after IS NULL OR id {beyond} :after) "
             "AND (:purpose IS NULL OR json_extract(facts, '$.purpose') = :purpose) "
             f"ORDER BY id {direction} LIMIT :limit",
@@ -150,23 +127,23 @@ class Store:
             purpose=purpose,
             limit=limit + 1,
         )
-        return items[:limit], len(items) > limit
+        return records[:limit], len(records) > limit
 
-    def next_queued(self, among: Collection[str] | None = None) -> Record | None:
+    def next_queued(self, among: Collection[str] | None = None) -> JobRecord | None:
         queued = self._select("status = 'queued' ORDER BY turn")
         return next((record for record in queued if among is None or record.id in among), None)
 
-    def start(self, record: Record) -> bool:
+    def start(self, record: JobRecord) -> bool:
         """Count an attempt before it is made, since it may be what kills the server. False if it is gone."""
         shutil.rmtree(record.outputs, ignore_errors=True)
         return bool(self._run("UPDATE items SET status = 'in_progress', attempts = attempts + 1", record.id))
 
-    def requeue(self, record: Record) -> None:
+    def requeue(self, record: JobRecord) -> None:
         """For a job that was stopped through no fault of its own."""
         self._run("UPDATE items SET status = 'queued', attempts = attempts - 1", record.id)
 
-    def finish(self, record: Record, outcome: dict[str, Any]) -> None:
-        failed = "error" in outcome
+    def finish(self, record: JobRecord, outcome: JobResult | ApiError) -> None:
+        failed = isinstance(outcome, ApiError)
         if failed:
             # On a full disk, this is what makes room for the record of the failure.
             shutil.rmtree(record.outputs, ignore_errors=True)
@@ -175,7 +152,7 @@ class Store:
         self._run(
             "UPDATE items SET status = ?, outcome = ?, bytes = ?, finished_at = ?, expires_at = ?",
             record.id,
-            ("failed" if failed else "completed", json.dumps(outcome), size, now, now + self.keep_seconds),
+            ("failed" if failed else "completed", to_column(outcome), size, now, now + self.keep_seconds),
         )
         shutil.rmtree(record.folder if failed else record.inputs, ignore_errors=True)
         self._make_room(record.id)
@@ -205,7 +182,7 @@ class Store:
     def counts(self) -> dict[str, dict[str, int]]:
         with self._lock:
             jobs = self._db.execute("SELECT status, count(*) FROM items WHERE kind != 'file' GROUP BY status")
-            by_status = dict.fromkeys(("queued", "in_progress", "completed", "failed"), 0) | dict(jobs)
+            by_status = dict.fromkeys(get_args(Status), 0) | dict(jobs)
         files, size = self._one("SELECT total(kind = 'file'), total(bytes) FROM items")
         return {"jobs": by_status, "store": {"files": int(files), "bytes": int(size)}}
 
@@ -215,8 +192,8 @@ class Store:
             self._lock_file.close()
 
     def _add(
-        self, kind: Kind, fill: Callable[[Path], None], facts: dict[str, Any], **times: float | None
-    ) -> Record:
+        self, kind: Kind, fill: Callable[[Path], None], spec: FileSpec | JobSpec, **times: float | None
+    ) -> Record[Any]:
         id = self._new_id(kind)
         folder = self._items / id
         try:
@@ -225,7 +202,7 @@ class Store:
             fill(part)
             size = _make_durable(part)
             row = {"id": id, "kind": kind, "bytes": size, "created_at": time.time(), **times}
-            row |= {"status": "completed" if kind == "file" else "queued", "facts": json.dumps(facts)}
+            row |= {"status": "completed" if kind == "file" else "queued", "facts": to_column(spec)}
             with self._lock:
                 self._check_room(kind, size)
                 self._db.execute(f"INSERT INTO items ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
@@ -237,7 +214,7 @@ class Store:
         return record
 
     def _make_room(self, id: str) -> None:
-        """The item is on record by now. A failure here must not be taken for its own."""
+        """The file or job is on record by now. A failure here must not be taken for its own."""
         try:
             self.expire(spare=id)
         except sqlite3.Error:
@@ -260,7 +237,7 @@ class Store:
         self._db.execute("DELETE FROM items WHERE kind = 'sync' OR (kind = 'image' AND finished_at IS NULL)")
         self._db.execute("UPDATE items SET status = 'queued' WHERE status = 'in_progress' AND attempts < 2")
         for record in self._select("status = 'in_progress'"):
-            self.finish(record, failure(_INTERRUPTED))
+            self.finish(record, _INTERRUPTED)
         statuses = dict(self._db.execute("SELECT id, status FROM items"))
         for folder in self._items.iterdir():
             status = statuses.get(folder.name, "failed")
@@ -268,14 +245,11 @@ class Store:
                 shutil.rmtree(folder if status == "failed" else folder / "inputs", ignore_errors=True)
         self.expire()
 
-    def _select(self, condition: str, **values: Any) -> list[Record]:
+    def _select(self, condition: str, **values: Any) -> list[Record[Any]]:
         with self._lock:
             rows = self._db.execute(f"SELECT * FROM items WHERE {condition}", values | {"now": time.time()})
-            found = [dict(row) for row in rows]
-        for row in found:
-            del row["turn"]
-            row.update(facts=json.loads(row["facts"]), outcome=json.loads(row["outcome"]))
-        return [Record(**row, folder=self._items / row["id"]) for row in found]
+            found = rows.fetchall()
+        return [from_row(row, self._items / row["id"]) for row in found]
 
     def _one(self, query: str) -> Any:
         with self._lock:

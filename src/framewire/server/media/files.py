@@ -18,7 +18,7 @@ from framewire.server.http.schemas import (
     response_types,
 )
 from framewire.server.jobs.folders import copy_upload
-from framewire.server.jobs.store import Record
+from framewire.server.jobs.records import FileSpec, Record
 from framewire.server.media.stored import CONTENT_FILE, find, send_stored
 from framewire.server.services import services_of
 
@@ -61,7 +61,7 @@ async def create_file(request: Request) -> File:
     record = await asyncio.to_thread(
         services_of(request).store.add_file,
         lambda folder: copy_upload(body.file, folder / CONTENT_FILE),
-        {"filename": str(body.file.name)[:255], "purpose": body.purpose},
+        FileSpec(filename=str(body.file.name)[:255], purpose=body.purpose),
         body.expires_after.seconds if body.expires_after else None,
     )
     return _file(record)
@@ -86,7 +86,7 @@ async def retrieve_file(request: Request, file_id: str) -> File:
 async def file_content(request: Request, file_id: str) -> Response:
     record = await find(request, file_id, "file")
     return send_stored(
-        request, record, CONTENT_FILE, "application/octet-stream", filename=record.facts["filename"]
+        request, record, CONTENT_FILE, "application/octet-stream", filename=record.spec.filename
     )
 
 
@@ -97,8 +97,8 @@ async def delete_file(request: Request, file_id: str) -> Deleted:
     return Deleted(id=record.id, object="file")
 
 
-def _file(record: Record) -> File:
+def _file(record: Record[FileSpec]) -> File:
     created_at, expires_at = int(record.created_at), int(record.expires_at or 0)
     return File(
-        id=record.id, bytes=record.bytes, created_at=created_at, expires_at=expires_at, **record.facts
+        id=record.id, bytes=record.bytes, created_at=created_at, expires_at=expires_at, **vars(record.spec)
     )

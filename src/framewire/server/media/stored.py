@@ -10,20 +10,20 @@ from starlette.responses import FileResponse
 
 from framewire.server.http.errors import not_found
 from framewire.server.http.ranges import RangedFile
-from framewire.server.jobs.store import Kind, Record
+from framewire.server.jobs.records import Kind, Record
 from framewire.server.services import services_of
 
 CONTENT_FILE = "content"
 
 
-async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record:
+async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record[Any]:
     record = await asyncio.to_thread(services_of(connection).store.get, id, kind)
     if record is None:
         raise not_found(kind, id)
     return record
 
 
-def open_stored(connection: HTTPConnection, record: Record, name: str) -> io.FileIO:
+def open_stored(connection: HTTPConnection, record: Record[Any], name: str) -> io.FileIO:
     try:
         file = io.FileIO(record.outputs / name)
     except FileNotFoundError:
@@ -35,11 +35,11 @@ def open_stored(connection: HTTPConnection, record: Record, name: str) -> io.Fil
 
 
 def send_stored(
-    connection: HTTPConnection, record: Record, name: str, media_type: str, **keywords: Any
+    connection: HTTPConnection, record: Record[Any], name: str, media_type: str, **keywords: Any
 ) -> FileResponse:
-    """A response that takes Range. It goes by the open file, which expiry cannot pull from under it."""
+    """A response that takes Range. It sends from the open file, so expiry meanwhile does no harm."""
     number = open_stored(connection, record, name).fileno()
-    # Uploads are strangers' bytes, and must not run as a page of this origin.
+    # Uploads are untrusted input, and must not run as a page of this origin.
     headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
     return RangedFile(
         f"/dev/fd/{number}", headers=headers, media_type=media_type, stat_result=os.fstat(number), **keywords
