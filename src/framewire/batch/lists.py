@@ -1,6 +1,5 @@
 """Lists of sources, as people and spreadsheets write them: JSONL, CSV, or one source a line."""
 
-import codecs
 import csv
 import itertools
 import json
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TextIO
 from urllib.parse import unquote
 
+from framewire._core.text import DELIMITERS, csv_reader, open_unicode, rows_by_delimiter
 from framewire.batch.entries import Entry, on_disk, url_label
 from framewire.errors import InvalidRequest, unreadable
 from framewire.sampling.options import check_span
@@ -34,7 +34,7 @@ class _BadLine(Exception):
 def read_list(path: Path, column: str | None) -> Iterator[Entry]:
     wanted = _SOURCE_COLUMNS if column is None else (_plain(column),)
     try:
-        with path.open(encoding=_encoding(path), newline="") as file:
+        with open_unicode(path) as file:
             if path.suffix.lower() in _JSON_SUFFIXES:
                 rows = _json_rows(file, wanted[0])
             elif path.suffix.lower() == ".txt" and column is None:
@@ -62,18 +62,13 @@ def entry_for_url(url: str, **facts: Any) -> Entry:
     return Entry(source=url, name=PurePosixPath(unquote(last)).name or "video", **facts)
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        return "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-
-
 def _plain(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]", "", name).casefold()
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(file, 1):
-        # Files that were joined together keep their marks.
+        # Files that were joined together keep their byte-order marks.
         if (line := line.strip("\ufeff\x1a").strip()) and not line.startswith("#"):
             yield number, line
 
@@ -110,7 +105,7 @@ def _table_rows(file: TextIO, wanted: tuple[str, ...]) -> Rows:
     skipped, delimiter, header = _find_header(head, wanted)
     lines = itertools.chain(head[skipped:], file)
     # Unless it is strict, one open quote swallows the rest of the list.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv_reader(lines, delimiter, strict=True)
     try:
         for cells in reader:
             number, cells = skipped + reader.line_num, [cell.strip("\x1a").strip() for cell in cells]
@@ -130,9 +125,7 @@ def _find_header(head: list[str], wanted: tuple[str, ...]) -> tuple[int, str, li
     for number, line in enumerate(head, 1):
         if line.startswith("# ") or len(line) > csv.field_size_limit():
             continue
-        splits = {
-            mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"
-        }
+        splits = {delimiter: rows[0] for delimiter, rows in rows_by_delimiter([line]).items()}
         for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
             names = list(map(_plain, cells))
             if any(name in wanted for name in names):
@@ -141,11 +134,11 @@ def _find_header(head: list[str], wanted: tuple[str, ...]) -> tuple[int, str, li
                         raise _BadLine(number, f"Two columns are named {name}. Rename one.")
                 return number, delimiter, names
     first = next((line for line in head if line.strip()), "").strip()
-    if wanted == _SOURCE_COLUMNS and (
-        not first or re.fullmatch(r"[^,;\t|]*(\.\w{2,4}|://[^,;\t|]*)\"?", first)
-    ):
+    cells = re.split(f"[{DELIMITERS}]", first)
+    is_one_source = len(cells) == 1 and re.fullmatch(r'.*(\.\w{2,4}|://.*)"?', first)
+    if wanted == _SOURCE_COLUMNS and (not first or is_one_source):
         return 0, ",", ["source"]
-    raise _BadLine(1, _no_source(re.split(r"[,;\t|]", first), wanted))
+    raise _BadLine(1, _no_source(cells, wanted))
 
 
 def _no_source(names: Iterable[str], wanted: tuple[str, ...]) -> str:

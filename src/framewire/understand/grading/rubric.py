@@ -1,6 +1,5 @@
 """Rubrics as people save them: JSON, YAML, CSV or lines of text, in any common encoding."""
 
-import codecs
 import csv
 import io
 import json
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from framewire._core.text import encoding_of, rows_by_delimiter
 from framewire.errors import InvalidRequest, LimitExceeded
 
 MAX_BYTES = 1 << 20
@@ -86,14 +86,14 @@ def _decode(content: str | bytes) -> str:
 
 
 def _from_bytes(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content or content.startswith((b"%PDF", b"{\\rtf")):
-        raise InvalidRequest("The rubric is not plain text. Save it as CSV, JSON, YAML or numbered lines.")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+    encoding = encoding_of(content)
+    is_binary = content.startswith((b"%PDF", b"{\\rtf")) or (b"\0" in content and encoding != "utf_16")
+    if encoding is None or is_binary:
+        raise InvalidRequest(
+            "The rubric is not plain text in UTF-8, UTF-16 or Windows-1252. "
+            "Save it as CSV, JSON, YAML or numbered lines, in UTF-8."
+        )
+    return content.decode(encoding)
 
 
 def _parse_text(text: str, suffix: str) -> Any:
@@ -134,13 +134,18 @@ def _parse_yaml(text: str) -> Any:
 def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]] | None:
     """Rows under a header that is recognised, or, in what is known to be a table, rows without a header."""
     text = re.sub(r'(?i)\A"?sep=."?\n', "", text)
-    tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    try:
+        tables = list(map(_trimmed, rows_by_delimiter(io.StringIO(text).readlines()).values()))
+    except csv.Error as exc:
+        raise InvalidRequest(f"The rubric is not valid CSV: {exc}.") from exc
     tables.sort(key=lambda rows: -sum(len(row) > 1 for row in rows))
     for rows in tables:
         for at, row in enumerate(rows[:20]):
             names = list(map(_key, row))
             is_header = any(name in _TEXTS for name in names) and not any(map(_is_number, row))
-            if is_header and (len(row) > 1 if max(map(len, rows)) > 1 and not _is_lone(names) else certain):
+            if is_header and (
+                len(row) > 1 if max(map(len, rows)) > 1 and names != ["description"] else certain
+            ):
                 return _under_header(names, rows[at + 1 :])
     if not certain:
         return None
@@ -155,10 +160,6 @@ def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]] | None:
             'The rubric\'s table does not say which column holds the steps. Head it "description".'
         )
     return [{"description": ", ".join(filter(None, row))} for row in tables[0]]
-
-
-def _is_lone(names: list[str]) -> bool:
-    return names == ["description"]
 
 
 def _under_header(names: list[str], rows: list[list[str]]) -> list[dict[str, str]]:
@@ -177,11 +178,8 @@ def _under_header(names: list[str], rows: list[list[str]]) -> list[dict[str, str
     return records
 
 
-def _rows(text: str, delimiter: str) -> list[list[str]]:
-    try:
-        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as exc:
-        raise InvalidRequest(f"The rubric is not valid CSV: {exc}.") from exc
+def _trimmed(rows: list[list[str]]) -> list[list[str]]:
+    """Without empty rows, empty columns on the left, or space around the cells."""
     rows = [[cell.strip() for cell in row] for row in rows if any(cell.strip() for cell in row)]
     indent = min((next(n for n, cell in enumerate(row) if cell) for row in rows), default=0)
     return [row[indent:] for row in rows]
