@@ -4,37 +4,51 @@ import asyncio
 import concurrent.futures
 import io
 from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from starlette.requests import Request
 
-from framewire.generate import Cancelled
+from framewire._core.cancellation import Cancellation
+from framewire.errors import Cancelled
 from framewire.media import Clip
 from framewire.server.http.quotas import quotas_of
-from framewire.server.services import services_of
+from framewire.server.services import Services, services_of
 from framewire.understand.backends.base import Reply
 
 T = TypeVar("T")
 
 
-class Errand:
-    """Stands in for the server's Loader, as the library's `reader`; `backend` stands in for its model."""
+class ModelCall:
+    """The server's Loader and model, as the `reader` and `backend` of one request's library call."""
 
     def __init__(self, request: Request) -> None:
-        services = services_of(request)
-        self.backend: Any = _CancellableBackend(services.need_backend(), self)
+        services, cancellation = services_of(request), Cancellation()
+        self.backend: Any = _CancellableBackend(services.need_backend(), cancellation)
+        self.reader = _CancellableReader(services, cancellation)
+        self.check = partial(_check, cancellation)
         quotas_of(request).model_requests.take(request, 1)
-        request.scope["cleanup"].callback(self._stop)
-        self._loader, self._metrics, self._loop = (
-            services.loader,
-            services.metrics,
-            asyncio.get_running_loop(),
-        )
-        self.access = services.loader.access
+        request.scope["cleanup"].callback(cancellation.cancel)
+
+
+def _check(cancellation: Cancellation) -> None:
+    if cancellation.cancelled:
+        raise Cancelled("The request has ended.")
+
+
+class _CancellableReader:
+    def __init__(self, services: Services, cancellation: Cancellation) -> None:
+        self._loader = loader = services.loader
+        self._metrics, self._cancellation = services.metrics, cancellation
+        self._loop = asyncio.get_running_loop()
         self._files: dict[str, io.FileIO] = {}
-        self._stoppers: set[Callable[[], Any]] = set()
-        self._stopped = False
+        self.access = loader.access
+        self.probe = partial(self._read, loader.aprobe)
+        self.load = partial(self._read, loader.aload)
+        self.load_image = partial(self._read, loader.aload_image)
+        self.load_video = partial(self._read, loader.aload_video)
+        self.load_audio = partial(self._read, loader.aload_audio)
 
     def name_for(self, source: Any) -> Any:
         """Text that this reader takes for an open file, for calls that accept only text."""
@@ -43,70 +57,41 @@ class Errand:
         self._files[name := f"upload:{id(source)}"] = source
         return name
 
-    def check(self) -> None:
-        if self._stopped:
-            raise Cancelled("The request has ended.")
-
-    def on_stop(self, stopper: Callable[[], Any]) -> None:
-        self._stoppers.add(stopper)
-        if self._stopped:
-            stopper()
-
-    def probe(self, source: Any, **options: Any) -> Any:
-        return self._read(self._loader.aprobe, source, options)
-
-    def load(self, source: Any, **options: Any) -> Any:
-        return self._read(self._loader.aload, source, options)
-
-    def load_image(self, source: Any, **options: Any) -> Any:
-        return self._read(self._loader.aload_image, source, options)
-
-    def load_video(self, source: Any, **options: Any) -> Any:
-        return self._read(self._loader.aload_video, source, options)
-
-    def load_audio(self, source: Any, **options: Any) -> Any:
-        return self._read(self._loader.aload_audio, source, options)
-
     def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]:
         for clip in self._loader.iter_video(self._source(source), **options):
-            self.check()
+            _check(self._cancellation)
             yield clip
 
     def _source(self, source: Any) -> Any:
-        self.check()
+        _check(self._cancellation)
         return self._files.get(source, source) if isinstance(source, str) else source
 
-    def _read(self, method: Callable[..., Any], source: Any, options: dict[str, Any]) -> Any:
+    def _read(self, method: Callable[..., Any], source: Any, /, **options: Any) -> Any:
         future = asyncio.run_coroutine_threadsafe(method(self._source(source), **options), self._loop)
-        self.on_stop(future.cancel)
+        self._cancellation.on_cancel(future.cancel)
         try:
             result = future.result()
         except concurrent.futures.CancelledError:
             raise Cancelled("The request has ended.") from None
         finally:
-            self._stoppers.discard(future.cancel)
+            self._cancellation.forget(future.cancel)
         if isinstance(result, Clip):
             self._metrics.count_stages("read", result.report.stage_seconds)
         return result
 
-    def _stop(self) -> None:
-        self._stopped = True
-        for stopper in list(self._stoppers):
-            stopper()
-
 
 class _CancellableBackend:
-    def __init__(self, backend: Any, errand: Errand) -> None:
-        self._backend, self._errand = backend, errand
+    def __init__(self, backend: Any, cancellation: Cancellation) -> None:
+        self._backend, self._cancellation = backend, cancellation
 
     def __getattr__(self, name: str) -> Any:
-        self._errand.check()
+        _check(self._cancellation)
         return getattr(self._backend, name)
 
     def chat(self, *args: Any, **keywords: Any) -> Reply:
-        self._errand.check()
+        _check(self._cancellation)
         reply: Reply = self._backend.chat(*args, **keywords)
-        self._errand.on_stop(reply.close)
+        self._cancellation.on_cancel(reply.close)
         return reply
 
 

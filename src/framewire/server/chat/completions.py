@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import ConfigDict, Field
 
-from framewire.server.chat.blocking import Errand, in_thread
+from framewire.server.chat.blocking import ModelCall, in_thread
 from framewire.server.chat.gateway import Gateway
 from framewire.server.chat.media import ContentPart, read_media
 from framewire.server.http import sse
@@ -81,7 +81,7 @@ class ChatBody(_ExtensibleBody):
 )
 async def create_chat_completion(request: Request) -> Response:
     """Chat with `video_url`, `image_url` and `file` parts, streamed or not."""
-    services, errand = services_of(request), Errand(request)
+    services, call = services_of(request), ModelCall(request)
     gateway: Gateway | None = request.app.state.gateway
     fields = json_object(await read_whole(request))
     body = parse(ChatBody, fields)
@@ -90,16 +90,16 @@ async def create_chat_completion(request: Request) -> Response:
     wanted = [part for turn in body.messages for part in turn.parts if part.is_media]
     with services.metrics.stage("chat", "read"):
         media = await read_media(
-            request, errand, wanted, body.video_config | body.media_io_kwargs.get("video", {})
+            request, call, wanted, body.video_config | body.media_io_kwargs.get("video", {})
         )
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
     if gateway:
         return await _forward(request, gateway, fields, body, media)
-    reply = errand.backend.chat(_messages(body, media), writing, schema=_schema(body))
+    reply = call.backend.chat(_messages(body, media), writing, schema=_schema(body))
     head = {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "created": int(time.time()),
-        "model": public_name(errand.backend.name),
+        "model": public_name(call.backend.name),
     }
     if body.stream:
         return await sse.respond(_chunks(reply, head, bool((body.stream_options or {}).get("include_usage"))))
@@ -118,7 +118,7 @@ def _check_parts(body: ChatBody, *, forwarded: bool) -> None:
                 f"A part is text, video_url, image_url or file; this is {part.type[:40]!r}.", "messages"
             )
         if part.type != "refusal" and not _is_inline((part.model_extra or {}).get(part.type), part.type):
-            raise invalid("Sound goes inline: a data URL in audio_url, or base64 in input_audio.", "messages")
+            raise invalid("Audio goes inline: a data URL in audio_url, or base64 in input_audio.", "messages")
 
 
 def _is_inline(audio: Any, type: str) -> bool:

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from pydantic import Field, Strict
 
 from framewire._core.progress import Progress
-from framewire.server.chat.blocking import Errand
+from framewire.server.chat.blocking import ModelCall
 from framewire.server.http import sse
 from framewire.server.http.bodies import read_body
 from framewire.server.http.errors import invalid
@@ -46,7 +46,7 @@ class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
 )
 async def grade_video(request: Request) -> Response:
     """Say of each step of a rubric whether, and when, the video shows it done."""
-    services, errand = services_of(request), Errand(request)
+    services, call = services_of(request), ModelCall(request)
     body = await read_body(request, GradeBody, bare="file")
     if body.stream and body.format != "json":
         raise invalid("A stream carries JSON. Leave out format or stream.", "format")
@@ -54,12 +54,14 @@ async def grade_video(request: Request) -> Response:
 
     def work(report: Progress[int | None]) -> Grades:
         def progress(done: int, total: int | None) -> None:
-            errand.check()
+            call.check()
             report(done, total)
 
         with services.metrics.stage("grade", "total"):
             options = given(body, _Options.model_fields)
-            grades = grade(source, steps, backend=errand.backend, reader=errand, progress=progress, **options)
+            grades = grade(
+                source, steps, backend=call.backend, reader=call.reader, progress=progress, **options
+            )
         return dataclasses.replace(grades, model=public_name(grades.model))
 
     if body.stream:

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field
 
 from framewire.integrations.huggingface import EndpointHandler
-from framewire.server.chat.blocking import Errand
+from framewire.server.chat.blocking import ModelCall
 from framewire.server.chat.media import MOST_MEDIA
-from framewire.server.http.bodies import nest, parse, read_fields, typed
+from framewire.server.http.bodies import nest, read_body, typed
 from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference, request_body
 from framewire.server.media.references import resolve
 from framewire.server.services import services_of
@@ -35,8 +35,8 @@ class HandlerBody(Body):
 @router.post("/", openapi_extra=request_body(HandlerBody, form=False))
 async def handle(request: Request) -> dict[str, Any]:
     """Describe or grade. The body may also be the bare file, with the parameters in the query."""
-    errand = Errand(request)
-    body = parse(HandlerBody, await read_fields(request, bare="inputs"))
+    call = ModelCall(request)
+    body = await read_body(request, HandlerBody, bare="inputs")
     parameters = body.parameters or nest(request.query_params.multi_items())
     # A prompt that spells a number is still a prompt.
     parameters = {name: value if name == "prompt" else typed(value) for name, value in parameters.items()}
@@ -44,8 +44,8 @@ async def handle(request: Request) -> dict[str, Any]:
     for key in _MEDIA_KEYS:
         value = getattr(body, key)
         if isinstance(value, list):
-            data[key] = [errand.name_for(await resolve(request, each)) for each in value]
+            data[key] = [call.reader.name_for(await resolve(request, each)) for each in value]
         elif value is not None:
-            data[key] = errand.name_for(await resolve(request, value))
+            data[key] = call.reader.name_for(await resolve(request, value))
     with services_of(request).metrics.stage("handler", "total"):
-        return await asyncio.to_thread(EndpointHandler(backend=errand.backend, reader=errand).handle, data)
+        return await asyncio.to_thread(EndpointHandler(backend=call.backend, reader=call.reader).handle, data)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from starlette.requests import Request
 
 from framewire.media import Clip
-from framewire.server.chat.blocking import Errand
+from framewire.server.chat.blocking import ModelCall
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
@@ -71,7 +71,7 @@ class _FrameListTiming(Body):
 
 
 async def read_media(
-    request: Request, errand: Errand, parts: list[ContentPart], for_videos: Mapping[str, Any]
+    request: Request, call: ModelCall, parts: list[ContentPart], for_videos: Mapping[str, Any]
 ) -> list[Any]:
     """A clip or an image for each of `parts`. `for_videos` is what the request says of all its videos."""
     if len(parts) > MOST_MEDIA:
@@ -82,7 +82,7 @@ async def read_media(
     async def read(part: ContentPart) -> Any:
         nonlocal total
         async with turns:
-            media = await _read_part(request, errand, part, for_videos)
+            media = await _read_part(request, call, part, for_videos)
         size = media.frames.nbytes if isinstance(media, Clip) else media.width * media.height * 3
         total += size
         limits.check_output_bytes(total)
@@ -98,7 +98,7 @@ async def read_media(
 
 
 async def _read_part(
-    request: Request, errand: Errand, part: ContentPart, for_videos: Mapping[str, Any]
+    request: Request, call: ModelCall, part: ContentPart, for_videos: Mapping[str, Any]
 ) -> Any:
     kind = _KINDS[part.type]
     pointer = getattr(part, f"{kind}_url" if kind else "file")
@@ -115,7 +115,7 @@ async def _read_part(
         shared = {name: value for name, value in shared.items() if name not in _RULES}
     options = _reading_options({**shared, **own})
     return await asyncio.to_thread(
-        lambda: load_for(errand.backend, source, kind=kind, reader=errand, **options)
+        lambda: load_for(call.backend, source, kind=kind, reader=call.reader, **options)
     )
 
 
