@@ -18,15 +18,13 @@ from framewire.server.generation.sessions import (
     NORMAL,
     ClientSocket,
     Pacer,
-    chunks_of,
+    StreamSession,
     open_stream,
     serve_socket,
-    while_listening,
 )
 from framewire.server.http.bodies import json_object, parse
-from framewire.server.http.errors import ApiError, as_api_error, invalid, too_large
+from framewire.server.http.errors import ApiError, invalid, too_large
 from framewire.server.http.schemas import Body
-from framewire.server.services import services_of
 
 router = APIRouter()
 _START_SECONDS = 10
@@ -66,22 +64,22 @@ async def _serve(client: ClientSocket) -> None:
         codec_options=encoding.codec_options,
     )
     async with open_stream(socket, body, plan, endless=False) as stream:
-        session = _FragmentsSession(client, stream, encoder, body)
-        await while_listening(client, session.send_video(), session.handle)
+        await _FragmentsSession(client, stream, encoder, body).run()
     await client.close(NORMAL)
 
 
-class _FragmentsSession:
+class _FragmentsSession(StreamSession):
     def __init__(
         self, client: ClientSocket, stream: Stream, encoder: StreamEncoder, body: SessionStart
     ) -> None:
-        self._client, self._stream, self._encoder, self._body = client, stream, encoder, body
-        self._pacer = Pacer(stream.plan.output_fps, enabled=body.pacing, lead_seconds=_LEAD_SECONDS)
+        pacer = Pacer(stream.plan.output_fps, enabled=body.pacing, lead_seconds=_LEAD_SECONDS)
+        super().__init__(client, stream, pacer)
+        self._encoder, self._body = encoder, body
         self._sent, self._stopped = 0, False
         self._event_ids: set[str] = set()
 
-    async def send_video(self) -> None:
-        socket, plan = self._client.socket, self._stream.plan
+    async def _send_stream(self) -> None:
+        plan = self._stream.plan
         asked = self._body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
         chosen = {name: getattr(plan, name) for name in ("width", "height", "fps", "num_frames")}
         config = {
@@ -90,33 +88,29 @@ class _FragmentsSession:
             if value is not None
         }
         await self._client.send(self._text("video.start", format="m4s", config=config))
-        async for chunk in chunks_of(socket, self._stream):
-            if len(chunk.frames):
-                with services_of(socket).metrics.stage("stream", "encode", span=False):
-                    data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
-                await self._pacer.wait(len(chunk.frames))
-                await self._send_chunk(data, chunk)
+        async for chunk in self._chunks_with_frames():
+            with self._services.metrics.stage("stream", "encode", span=False):
+                data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
+            await self._pacer.wait(len(chunk.frames))
+            await self._send_chunk(data, chunk)
         if trailer := await asyncio.to_thread(self._encoder.close):
             await self._send_chunk(trailer, None)
         done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
         await self._client.send(done)
 
-    async def handle(self, data: str | bytes) -> None:
-        try:
-            message = _message(data, _CONTROL_BYTES)
-            match message.get("type"):
-                case "session.stop":
-                    self._stopped = True
-                    self._stream.close()
-                    self._pacer.skip_wait()
-                case "session.ping":
-                    await self._client.send(json.dumps({"type": "session.pong"}))
-                case "session.interaction":
-                    await self._client.send(self._interact(message.get("interaction")))
-                case _:
-                    raise invalid("A message's type is session.stop, session.ping or session.interaction.")
-        except FramewireError as exc:
-            await self._client.send(_error(as_api_error(exc), request_id=self._stream.id))
+    async def _handle(self, data: str | bytes) -> None:
+        message = _message(data, _CONTROL_BYTES)
+        match message.get("type"):
+            case "session.stop":
+                self._stopped = True
+                self._stream.close()
+                self._pacer.skip_wait()
+            case "session.ping":
+                await self._client.send(json.dumps({"type": "session.pong"}))
+            case "session.interaction":
+                await self._client.send(self._interact(message.get("interaction")))
+            case _:
+                raise invalid("A message's type is session.stop, session.ping or session.interaction.")
 
     def _interact(self, fields: Any) -> str:
         if not isinstance(fields, dict):
@@ -125,9 +119,8 @@ class _FragmentsSession:
         id = interaction.event_id or uuid.uuid4().hex
         ids = {"request_id": self._stream.id, "event_id": id}
         if id in self._event_ids:
-            return _error(
-                ApiError(409, "event_id_conflict", "That event_id has been used in this session."), **ids
-            )
+            used = ApiError(409, "event_id_conflict", "That event_id has been used in this session.")
+            return _error(used, ids)
         known = self._stream.plan.traits.events
         # Those that the model does not take go first, so that a refused interaction does nothing at all.
         events = sorted(
@@ -139,7 +132,7 @@ class _FragmentsSession:
             for kind, payload in events:
                 self._stream.send(kind, payload, id=id, transition_chunks=interaction.transition_chunks)
         except FramewireError as exc:
-            return _error(ApiError(400, "interaction_failed", str(exc)), **ids)
+            return _error(ApiError(400, "interaction_failed", str(exc)), ids)
         self._event_ids.add(id)
         return self._text("session.interaction.queued", event_id=id)
 
@@ -173,5 +166,5 @@ def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
     return json_object(data)
 
 
-def _error(error: ApiError, **ids: str) -> str:
+def _error(error: ApiError, ids: dict[str, str]) -> str:
     return json.dumps({"type": "error", "message": error.message, "code": error.code, **ids})

@@ -22,10 +22,9 @@ from framewire.server.generation.sessions import (
     RESTARTING,
     ClientSocket,
     Pacer,
-    chunks_of,
+    StreamSession,
     open_stream,
     serve_socket,
-    while_listening,
 )
 from framewire.server.http.bodies import MOST_VALUES, parse
 from framewire.server.http.errors import ApiError, as_api_error, busy, invalid
@@ -66,14 +65,14 @@ async def _serve(client: ClientSocket) -> None:
     body, plan, encoder = await _await_init(client)
     async with open_stream(client.socket, body, plan, endless=True) as stream:
         session = _FramesSession(client, stream, encoder, body)
-        await while_listening(client, session.send_frames(), session.handle)
+        await session.run()
     await client.close(
         *((RESTARTING, "server shutting down") if session.cut_short else (NORMAL, "generation complete"))
     )
 
 
 async def _await_init(client: ClientSocket) -> tuple[RealtimeInit, Plan, FrameEncoder]:
-    """A bad init is answered, and another may follow. Nobody keeps the turn for long without a good one."""
+    """A bad init is answered, and another may follow. Nobody keeps the lock for long without a good one."""
     services = services_of(client.socket)
     deadline = asyncio.get_running_loop().time() + services.settings.stall_seconds
     while True:
@@ -93,7 +92,7 @@ async def _await_init(client: ClientSocket) -> tuple[RealtimeInit, Plan, FrameEn
             )
             return body, await plan_for(client.socket, body), encoder
         except FramewireError as exc:
-            await client.send(_error(as_api_error(exc)))
+            await client.send_error(as_api_error(exc))
 
 
 def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
@@ -106,37 +105,32 @@ def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
         body.width, body.height = _DEFAULT_SIZE
 
 
-class _FramesSession:
+class _FramesSession(StreamSession):
     def __init__(
         self, client: ClientSocket, stream: Stream, encoder: FrameEncoder, body: RealtimeInit
     ) -> None:
-        self._client, self._stream, self._encoder, self._max_chunks = client, stream, encoder, body.max_chunks
-        self._pacer = Pacer(stream.plan.output_fps, enabled=body.realtime_output_pacing)
+        super().__init__(client, stream, Pacer(stream.plan.output_fps, enabled=body.realtime_output_pacing))
+        self._encoder, self._max_chunks = encoder, body.max_chunks
         self._id = uuid.uuid4().hex
         self._event_id: int | None = None
         self.cut_short = False
 
-    async def send_frames(self) -> None:
-        services, sent = services_of(self._client.socket), 0
-        async for chunk in chunks_of(self._client.socket, self._stream):
-            if not len(chunk.frames):
-                continue
+    async def _send_stream(self) -> None:
+        sent = 0
+        async for chunk in self._chunks_with_frames():
             sent += 1
             # An endless session would hold a drain up for all the time that it is given.
-            self.cut_short = services.traffic.draining and self._max_chunks is None
+            self.cut_short = self._services.traffic.draining and self._max_chunks is None
             if sent == self._max_chunks or self.cut_short:
                 self._stream.close()
             await self._send_chunk(chunk)
 
-    async def handle(self, data: str | bytes) -> None:
-        try:
-            if len(data) > _EVENT_BYTES:
-                raise invalid(f"An event may have {_EVENT_BYTES:,} bytes.")
-            event = parse(RealtimeEvent, _unpack(data))
-            self._stream.send(event.kind, event.payload, id=event.event_id)
-            self._pacer.skip_wait()
-        except FramewireError as exc:
-            await self._client.send(_error(as_api_error(exc)))
+    async def _handle(self, data: str | bytes) -> None:
+        if len(data) > _EVENT_BYTES:
+            raise invalid(f"An event may have {_EVENT_BYTES:,} bytes.")
+        event = parse(RealtimeEvent, _unpack(data))
+        self._stream.send(event.kind, event.payload, id=event.event_id)
+        self._pacer.skip_wait()
 
     async def _send_chunk(self, chunk: StreamChunk) -> None:
         self._event_id = next(
@@ -151,7 +145,7 @@ class _FramesSession:
             await self._client.send(*self._messages(batch))
         marks.append(time.perf_counter())
         building, pacing, writing = (later - earlier for earlier, later in pairwise(marks))
-        services_of(self._client.socket).metrics.count_stages("stream", {"encode": building})
+        self._services.metrics.count_stages("stream", {"encode": building})
         seconds = {
             "request_prepare_ms": 0.0,
             "scheduler_forward_ms": chunk.generate_seconds,
@@ -206,5 +200,5 @@ def _unpack(data: str | bytes) -> dict[str, Any]:
     raise invalid(f"This socket takes msgpack maps of up to {MOST_VALUES:,} values, in binary messages.")
 
 
-def _error(error: ApiError) -> bytes:
+def _error(error: ApiError, ids: dict[str, str]) -> bytes:
     return bytes(msgpack.packb({"type": "error", "content": error.message}))

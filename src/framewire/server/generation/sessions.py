@@ -1,13 +1,14 @@
-"""What the two sockets share: a stream that is sent while the viewer's messages are heard."""
+"""What the two sockets share: a stream that is sent while the client's messages are handled."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.generation.bodies import VideoBody
 from framewire.server.http.errors import ApiError, as_api_error, invalid
@@ -17,13 +18,15 @@ from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import record_span, trace_headers
 
 NORMAL, POLICY, FAILED, RESTARTING = 1000, 1008, 1011, 1012
+# How a protocol words an error, given the ids that it concerns.
+ErrorMessage = Callable[[ApiError, dict[str, str]], str | bytes]
 
 
 class ClientSocket:
     """A socket on which messages that belong together stay together."""
 
-    def __init__(self, socket: WebSocket) -> None:
-        self.socket = socket
+    def __init__(self, socket: WebSocket, error_message: ErrorMessage) -> None:
+        self.socket, self._error_message = socket, error_message
         self._stall_seconds = services_of(socket).settings.stall_seconds
         self._sending = asyncio.Lock()
 
@@ -37,6 +40,9 @@ class ClientSocket:
                         await self.socket.send({"type": "websocket.send", content: message})
                 except (TimeoutError, RuntimeError):
                     raise WebSocketDisconnect(POLICY) from None
+
+    async def send_error(self, error: ApiError, **ids: str) -> None:
+        await self.send(self._error_message(error, ids))
 
     async def receive(self) -> str | bytes:
         message = await self.socket.receive()
@@ -55,22 +61,22 @@ class ClientSocket:
 async def serve_socket(
     socket: WebSocket,
     serve: Callable[[ClientSocket], Awaitable[None]],
-    error: Callable[[ApiError], str | bytes],
+    error_message: ErrorMessage,
 ) -> None:
-    """Accept a socket and `serve` it. A failure is told in the protocol's `error` message, and ends it."""
+    """Accept a socket and `serve` it. A failure is told in the protocol's `error_message`, and ends it."""
     await socket.accept()
-    services, client = services_of(socket), ClientSocket(socket)
+    client = ClientSocket(socket, error_message)
     try:
-        services.need_engine()
+        services_of(socket).need_engine()
         quotas_of(socket).model_requests.take(socket, 1)
         await serve(client)
     except WebSocketDisconnect:
         await client.close(POLICY)
     except Exception as exc:
-        refusal = as_api_error(exc)
+        error = as_api_error(exc)
         with suppress(WebSocketDisconnect):
-            await client.send(error(refusal))
-        await client.close(FAILED if refusal.status >= 500 else POLICY)
+            await client.send_error(error)
+        await client.close(FAILED if error.status >= 500 else POLICY)
 
 
 class Pacer:
@@ -114,29 +120,41 @@ async def open_stream(
             record_span("generate output", trace_headers(), began, time.time(), facts, error)
 
 
-async def chunks_of(socket: WebSocket, stream: Stream) -> AsyncIterator[StreamChunk]:
-    async for chunk in stream:
-        services_of(socket).metrics.count_stages("stream", {"generate": chunk.generate_seconds})
-        yield chunk
+class StreamSession(ABC):
+    """Sends a stream in one protocol, and meanwhile handles the client's messages."""
 
+    def __init__(self, client: ClientSocket, stream: Stream, pacer: Pacer) -> None:
+        self._client, self._stream, self._pacer = client, stream, pacer
+        self._services = services_of(client.socket)
 
-async def while_listening(
-    client: ClientSocket,
-    work: Coroutine[Any, Any, None],
-    on_message: Callable[[str | bytes], Awaitable[None]],
-) -> None:
-    """Do `work` to its end, unless the viewer leaves first."""
+    async def run(self) -> None:
+        """Until the stream ends or the client leaves."""
+        tasks = [asyncio.create_task(self._send_stream()), asyncio.create_task(self._listen())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        for task in done:
+            task.result()
 
-    async def listen() -> None:
+    @abstractmethod
+    async def _send_stream(self) -> None: ...
+
+    @abstractmethod
+    async def _handle(self, data: str | bytes) -> None: ...
+
+    async def _listen(self) -> None:
         while True:
-            await on_message(await client.receive())
+            data = await self._client.receive()
+            try:
+                await self._handle(data)
+            except FramewireError as exc:
+                await self._client.send_error(as_api_error(exc), request_id=self._stream.id)
 
-    tasks = [asyncio.create_task(work), asyncio.create_task(listen())]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
+    async def _chunks_with_frames(self) -> AsyncIterator[StreamChunk]:
+        async for chunk in self._stream:
+            self._services.metrics.count_stages("stream", {"generate": chunk.generate_seconds})
+            if len(chunk.frames):
+                yield chunk
