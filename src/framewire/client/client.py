@@ -5,17 +5,20 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import httpx
 
-from framewire._core.options import check_int, check_number
+from framewire._core.checks import CountOrZero, Positive, checked
+from framewire._core.options import takes
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.client.arrays import to_info, unpack
 from framewire.client.errors import as_library_error
+from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteProbeKeywords, RemoteVideoKeywords
+from framewire.decode.options import Decoding
 from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable, unreadable
 from framewire.media import Clip, VideoInfo
 
@@ -38,23 +41,25 @@ class Client:
         timeout_seconds: float | None = 600.0,
         retries: int = 3,
     ) -> None:
-        check_number("timeout_seconds", timeout_seconds)
-        check_int("retries", retries, minimum=0)
+        timeout_seconds = checked("timeout_seconds", timeout_seconds, Positive | None)
+        self._retries = checked("retries", retries, CountOrZero | None) or 0
         if not isinstance(url, str) or not re.match(r"https?://[^/]", url):
             raise InvalidRequest("url must be the server's address, such as http://127.0.0.1:8000.")
-        self._retries = retries or 0
         self._http = httpx.Client(
             base_url=url.rstrip("/").removesuffix("/v1") + "/v1",
             headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
             timeout=timeout_seconds,
         )
 
-    def probe(self, source: Any, **options: Any) -> VideoInfo:
-        with self._post("media/probe", source, options) as reply:
+    @takes(Decoding, omit=("strict", "tone_map", *OPERATOR_ONLY))
+    def probe(self, source: Any, *, exact: bool = True, **options: Unpack[RemoteProbeKeywords]) -> VideoInfo:
+        """Describe a video as a player shows it. With `exact=False`, count and duration may be estimates."""
+        with self._post("media/probe", source, {"exact": exact, **options}) as reply:
             return to_info(json.loads(reply.read()))
 
-    def load_video(self, source: Any, **options: Any) -> Clip:
-        """The exact pixels, uncompressed."""
+    @takes(*REMOTE_VIDEO, omit=OPERATOR_ONLY)
+    def load_video(self, source: Any, **options: Unpack[RemoteVideoKeywords]) -> Clip:
+        """Read frames with their true times. The pixels come uncompressed, and so are exact."""
         with self._post("media/frames", source, {**options, "format": "safetensors"}) as reply:
             data = bytearray()
             for chunk in reply.iter_bytes():
@@ -69,6 +74,7 @@ class Client:
             return str(json.loads(reply.read())["id"])
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -78,7 +84,7 @@ class Client:
         self.close()
 
     @contextmanager
-    def _post(self, route: str, source: Any, options: dict[str, Any]) -> Iterator[httpx.Response]:
+    def _post(self, route: str, source: Any, options: Mapping[str, Any]) -> Iterator[httpx.Response]:
         with ExitStack() as stack:
             content = _content(source, options, stack)
             try:
@@ -113,7 +119,7 @@ def _is_remote(source: Any) -> bool:
     return bool(_REMOTE.match(source[:256])) or (is_base64 and not os.path.exists(source))  # noqa: PTH110
 
 
-def _content(source: Any, options: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
+def _content(source: Any, options: Mapping[str, Any], stack: ExitStack) -> dict[str, Any]:
     plain = {name: _plain(name, value) for name, value in options.items() if value is not None}
     if _is_remote(source):
         return {"json": {**plain, "source": source}}
@@ -130,9 +136,8 @@ def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
     if hasattr(source, "read"):
         # A second try has to read it again.
         can_rewind = hasattr(source, "seekable") and source.seekable()
-        return "upload", source if can_rewind and isinstance(
-            source, io.BufferedReader | io.BytesIO
-        ) else source.read()
+        is_streamed = can_rewind and isinstance(source, io.BufferedReader | io.BytesIO)
+        return "upload", source if is_streamed else source.read()
     if isinstance(source, bytes | bytearray | memoryview):
         return "upload", bytes(source)
     raise InvalidRequest(f"A source is a path, a URL, bytes or a binary file, not {type(source).__name__}.")

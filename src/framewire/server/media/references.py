@@ -6,16 +6,14 @@ from typing import Any
 from pydantic import Field
 from starlette.requests import HTTPConnection
 
-from framewire.decode.options import Decoding
-from framewire.sampling.options import Sampling, Sizing
+from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO
 from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import REFERENCE_HELP, Body, MediaLocation, Reference, Upload, model_of
 from framewire.server.jobs.store import is_id
 from framewire.server.media.stored import CONTENT_FILE, find, open_stored
 
 Source = str | bytes | io.FileIO
-# Threads and devices are the operator's to spend.
-ReadingOptions = model_of("ReadingOptions", Sampling, Sizing, Decoding, omit=("threads", "device"))
+ReadingOptions = model_of("ReadingOptions", *REMOTE_VIDEO, omit=OPERATOR_ONLY)
 
 
 class SourceBody(Body):

@@ -1,0 +1,20 @@
+"""The reading keywords that a server takes from its clients."""
+
+from typing import TypedDict
+
+from framewire._core.options import Groups
+from framewire.decode.options import Decoding
+from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords
+
+REMOTE_VIDEO: Groups = (Sampling, Sizing, Decoding)
+# Threads and devices are the operator's to spend.
+OPERATOR_ONLY = ("threads", "device")
+
+
+class RemoteProbeKeywords(TypedDict, total=False):
+    stream: int | None
+
+
+class RemoteVideoKeywords(SamplingKeywords, SizingKeywords, RemoteProbeKeywords, total=False):
+    strict: bool
+    tone_map: bool
