@@ -1,25 +1,26 @@
 """What the operator decides."""
 
-import dataclasses
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from framewire._core.options import check_int, check_number, option
+from framewire._core.checks import Count, CountOrZero, NonNegative, Positive, Whole
+from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import GiB, Limits
 
 MiB = 1 << 20
+_LIMITS_HELP = {field.name: field.metadata["help"] for field in dataclasses.fields(Limits)}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Options):
     """The server's own settings. Those of access, limits, workers and models are the library's."""
 
     host: str = option("127.0.0.1", "Address to listen on.")
-    port: int = option(8000, "Port to listen on; 0 picks a free one.")
+    port: Annotated[int, Whole(0, 65535)] = option(8000, "Port to listen on; 0 picks a free one.")
     api_key: str | None = option(None, "Key that every request but /health must bring.")
     allow_origins: tuple[str, ...] = option((), "Other origins whose pages may use the server, or *.")
     server_names: tuple[str, ...] = option((), "Names that the server is reached by, if it has no API key.")
@@ -36,28 +37,25 @@ class Settings:
     allow_outputs: tuple[str, ...] = option((), "Folders that a client's output_path may lie in.")
 
     data_dir: str | None = option(None, "Where jobs and files are kept. Default: ~/.local/share/framewire.")
-    keep_seconds: float = option(7 * 86400, "How long results and files are kept.")
-    max_data_bytes: int = option(20 * GiB, "Disk for results and files; past it the oldest are removed.")
-    cache_bytes: int = option(256 * MiB, "Memory for downloaded ranges and frame indexes; 0 keeps none.")
+    keep_seconds: Positive = option(7 * 86400, "How long results and files are kept.")
+    max_data_bytes: Count = option(20 * GiB, "Disk for results and files; past it the oldest are removed.")
+    cache_bytes: CountOrZero = option(
+        256 * MiB, "Memory for downloaded ranges and frame indexes; 0 keeps none."
+    )
 
-    max_upload_bytes: int = option(4 * GiB, "Largest request body.")
-    max_json_bytes: int = option(128 * MiB, "Largest JSON body, or text of a form, which is held in memory.")
-    max_held_bytes: int = option(4 * GiB, "Memory for frames that wait for their clients or for a model.")
-    max_jobs: int = option(256, "Unfinished generation jobs. More are refused.")
-    max_model_requests: int = option(64, "Chats, gradings and streams at once. More are refused.")
-    max_generated_pixels: int = option(4096 * 4096, "Most pixels in a generated frame, after upscaling.")
-    stall_seconds: float = option(60, "How long a client may send or take nothing before it is dropped.")
-    drain_seconds: float = option(25, "How long work in progress may go on after SIGTERM.")
+    max_upload_bytes: Count = option(4 * GiB, "Largest request body.")
+    max_json_bytes: Count = option(
+        128 * MiB, "Largest JSON body, or text of a form, which is held in memory."
+    )
+    max_held_bytes: Count = option(4 * GiB, "Memory for frames that wait for their clients or for a model.")
+    max_jobs: Count = option(256, "Unfinished generation jobs. More are refused.")
+    max_model_requests: Count = option(64, "Chats, gradings and streams at once. More are refused.")
+    max_generated_pixels: Count = option(4096 * 4096, "Most pixels in a generated frame, after upscaling.")
+    stall_seconds: Positive = option(60, "How long a client may send or take nothing before it is dropped.")
+    drain_seconds: NonNegative = option(25, "How long work in progress may go on after SIGTERM.")
 
     def __post_init__(self) -> None:
-        check_int("port", self.port, minimum=0, maximum=65535)
-        check_int("cache_bytes", self.cache_bytes, minimum=0)
-        for field in dataclasses.fields(self):
-            if field.name.startswith("max_"):
-                check_int(field.name, getattr(self, field.name))
-        check_number("keep_seconds", self.keep_seconds)
-        check_number("stall_seconds", self.stall_seconds)
-        check_number("drain_seconds", self.drain_seconds, allow_zero=True)
+        super().__post_init__()
         if self.api_key is not None and not re.fullmatch(r"[!-~]+", self.api_key):
             raise InvalidRequest("api_key must be ASCII text without spaces, so that a header can carry it.")
         origins = tuple(origin.lower().rstrip("/") for origin in self.allow_origins)
@@ -77,14 +75,10 @@ class Settings:
         return Path(self.data_dir or Path(shared, "framewire")).expanduser().absolute()
 
 
-def _tighter(name: str, default: float) -> Any:
-    return option(default, Limits.__dataclass_fields__[name].metadata["help"])
-
-
 @dataclass(frozen=True, kw_only=True)
 class ServerLimits(Limits):
-    """`Limits` with defaults for many strangers at once, where the library's are for one patient user."""
+    """`Limits` with defaults for many untrusted callers at once. The library's are for a single user."""
 
-    max_output_frames: int | None = _tighter("max_output_frames", 20_000)
-    max_output_bytes: int | None = _tighter("max_output_bytes", 2 * GiB)
-    deadline_seconds: float | None = _tighter("deadline_seconds", 300)
+    max_output_frames: Count | None = option(20_000, _LIMITS_HELP["max_output_frames"])
+    max_output_bytes: Count | None = option(2 * GiB, _LIMITS_HELP["max_output_bytes"])
+    deadline_seconds: Positive | None = option(300, _LIMITS_HELP["deadline_seconds"])

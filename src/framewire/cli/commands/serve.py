@@ -15,7 +15,6 @@ from framewire.server.settings import ServerLimits, Settings
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.understand.backends.opening import BackendOptions
-from framewire.workers.loader import Loader
 from framewire.workers.pool import PoolOptions
 
 # The two models have options of the same names, so each flag says whose it is.
@@ -88,6 +87,7 @@ def command(**flags: Any) -> None:
     for module in _SERVER_MODULES:
         import_extra(module, extra="server")
     from framewire.server.lifecycle import serve
+    from framewire.workers.loader import Loader
     from framewire.workers.ray.loader import RayLoader
 
     loader = RayLoader(settings.ray, **loading) if settings.ray else Loader(**loading)
