@@ -1,5 +1,6 @@
 """What the operator decides."""
 
+import dataclasses
 import os
 import re
 from dataclasses import dataclass
