@@ -7,6 +7,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TextIO
 from urllib.parse import unquote
@@ -32,7 +33,7 @@ class _BadLine(Exception):
 
 
 def read_list(path: Path, column: str | None) -> Iterator[Entry]:
-    wanted = _SOURCE_COLUMNS if column is None else (_plain(column),)
+    wanted = _SOURCE_COLUMNS if column is None else (_column_key(column),)
     try:
         with open_unicode(path) as file:
             if path.suffix.lower() in _JSON_SUFFIXES:
@@ -54,15 +55,15 @@ def read_list(path: Path, column: str | None) -> Iterator[Entry]:
         raise unreadable(f"Cannot read {path}: {exc.strerror}.", exc) from exc
 
 
-def entry_for_url(url: str, **facts: Any) -> Entry:
+def entry_for_url(url: str) -> Entry:
     if url_scheme(url) == "file":
         path = os.path.abspath(on_disk(_file_url_path(url)))  # noqa: PTH100
-        return Entry(source=path, name=Path(path).name, **facts)
+        return Entry(source=path, name=Path(path).name)
     last = "" if url_scheme(url) == "data" else url_label(url).rpartition("/")[2].rpartition("@")[2]
-    return Entry(source=url, name=PurePosixPath(unquote(last)).name or "video", **facts)
+    return Entry(source=url, name=PurePosixPath(unquote(last)).name or "video")
 
 
-def _plain(name: str) -> str:
+def _column_key(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]", "", name).casefold()
 
 
@@ -78,7 +79,7 @@ def _json_rows(file: TextIO, source_column: str) -> Rows:
         if isinstance(value, str):
             yield number, {source_column: value}
         elif isinstance(value, dict):
-            yield number, {_plain(name): field for name, field in value.items()}
+            yield number, {_column_key(name): field for name, field in value.items()}
         else:
             raise _BadLine(number, 'Each item is a string, or an object such as {"source": "a.mp4"}.')
 
@@ -110,7 +111,7 @@ def _table_rows(file: TextIO, wanted: tuple[str, ...]) -> Rows:
         for cells in reader:
             number, cells = skipped + reader.line_num, [cell.strip("\x1a").strip() for cell in cells]
             is_comment = bool(cells) and cells[0].startswith("# ")
-            if not any(cells) or is_comment or list(map(_plain, cells)) == header:
+            if not any(cells) or is_comment or list(map(_column_key, cells)) == header:
                 continue
             if any(cells[len(header) :]):
                 advice = f"Put a value that holds {delimiter!r} in double quotes."
@@ -121,13 +122,13 @@ def _table_rows(file: TextIO, wanted: tuple[str, ...]) -> Rows:
 
 
 def _find_header(head: list[str], wanted: tuple[str, ...]) -> tuple[int, str, list[str]]:
-    """How many lines precede the data, the delimiter, and the plain names of the columns."""
+    """How many lines precede the data, the delimiter, and the keys of the columns."""
     for number, line in enumerate(head, 1):
         if line.startswith("# ") or len(line) > csv.field_size_limit():
             continue
         splits = {delimiter: rows[0] for delimiter, rows in rows_by_delimiter([line]).items()}
         for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
-            names = list(map(_plain, cells))
+            names = list(map(_column_key, cells))
             if any(name in wanted for name in names):
                 for name in (*wanted, "id", "start", "end"):
                     if names.count(name) > 1:
@@ -159,12 +160,12 @@ def _entry(row: Mapping[str, Any], wanted: tuple[str, ...], folder: Path) -> Ent
         raise InvalidRequest(f"{columns[0]} must be a path or a URL, not {reprlib.repr(source or '')}.")
     span = {name: value for name in ("start", "end") if (value := _seconds(name, row.get(name))) is not None}
     check_span(span.get("start"), span.get("end"))
-    facts: dict[str, Any] = {"id": _identifier(row.get("id")), "span": span}
+    identifier = _identifier(row.get("id"))
     if url_scheme(source := source.strip()):
-        return entry_for_url(source, **facts)
+        return replace(entry_for_url(source), id=identifier, span=span)
     path = _locate(os.path.expanduser(on_disk(source)), folder)  # noqa: PTH111
     name = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
-    return Entry(source=str(path), name=name, **facts)
+    return Entry(source=str(path), name=name, id=identifier, span=span)
 
 
 def _locate(written: str, folder: Path) -> Path:

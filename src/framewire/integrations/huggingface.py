@@ -7,11 +7,11 @@ import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
-from framewire._core.options import check_choice, check_int, check_number
+from framewire._core.checks import Count, Positive, checked
 from framewire.decode.reader import Reader
-from framewire.errors import FramewireError, InvalidMedia, InvalidRequest, LimitExceeded
+from framewire.errors import FramewireError, InvalidMedia, InvalidRequest, LimitExceeded, error_name
 from framewire.media import Audio, Clip, VideoInfo
 from framewire.sources.access import Access
 from framewire.understand.asking import load_for
@@ -20,11 +20,12 @@ from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.finding import clock
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.rubric import parse_rubric
+from framewire.workers.loader import Loader
 
 MAX_FRAMES = 512
 MAX_IMAGES = 64
 MAX_NEW_TOKENS = 8192
-_MEDIA_KEYS = ("video", "image", "images")
+_MediaKey = Literal["video", "image", "images"]
 _PARAMETERS = (
     *("prompt", "max_new_tokens", "temperature", "top_p", "seed", "fps", "max_frames"),
     *("input_type", "mode", "rubric", "output_format"),
@@ -37,7 +38,7 @@ class EndpointHandler:
     """Describes a video, an image or several images, or grades a video against a rubric.
 
     The model is `backend` if given, else the one that FRAMEWIRE_MODEL names, else the one in the folder
-    `path`, else the default. Callers are strangers: their media is read by a `Loader`, or by `reader`.
+    `path`, else the default. Callers are untrusted: their media is read by a `Loader`, or by `reader`.
     """
 
     def __init__(
@@ -48,8 +49,6 @@ class EndpointHandler:
         reader: Reader | None = None,
         access: Access | None = None,
     ) -> None:
-        from framewire.workers.loader import Loader
-
         self._backend = backend or _configured_backend(path)
         self._reader: Reader = reader or Loader()
         self._access = access or getattr(reader, "access", None) or _configured_access()
@@ -59,8 +58,7 @@ class EndpointHandler:
         try:
             return self.handle(data)
         except FramewireError as exc:
-            kind = next(it for it in type(exc).__mro__ if not it.__name__.startswith("_"))
-            return {"error": str(exc), "error_type": kind.__name__}
+            return {"error": str(exc), "error_type": error_name(exc)}
         except Exception:
             _log.exception("The request failed.")
             return {
@@ -73,7 +71,7 @@ class EndpointHandler:
         if not isinstance(data, Mapping) or not isinstance(data.get("parameters") or {}, Mapping):
             raise InvalidRequest('The body must be an object such as {"inputs": URL, "parameters": {...}}.')
         parameters = {name: it for name, it in (data.get("parameters") or {}).items() if it is not None}
-        key = next((name for name in (*_MEDIA_KEYS, "inputs") if not _is_empty(data.get(name))), None)
+        key = next((name for name in (*get_args(_MediaKey), "inputs") if not _is_empty(data.get(name))), None)
         if key is None:
             raise InvalidRequest(
                 'There is no media. Give a URL or base64 as "inputs", "video", "image" or "images".'
@@ -90,8 +88,8 @@ class EndpointHandler:
         return reply
 
     def _answer(self, source: Any, key: str, parameters: dict[str, Any]) -> dict[str, Any]:
-        check_choice("input_type", parameters.get("input_type", "auto"), ("auto", "video", "image", "images"))
-        check_choice("mode", parameters.get("mode", "default"), ("default", "rubric", *_MEDIA_KEYS))
+        checked("input_type", parameters.get("input_type", "auto"), Literal["auto", _MediaKey])
+        checked("mode", parameters.get("mode", "default"), Literal["default", "rubric", _MediaKey])
         if parameters.get("mode") == "rubric":
             return self._grade(source, parameters)
         reply_options = ReplyOptions(
@@ -113,11 +111,8 @@ class EndpointHandler:
             first = self._first_picture(source, parameters)
             if isinstance(first, Clip):
                 clip = self._load(source, kind="video", num_frames=self._frame_count(source, parameters))
-                media, subject, facts = (
-                    [clip],
-                    "this video",
-                    {"video_metadata": _metadata(clip.info, len(clip))},
-                )
+                media, subject = [clip], "this video"
+                facts = {"video_metadata": _metadata(clip.info, len(clip))}
                 if clip.report.damage:
                     facts["warnings"] = [str(part) for part in clip.report.damage]
             else:
@@ -131,18 +126,18 @@ class EndpointHandler:
 
     def _first_picture(self, source: Any, parameters: Mapping[str, Any]) -> Any:
         """An image, or a video's first frame. `input_type` matters only for an animation, which is both."""
-        media = self._reader.load(_checked(source), first=1, access=self._access)
+        media = self._reader.load(_as_source(source), first=1, access=self._access)
         if isinstance(media, Audio):
-            raise InvalidMedia("The input holds only sound. The model takes videos and images.")
+            raise InvalidMedia("The input holds only audio. The model takes videos and images.")
         wants_image = parameters.get("input_type") == "image"
         return media.to_pil()[0] if wants_image and isinstance(media, Clip) else media
 
-    def _load(self, source: Any, **options: Any) -> Any:
-        return load_for(self._backend, _checked(source), reader=self._reader, access=self._access, **options)
+    def _load(self, source: Any, kind: Literal["video", "image"], num_frames: int | None = None) -> Any:
+        source, reader, access = _as_source(source), self._reader, self._access
+        return load_for(self._backend, source, kind=kind, num_frames=num_frames, reader=reader, access=access)
 
     def _frame_count(self, source: Any, parameters: Mapping[str, Any]) -> int:
-        fps = _number(parameters, "fps", 2.0)
-        check_number("fps", fps)
+        fps: float = checked("fps", _number(parameters, "fps", 2.0), Positive)
         most = min(_count(parameters, "max_frames", 256), MAX_FRAMES, capacity_of(self._backend).max_frames)
         info = self._reader.probe(source, access=self._access)
         return min(math.floor(min(info.duration * fps + 1e-9, most)) or most, info.num_frames)
@@ -150,10 +145,9 @@ class EndpointHandler:
     def _grade(self, source: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
         if "rubric" not in parameters:
             raise InvalidRequest('mode "rubric" needs a rubric: a list of {"step", "description"}.')
-        output_format = parameters.get("output_format", "json")
-        check_choice("output_format", output_format, ("json", "text"))
+        form = checked("output_format", parameters.get("output_format", "json"), Literal["json", "text"])
         grades = grade(
-            _checked(source),
+            _as_source(source),
             parse_rubric(parameters["rubric"]),
             backend=self._backend,
             reader=self._reader,
@@ -171,7 +165,7 @@ class EndpointHandler:
             for step in grades.steps
         ]
         return {
-            "generated_text": json.dumps(results) if output_format == "json" else grades.to_text(),
+            "generated_text": json.dumps(results) if form == "json" else grades.to_text(),
             "video_metadata": _metadata(grades.info, grades.changes + 1),
             "rubric": parameters["rubric"],
             "grading_results": results,
@@ -199,14 +193,14 @@ def _is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, str | bytes | list) and not value)
 
 
-def _checked(source: Any) -> Any:
+def _as_source(source: Any) -> Any:
     if not isinstance(source, str | bytes) and not hasattr(source, "getbands"):
         raise InvalidRequest(f"Media must be a URL, a data URL or base64, not {type(source).__name__}.")
     return source
 
 
 def _number(parameters: Mapping[str, Any], name: str, default: float) -> Any:
-    """The toolkit leaves a query string's fractions as text."""
+    """The toolkit passes on a query string's decimal numbers as text."""
     value = parameters.get(name, default)
     try:
         return float(value) if isinstance(value, str) else value
@@ -217,8 +211,7 @@ def _number(parameters: Mapping[str, Any], name: str, default: float) -> Any:
 def _count(parameters: Mapping[str, Any], name: str, default: int) -> int:
     value = _number(parameters, name, default)
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    check_int(name, value)
-    return int(value)
+    return int(checked(name, value, Count))
 
 
 def _metadata(info: VideoInfo, sampled: int) -> dict[str, Any]:

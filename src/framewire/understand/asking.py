@@ -74,28 +74,25 @@ def load_for(
     *,
     kind: Literal["video", "image"] | None = None,
     reader: Reader | None = None,
-    **options: Any,
+    **keywords: Unpack[MediaKeywords],
 ) -> "Clip | Image":
-    """Read a video or an image, with as many frames and pixels as suit `backend` unless `options` say."""
+    """Read a video or an image, with as many frames and pixels as suit `backend` unless `keywords` say."""
     if isinstance(source, Clip):
         return source
     reader = reader or default_reader()
-    options = {name: value for name, value in options.items() if value is not None}
-    for_image = {
-        name: it for name, it in options.items() if name not in (*field_names(Sampling), *_MODEL_RULES)
-    }
+    options: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+    for_image = {name: it for name, it in options.items() if name not in field_names(Sampling)}
     if not any(name in options for name in _SIZES):
         for_image["max_pixels"] = IMAGE_PIXELS
     if kind == "image":
-        image: Image = reader.load_image(source, **for_image)
-        return image
+        return reader.load_image(source, **for_image)
     for_video = _video_options(backend, options)
     if kind == "video":
         return reader.load_video(source, **for_video)
     with rereadable(source, options.get("limits")) as again:
-        media: Clip | Image | Audio = reader.load(again, **for_video)
+        media = reader.load(again, **for_video)
         if isinstance(media, Audio):
-            raise InvalidMedia("The source holds only sound. The model takes videos and images.")
+            raise InvalidMedia("The source holds only audio. The model takes videos and images.")
         # A lone picture can afford more pixels than one frame among many.
         was_shrunk = not isinstance(media, Clip) and media.width * media.height > MIN_FRAME_PIXELS * 0.9
         if was_shrunk and for_image.get("max_pixels") != for_video.get("max_pixels"):
@@ -104,6 +101,7 @@ def load_for(
 
 
 def frame_pixels(count: int) -> int:
+    """The most pixels for each of `count` frames."""
     return min(max(VIDEO_PIXELS // max(count, 1), MIN_FRAME_PIXELS), MAX_FRAME_PIXELS)
 
 
@@ -114,13 +112,7 @@ def _video_options(backend: Backend, options: dict[str, Any]) -> dict[str, Any]:
     if not any(name in options for name in _COUNTS):
         chosen["max_frames"] = capacity.max_frames if "fps" in options else capacity.usual_frames
     if not any(name in options for name in _SIZES):
-        counts = [chosen[name] for name in _COUNTS if name in chosen]
-        count = (
-            counts[0]
-            if isinstance(counts[0], int)
-            else len(counts[0])
-            if hasattr(counts[0], "__len__")
-            else 1
-        )
+        wanted = next(chosen[name] for name in _COUNTS if name in chosen)
+        count = len(wanted) if hasattr(wanted, "__len__") else wanted if isinstance(wanted, int) else 1
         chosen["max_pixels"] = frame_pixels(count)
     return chosen

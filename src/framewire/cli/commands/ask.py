@@ -1,5 +1,6 @@
 """`framewire ask`."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -25,24 +26,18 @@ def command(
 ) -> None:
     """Ask a vision-language model about a video or images."""
     *sources, question = arguments
-    if not sources or not question.strip() or _is_file(question):
+    if not sources or not question.strip() or os.path.isfile(question):  # noqa: PTH113 (never raises)
         raise fw.InvalidRequest(
             'Give the media and then the question: framewire ask clip.mp4 "What happens?"'
         )
     flags = given(flags)
     reply_options = pick(ReplyOptions, flags)
-    reading = {
-        name: it for name, it in flags.items() if name not in field_names(BackendOptions, ReplyOptions)
-    }
+    reading = {name: flags[name] for name in field_names(Sampling, Sizing, fw.Limits) if name in flags}
     # Loading a model takes long, so find the mistakes that can be found without it first.
     pick(Sampling, reading), pick(Sizing, reading)
     for source in sources:
-        if (
-            source != "-"
-            and not re.match(r"[a-z0-9+]{2,}:", source)
-            and len(source) < 256
-            and not Path(source).exists()
-        ):
+        is_path = source != "-" and not re.match(r"[a-z0-9+]{2,}:", source) and len(source) < 256
+        if is_path and not Path(source).exists():
             raise fw.SourceUnavailable(
                 f"There is no file {source}. If it is part of the question, add quotes."
             )
@@ -54,15 +49,8 @@ def command(
             print_notes(clip.report)
     with backend.chat([Message([*media, question])], reply_options) as reply:
         for piece in reply:
-            # A model's text must not steer the terminal.
+            # A model's text must not send control codes to the terminal.
             print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)
     print()
     if reply.finish and reply.finish.reason == "length":
         print("note: the answer was cut short. Raise --max-new-tokens for the rest.", file=sys.stderr)
-
-
-def _is_file(text: str) -> bool:
-    try:
-        return Path(text).is_file()
-    except (OSError, ValueError):
-        return False

@@ -13,11 +13,8 @@ from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
-from framewire.encode.destination import replacing, writing
-from framewire.errors import ModelError
 from framewire.sources.signatures import sniff
 from framewire.understand.backends.opening import BackendOptions, open_backend
-from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades, csv_report, printable
 from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.rubric import RubricStep, load_rubric
@@ -47,16 +44,14 @@ def command(
     **flags: Any,
 ) -> None:
     """Check a recording against a rubric, step by step."""
+    from framewire.encode.destination import writing
+
     flags = given(flags)
     pick(GradeOptions, flags)
     steps = load_rubric(rubric)
     is_folder = os.path.isdir(video)  # noqa: PTH112 (it does not raise for a long data URL)
     chosen = _choose_format(format, output, is_folder)
-    if (
-        output
-        and output.exists()
-        and any(os.path.realpath(output) == os.path.realpath(it) for it in (video, rubric))
-    ):
+    if output and output.exists() and os.path.realpath(output) in map(os.path.realpath, (video, rubric)):
         raise fw.InvalidRequest(f"The output {output} is one of the inputs. Name another with -o.")
     options = with_limits({name: it for name, it in flags.items() if name not in field_names(BackendOptions)})
     videos = _find_videos(Path(video)) if is_folder else []
@@ -75,7 +70,7 @@ def command(
         _grade_folder(Path(video), videos, steps, options, output)
         return
     with progress_bar("Grading") as progress:
-        grades = grade(source_of(video), steps, progress=progress, **options)
+        grades = fw.grade(source_of(video), steps, progress=progress, **options)
     name = "video" if video == "-" or video.startswith("data:") else Path(video.split("?")[0]).name[:200]
     reports: dict[str, Callable[[], str]] = {
         "text": grades.to_text,
@@ -130,14 +125,13 @@ def _grade_folder(
             name = path.relative_to(folder).as_posix()
             try:
                 with progress_bar(f"{number}/{len(videos)} {printable(name)}") as progress:
-                    results.append(
-                        (name, grade(path, steps, progress=progress, **options).without_evidence())
-                    )
+                    grades = fw.grade(path, steps, progress=progress, **options)
+                results.append((name, grades.without_evidence()))
             except fw.FramewireError as exc:
                 print(printable(f"error: {name}: {exc}"), file=sys.stderr)
                 results.append((name, exc))
                 # A server that is down would fail every other video too, each after its retries.
-                if len(results) >= 3 and all(isinstance(it, ModelError) for _, it in results[-3:]):
+                if len(results) >= 3 and all(isinstance(it, fw.ModelError) for _, it in results[-3:]):
                     results += [(it.relative_to(folder).as_posix(), exc) for it in videos[number:]]
                     break
             if output:
@@ -150,6 +144,8 @@ def _grade_folder(
 
 
 def _write(report: str, output: Path | None, format: str) -> None:
+    from framewire.encode.destination import replacing, writing
+
     if output is None:
         sys.stdout.buffer.write(report.encode(errors="replace"))
         sys.stdout.buffer.flush()

@@ -1,1 +1,5 @@
-"""The vision-language models that answer: in this process, or behind a server."""
+"""The vision-language models that answer.
+
+`base` defines a backend, its messages and its replies, and `opening` chooses one. `local` runs transformers
+in this process. `remote` calls an OpenAI-compatible server, with the content parts that `messages` makes.
+"""

@@ -20,7 +20,7 @@ Transport: TypeAlias = Literal["images", "frames", "video"]
 
 @dataclass(frozen=True)
 class Message(Options):
-    """One turn of a conversation: text, images and clips, in the order that the model should meet them."""
+    """One turn of a conversation: text, images and clips, in the order that the model reads them."""
 
     parts: Sequence[Part]
     role: Literal["system", "user", "assistant"] = "user"

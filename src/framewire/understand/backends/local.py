@@ -40,7 +40,7 @@ def default_model(gpu_bytes: int) -> str:
 
 
 class LocalBackend:
-    """Any image-text-to-text model, by hub id or folder. Requests take turns."""
+    """Any image-text-to-text model, by hub id or folder. It answers one request at a time."""
 
     def __init__(
         self,
@@ -48,7 +48,6 @@ class LocalBackend:
         *,
         device: str | None = None,
         trust_remote_code: bool = False,
-        token: str | None = None,
     ) -> None:
         self._torch = torch = import_extra("torch", extra="models")
         self._transformers = import_extra("transformers", extra="models")
@@ -58,7 +57,7 @@ class LocalBackend:
         self.name = os.fspath(model) if model else default_model(gpu_bytes)
         # torch sizes its pool by the host's cores, which in a container may be many times the quota.
         torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-        token = token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or None
+        token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or None
         try:
             self._load({"trust_remote_code": trust_remote_code, "token": token})
         except (OSError, ValueError, ImportError, RuntimeError) as exc:
@@ -191,7 +190,7 @@ class LocalBackend:
     def _content(self, part: Any) -> dict[str, str]:
         if not isinstance(part, str):
             return {"type": "image"}
-        # Text that spells a control token would forge a turn, or a place for a picture.
+        # A control token in the text would inject a chat turn or an image placeholder.
         for token in self._control_tokens:
             part = part.replace(token, f"{token[0]} {token[1:]}")
         return {"type": "text", "text": part}
@@ -209,7 +208,7 @@ class LocalBackend:
         return [ends] if isinstance(ends, int) else list(ends)
 
     def _tiling(self, images: list[Any]) -> dict[str, Any]:
-        """SmolVLM and its kin blow every picture up into 17 tiles. Only a lone, large one is worth tiling."""
+        """Models like SmolVLM enlarge every picture to 17 tiles. Only a lone, large one is worth tiling."""
         image_processor = self.processor.image_processor
         if not getattr(image_processor, "do_image_splitting", False):
             return {}
@@ -277,7 +276,7 @@ class LocalBackend:
 
 
 class IncrementalText:
-    """Turns ever longer decodings of a reply into pieces that never have to be taken back."""
+    """Turns the reply as decoded after each token into pieces that later tokens cannot change."""
 
     def __init__(self, stops: Sequence[str]) -> None:
         self._stops = stops

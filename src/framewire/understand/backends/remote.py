@@ -155,16 +155,21 @@ class RemoteBackend:
     ) -> httpx.Response:
         if schema is None or not self._takes_schemas:
             return self._send("POST", "chat/completions", body, cancellation)
-        held = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": True}}
+        json_format = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": schema, "strict": True},
+        }
         try:
-            return self._send("POST", "chat/completions", {**body, "response_format": held}, cancellation)
+            return self._send(
+                "POST", "chat/completions", {**body, "response_format": json_format}, cancellation
+            )
         except _RequestRejected:
             response = self._send("POST", "chat/completions", body, cancellation)
             self._takes_schemas = False
             return response
 
     def _send(self, method: str, path: str, body: Any, cancellation: Cancellation) -> httpx.Response:
-        """A response that has begun well. Nothing is tried again after that, or words would come twice."""
+        """Retry until a success status arrives. A retry after that would repeat text."""
         content = None if body is None else json.dumps(body).encode()
         request = self.client.build_request(
             method, path, content=content, headers={"Content-Type": "application/json"}
@@ -217,7 +222,7 @@ def _base_url(url: str) -> httpx.URL:
 
 
 def _events(response: httpx.Response) -> Iterator[Any]:
-    """Each event's JSON, and None for the end mark. A server that does not stream gives one event."""
+    """Each event's JSON, and None for [DONE]. A server that does not stream gives one event."""
     if "event-stream" not in response.headers.get("Content-Type", ""):
         yield json.loads(response.read())
         return
@@ -231,6 +236,7 @@ def _events(response: httpx.Response) -> Iterator[Any]:
 
 
 def error_message(body: Any) -> str:
+    """What a server's JSON error says, on one line."""
     for key in ("error", "detail", "message"):
         if isinstance(body, dict) and body.get(key):
             body = body[key]

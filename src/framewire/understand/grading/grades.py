@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
+from framewire.encode.text import to_data_url
 from framewire.media import VideoInfo
 from framewire.understand.grading.finding import clock
 from framewire.understand.grading.rubric import RubricStep
 
 FORMAT_VERSION = 1
+_KEYS = ("step", "description", "completed", "timestamp", "frame_index", "notes", "out_of_order", "undone")
 CSV_COLUMNS = (
     *("video", "step", "description", "verdict", "timestamp", "frame_index"),
     *("out_of_order", "undone", "notes", "warnings", "version"),
@@ -62,6 +64,7 @@ class StepGrade:
 
     @property
     def verdict(self) -> str:
+        """`completed` as a word: "completed", "not_completed" or "cannot_tell"."""
         return {True: "completed", False: "not_completed", None: "cannot_tell"}[self.completed]
 
 
@@ -82,22 +85,12 @@ class Grades:
 
     def to_dict(self, *, evidence: bool = False) -> dict[str, Any]:
         """What `to_json` writes. With `evidence`, each step has its pictures as `data:` URLs."""
-        names = (
-            "step",
-            "description",
-            "completed",
-            "timestamp",
-            "frame_index",
-            "notes",
-            "out_of_order",
-            "undone",
-        )
-        steps = [{name: getattr(step, name) for name in names} for step in self.steps]
+        steps = [{name: getattr(step, name) for name in _KEYS} for step in self.steps]
         if evidence:
             for entry, step in zip(steps, self.steps, strict=True):
                 entry["evidence"] = step.evidence and {
-                    "frame": data_url(step.evidence.frame),
-                    "close_up": step.evidence.close_up and data_url(step.evidence.close_up),
+                    "frame": to_data_url(step.evidence.frame),
+                    "close_up": step.evidence.close_up and to_data_url(step.evidence.close_up),
                 }
         return {
             "version": FORMAT_VERSION,
@@ -110,41 +103,33 @@ class Grades:
         }
 
     def to_json(self, *, evidence: bool = False) -> str:
+        """The grades as a JSON document. With `evidence`, each step has its pictures as `data:` URLs."""
         return json.dumps(self.to_dict(evidence=evidence), indent=1, ensure_ascii=False) + "\n"
 
     def to_text(self) -> str:
-        return text_report(self)
+        """A few lines for each step, safe to print to a terminal."""
+        lines = []
+        for step in self.steps:
+            lines.append(f"{step.step}. {step.description}")
+            lines.append(f"   {', '.join([_WORDS[step.completed], *_facts(step)])}")
+            lines += [f"   {step.notes}"] if step.notes else []
+        lines += [*(f"warning: {text}" for text in self.warnings), _summary(self)]
+        return "".join(f"{printable(line)}\n" for line in lines)
 
     def to_html(self, title: str = "Grades") -> str:
         """One page that needs no other file, with the evidence beside each step."""
-        return html_report(self, title)
-
-
-def text_report(grades: Grades) -> str:
-    lines = []
-    for step in grades.steps:
-        lines += [
-            f"{step.step}. {step.description}",
-            f"   {', '.join([_WORDS[step.completed], *_facts(step)])}",
-        ]
-        lines += [f"   {step.notes}"] if step.notes else []
-    lines += [*(f"warning: {text}" for text in grades.warnings), _summary(grades)]
-    return "".join(f"{printable(line)}\n" for line in lines)
-
-
-def html_report(grades: Grades, title: str) -> str:
-    warnings = "".join(f"<p>Warning: {_html(text)}</p>" for text in grades.warnings)
-    about = f"{clock(grades.info.duration)} long, {grades.changes} changes. "
-    about += f"Model: {grades.model}. Method: {grades.method}."
-    return f"""<!doctype html>
+        warnings = "".join(f"<p>Warning: {_html(text)}</p>" for text in self.warnings)
+        about = f"{clock(self.info.duration)} long, {self.changes} changes. "
+        about += f"Model: {self.model}. Method: {self.method}."
+        return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>{_html(title)}</title>
 <style>{_STYLE}</style>
-<header><h1>{_html(title)}</h1><p>{_summary(grades)}</p><small>{_html(about)}</small>{warnings}</header>
-{"".join(map(_section, grades.steps))}</html>
+<header><h1>{_html(title)}</h1><p>{_summary(self)}</p><small>{_html(about)}</small>{warnings}</header>
+{"".join(map(_section, self.steps))}</html>
 """
 
 
@@ -164,7 +149,7 @@ def csv_report(results: Iterable[tuple[str, Grades | Exception]], steps: Sequenc
 
 
 def printable(text: str) -> str:
-    """Without the characters that would steer a terminal."""
+    """Without control characters, which a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -200,7 +185,7 @@ def _section(step: StepGrade) -> str:
             (step.evidence.frame, f"Frame {step.frame_index}, at {step.timestamp:.2f} s"),
         ]:
             if picture:
-                image = f'<img src="{data_url(picture)}" alt="{caption}">'
+                image = f'<img src="{to_data_url(picture)}" alt="{caption}">'
                 figures += f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
     return (
         f'<section class="{step.verdict}"><div><b>{_WORDS[step.completed]}</b> {", ".join(_facts(step))}'
@@ -211,9 +196,3 @@ def _section(step: StepGrade) -> str:
 
 def _html(text: str) -> str:
     return escape(printable(text))
-
-
-def data_url(jpeg: bytes) -> str:
-    import pybase64
-
-    return f"data:image/jpeg;base64,{pybase64.b64encode_as_string(jpeg)}"

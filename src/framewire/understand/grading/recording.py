@@ -12,7 +12,7 @@ from framewire.decode.reader import Reader
 from framewire.media import Pixels
 
 FETCH_BYTES = 128 << 20
-# Motion has no natural steps, so it is looked at this often, and short videos at least MIN_SAMPLES times.
+# Motion has no natural steps, so it is sampled this often, and short videos at least MIN_SAMPLES times.
 MOTION_SECONDS = 2.0
 MIN_SAMPLES = 8
 
@@ -45,14 +45,10 @@ class Recording:
     ) -> None:
         finder = ChangeFinder()
         width, height = scan_size(self.info.width, self.info.height)
-        options: dict[str, Any] = {
-            "fps": SCAN_FPS,
-            "width": width,
-            "height": height,
-            "start": start,
-            "end": end,
-        }
-        for clip in self._reader.iter_video(self._source, batch_size=16, **options, **self._reading):
+        clips = self._reader.iter_video(
+            self._source, fps=SCAN_FPS, width=width, height=height, start=start, end=end, **self._reading
+        )
+        for clip in clips:
             for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
                 finder.feed(index, seconds, frame)
             self.last_index = int(clip.indices[-1])
@@ -66,18 +62,20 @@ class Recording:
             )
         moments = _thin_motion(finder.moments(max_changes + 1))
         scale = self.info.width / width
-        self.moments = [replace(it, boxes=tuple(scaled(box, scale) for box in it.boxes)) for it in moments]
+        self.moments = [replace(it, boxes=tuple(_scaled(box, scale) for box in it.boxes)) for it in moments]
 
-    def frames(self, indices: Sequence[int], **sizing: Any) -> Iterator[RecordedFrame]:
+    def frames(self, indices: Sequence[int], max_pixels: int | None = None) -> Iterator[RecordedFrame]:
         count = max(2, FETCH_BYTES // (3 * self.info.width * self.info.height))
         for at in range(0, len(indices), count):
             wanted = indices[at : at + count]
-            clip = self._reader.load_video(self._source, indices=wanted, **sizing, **self._reading)
+            clip = self._reader.load_video(
+                self._source, indices=wanted, max_pixels=max_pixels, **self._reading
+            )
             for index, seconds, pixels in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
                 yield RecordedFrame(int(index), float(seconds), pixels)
 
 
-def scaled(box: Box, scale: float) -> Box:
+def _scaled(box: Box, scale: float) -> Box:
     left, top, right, bottom = (side * scale for side in box)
     return Box(int(left), int(top), math.ceil(right), math.ceil(bottom))
 
