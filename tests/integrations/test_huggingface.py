@@ -98,7 +98,7 @@ def test_a_rubric(loader, video):
 
 
 @pytest.mark.parametrize("reader", [None, fw])
-def test_callers_are_strangers(path, reader):
+def test_callers_are_untrusted(path, reader):
     handler = EndpointHandler(backend=ScriptedBackend(), reader=reader)
     with upstream() as server:
         for source in (str(path), path.as_uri(), f"{server.url}/clip.mp4"):
@@ -123,6 +123,13 @@ def test_callers_are_strangers(path, reader):
 def test_a_bad_request_gives_an_error_and_no_traceback(loader, body):
     reply, _ = call(loader, body)
     assert (set(reply), reply["error_type"]) == ({"error", "error_type"}, "InvalidRequest")
+
+
+@pytest.mark.parametrize("in_worker", [False, True])
+def test_a_missing_file_is_reported_by_its_public_name(loader, tmp_path, in_worker):
+    reader = loader if in_worker else fw
+    handler = EndpointHandler(backend=ScriptedBackend(), reader=reader, access=fw.Access.trusted())
+    assert handler({"inputs": str(tmp_path / "gone.mp4")})["error_type"] == "SourceUnavailable"
 
 
 def test_an_unexpected_failure_tells_nothing_of_itself(loader, caplog):

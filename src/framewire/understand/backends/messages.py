@@ -1,21 +1,24 @@
 """Messages in the form that OpenAI-compatible servers take."""
 
-import io
 import logging
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pybase64
 
+from framewire.encode.images import compress
+from framewire.encode.options import ImageOptions
+from framewire.encode.text import to_base64, to_data_url
+from framewire.encode.video.files import encode_video
 from framewire.media import Clip
 from framewire.understand.backends.base import Part, Transport, expand_clips
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-JPEG_QUALITY = 90
+# From this quality up, JPEG keeps full chroma. Halved chroma would smear small coloured text.
+_JPEG = ImageOptions(format="jpeg", quality=90)
 _MAX_SHIFT_SECONDS = 0.5
 
 _log = logging.getLogger("framewire.understand.wire")
@@ -33,9 +36,8 @@ def to_wire(parts: Sequence[Part], transport: Transport) -> tuple[list[list[dict
             if reason := _needs_labels(part, transport, len(clips)):
                 _log.warning("Frames are sent as time-labelled images, because %s.", reason)
             elif transport == "frames":
-                contents.append(
-                    [_video_part("data:video/jpeg;base64," + ",".join(map(_jpeg, part.to_pil())))]
-                )
+                frames = ",".join(to_base64(_jpeg(image)) for image in part.to_pil())
+                contents.append([_video_part(f"data:video/jpeg;base64,{frames}")])
                 extra = {"media_io_kwargs": {"video": _timing(part)}}
                 continue
             else:
@@ -77,9 +79,6 @@ def _timing(clip: Clip) -> dict[str, Any]:
 
 
 def _mp4(clip: Clip) -> str:
-    from framewire.encode.text import to_data_url
-    from framewire.encode.video.files import encode_video
-
     rate = Fraction(1 / np.diff(clip.timestamps).mean()).limit_denominator(10_000)
     # Qwen's samplers round an odd count down, and would then take other frames.
     frames = [*clip.frames, *clip.frames[-1:][: len(clip) % 2]]
@@ -93,11 +92,8 @@ def _video_part(url: str) -> dict[str, Any]:
 def _plain_part(part: "str | Image") -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{_jpeg(part)}"}}
+    return {"type": "image_url", "image_url": {"url": to_data_url(_jpeg(part))}}
 
 
-def _jpeg(image: "Image") -> str:
-    file = io.BytesIO()
-    # Halved colour would smear small coloured text.
-    image.convert("RGB").save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0)
-    return pybase64.b64encode_as_string(file.getvalue())
+def _jpeg(image: "Image") -> bytes:
+    return compress(np.asarray(image.convert("RGB")), _JPEG)

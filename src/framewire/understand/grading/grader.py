@@ -1,10 +1,10 @@
 """From a video and a rubric to grades."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 from PIL import Image
 
 from framewire._core.options import field_names, pick, takes
@@ -12,6 +12,8 @@ from framewire._core.progress import Progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.options import CallOptions, Decoding
 from framewire.decode.reader import Reader, default_reader
+from framewire.encode.images import compress
+from framewire.encode.options import ImageOptions
 from framewire.errors import InvalidRequest
 from framewire.sources.local import rereadable
 from framewire.understand.backends.base import Backend, capacity_of
@@ -109,6 +111,5 @@ def _out_of_order(findings: Sequence[Finding]) -> set[int]:
 
 
 def _jpeg(image: Image.Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=85, subsampling=0)
-    return file.getvalue()
+    # `realtime` keeps full chroma at this quality, which small coloured text needs.
+    return compress(np.asarray(image), ImageOptions(format="jpeg", quality=85), realtime=True)
