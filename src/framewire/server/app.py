@@ -35,18 +35,10 @@ from framewire.server.telemetry.tracing import RequestSpans
 from framewire.understand.backends.remote import RemoteBackend
 
 _ROUTES = (
-    media,
-    files,
-    chat,
-    grade,
-    handler,
-    videos,
-    images,
-    loras,
-    fragments_socket,
-    frames_socket,
-    status,
-    page,
+    *(media, files),
+    *(chat, grade, handler),
+    *(videos, images, loras, fragments_socket, frames_socket),
+    *(status, page),
 )
 _DESCRIPTION = (
     "Video in as the right frames with their true times; generated video out as files and streams. "

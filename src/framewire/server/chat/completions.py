@@ -86,7 +86,7 @@ async def create_chat_completion(request: Request) -> Response:
     fields = json_object(await read_whole(request))
     body = parse(ChatBody, fields)
     _check_parts(body, forwarded=gateway is not None)
-    writing = None if gateway else _reply_options(body)
+    reply_options = None if gateway else _reply_options(body)
     wanted = [part for turn in body.messages for part in turn.parts if part.is_media]
     with services.metrics.stage("chat", "read"):
         media = await read_media(
@@ -95,7 +95,7 @@ async def create_chat_completion(request: Request) -> Response:
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
     if gateway:
         return await _forward(request, gateway, fields, body, media)
-    reply = call.backend.chat(_messages(body, media), writing, schema=_schema(body))
+    reply = call.backend.chat(_messages(body, media), reply_options, schema=_schema(body))
     head = {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "created": int(time.time()),
@@ -166,9 +166,11 @@ def _messages(body: ChatBody, media: list[Any]) -> list[Message]:
 
 
 async def _chunks(reply: Reply, head: dict[str, Any], with_usage: bool) -> AsyncIterator[bytes]:
+    head = {**head, "object": "chat.completion.chunk"}
+
     def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
-        return sse.event({**head, "object": "chat.completion.chunk", "choices": [choice]})
+        return sse.event({**head, "choices": [choice]})
 
     opening = chunk({"role": "assistant", "content": ""})
     async for piece in in_thread(reply):
@@ -177,7 +179,7 @@ async def _chunks(reply: Reply, head: dict[str, Any], with_usage: bool) -> Async
     finish = reply.finish or Finish()
     yield opening + chunk({}, finish.reason)
     if with_usage:
-        yield sse.event({**head, "object": "chat.completion.chunk", "choices": [], "usage": _usage(finish)})
+        yield sse.event({**head, "choices": [], "usage": _usage(finish)})
 
 
 def _usage(finish: Finish) -> dict[str, int]:
@@ -198,7 +200,7 @@ async def _forward(
             raw["content"] = [
                 each
                 for as_sent, part in pairs
-                for each in (next(wired) if part.is_media else [_bare(as_sent)])
+                for each in (next(wired) if part.is_media else [_without_unknown_keys(as_sent)])
             ]
     sent = {name: value for name, value in fields.items() if name not in ("media_io_kwargs", "video_config")}
     model = (
@@ -210,6 +212,6 @@ async def _forward(
     return Response(b"".join([reply async for reply in replies]), media_type="application/json")
 
 
-def _bare(part: dict[str, Any]) -> dict[str, Any]:
+def _without_unknown_keys(part: dict[str, Any]) -> dict[str, Any]:
     # vLLM goes by a part's keys when it has a uuid, whatever its type says.
     return {name: value for name, value in part.items() if name in ("type", part["type"], "cache_control")}

@@ -17,7 +17,6 @@ from framewire.server.generation.requests import plan_for
 from framewire.server.generation.sessions import (
     NORMAL,
     ClientSocket,
-    Pacer,
     StreamSession,
     open_stream,
     serve_socket,
@@ -72,8 +71,7 @@ class _FragmentsSession(StreamSession):
     def __init__(
         self, client: ClientSocket, stream: Stream, encoder: StreamEncoder, body: SessionStart
     ) -> None:
-        pacer = Pacer(stream.plan.output_fps, enabled=body.pacing, lead_seconds=_LEAD_SECONDS)
-        super().__init__(client, stream, pacer)
+        super().__init__(client, stream, paced=body.pacing, lead_seconds=_LEAD_SECONDS)
         self._encoder, self._body = encoder, body
         self._sent, self._stopped = 0, False
         self._event_ids: set[str] = set()
@@ -91,7 +89,7 @@ class _FragmentsSession(StreamSession):
         async for chunk in self._chunks_with_frames():
             with self._services.metrics.stage("stream", "encode", span=False):
                 data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
-            await self._pacer.wait(len(chunk.frames))
+            await self._pace(chunk)
             await self._send_chunk(data, chunk)
         if trailer := await asyncio.to_thread(self._encoder.close):
             await self._send_chunk(trailer, None)
@@ -104,7 +102,7 @@ class _FragmentsSession(StreamSession):
             case "session.stop":
                 self._stopped = True
                 self._stream.close()
-                self._pacer.skip_wait()
+                self._skip_wait.set()
             case "session.ping":
                 await self._client.send(json.dumps({"type": "session.pong"}))
             case "session.interaction":

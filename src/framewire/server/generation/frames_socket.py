@@ -21,7 +21,6 @@ from framewire.server.generation.sessions import (
     NORMAL,
     RESTARTING,
     ClientSocket,
-    Pacer,
     StreamSession,
     open_stream,
     serve_socket,
@@ -109,7 +108,7 @@ class _FramesSession(StreamSession):
     def __init__(
         self, client: ClientSocket, stream: Stream, encoder: FrameEncoder, body: RealtimeInit
     ) -> None:
-        super().__init__(client, stream, Pacer(stream.plan.output_fps, enabled=body.realtime_output_pacing))
+        super().__init__(client, stream, paced=body.realtime_output_pacing)
         self._encoder, self._max_chunks = encoder, body.max_chunks
         self._id = uuid.uuid4().hex
         self._event_id: int | None = None
@@ -130,7 +129,7 @@ class _FramesSession(StreamSession):
             raise invalid(f"An event may have {_EVENT_BYTES:,} bytes.")
         event = parse(RealtimeEvent, _unpack(data))
         self._stream.send(event.kind, event.payload, id=event.event_id)
-        self._pacer.skip_wait()
+        self._skip_wait.set()
 
     async def _send_chunk(self, chunk: StreamChunk) -> None:
         self._event_id = next(
@@ -139,7 +138,7 @@ class _FramesSession(StreamSession):
         marks = [time.perf_counter()]
         batches = await asyncio.to_thread(self._encoder.encode, chunk.frames)
         marks.append(time.perf_counter())
-        await self._pacer.wait(len(chunk.frames))
+        await self._pace(chunk)
         marks.append(time.perf_counter())
         for batch in batches:
             await self._client.send(*self._messages(batch))

@@ -79,27 +79,6 @@ async def serve_socket(
         await client.close(FAILED if error.status >= 500 else POLICY)
 
 
-class Pacer:
-    """Holds each chunk back until those before it have had time to play."""
-
-    def __init__(self, fps: float, *, enabled: bool, lead_seconds: float = 0.0) -> None:
-        self._fps, self._enabled, self._lead = fps, enabled, lead_seconds
-        self._due = 0.0
-        self._skip = asyncio.Event()
-
-    def skip_wait(self) -> None:
-        self._skip.set()
-
-    async def wait(self, num_frames: int) -> None:
-        if self._enabled:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._due - self._lead - time.monotonic()):
-                    await self._skip.wait()
-        now = time.monotonic()
-        self._due = (now if self._skip.is_set() else max(self._due, now)) + num_frames / self._fps
-        self._skip.clear()
-
-
 @asynccontextmanager
 async def open_stream(
     socket: WebSocket, body: VideoBody, plan: Plan, *, endless: bool
@@ -123,9 +102,11 @@ async def open_stream(
 class StreamSession(ABC):
     """Sends a stream in one protocol, and meanwhile handles the client's messages."""
 
-    def __init__(self, client: ClientSocket, stream: Stream, pacer: Pacer) -> None:
-        self._client, self._stream, self._pacer = client, stream, pacer
-        self._services = services_of(client.socket)
+    def __init__(self, client: ClientSocket, stream: Stream, *, paced: bool, lead_seconds: float = 0) -> None:
+        self._client, self._stream, self._services = client, stream, services_of(client.socket)
+        self._paced, self._lead_seconds, self._due = paced, lead_seconds, 0.0
+        # Set it to send the next chunk without waiting.
+        self._skip_wait = asyncio.Event()
 
     async def run(self) -> None:
         """Until the stream ends or the client leaves."""
@@ -158,3 +139,14 @@ class StreamSession(ABC):
             self._services.metrics.count_stages("stream", {"generate": chunk.generate_seconds})
             if len(chunk.frames):
                 yield chunk
+
+    async def _pace(self, chunk: StreamChunk) -> None:
+        """Hold `chunk` back until those before it have had time to play."""
+        if self._paced:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._due - self._lead_seconds - time.monotonic()):
+                    await self._skip_wait.wait()
+        now = time.monotonic()
+        begins = now if self._skip_wait.is_set() else max(self._due, now)
+        self._due = begins + len(chunk.frames) / self._stream.plan.output_fps
+        self._skip_wait.clear()

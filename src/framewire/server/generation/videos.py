@@ -1,8 +1,8 @@
 """/v1/videos: OpenAI's jobs, with the fields that vLLM-Omni and SGLang add."""
 
-import asyncio
 import json
 import re
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -11,18 +11,10 @@ from pydantic import BaseModel, Field
 from framewire.server.generation.bodies import VideoBody
 from framewire.server.generation.requests import accept, read_generation, run_to_end
 from framewire.server.http.errors import ApiError, invalid
-from framewire.server.http.schemas import (
-    Deleted,
-    ErrorDetail,
-    Page,
-    Paging,
-    page_fields,
-    request_body,
-    response_types,
-)
+from framewire.server.http.schemas import Deleted, ErrorDetail, Page, Paging, request_body, response_types
 from framewire.server.jobs.records import JobRecord, Status
 from framewire.server.media import tasks
-from framewire.server.media.stored import find, open_stored, send_stored
+from framewire.server.media.stored import find, list_page, open_stored, send_stored
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 
@@ -112,10 +104,7 @@ async def create_video_and_wait(request: Request) -> Response:
 
 @router.get("")
 async def list_videos(request: Request, paging: Annotated[VideoPaging, Query()]) -> VideoPage:
-    records, has_more = await asyncio.to_thread(
-        services_of(request).store.page, "video", **paging.model_dump()
-    )
-    return VideoPage(**page_fields([_video(request, record) for record in records], has_more))
+    return VideoPage(**await list_page(request, "video", paging, partial(_video, request)))
 
 
 @router.get("/{video_id}")

@@ -64,11 +64,6 @@ class Deleted(BaseModel):
     deleted: bool = True
 
 
-def page_fields(data: list[Any], has_more: bool) -> dict[str, Any]:
-    first, last = (data[0].id, data[-1].id) if data else (None, None)
-    return {"data": data, "first_id": first, "last_id": last, "has_more": has_more}
-
-
 def model_of(name: str, *groups: type[Any], omit: Collection[str] = ()) -> Any:
     """A model with the fields of the library's option values, which go on checking their own ranges."""
     fields: dict[str, Any] = {

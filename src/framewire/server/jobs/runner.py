@@ -65,7 +65,7 @@ class JobRunner:
             return record.status, float(record.status == "completed")
         attempt = self._attempts.get(record.id)
         if attempt is None:
-            # It has ended since `item` was read.
+            # It has ended since `record` was read.
             return "in_progress", 0.99
         if attempt.job is None or attempt.job.status == "queued":
             return "queued", 0.0

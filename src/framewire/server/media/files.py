@@ -7,19 +7,10 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from framewire.server.http.bodies import read_body
-from framewire.server.http.schemas import (
-    Body,
-    Deleted,
-    Page,
-    Paging,
-    Upload,
-    page_fields,
-    request_body,
-    response_types,
-)
+from framewire.server.http.schemas import Body, Deleted, Page, Paging, Upload, request_body, response_types
 from framewire.server.jobs.folders import copy_upload
 from framewire.server.jobs.records import FileSpec, Record
-from framewire.server.media.stored import CONTENT_FILE, find, send_stored
+from framewire.server.media.stored import CONTENT_FILE, find, list_page, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/files", tags=["Files"])
@@ -69,10 +60,7 @@ async def create_file(request: Request) -> File:
 
 @router.get("")
 async def list_files(request: Request, paging: Annotated[FilePaging, Query()]) -> FilePage:
-    records, has_more = await asyncio.to_thread(
-        services_of(request).store.page, "file", **paging.model_dump()
-    )
-    return FilePage(**page_fields([_file(record) for record in records], has_more))
+    return FilePage(**await list_page(request, "file", paging, _file))
 
 
 @router.get("/{file_id}")

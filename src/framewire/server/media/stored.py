@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+from collections.abc import Callable
 from typing import Any
 
 from starlette.requests import HTTPConnection
@@ -10,6 +11,7 @@ from starlette.responses import FileResponse
 
 from framewire.server.http.errors import not_found
 from framewire.server.http.ranges import RangedFile
+from framewire.server.http.schemas import Paging
 from framewire.server.jobs.records import Kind, Record
 from framewire.server.services import services_of
 
@@ -21,6 +23,16 @@ async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record[Any]:
     if record is None:
         raise not_found(kind, id)
     return record
+
+
+async def list_page(
+    connection: HTTPConnection, kind: Kind, paging: Paging, describe: Callable[[Record[Any]], object]
+) -> dict[str, Any]:
+    """The fields of a `Page`."""
+    store = services_of(connection).store
+    records, has_more = await asyncio.to_thread(store.page, kind, **paging.model_dump())
+    first, last = (records[0].id, records[-1].id) if records else (None, None)
+    return {"data": list(map(describe, records)), "first_id": first, "last_id": last, "has_more": has_more}
 
 
 def open_stored(connection: HTTPConnection, record: Record[Any], name: str) -> io.FileIO:
