@@ -134,7 +134,7 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals += 1
         if self._signals > 2:
-            # A model is stuck in a step. The store outlasts this, as it does any crash.
+            # A third signal: a model is stuck in a step. The store outlasts this, as it does any crash.
             os._exit(1)
 
     async def on_tick(self, counter: int) -> bool:

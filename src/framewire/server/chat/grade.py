@@ -93,7 +93,7 @@ async def _events(work: Callable[[Progress[int | None]], Grades], evidence: bool
         loop.call_soon_threadsafe(changed.set)
 
     grading = asyncio.ensure_future(asyncio.to_thread(work, report))
-    # Its error is looked at here too, since nobody awaits it once the client has left.
+    # Once the client has left nobody awaits it, and asyncio would log an error that was never retrieved.
     grading.add_done_callback(lambda done: done.cancelled() or done.exception())
     grading.add_done_callback(lambda _: changed.set())
     while True:

@@ -29,7 +29,7 @@ router = APIRouter()
 _START_SECONDS = 10
 _START_BYTES, _CONTROL_BYTES = 4 << 20, 128 << 10
 _MOST_EVENTS = 100_000
-# A player needs something in hand, or every late chunk is a stutter.
+# A player needs some video buffered, or every late chunk is a stutter.
 _LEAD_SECONDS = 0.5
 
 

@@ -118,7 +118,7 @@ class _FramesSession(StreamSession):
         sent = 0
         async for chunk in self._chunks_with_frames():
             sent += 1
-            # An endless session would hold a drain up for all the time that it is given.
+            # Otherwise an endless session would delay a shutdown by all of --drain-seconds.
             self.cut_short = self._services.traffic.draining and self._max_chunks is None
             if sent == self._max_chunks or self.cut_short:
                 self._stream.close()

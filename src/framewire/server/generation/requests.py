@@ -166,7 +166,7 @@ def _codec_options(body: VideoBody) -> dict[str, str]:
         text = f"{value:.12g}" if isinstance(value, float) else str(value)
         if name not in _CODEC_OPTIONS or not re.fullmatch(r"[\w.,]{1,32}", text):
             raise invalid(f"video_codec_options takes plain values for {', '.join(_CODEC_OPTIONS)}.")
-        # How many threads to spend is the operator's affair.
+        # The operator decides how many threads to use, so this one is taken and ignored.
         if name != "threads":
             options[name] = text
     return options

@@ -65,7 +65,7 @@ def _check_origin(scope: Scope, headers: Headers, settings: Settings) -> None:
 
 
 def _check_host(headers: Headers, settings: Settings) -> None:
-    """A page can point its own name at this server, and is then of the same origin. It has no key, though."""
+    """Against DNS rebinding: a page whose name points here is of the same origin, but has no key."""
     from_browser = "origin" in headers or headers.get("user-agent", "").startswith("Mozilla")
     if not (from_browser or is_loopback(settings.host)):
         return

@@ -153,7 +153,7 @@ class JobRunner:
     async def _begin_next(self) -> None:
         running = [attempt for attempt in self._attempts.values() if not attempt.deleted]
         ahead = [attempt for attempt in running if not attempt.may_be_passed]
-        # A second attempt runs alone, so that if it kills the server again it takes no other job along.
+        # A second attempt runs alone, so that if it kills the server again no other job is blamed.
         if (
             self._engine is None
             or len(self._attempts) >= _MOST_ATTEMPTS

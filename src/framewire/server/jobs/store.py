@@ -1,7 +1,7 @@
 """Jobs and files: a row of SQLite and a folder for each.
 
 A folder is on disk before its row says so, and a row goes before its folder does. So after a crash every
-row is true, and what is left over is swept away.
+row is true, and what is left over is removed.
 """
 
 import fcntl

@@ -1,1 +1,1 @@
-"""Logs, metrics and traces."""
+"""What the server tells its operator: `logs`, `metrics`, and spans (`tracing`, sent by `exporting`)."""
