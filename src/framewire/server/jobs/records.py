@@ -71,7 +71,7 @@ Spec = TypeVar("Spec", FileSpec, JobSpec)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record(Generic[Spec]):
+class StoreRecord(Generic[Spec]):
     id: str
     kind: Kind
     status: Status
@@ -109,7 +109,7 @@ class Record(Generic[Spec]):
         return name
 
 
-JobRecord = Record[JobSpec]
+JobRecord = StoreRecord[JobSpec]
 
 
 def to_column(value: FileSpec | JobSpec | JobResult | ApiError) -> str:
@@ -118,13 +118,13 @@ def to_column(value: FileSpec | JobSpec | JobResult | ApiError) -> str:
     return json.dumps(dataclasses.asdict(value))
 
 
-def from_row(row: sqlite3.Row, folder: Path) -> Record[Any]:
+def from_row(row: sqlite3.Row, folder: Path) -> StoreRecord[Any]:
     facts = json.loads(row["facts"])
     if options := facts.get("image_options"):
         facts["image_options"] = from_fields(ImageEncoding, options)
     spec = from_fields(FileSpec if row["kind"] == "file" else JobSpec, facts)
     return from_fields(
-        Record, dict(row), spec=spec, outcome=_outcome(json.loads(row["outcome"])), folder=folder
+        StoreRecord, dict(row), spec=spec, outcome=_outcome(json.loads(row["outcome"])), folder=folder
     )
 
 

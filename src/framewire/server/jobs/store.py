@@ -24,8 +24,8 @@ from framewire.server.jobs.records import (
     JobResult,
     JobSpec,
     Kind,
-    Record,
     Status,
+    StoreRecord,
     from_row,
     to_column,
 )
@@ -94,7 +94,7 @@ class Store:
 
     def add_file(
         self, fill: Callable[[Path], None], spec: FileSpec, keep_seconds: float | None
-    ) -> Record[FileSpec]:
+    ) -> StoreRecord[FileSpec]:
         """Keep what `fill` writes into the folder that it is given."""
         now = time.time()
         expires_at = now + min(keep_seconds or self.keep_seconds, self.keep_seconds)
@@ -107,13 +107,13 @@ class Store:
         if (count := self._unfinished()[0]) >= self._max_jobs:
             raise busy(f"{count} jobs are unfinished, which is all that --max-jobs allows. Try again later.")
 
-    def get(self, id: str, kind: Kind) -> Record[Any] | None:
+    def get(self, id: str, kind: Kind) -> StoreRecord[Any] | None:
         found = self._select(f"id = :id AND {_UNEXPIRED}", id=id) if is_id(id, kind) else []
         return found[0] if found else None
 
     def page(
         self, kind: Kind, *, after: str | None, limit: int, order: str, purpose: str | None = None
-    ) -> tuple[list[Record[Any]], bool]:
+    ) -> tuple[list[StoreRecord[Any]], bool]:
         """Up to `limit` records, and whether more follow."""
         if after is not None and not is_id(after, kind):
             return [], False
@@ -193,7 +193,7 @@ class Store:
 
     def _add(
         self, kind: Kind, fill: Callable[[Path], None], spec: FileSpec | JobSpec, **times: float | None
-    ) -> Record[Any]:
+    ) -> StoreRecord[Any]:
         id = self._new_id(kind)
         folder = self._items / id
         try:
@@ -245,7 +245,7 @@ class Store:
                 shutil.rmtree(folder if status == "failed" else folder / "inputs", ignore_errors=True)
         self.expire()
 
-    def _select(self, condition: str, **values: Any) -> list[Record[Any]]:
+    def _select(self, condition: str, **values: Any) -> list[StoreRecord[Any]]:
         with self._lock:
             rows = self._db.execute(f"SELECT * FROM items WHERE {condition}", values | {"now": time.time()})
             found = rows.fetchall()

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from framewire.server.http.bodies import read_body
 from framewire.server.http.schemas import Body, Deleted, Page, Paging, Upload, request_body, response_types
 from framewire.server.jobs.folders import copy_upload
-from framewire.server.jobs.records import FileSpec, Record
+from framewire.server.jobs.records import FileSpec, StoreRecord
 from framewire.server.media.stored import CONTENT_FILE, find, list_page, send_stored
 from framewire.server.services import services_of
 
@@ -85,7 +85,7 @@ async def delete_file(request: Request, file_id: str) -> Deleted:
     return Deleted(id=record.id, object="file")
 
 
-def _file(record: Record[FileSpec]) -> File:
+def _file(record: StoreRecord[FileSpec]) -> File:
     created_at, expires_at = int(record.created_at), int(record.expires_at or 0)
     return File(
         id=record.id, bytes=record.bytes, created_at=created_at, expires_at=expires_at, **vars(record.spec)

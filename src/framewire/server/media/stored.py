@@ -12,13 +12,13 @@ from starlette.responses import FileResponse
 from framewire.server.http.errors import not_found
 from framewire.server.http.ranges import RangedFile
 from framewire.server.http.schemas import Paging
-from framewire.server.jobs.records import Kind, Record
+from framewire.server.jobs.records import Kind, StoreRecord
 from framewire.server.services import services_of
 
 CONTENT_FILE = "content"
 
 
-async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record[Any]:
+async def find(connection: HTTPConnection, id: str, kind: Kind) -> StoreRecord[Any]:
     record = await asyncio.to_thread(services_of(connection).store.get, id, kind)
     if record is None:
         raise not_found(kind, id)
@@ -26,7 +26,7 @@ async def find(connection: HTTPConnection, id: str, kind: Kind) -> Record[Any]:
 
 
 async def list_page(
-    connection: HTTPConnection, kind: Kind, paging: Paging, describe: Callable[[Record[Any]], object]
+    connection: HTTPConnection, kind: Kind, paging: Paging, describe: Callable[[StoreRecord[Any]], object]
 ) -> dict[str, Any]:
     """The fields of a `Page`."""
     store = services_of(connection).store
@@ -35,7 +35,7 @@ async def list_page(
     return {"data": list(map(describe, records)), "first_id": first, "last_id": last, "has_more": has_more}
 
 
-def open_stored(connection: HTTPConnection, record: Record[Any], name: str) -> io.FileIO:
+def open_stored(connection: HTTPConnection, record: StoreRecord[Any], name: str) -> io.FileIO:
     try:
         file = io.FileIO(record.outputs / name)
     except FileNotFoundError:
@@ -47,7 +47,7 @@ def open_stored(connection: HTTPConnection, record: Record[Any], name: str) -> i
 
 
 def send_stored(
-    connection: HTTPConnection, record: Record[Any], name: str, media_type: str, **keywords: Any
+    connection: HTTPConnection, record: StoreRecord[Any], name: str, media_type: str, **keywords: Any
 ) -> FileResponse:
     """A response that takes Range. It sends from the open file, so expiry meanwhile does no harm."""
     number = open_stored(connection, record, name).fileno()
