@@ -1,18 +1,13 @@
-"""The media routes, /v1/files and the Python client."""
+"""The media routes and /v1/files."""
 
 import base64
-import io
 import json
-import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 
-import framewire as fw
-from framewire.client.client import Client
-from tests.server.helpers import KEY, data_url, number_on, refused
+from tests.server.helpers import data_url, number_on, refused
 from tests.support.clips import painted_numbers, plain_decode
 from tests.support.needs import need_module
 from tests.support.server import eventually
@@ -20,12 +15,6 @@ from tests.support.server import eventually
 
 def numbers(reply):
     return [number_on(frame["url"]) for frame in reply.raise_for_status().json()["frames"]]
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.url, api_key=KEY) as made:
-        yield made
 
 
 def test_every_way_of_sending_a_video_gives_the_same_frames(server, web, clip, sdk):
@@ -136,45 +125,3 @@ def test_a_file_expires_when_it_was_asked_to(server, sdk):
     file = sdk.files.create(file=b"x", purpose="vision", expires_after={"anchor": "created_at", "seconds": 1})
     assert file.expires_at == pytest.approx(time.time() + 1, abs=30)
     eventually(lambda: server.http.get(f"/v1/files/{file.id}").status_code == 404)
-
-
-def test_the_client_gives_what_the_library_gives(client, clip, web):
-    options = {
-        "timestamps": np.array([0.5, 1.5]),
-        "width": 64,
-        "height": 32,
-        "fit": "pad",
-        "preset": "qwen3-vl",
-    }
-    here, data = fw.load_video(clip, **options), clip.read_bytes()
-    remote = web.serve("/c.mp4", data), data_url(data), base64.b64encode(data).decode(), client.upload(clip)
-    for source in (clip, str(clip), data, io.BytesIO(data), *remote):
-        there = client.load_video(source, **options)
-        assert np.array_equal(there.frames, here.frames)
-        assert (there.indices.tolist(), there.timestamps.tolist()) == ([15, 45], [0.5, 1.5])
-        assert (there.info, there.visual_tokens) == (here.info, here.visual_tokens)
-    assert there.frames.flags.writeable
-    assert client.probe(clip, exact=True) == fw.probe(clip)
-
-
-def test_the_client_raises_the_errors_of_the_library(server, client, clip, web, tmp_path):
-    with pytest.raises(fw.InvalidMedia):
-        client.probe(b"not a video")
-    with pytest.raises(fw.InvalidRequest, match="num_frames"):
-        client.load_video(clip, num_frame=3)
-    with pytest.raises(fw.InvalidRequest, match="limits"):
-        client.load_video(clip, limits=fw.Limits())
-    with pytest.raises(fw.SourceUnavailable, match="404"):
-        client.probe(f"{web.base}/missing.mp4")
-    with pytest.raises(fw.SourceUnavailable, match="could not be read"):
-        client.probe(tmp_path / "missing.mp4")
-    with Client(server.url) as keyless, pytest.raises(fw.AccessDenied, match="API key"):
-        keyless.probe(clip)
-
-
-def test_the_client_and_the_command_load_nothing_of_the_extra():
-    script = (
-        "import sys, framewire.client.client, framewire.server.media.tasks, framewire.cli.commands.serve;"
-        "print({'fastapi', 'starlette', 'pydantic', 'msgpack', 'opentelemetry'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,0 +1,83 @@
+"""The Python client, against a real server."""
+
+import base64
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import framewire as fw
+from framewire.client.client import Client
+from tests.server.helpers import KEY, data_url
+from tests.support.clips import numbered_clip
+from tests.support.http import FileServer
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return numbered_clip(tmp_path_factory.mktemp("clip") / "clip.mp4")
+
+
+@pytest.fixture(scope="module")
+def web():
+    with FileServer() as files:
+        yield files
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, web):
+    with Server(
+        tmp_path_factory.mktemp("server"), "--allow-hosts", web.host, "--workers", 1, key=KEY
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url, api_key=KEY) as made:
+        yield made
+
+
+def test_the_client_gives_what_the_library_gives(client, clip, web):
+    options = {
+        "timestamps": np.array([0.5, 1.5]),
+        "width": 64,
+        "height": 32,
+        "fit": "pad",
+        "preset": "qwen3-vl",
+    }
+    here, data = fw.load_video(clip, **options), clip.read_bytes()
+    remote = web.serve("/c.mp4", data), data_url(data), base64.b64encode(data).decode(), client.upload(clip)
+    for source in (clip, str(clip), data, io.BytesIO(data), *remote):
+        there = client.load_video(source, **options)
+        assert np.array_equal(there.frames, here.frames)
+        assert (there.indices.tolist(), there.timestamps.tolist()) == ([15, 45], [0.5, 1.5])
+        assert (there.info, there.visual_tokens) == (here.info, here.visual_tokens)
+    assert there.frames.flags.writeable
+    assert client.probe(clip, exact=True) == fw.probe(clip)
+
+
+def test_the_client_raises_the_errors_of_the_library(server, client, clip, web, tmp_path):
+    with pytest.raises(fw.InvalidMedia):
+        client.probe(b"not a video")
+    with pytest.raises(fw.InvalidRequest, match="num_frames"):
+        client.load_video(clip, num_frame=3)
+    with pytest.raises(fw.InvalidRequest, match="limits"):
+        client.load_video(clip, limits=fw.Limits())
+    with pytest.raises(fw.SourceUnavailable, match="404"):
+        client.probe(f"{web.base}/missing.mp4")
+    with pytest.raises(fw.SourceUnavailable, match="could not be read"):
+        client.probe(tmp_path / "missing.mp4")
+    with Client(server.url) as keyless, pytest.raises(fw.AccessDenied, match="API key"):
+        keyless.probe(clip)
+
+
+def test_the_client_and_the_command_load_nothing_of_the_extra():
+    script = (
+        "import sys, framewire.client.client, framewire.server.media.tasks, framewire.cli.commands.serve;"
+        "print({'fastapi', 'starlette', 'pydantic', 'msgpack', 'opentelemetry'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
