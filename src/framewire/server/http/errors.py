@@ -19,6 +19,8 @@ _STATUSES = {
     "cancelled": 503,
     "deadline_exceeded": 504,
 }
+# Clients have had this code for an upstream's 400 or 422, whatever its class is called.
+_RELEASED_CODES = {"__request_rejected": "__refused"}
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -67,7 +69,9 @@ def as_api_error(exc: BaseException) -> ApiError:
         known = next((code for code in codes if code in _STATUSES), None)
         if known is None:
             log.error("%s", exc, exc_info=exc.__cause__)
-        return ApiError(_STATUSES[known] if known else 500, known or codes[0], str(exc))
+        return ApiError(
+            _STATUSES[known] if known else 500, known or _RELEASED_CODES.get(codes[0], codes[0]), str(exc)
+        )
     log.error("Unexpected failure", exc_info=exc)
     if isinstance(exc, OSError) and exc.errno in (errno.ENOSPC, errno.EDQUOT):
         return ApiError(507, "disk_full", "The server's disk is full.")
