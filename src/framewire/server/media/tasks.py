@@ -4,23 +4,24 @@ import dataclasses
 import json
 import math
 import time
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from framewire.decode import calls as decode
 from framewire.decode.context import start_read
-from framewire.decode.options import PROBE
+from framewire.decode.options import PROBE, ProbeKeywords, VideoKeywords
 from framewire.decode.video.opening import kind_of, opened
 from framewire.encode.images import encode_image
 from framewire.encode.options import ImageFormat, ImageOptions
 from framewire.encode.text import to_data_url
+from framewire.limits import Limits
 from framewire.media import Clip
 
 _SHEET_COLUMNS = 5
 
 
-def kind_of_source(source: Any, **options: Any) -> str:
+def kind_of_source(source: Any, **options: Unpack[ProbeKeywords]) -> str:
     context = start_read(options, PROBE)
     with opened(context, source) as data:
         return str(kind_of(context, data))
@@ -33,7 +34,7 @@ def clip_facts(clip: Clip) -> dict[str, Any]:
 
 
 def frames_as_json(
-    source: Any, *, format: ImageFormat, quality: int | None, **options: Any
+    source: Any, *, format: ImageFormat, quality: int | None, **options: Unpack[VideoKeywords]
 ) -> tuple[bytes, dict[str, float]]:
     """The whole reply and its time by stage. Compressing and quoting here keeps the event loop free."""
     clip = decode.load_video(source, **options)
@@ -55,14 +56,14 @@ def frames_as_json(
     return json.dumps(reply).encode(), clip.report.stage_seconds
 
 
-def thumbnail(source: Any, **options: Any) -> bytes:
+def thumbnail(source: Any, **options: Unpack[ProbeKeywords]) -> bytes:
     """The middle frame, since many videos begin with a fade."""
     middle = decode.probe(source, **options).num_frames // 2
     clip = decode.load_video(source, indices=[middle], max_pixels=640 * 360, **options)
     return encode_image(clip.frames[0], layout="HWC", format="webp")
 
 
-def spritesheet(source: Any, **options: Any) -> bytes:
+def spritesheet(source: Any, **options: Unpack[ProbeKeywords]) -> bytes:
     frames = decode.load_video(source, num_frames=_SHEET_COLUMNS**2, max_pixels=192 * 108, **options).frames
     count, height, width, _ = frames.shape
     columns = min(count, _SHEET_COLUMNS)
@@ -72,9 +73,9 @@ def spritesheet(source: Any, **options: Any) -> bytes:
     return encode_image(sheet, layout="HWC", format="jpeg")
 
 
-def frame_list(url: str, *, max_pixels: int, **options: Any) -> Clip:
+def frame_list(url: str, *, max_pixels: int, **options: Unpack[ProbeKeywords]) -> Clip:
     """vLLM's `data:video/jpeg;base64,` followed by one JPEG after another, with commas between."""
-    texts, limits = url.split(",")[1:], options["limits"]
+    texts, limits = url.split(",")[1:], options["limits"] or Limits()
     limits.check_output_frames(len(texts))
     limits.check_output_bytes(len(texts) * max_pixels * 3)
     images = [
