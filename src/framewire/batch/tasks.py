@@ -15,7 +15,7 @@ from framewire.errors import LimitExceeded, WriteFailed, error_name
 from framewire.media import Clip
 from framewire.workers.frames import load_shared_video
 from framewire.workers.loader import Loader, read_in_worker
-from framewire.workers.ray.supervisor import MAX_SENT_BYTES
+from framewire.workers.ray.shared_paths import MAX_SENT_BYTES
 
 # The fields of a manifest's line, with either "draft", the name of a file among the drafts, or its "content".
 Outcome = dict[str, Any]

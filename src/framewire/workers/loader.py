@@ -37,7 +37,7 @@ from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source
 from framewire.workers.batches import BatchQueue
 from framewire.workers.frames import into_callers_array, load_shared_video
-from framewire.workers.pool import Pool, PoolOptions, PoolState, WorkItem, closed_error
+from framewire.workers.pool import NO_WORKERS, Pool, PoolOptions, PoolState, WorkItem, closed_error
 
 T = TypeVar("T")
 
@@ -178,7 +178,7 @@ class Loader:
     def stats(self) -> LoaderStats:
         """The load at this moment, and the totals so far."""
         pool = self._pool
-        state = pool.state() if pool else PoolState(workers=0, busy=0, queued=0, restarts=0)
+        state = pool.state() if pool else NO_WORKERS
         outcomes = {name: self._outcomes[name] for name in ("completed", "failed", "cancelled", "refused")}
         return LoaderStats(**dataclasses.asdict(state), **outcomes, max_queue=self._options.max_queue)
 
@@ -240,7 +240,7 @@ class Loader:
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> WorkItem:
         deadline = Deadline(self.limits.deadline_seconds)
-        return WorkItem(function=function, args=args, keywords=keywords, deadline=deadline)
+        return WorkItem(function, args, keywords, deadline)
 
     def _reading_work(self, function: Callable[..., Any], source: Any, options: dict[str, Any]) -> WorkItem:
         # None must mean this Loader's policy. Passed on, it would mean the plain functions' full trust.
@@ -258,7 +258,7 @@ class Loader:
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
         deadline = Deadline(limits.deadline_seconds)
-        return WorkItem(function=function, args=(source,), keywords=keywords, deadline=deadline)
+        return WorkItem(function, (source,), keywords, deadline)
 
     def _running_pool(self) -> Pool:
         with self._lock:
@@ -357,8 +357,6 @@ async def _sendable_async(work: WorkItem) -> WorkItem:
 
 @contextmanager
 def _streaming(pool: Pool, work: WorkItem) -> Iterator[BatchQueue]:
-    if not pool.can_stream:
-        raise InvalidRequest("iter_video needs local workers. Call load_video with start and end instead.")
     batches = BatchQueue()
     future = pool.submit(dataclasses.replace(work, batches=batches))
     future.add_done_callback(lambda _: batches.put(None))

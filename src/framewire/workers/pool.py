@@ -28,7 +28,7 @@ class PoolOptions(Options):
         super().__post_init__()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class WorkItem:
     """`function(*args, **keywords)`, to be run elsewhere. The clock of `deadline` is already running.
 
@@ -58,11 +58,11 @@ class PoolState:
     cache_bytes: int = 0
 
 
+NO_WORKERS = PoolState(workers=0, busy=0, queued=0, restarts=0)
+
+
 class Pool(ABC):
     """Runs work items. No method but `close` may block, since an event loop calls them."""
-
-    # Whether it takes jobs that have `batches`.
-    can_stream = False
 
     @abstractmethod
     def submit(self, work: WorkItem) -> Future[Any]:

@@ -1,13 +1,15 @@
-"""Requests on their way to a local worker."""
+"""Where requests wait for a worker, and what the local pool and the Ray pool have in common."""
 
+import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from framewire._core.cancellation import Cancellation
 from framewire.errors import DeadlineExceeded, WorkerCrashed
-from framewire.workers.pool import WorkItem, closed_error, resolve
+from framewire.workers.pool import Pool, WorkItem, closed_error, resolve
 
 
 class QueuedRequest:
@@ -55,13 +57,18 @@ class RequestQueue:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.busy = 0
-        self.closed = False
+        self.shutdown = Cancellation()
+        # The supervisors whose processes have started.
         self.ready: set[object] = set()
         self._waiting: deque[QueuedRequest] = deque()
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
         return len(self._waiting)
+
+    @property
+    def closed(self) -> bool:
+        return self.shutdown.cancelled
 
     def demand(self) -> int:
         """How many workers are busy or about to be."""
@@ -75,7 +82,7 @@ class RequestQueue:
             self._changed.notify()
 
     def take(self, seconds: float) -> QueuedRequest | None:
-        """The next request, if one comes in time. Whoever gets one calls `leave` when done with it."""
+        """The next request, if one comes in time. Whoever gets one calls `finish`, `retry` or `put_back`."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self.closed, seconds)
             if not self._waiting:
@@ -83,19 +90,31 @@ class RequestQueue:
             request = self._waiting.popleft()
             self.busy += 1
         if request.expire():
-            self.leave()
+            self.finish(request)
             return None
         return request
 
-    def leave(self, put_back: QueuedRequest | None = None) -> None:
+    def finish(self, request: QueuedRequest, result: Any = None, error: BaseException | None = None) -> None:
         with self._changed:
             self.busy -= 1
-            if put_back is not None and not self.closed:
-                self._waiting.appendleft(put_back)
+        request.resolve(result, error)
+
+    def retry(self, request: QueuedRequest, max_attempts: int, error: Exception) -> None:
+        """After a worker was lost: give its request to another, or `error` once the attempts are used up."""
+        request.attempts += 1
+        if request.attempts < max_attempts:
+            self.put_back(request)
+        else:
+            self.finish(request, error=error)
+
+    def put_back(self, request: QueuedRequest) -> None:
+        with self._changed:
+            if not self.closed:
+                self.busy -= 1
+                self._waiting.appendleft(request)
                 self._changed.notify()
                 return
-        if put_back is not None:
-            put_back.resolve(error=closed_error())
+        self.finish(request, error=closed_error())
 
     def sweep(self) -> None:
         """End the requests that were cancelled, or ran out of time, while they waited."""
@@ -113,7 +132,32 @@ class RequestQueue:
             request.resolve(error=error())
 
     def close(self) -> None:
+        self.shutdown.cancel()
         with self._changed:
-            self.closed = True
             self._changed.notify_all()
         self.refuse_all(closed_error)
+
+
+class QueuedPool(Pool):
+    """A pool whose threads take requests from one queue, and end when it is closed."""
+
+    def __init__(self, queue: RequestQueue, threads: Sequence[threading.Thread]) -> None:
+        self._owner = os.getpid()
+        self._queue, self._threads = queue, threads
+        for thread in threads:
+            thread.start()
+
+    def submit(self, work: WorkItem) -> Future[Any]:
+        request = QueuedRequest(work)
+        self._queue.add(request)
+        return request.future
+
+    def close(self) -> None:
+        # A forked child has a copy of this object, but the workers are not its own.
+        if os.getpid() != self._owner:
+            return
+        self._queue.close()
+        # The collector, or a progress callback, may call this on one of the pool's own threads.
+        if threading.current_thread() not in self._threads:
+            for thread in self._threads:
+                thread.join()

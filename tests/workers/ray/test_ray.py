@@ -19,7 +19,7 @@ import pytest
 import framewire as fw
 from framewire.batch.run import run_batch
 from framewire.client.client import Client
-from framewire.workers.ray import supervisor as ray_supervisor
+from framewire.workers.ray import shared_paths
 from framewire.workers.ray.loader import RayLoader
 from tests.batch.outputs import contents, records
 from tests.support.clips import painted_numbers
@@ -124,7 +124,7 @@ class TestLoader:
     def test_a_file_that_workers_cannot_see_is_sent_or_refused(self, loader, only_here, clip, monkeypatch):
         trusted = fw.Access.trusted()
         assert painted_numbers(loader.load_video(only_here, last=1, access=trusted).frames) == [59]
-        monkeypatch.setattr(ray_supervisor, "MAX_SENT_BYTES", 1000)
+        monkeypatch.setattr(shared_paths, "MAX_SENT_BYTES", 1000)
         with pytest.raises(fw.LimitExceeded, match=r"cannot see.*mounted on every node"):
             loader.load_video(only_here, access=trusted)
         assert loader.probe(clip).num_frames == 60

@@ -1,9 +1,4 @@
-"""A worker process. Its main thread runs one call at a time, and another listens to the parent.
-
-From the parent: ("work", cwd, others_busy) and then the call; ("others", n); ("stop",); ("answer", n, value);
-("room", items). To the parent: ("ready",); ("accepted",); ("progress", args); ("cache", n, method, args);
-("item", value); and last ("result", value) or ("error", exception).
-"""
+"""A worker process. Its main thread runs one call at a time, and another listens to the parent."""
 
 import ctypes
 import itertools
@@ -18,7 +13,7 @@ import traceback
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
@@ -26,9 +21,26 @@ from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
 from framewire.sources.cache.cache import cache_over
 from framewire.sources.cache.store import CacheStore
 from framewire.workers.batches import AHEAD
+from framewire.workers.messages import (
+    CacheClaim,
+    CacheGet,
+    CachePut,
+    CacheRelease,
+    CacheReply,
+    OthersBusy,
+    Progressed,
+    Raised,
+    RemoteCall,
+    Returned,
+    SendUpTo,
+    StartCall,
+    WorkerSignal,
+    Yielded,
+)
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
 
 _PR_SET_PDEATHSIG = 1
+_Calls = queue.SimpleQueue[tuple["_RunningCall", str | None, PackedMessage]]
 
 
 def main(descriptor: int) -> NoReturn:
@@ -38,12 +50,12 @@ def main(descriptor: int) -> NoReturn:
         Path("/proc/self/oom_score_adj").write_text("1000")
     os.set_inheritable(descriptor, False)
     channel = SocketChannel(socket.socket(fileno=descriptor))
-    jobs: queue.SimpleQueue[tuple[_RunningCall, str | None, PackedMessage]] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(channel, jobs), daemon=True).start()
+    calls = _Calls()
+    threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
     with suppress(Disconnected):
-        channel.send(pack(("ready",)))
+        channel.send(pack(WorkerSignal.READY))
         while True:
-            _serve(*jobs.get())
+            _serve(*calls.get())
     os._exit(0)
 
 
@@ -56,30 +68,21 @@ def _end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
-def _listen(
-    channel: SocketChannel, jobs: "queue.SimpleQueue[tuple[_RunningCall, str | None, PackedMessage]]"
-) -> NoReturn:
-    line = _RunningCall(channel)
+def _listen(channel: SocketChannel, calls: _Calls) -> NoReturn:
+    running = _RunningCall(channel)
     others = ExitStack()
     try:
         while True:
-            kind, *facts = channel.receive().unpack()
-            if kind in ("work", "others"):
-                # Calls in other workers take their share of the CPUs just as calls in this process would.
-                others.close()
-                for _ in range(facts[-1]):
-                    others.enter_context(cpus.working())
-            if kind == "work":
-                line = _RunningCall(channel)
-                line.tell("accepted")
-                jobs.put((line, facts[0], channel.receive()))
-            elif kind == "stop":
-                line.cancellation.cancel()
-                line.allow(-1)
-            elif kind == "room":
-                line.allow(*facts)
-            elif kind == "answer":
-                line.answer(*facts)
+            match message := channel.receive().unpack():
+                case StartCall(folder, others_busy):
+                    _share_cpus(others, others_busy)
+                    running = _RunningCall(channel)
+                    running.send(WorkerSignal.ACCEPTED)
+                    calls.put((running, folder, channel.receive()))
+                case OthersBusy(workers):
+                    _share_cpus(others, workers)
+                case _:
+                    running.receive(message)
     except Disconnected:
         pass
     except BaseException:
@@ -87,26 +90,35 @@ def _listen(
     os._exit(0)
 
 
-def _serve(line: "_RunningCall", folder: str | None, call: PackedMessage) -> None:
+def _share_cpus(others: ExitStack, count: int) -> None:
+    """Calls in other workers take their share of the CPUs just as calls in this process would."""
+    others.close()
+    for _ in range(count):
+        others.enter_context(cpus.working())
+
+
+def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -> None:
     try:
         if folder is not None:
             with suppress(OSError):
                 os.chdir(folder)
-        function, args, keywords, cache_capacity, reports_progress, streams = call.unpack()
-        if cache_capacity is not None:
-            keywords["cache"] = cache_over(_ParentStore(line, cache_capacity))
-        if reports_progress:
-            keywords["progress"] = lambda *counts: line.tell("progress", counts)
-        with line.cancellation.in_force():
-            result = function(*args, **keywords)
-            outcome = pack(("result", line.stream(result) if streams else result))
+        call: RemoteCall = packed.unpack()
+        if call.cache_capacity is not None:
+            call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity))
+        if call.reports_progress:
+            call.keywords["progress"] = lambda *counts: running.send(Progressed(counts))
+        with running.cancellation.in_force():
+            result = call.function(*call.args, **call.keywords)
+            if call.streams:
+                running.stream(result)
+            outcome = pack(Returned(None if call.streams else result))
     except Exception as exc:
-        outcome = pack(("error", _portable(exc)))
+        outcome = pack(Raised(_portable(exc)))
     finally:
         # An error's traceback may keep the arguments alive until the collector next runs.
-        for descriptor in call.descriptors:
+        for descriptor in packed.descriptors:
             descriptor.close()
-    line.finish(outcome)
+    running.finish(outcome)
 
 
 def _portable(error: Exception) -> Exception:
@@ -122,81 +134,76 @@ def _portable(error: Exception) -> Exception:
 
 
 class _RunningCall:
-    """One call's use of the channel. Threads that outlive the call find it dead."""
-
-    _numbers = itertools.count()
+    """One call's use of the channel. Threads that outlive the call can send nothing more."""
 
     def __init__(self, channel: SocketChannel) -> None:
         self.cancellation = Cancellation()
         self._channel = channel
         self._sending = threading.Lock()
-        self._answered = threading.Condition()
-        self._answers: dict[int, Any] = {}
+        self._changed = threading.Condition()
+        self._replies: dict[int, Any] = {}
         self._finished = False
         self._allowed = AHEAD
 
-    def tell(self, *message: object) -> None:
+    def send(self, message: object) -> None:
         with self._sending:
             if not self._finished:
                 self._channel.send(pack(message))
 
-    def ask_cache(self, method: str, *args: object) -> Any:
-        number = next(self._numbers)
-        self.tell("cache", number, method, args)
-        with self._answered:
-            self._answered.wait_for(lambda: number in self._answers or self._finished)
+    def receive(self, message: CacheReply | SendUpTo | WorkerSignal) -> None:
+        match message:
+            case WorkerSignal.STOP:
+                self.cancellation.cancel()
+            case SendUpTo(items):
+                self._allowed = items
+            case CacheReply(number, value):
+                self._replies[number] = value
+        with self._changed:
+            self._changed.notify_all()
+
+    def ask(self, question: CacheGet | CacheClaim) -> Any:
+        self.send(question)
+        with self._changed:
+            self._changed.wait_for(lambda: question.number in self._replies or self._finished)
             if self._finished:
                 raise SourceUnavailable("The request is over.")
-            return self._answers.pop(number)
+            return self._replies.pop(question.number)
 
-    def answer(self, number: int, value: object) -> None:
-        with self._answered:
-            self._answers[number] = value
-            self._answered.notify_all()
-
-    def allow(self, items: int) -> None:
-        """How many items may be sent in all. A negative number ends the stream."""
-        with self._answered:
-            self._allowed = items
-            self._answered.notify_all()
-
-    def stream(self, items: Iterable[object]) -> int:
-        sent = 0
-        for item in items:
-            with self._answered:
-                while self._allowed == sent:
-                    self._answered.wait()
-                if self._allowed < 0:
-                    break
-            self.tell("item", item)
-            sent += 1
-        return sent
+    def stream(self, items: Iterable[object]) -> None:
+        for sent, item in enumerate(items):
+            with self._changed:
+                while self._allowed == sent and not self.cancellation.cancelled:
+                    self._changed.wait()
+            if self.cancellation.cancelled:
+                break
+            self.send(Yielded(item))
 
     def finish(self, outcome: PackedMessage) -> None:
         with self._sending:
-            with self._answered:
+            with self._changed:
                 self._finished = True
-                self._answered.notify_all()
+                self._changed.notify_all()
             self._channel.send(outcome)
 
 
 class _ParentStore(CacheStore):
     """The cache stays in the parent, so that all workers share it and it survives each of them."""
 
-    def __init__(self, line: _RunningCall, capacity: int) -> None:
+    _numbers = itertools.count()
+
+    def __init__(self, running: _RunningCall, capacity: int) -> None:
         super().__init__(0)
-        self._line = line
+        self._running = running
         self.capacity = capacity
 
     def get(self, key: str, tally: bool = True) -> bytes | None:
-        data: bytes | None = self._line.ask_cache("get", key, tally)
-        return data
+        return cast(bytes | None, self._running.ask(CacheGet(next(self._numbers), key, tally)))
 
     def put(self, key: str, data: bytes, tally: bool = True) -> None:
-        self._line.tell("cache", None, "put", (key, data, tally))
+        self._running.send(CachePut(key, data, tally))
 
     def claim(self, keys: Sequence[str], owner: str) -> int:
-        return int(self._line.ask_cache("claim", keys, owner))
+        return int(self._running.ask(CacheClaim(next(self._numbers), keys, owner)))
 
     def release(self, owner: str) -> None:
-        self._line.tell("cache", None, "release", (owner,))
+        self._running.send(CacheRelease(owner))

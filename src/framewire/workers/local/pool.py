@@ -1,36 +1,22 @@
-"""Worker processes on this machine."""
-
-import os
-import threading
-from concurrent.futures import Future
-from typing import Any
+"""The pool of worker processes on this machine."""
 
 from framewire._core.cpus import usable_cpus
 from framewire.sources.cache.cache import Cache, store_of
 from framewire.workers.local.supervisor import ProcessSupervisor
-from framewire.workers.pool import Pool, PoolOptions, PoolState, WorkItem
-from framewire.workers.queue import QueuedRequest, RequestQueue
+from framewire.workers.pool import PoolOptions, PoolState
+from framewire.workers.queue import QueuedPool, RequestQueue
 
 
-class LocalPool(Pool):
+class LocalPool(QueuedPool):
     """`cache` is the one that `state` reports on; each work item names the one that it uses."""
-
-    can_stream = True
 
     def __init__(self, options: PoolOptions, cache: Cache | None = None) -> None:
         # At least two, so that one slow download does not hold up everything.
         count = options.workers or min(16, max(2, options.threads or usable_cpus()))
-        self._owner = os.getpid()
+        queue = RequestQueue(count)
         self._cache = cache
-        self._queue = RequestQueue(count)
-        self._supervisors = [ProcessSupervisor(self._queue, options) for _ in range(count)]
-        for supervisor in self._supervisors:
-            supervisor.start()
-
-    def submit(self, work: WorkItem) -> Future[Any]:
-        request = QueuedRequest(work)
-        self._queue.add(request)
-        return request.future
+        self._supervisors = [ProcessSupervisor(queue, options) for _ in range(count)]
+        super().__init__(queue, self._supervisors)
 
     def state(self) -> PoolState:
         hits, misses, size = (0, 0, 0) if self._cache is None else store_of(self._cache).counts()
@@ -46,13 +32,3 @@ class LocalPool(Pool):
 
     def pids(self) -> list[int]:
         return [process.pid for supervisor in self._supervisors if (process := supervisor.process)]
-
-    def close(self) -> None:
-        # A forked child has a copy of this object, but the workers are not its own.
-        if os.getpid() != self._owner:
-            return
-        self._queue.close()
-        # The collector, or a progress callback, may call this on a supervisor's own thread.
-        if threading.current_thread() not in self._supervisors:
-            for supervisor in self._supervisors:
-                supervisor.join()

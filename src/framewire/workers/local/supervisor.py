@@ -10,12 +10,28 @@ from contextlib import suppress
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
-from framewire.sources.cache.cache import Cache, store_of
+from framewire.sources.cache.cache import store_of
 from framewire.workers.batches import AHEAD
 from framewire.workers.local.process import WorkerProcess
+from framewire.workers.messages import (
+    CacheClaim,
+    CacheGet,
+    CachePut,
+    CacheRelease,
+    CacheReply,
+    OthersBusy,
+    Progressed,
+    Raised,
+    RemoteCall,
+    Returned,
+    SendUpTo,
+    StartCall,
+    WorkerSignal,
+    Yielded,
+)
 from framewire.workers.pool import PoolOptions, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
-from framewire.workers.transport.channel import TICK_SECONDS, Disconnected, PackedMessage, pack
+from framewire.workers.transport.channel import TICK_SECONDS, Disconnected, PackedMessage, SocketChannel, pack
 
 # How long a worker has to drop a request that nobody wants any more. Replacing it costs about as much.
 GRACE_SECONDS = 0.5
@@ -27,7 +43,7 @@ _ATTEMPTS = 3
 log = logging.getLogger("framewire.workers")
 
 
-class _ReplaceWorker(Exception):
+class _KillWorker(Exception):
     """The worker must go. `error` is for the request that it holds."""
 
     def __init__(self, error: FramewireError) -> None:
@@ -89,116 +105,105 @@ class ProcessSupervisor(threading.Thread):
             if process.has_ended():
                 raise Disconnected
             return
-        result = None
-        error: Exception | None = None
+        error: BaseException | None
         try:
             call = pack(self._call_for(request.work))
         except Exception as exc:
-            error = InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
+            result, error = None, InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
         else:
             result, error = self._run_remotely(process, request, call)
         self._request = None
-        self._queue.leave()
-        request.resolve(result, error)
+        self._queue.finish(request, result, error)
         # Memory that one request left behind must not count against the next.
         if process.memory_bytes() > (self._options.max_worker_bytes or math.inf) * 0.75:
-            raise _ReplaceWorker(LimitExceeded("The worker kept too much memory after a request."))
+            raise _KillWorker(LimitExceeded("The worker kept too much memory after a request."))
 
-    def _call_for(self, work: WorkItem) -> tuple[Any, ...]:
-        keywords = dict(work.keywords)
-        capacity = (
-            store_of(keywords.pop("cache")).capacity if isinstance(keywords.get("cache"), Cache) else None
-        )
-        reports_progress = callable(keywords.get("progress")) and keywords.pop("progress") is not None
+    def _call_for(self, work: WorkItem) -> RemoteCall:
+        call = RemoteCall.of(work)
+        asked = call.keywords.get("threads", "")
         # With no budget of our own, the worker follows the number of busy workers as it changes.
-        if self._options.threads is not None and isinstance(keywords.get("threads", ""), int | None):
+        if self._options.threads is not None and isinstance(asked, int | None):
             share = max(1, self._options.threads // self._queue.demand())
-            asked = keywords["threads"]
-            keywords["threads"] = share if asked is None else min(asked, share)
-        return work.function, work.args, keywords, capacity, reports_progress, work.batches is not None
+            call.keywords["threads"] = share if asked is None else min(asked, share)
+        return call
 
     def _run_remotely(
         self, process: WorkerProcess, request: QueuedRequest, call: PackedMessage
-    ) -> tuple[Any, Exception | None]:
+    ) -> tuple[Any, BaseException | None]:
+        work, channel = request.work, process.channel
+        cache: Any = work.keywords.get("cache")
         claimants: set[str] = set()
-        cache: Any = request.work.keywords.get("cache")
         try:
-            for message in self._messages(process, request, call):
-                try:
-                    kind, *facts = message.unpack()
-                except Exception as exc:
-                    raise _ReplaceWorker(
-                        WorkerCrashed(f"The worker's answer could not be read: {exc}")
-                    ) from exc
-                if kind == "accepted":
-                    request.worker, self._answer_by = process.pid, math.inf
-                elif kind == "progress":
-                    request.report_progress(facts[0])
-                elif kind == "item" and request.work.batches is not None and not request.resolved:
-                    request.work.deadline.restart()
-                    request.work.batches.put(facts[0])
-                elif kind == "cache":
-                    number, method, args = facts
-                    if method == "claim":
-                        claimants.add(args[1])
-                    value = getattr(store_of(cache), method)(*args)
-                    if number is not None:
-                        process.channel.send(pack(("answer", number, value)))
-                elif kind == "result":
-                    return facts[0], None
-                elif kind == "error":
-                    return None, facts[0]
+            for message in self._exchange(channel, request, call):
+                match message:
+                    case WorkerSignal.ACCEPTED:
+                        request.worker, self._answer_by = process.pid, math.inf
+                    case Progressed(counts):
+                        request.report_progress(counts)
+                    case Yielded() if work.batches is not None and not request.resolved:
+                        work.deadline.restart()
+                        work.batches.put(message.item)
+                    case CacheGet(number, key, tally):
+                        channel.send(pack(CacheReply(number, store_of(cache).get(key, tally))))
+                    case CachePut(key, data, tally):
+                        store_of(cache).put(key, data, tally)
+                    case CacheClaim(number, keys, owner):
+                        claimants.add(owner)
+                        channel.send(pack(CacheReply(number, store_of(cache).claim(keys, owner))))
+                    case CacheRelease(owner):
+                        store_of(cache).release(owner)
+                    case Returned(value):
+                        return value, None
+                    case Raised(error):
+                        return None, error
             raise Disconnected
         finally:
             # Otherwise other requests would wait for downloads that nobody is making.
             for owner in claimants:
                 store_of(cache).release(owner)
 
-    def _messages(
-        self, process: WorkerProcess, request: QueuedRequest, call: PackedMessage
-    ) -> Iterator[PackedMessage]:
-        """Hand over the call, and yield what the worker says, while keeping it informed and watched."""
-        channel = process.channel
+    def _exchange(
+        self, channel: SocketChannel, request: QueuedRequest, call: PackedMessage
+    ) -> Iterator[object]:
+        """Send the call, and yield the worker's messages, while keeping it informed and watched."""
         self._answer_by = time.monotonic() + _ACCEPT_SECONDS
         others, told_to_stop, taken = self._queue.demand() - 1, False, 0
         batches = request.work.batches
-        channel.send(pack(("work", _current_folder(), others)))
+        channel.send(pack(StartCall(_current_folder(), others)))
         channel.send(call)
         while True:
             remaining = None if request.resolved else request.work.deadline.remaining()
             if channel.has_message(TICK_SECONDS if remaining is None else min(TICK_SECONDS, remaining)):
-                yield channel.receive()
+                yield _unpacked(channel.receive())
             self._tick()
             if request.resolved and not told_to_stop:
                 told_to_stop = True
-                channel.send(pack(("stop",)))
+                channel.send(pack(WorkerSignal.STOP))
             if batches is not None and batches.taken > taken and not told_to_stop:
                 taken = batches.taken
-                channel.send(pack(("room", taken + AHEAD)))
+                channel.send(pack(SendUpTo(taken + AHEAD)))
             if others != self._queue.demand() - 1:
                 others = self._queue.demand() - 1
-                channel.send(pack(("others", others)))
+                channel.send(pack(OthersBusy(others)))
 
     def _tick(self) -> None:
         """Everything that must happen on time, whatever the worker does."""
         now = time.monotonic()
         if self._queue.closed:
-            raise _ReplaceWorker(closed_error())
+            raise _KillWorker(closed_error())
         if self._request is not None and self._request.expire():
             self._stop_by = min(self._stop_by, now + GRACE_SECONDS)
         if now > self._stop_by:
-            raise _ReplaceWorker(
-                WorkerCrashed("The worker did not drop a request that was cancelled or late.")
-            )
+            raise _KillWorker(WorkerCrashed("The worker did not drop a request that was cancelled or late."))
         if now < self._next_check or self.process is None:
             return
         self._next_check = now + TICK_SECONDS / 2
         self._queue.sweep()
         if self._answer_by < math.inf and (now > self._answer_by or self.process.is_suspended()):
-            raise _ReplaceWorker(WorkerCrashed("The worker does not answer."))
+            raise _KillWorker(WorkerCrashed("The worker does not answer."))
         cap = self._options.max_worker_bytes
         if cap is not None and self._request is not None and self.process.memory_bytes() > cap:
-            raise _ReplaceWorker(
+            raise _KillWorker(
                 LimitExceeded(
                     f"The request took more memory than the {cap:,} bytes that max_worker_bytes allows. "
                     "Send smaller media, or raise the limit."
@@ -206,7 +211,7 @@ class ProcessSupervisor(threading.Thread):
             )
 
     def _explain(self, exc: Exception) -> FramewireError:
-        if isinstance(exc, _ReplaceWorker):
+        if isinstance(exc, _KillWorker):
             return exc.error
         if isinstance(exc, Disconnected) and self.process is not None:
             return WorkerCrashed(
@@ -222,15 +227,18 @@ class ProcessSupervisor(threading.Thread):
             self.restarts += 1
             log.warning("Replacing worker %s. %s", process.pid if process else "that did not start", error)
         if request is not None:
-            request.attempts += 1
             # A worker that was lost before it accepted the request says nothing about the request.
-            if isinstance(error, WorkerCrashed) and request.worker is None and request.attempts < _ATTEMPTS:
-                self._queue.leave(put_back=request)
-            else:
-                self._queue.leave()
-                request.resolve(error=error)
+            is_blameless = isinstance(error, WorkerCrashed) and request.worker is None
+            self._queue.retry(request, _ATTEMPTS if is_blameless else 1, error)
         if process is not None:
             process.kill()
+
+
+def _unpacked(message: PackedMessage) -> object:
+    try:
+        return message.unpack()
+    except Exception as exc:
+        raise _KillWorker(WorkerCrashed(f"The worker's answer could not be read: {exc}")) from exc
 
 
 def _current_folder() -> str | None:

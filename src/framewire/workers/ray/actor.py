@@ -1,8 +1,7 @@
 """The Ray actor. It decodes in a child process, so hangs, crashes and memory are handled as on one machine.
 
-A supervisor sends `start`, and then `resume` until it gets one of the last three of these messages:
-("progress", counts), ("item", packed), ("result", packed), ("error", exception), ("unseen", None).
-Each comes with the counts that the pool reports.
+A supervisor calls `start`, and then `resume` for as long as the reply is `Progressed` or `Yielded`. Each
+reply comes with the counts that the pool reports.
 """
 
 import pickle
@@ -10,7 +9,7 @@ import queue
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,11 +18,20 @@ from framewire.limits import Deadline
 from framewire.sources.cache.cache import Cache
 from framewire.workers.batches import BatchQueue
 from framewire.workers.local.pool import LocalPool
+from framewire.workers.messages import (
+    Progressed,
+    Raised,
+    RemoteCall,
+    Returned,
+    WorkerSignal,
+    Yielded,
+)
 from framewire.workers.pool import PoolOptions, PoolState, WorkItem
 from framewire.workers.ray.shared_paths import Stamp, stamp_of
 
 Packed = tuple[bytes, list[Any]]
-Message = tuple[str, Any]
+# The values in `Yielded` and `Returned` are `Packed`.
+ActorReply = Progressed | Yielded | Returned | Raised | WorkerSignal
 
 
 def pack(value: object) -> Packed:
@@ -43,13 +51,12 @@ class ActorRequest:
     """One attempt at a work item. Attempts are numbered, and a later one ends an earlier one."""
 
     attempt: int
+    # A `RemoteCall`.
     call: Packed
     deadline_seconds: float | None
     seconds_left: float | None
-    uses_cache: bool
-    reports_progress: bool
     # For a stream, how many items an earlier attempt has delivered.
-    skip: int | None
+    skip: int
     # The file that the source must be, if it is a path.
     expects: tuple[str, Stamp] | None
 
@@ -59,13 +66,13 @@ class DecodeActor:
         self._cache = cache
         self._pool = LocalPool(options, cache)
         self._lock = threading.Lock()
-        self._run: _ActorCall | None = None
+        self._call: _ActorCall | None = None
         self._over_up_to = -1
         self._watched = threading.Event()
 
     def ready(self) -> None:
         """Returns once the child process takes work."""
-        self._pool.submit(WorkItem(function=int, args=(), keywords={}, deadline=Deadline(None))).result()
+        self._pool.submit(WorkItem(int, (), {}, Deadline(None))).result()
 
     def watch(self) -> None:
         """Lasts until the next such call, so that its failure tells the caller at once that we are gone."""
@@ -73,34 +80,34 @@ class DecodeActor:
         self._watched = watched = threading.Event()
         watched.wait()
 
-    def start(self, request: ActorRequest) -> tuple[Message, PoolState]:
+    def start(self, request: ActorRequest) -> tuple[ActorReply, PoolState]:
         self.cancel(request.attempt - 1)
         if request.expects and stamp_of(request.expects[0]) != request.expects[1]:
-            return ("unseen", None), self._pool.state()
+            return WorkerSignal.FILE_UNSEEN, self._pool.state()
         try:
-            run = _ActorCall(request, self._cache)
+            call = _ActorCall(request, self._cache)
         except Exception as exc:
             error = InvalidRequest(f"A Ray worker could not read the request: {type(exc).__name__}: {exc}")
-            return ("error", error), self._pool.state()
+            return Raised(error), self._pool.state()
         with self._lock:
             if request.attempt > self._over_up_to:
-                self._run = run.on(self._pool)
+                self._call = call.submit_to(self._pool)
         return self.resume(request.attempt)
 
-    def resume(self, attempt: int) -> tuple[Message, PoolState]:
-        run = self._run
-        message = run.next_message() if run and run.attempt == attempt else ("result", pack(None))
-        if message[0] in ("result", "error"):
+    def resume(self, attempt: int) -> tuple[ActorReply, PoolState]:
+        call = self._call
+        reply = call.next_reply() if call and call.attempt == attempt else Returned(pack(None))
+        if isinstance(reply, Returned | Raised):
             self.cancel(attempt)
-        return message, self._pool.state()
+        return reply, self._pool.state()
 
     def cancel(self, attempt: int) -> None:
         # Ray runs an actor's calls on several threads, so this may overtake the `start` that it is for.
         with self._lock:
             self._over_up_to = max(self._over_up_to, attempt)
-            if self._run is not None and self._run.attempt <= attempt:
-                self._run.future.cancel()
-                self._run = None
+            if self._call is not None and self._call.attempt <= attempt:
+                self._call.future.cancel()
+                self._call = None
 
 
 class _ActorCall:
@@ -110,57 +117,55 @@ class _ActorCall:
 
     def __init__(self, request: ActorRequest, cache: Cache | None) -> None:
         self.attempt = request.attempt
-        self._skip = request.skip or 0
-        self._batches = None if request.skip is None else BatchQueue()
-        self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._counts: tuple[Any, ...] | None = None
-        self._told: tuple[Any, ...] | None = None
+        call: RemoteCall = unpack(request.call)
+        self._skip = request.skip
+        self._batches = BatchQueue() if call.streams else None
+        # An item of None marks the end, for a call that does not stream too.
+        self._events: queue.SimpleQueue[Progressed | Yielded] = queue.SimpleQueue()
+        self._latest: Progressed | None = None
+        self._reported: Progressed | None = None
         self._awaits_item = False
-        function, args, keywords = unpack(request.call)
-        if request.uses_cache:
-            keywords["cache"] = cache
-        if request.reports_progress:
-            keywords["progress"] = self._note_progress
+        if call.cache_capacity is not None:
+            call.keywords["cache"] = cache
+        if call.reports_progress:
+            call.keywords["progress"] = self._note_progress
         # The error names the whole allowance, though part of it went on the way here.
         deadline = Deadline(request.seconds_left)
         deadline.seconds = request.deadline_seconds
-        self._work = WorkItem(
-            function=function, args=args, keywords=keywords, deadline=deadline, batches=self._batches
-        )
+        self._work = WorkItem(call.function, call.args, call.keywords, deadline, self._batches)
 
-    def on(self, pool: LocalPool) -> "_ActorCall":
+    def submit_to(self, pool: LocalPool) -> Self:
         self.future = pool.submit(self._work)
-        # The callback must not refer to the run, or its frames would stay until the collector came by.
+        # The callback must not refer to the call, or its frames would stay until the collector came by.
         events, batches = self._events, self._batches
-        self.future.add_done_callback(lambda _: batches.put(None) if batches else events.put(("end", None)))
+        self.future.add_done_callback(lambda _: batches.put(None) if batches else events.put(Yielded(None)))
         return self
 
-    def next_message(self) -> Message:
+    def next_reply(self) -> ActorReply:
         events = self._events
         while True:
             if self._batches is not None and not self._awaits_item:
                 self._awaits_item = True
-                self._batches.next().add_done_callback(lambda item: events.put(("item", item.result())))
-            kind, item = events.get()
-            if kind == "progress":
+                self._batches.next().add_done_callback(lambda item: events.put(Yielded(item.result())))
+            match events.get():
                 # Only the latest counts are worth a round trip.
-                if self._counts != self._told:
-                    self._told = self._counts
-                    return kind, self._told
-            elif item is None:
-                return self._outcome()
-            else:
-                self._awaits_item = False
-                self._skip -= 1
-                if self._skip < 0:
-                    return kind, pack(item)
+                case Progressed() if (latest := self._latest) and latest != self._reported:
+                    self._reported = latest
+                    return latest
+                case Yielded(None):
+                    return self._outcome()
+                case Yielded(item):
+                    self._awaits_item = False
+                    self._skip -= 1
+                    if self._skip < 0:
+                        return Yielded(pack(item))
 
     def _note_progress(self, *counts: Any) -> None:
-        self._counts = counts
-        self._events.put(("progress", None))
+        self._latest = Progressed(counts)
+        self._events.put(self._latest)
 
-    def _outcome(self) -> Message:
+    def _outcome(self) -> ActorReply:
         if self.future.cancelled():
-            return "result", pack(None)
+            return Returned(pack(None))
         error = self.future.exception()
-        return ("error", error) if error else ("result", pack(self.future.result()))
+        return Raised(error) if error else Returned(pack(self.future.result()))

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster.
+"""The pool of actors on a Ray cluster.
 
 Ray places, connects and restarts the actors. Requests wait here, and not in an actor's mailbox, so that
 none is stuck behind a long video or on a node that has died.
@@ -8,15 +8,13 @@ import dataclasses
 import os
 import threading
 from collections import OrderedDict
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from framewire.errors import WorkerCrashed
 from framewire.sources.cache.cache import Cache
-from framewire.workers.pool import Pool, PoolOptions, PoolState, WorkItem
-from framewire.workers.queue import QueuedRequest, RequestQueue
+from framewire.workers.pool import PoolOptions, PoolState, WorkItem
+from framewire.workers.queue import QueuedPool, RequestQueue
 from framewire.workers.ray.actor import DecodeActor
 from framewire.workers.ray.cluster import join, place
 from framewire.workers.ray.supervisor import ActorSupervisor
@@ -27,10 +25,8 @@ _REMEMBERED_SOURCES = 1 << 16
 _LONGEST_NAME = 1 << 14
 
 
-class RayPool(Pool):
+class RayPool(QueuedPool):
     """Each actor has a cache of its own, with the settings of `cache`."""
-
-    can_stream = True
 
     def __init__(self, address: str, options: PoolOptions, cache: Cache | None) -> None:
         self._ray = ray = join(address)
@@ -44,30 +40,23 @@ class RayPool(Pool):
             max_concurrency=8,
         )
         own_options = dataclasses.replace(options, workers=1, threads=threads)
-        self._owner = os.getpid()
-        self._queue = RequestQueue(placement.workers)
+        queue = RequestQueue(placement.workers)
         self._changed = threading.Condition()
+        queue.shutdown.on_cancel(self._announce)
         # For each recent source, the actors that have served it, and how often each had been lost by then.
         self._served: OrderedDict[int, dict[ActorSupervisor, int]] = OrderedDict()
         self._turn = 0
         self._supervisors = [
-            ActorSupervisor(ray, actors.remote(own_options, cache), self._queue, self._announce)
+            ActorSupervisor(ray, actors.remote(own_options, cache), queue, self._announce)
             for _ in range(placement.workers)
         ]
-        self._threads = [threading.Thread(target=self._dispatch, name="framewire-dispatch", daemon=True)]
-        self._threads += self._supervisors
-        for thread in self._threads:
-            thread.start()
+        dispatcher = threading.Thread(target=self._dispatch, name="framewire-dispatch", daemon=True)
+        super().__init__(queue, [dispatcher, *self._supervisors])
         try:
             self._await_first_worker(threads)
         except BaseException:
             self.close()
             raise
-
-    def submit(self, work: WorkItem) -> Future[Any]:
-        request = QueuedRequest(work)
-        self._queue.add(request)
-        return request.future
 
     def state(self) -> PoolState:
         totals = [supervisor.totals() for supervisor in self._supervisors]
@@ -84,13 +73,7 @@ class RayPool(Pool):
     def close(self) -> None:
         if os.getpid() != self._owner or self._queue.closed:
             return
-        self._queue.close()
-        self._announce()
-        for supervisor in self._supervisors:
-            supervisor.wake()
-        if threading.current_thread() not in self._threads:
-            for thread in self._threads:
-                thread.join()
+        super().close()
         # Without a connection the actors are gone already, and any call would start a cluster.
         if self._ray.is_initialized():
             for supervisor in self._supervisors:
@@ -112,9 +95,7 @@ class RayPool(Pool):
             raise WorkerCrashed(failure)
 
     def _idle(self) -> list[ActorSupervisor]:
-        return [
-            supervisor for supervisor in self._supervisors if supervisor.is_up and supervisor.request is None
-        ]
+        return [each for each in self._supervisors if each.is_up and each.request is None]
 
     def _failure(self) -> str | None:
         """Why there will never be a worker, if that is so."""
@@ -137,7 +118,7 @@ class RayPool(Pool):
         if request := self._queue.take(1.0):
             idle = self._idle()
             if not (idle and self._choose(idle, request.work).accept(request)):
-                self._queue.leave(put_back=request)
+                self._queue.put_back(request)
 
     def _choose(self, idle: list[ActorSupervisor], work: WorkItem) -> ActorSupervisor:
         """An idle worker that has the source cached, or else the next in turn, which spreads the caches."""
@@ -149,8 +130,6 @@ class RayPool(Pool):
         holders = self._served[hash(name)] = self._served.pop(hash(name), {})
         if len(self._served) > _REMEMBERED_SOURCES:
             self._served.popitem(last=False)
-        chosen = next(
-            (supervisor for supervisor in idle if holders.get(supervisor) == supervisor.losses), in_turn
-        )
+        chosen = next((each for each in idle if holders.get(each) == each.losses), in_turn)
         holders[chosen] = chosen.losses
         return chosen

@@ -4,11 +4,18 @@ import os
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from framewire.errors import LimitExceeded
 from framewire.sources import inline
-from framewire.sources.access import Access
+from framewire.sources.access import Access, check_path
+from framewire.sources.local import open_path
 from framewire.sources.opening import _file_url_path, _names_a_file, url_scheme
+from framewire.workers.pool import WorkItem
+from framewire.workers.transport.files import SentFile
 
+# A file that is sent is held whole, here and on the worker.
+MAX_SENT_BYTES = 1 << 30
 # Size and time of change: what two machines that mount one file agree on.
 Stamp = tuple[int, int]
 
@@ -35,3 +42,39 @@ def stamp_of(path: str | Path) -> Stamp | None:
         if stat.S_ISREG(facts.st_mode):
             return facts.st_size, facts.st_mtime_ns
     return None
+
+
+def locate(work: WorkItem) -> tuple[Any, tuple[str, Stamp] | None]:
+    """The source as a worker should get it, and the file that it must find if that is a path."""
+    source = work.args[0] if work.args else None
+    if isinstance(source, SentFile):
+        _check_size(source.size, "The file object")
+    access = work.keywords.get("access")
+    named = None if access is None else path_named_by(source, access)
+    if access is None or named is None:
+        return source, None
+    check_path(access, named, named if named.isprintable() else ascii(named))
+    path = Path(named).absolute()
+    if stamp := stamp_of(path):
+        return path, (str(path), stamp)
+    try:
+        is_here = path.exists()
+    except (OSError, ValueError):
+        is_here = False
+    # A pipe can only be read here. What is not here at all may be on the workers' own disks.
+    return content_of(work, path) if is_here else path, None
+
+
+def content_of(work: WorkItem, path: Path) -> bytes:
+    with open_path(str(path), work.keywords["access"], work.keywords["limits"], work.deadline, None) as data:
+        work.keywords["limits"].check_source_bytes(data.size)
+        _check_size(data.size, f"The Ray workers cannot see {data.label}, and it")
+        return data.read_at(0, data.size)
+
+
+def _check_size(size: int, subject: str) -> None:
+    if size > MAX_SENT_BYTES:
+        raise LimitExceeded(
+            f"{subject} has {size:,} bytes, of which at most {MAX_SENT_BYTES:,} can be sent to a worker. "
+            "Give a URL, or a path that is mounted on every node."
+        )

@@ -1,27 +1,29 @@
-"""The thread that looks after one Ray actor: it carries requests there, and answers back."""
+"""The thread that looks after one Ray actor: it sends requests there, and notices when it is lost."""
 
+import dataclasses
 import itertools
 import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
-from framewire.sources.access import check_path
-from framewire.sources.cache.cache import Cache
-from framewire.sources.local import open_path
 from framewire.workers.batches import AHEAD
-from framewire.workers.pool import PoolState, WorkItem, closed_error
+from framewire.workers.messages import (
+    Progressed,
+    Raised,
+    RemoteCall,
+    Returned,
+    WorkerSignal,
+    Yielded,
+)
+from framewire.workers.pool import NO_WORKERS, PoolState, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
-from framewire.workers.ray.actor import ActorRequest, Message, pack, unpack
-from framewire.workers.ray.shared_paths import Stamp, path_named_by, stamp_of
+from framewire.workers.ray.actor import ActorReply, ActorRequest, pack, unpack
+from framewire.workers.ray.shared_paths import Stamp, content_of, locate
 from framewire.workers.transport.channel import TICK_SECONDS
-from framewire.workers.transport.files import SentFile
 
-# A file that is sent is held whole, here and on the worker.
-MAX_SENT_BYTES = 1 << 30
 # When a machine shuts down, the decoding process may die this much sooner than its actor.
 _SHUTDOWN_SECONDS = 0.5
 
@@ -40,30 +42,31 @@ class ActorSupervisor(threading.Thread):
     """`changed` is called whenever `is_up`, `request` or `failure` has."""
 
     def __init__(self, ray: Any, actor: Any, queue: RequestQueue, changed: Callable[[], None]) -> None:
-        super().__init__(name="framewire-supervisor", daemon=True)
+        super().__init__(name="framewire-ray-supervisor", daemon=True)
         self.actor = actor
         self.is_up = False
         self.request: QueuedRequest | None = None
         self.failure: str | None = None
         self.losses = 0
         # What the present actor last reported, and the sums of those before it.
-        self.counts = self.earlier = PoolState(workers=0, busy=0, queued=0, restarts=0)
+        self.counts = self._earlier = NO_WORKERS
         self._ray, self._queue, self._changed = ray, queue, changed
         self._wakeup = threading.Event()
         self._handover = threading.Lock()
         self._attempts = itertools.count()
         self._watch: Future[Any] = Future()
+        queue.shutdown.on_cancel(self._wake)
 
     def accept(self, request: QueuedRequest) -> bool:
         with self._handover:
             if not self.is_up:
                 return False
             self.request = request
-        request.future.add_done_callback(self.wake)
-        self.wake()
+        request.future.add_done_callback(self._wake)
+        self._wake()
         return True
 
-    def wake(self, _: object = None) -> None:
+    def _wake(self, _: object = None) -> None:
         self._wakeup.set()
 
     def run(self) -> None:
@@ -91,25 +94,21 @@ class ActorSupervisor(threading.Thread):
         reason = str(cause).strip().rpartition("\n")[2]
         if was_up and not self._queue.closed:
             self.losses += 1
-            self.earlier, self.counts = self.totals(), PoolState(workers=0, busy=0, queued=0, restarts=0)
+            self._earlier, self.counts = self.totals(), NO_WORKERS
             log.warning("A Ray worker was lost, and its request goes to another. %s", reason)
         elif not was_up:
             self.failure = f"No Ray worker could be started. Every node needs the same framewire. {reason}"
         if request is not None:
-            request.attempts += 1
             # Each of the workers on a dead node may take the request once before its loss is known.
-            if request.attempts <= self._queue.workers + 2:
-                self._queue.leave(put_back=request)
-            else:
-                self._queue.leave()
-                request.resolve(error=WorkerCrashed(f"Every Ray worker that took the request died. {reason}"))
+            error = WorkerCrashed(f"Every Ray worker that took the request died. {reason}")
+            self._queue.retry(request, self._queue.workers + 3, error)
         self._changed()
 
     def totals(self) -> PoolState:
         """Restarts and cache counts over all the lives of the actor."""
         names = ("restarts", "cache_hits", "cache_misses")
-        sums = {name: getattr(self.earlier, name) + getattr(self.counts, name) for name in names}
-        return PoolState(workers=0, busy=0, queued=0, **sums)
+        sums = {name: getattr(self._earlier, name) + getattr(self.counts, name) for name in names}
+        return dataclasses.replace(NO_WORKERS, **sums)
 
     def _serve(self) -> None:
         assert self.request is not None
@@ -127,34 +126,35 @@ class ActorSupervisor(threading.Thread):
             error = exc
         # Free before the answer is out, so that the caller's next request for this video can come here.
         self.request = None
-        self._queue.leave()
+        self._queue.finish(request, result, error)
         self._changed()
-        request.resolve(result, error)
 
     def _run_remotely(self, request: QueuedRequest, attempt: int) -> Any:
-        work = request.work
-        source, expects = _locate(work)
-        kind, value = self._exchange(self.actor.start.remote(_actor_request(work, attempt, source, expects)))
-        if kind == "unseen":
-            source = _content(work, source)
-            kind, value = self._exchange(self.actor.start.remote(_actor_request(work, attempt, source, None)))
-        while kind in ("progress", "item"):
-            if kind == "progress":
-                request.report_progress(value)
-            elif (batches := work.batches) is not None:
-                work.deadline.restart()
-                batches.put(unpack(value))
-                self._wait(lambda: batches.delivered < batches.taken + AHEAD)
-            kind, value = self._exchange(self.actor.resume.remote(attempt))
-        if kind == "result":
-            return unpack(value)
-        if isinstance(value, WorkerCrashed) and self._is_lost_within(_SHUTDOWN_SECONDS):
-            raise _ActorLost(value)
-        raise value
-
-    def _exchange(self, reference: Any) -> Message:
-        (kind, value), self.counts = self._result(reference)
-        return kind, value
+        work, batches = request.work, request.work.batches
+        source, expects = locate(work)
+        reference = self.actor.start.remote(_actor_request(work, attempt, source, expects))
+        while True:
+            reply: ActorReply
+            reply, self.counts = self._result(reference)
+            match reply:
+                case WorkerSignal.FILE_UNSEEN:
+                    reference = self.actor.start.remote(
+                        _actor_request(work, attempt, content_of(work, source))
+                    )
+                    continue
+                case Progressed(counts):
+                    request.report_progress(counts)
+                case Yielded() if batches is not None:
+                    work.deadline.restart()
+                    batches.put(unpack(reply.item))
+                    self._wait(lambda: batches.delivered < batches.taken + AHEAD)
+                case Returned(value):
+                    return unpack(value)
+                case Raised(WorkerCrashed() as error) if self._is_lost_within(_SHUTDOWN_SECONDS):
+                    raise _ActorLost(error)
+                case Raised(error):
+                    raise error
+            reference = self.actor.resume.remote(attempt)
 
     def _result(self, reference: Any) -> Any:
         future = self._future(reference)
@@ -170,7 +170,7 @@ class ActorSupervisor(threading.Thread):
 
     def _future(self, reference: Any) -> Future[Any]:
         future: Future[Any] = reference.future()
-        future.add_done_callback(self.wake)
+        future.add_done_callback(self._wake)
         return future
 
     def _wait(self, is_over: Callable[[], bool]) -> None:
@@ -200,50 +200,11 @@ class ActorSupervisor(threading.Thread):
         return True
 
 
-def _locate(work: WorkItem) -> tuple[Any, tuple[str, Stamp] | None]:
-    """The source as a worker should get it, and the file that it must find if that is a path."""
-    source = work.args[0] if work.args else None
-    if isinstance(source, SentFile):
-        _check_size(source.size, "The file object")
-    access = work.keywords.get("access")
-    named = None if access is None else path_named_by(source, access)
-    if access is None or named is None:
-        return source, None
-    check_path(access, named, named if named.isprintable() else ascii(named))
-    path = Path(named).absolute()
-    if stamp := stamp_of(path):
-        return path, (str(path), stamp)
-    try:
-        is_here = path.exists()
-    except (OSError, ValueError):
-        is_here = False
-    # A pipe can only be read here. What is not here at all may be on the workers' own disks.
-    return _content(work, path) if is_here else path, None
-
-
-def _content(work: WorkItem, path: Path) -> bytes:
-    with open_path(str(path), work.keywords["access"], work.keywords["limits"], work.deadline, None) as data:
-        work.keywords["limits"].check_source_bytes(data.size)
-        _check_size(data.size, f"The Ray workers cannot see {data.label}, and it")
-        return data.read_at(0, data.size)
-
-
-def _check_size(size: int, subject: str) -> None:
-    if size > MAX_SENT_BYTES:
-        raise LimitExceeded(
-            f"{subject} has {size:,} bytes, of which at most {MAX_SENT_BYTES:,} can be sent to a worker. "
-            "Give a URL, or a path that is mounted on every node."
-        )
-
-
 def _actor_request(
-    work: WorkItem, attempt: int, source: Any, expects: tuple[str, Stamp] | None
+    work: WorkItem, attempt: int, source: Any, expects: tuple[str, Stamp] | None = None
 ) -> ActorRequest:
-    keywords = dict(work.keywords)
-    uses_cache = isinstance(keywords.get("cache"), Cache) and keywords.pop("cache") is not None
-    reports_progress = callable(keywords.get("progress")) and keywords.pop("progress") is not None
     try:
-        call = pack((work.function, (source, *work.args[1:]) if work.args else (), keywords))
+        call = pack(RemoteCall.of(work)._replace(args=(source, *work.args[1:]) if work.args else ()))
     except FramewireError:
         raise
     except Exception as exc:
@@ -253,8 +214,6 @@ def _actor_request(
         call=call,
         deadline_seconds=work.deadline.seconds,
         seconds_left=work.deadline.remaining(),
-        uses_cache=uses_cache,
-        reports_progress=reports_progress,
-        skip=None if work.batches is None else work.batches.delivered,
+        skip=0 if work.batches is None else work.batches.delivered,
         expects=expects,
     )
