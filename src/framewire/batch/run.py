@@ -18,7 +18,7 @@ from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
 from framewire.batch.runners import run_locally, run_on_ray
 from framewire.batch.state import BatchState, VideoTask
-from framewire.batch.tasks import Outcome, store_draft
+from framewire.batch.tasks import FailedVideo, Outcome, SampledVideo, store_draft
 from framewire.decode.options import VIDEO, Decoding, VideoKeywords, check_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
@@ -146,14 +146,18 @@ def _commit(task: VideoTask, outcome: Outcome, state: BatchState, drafts: Path, 
     entry, target = task.entry, folder / on_disk(task.output)
     record: Record = {"source": entry.label, **({} if entry.id is None else {"id": entry.id}), **entry.span}
     with writing(target):
-        if outcome["status"] == "ok":
-            draft = outcome.pop("draft", None) or store_draft(drafts, outcome.pop("content"))[0]
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (drafts / draft).replace(target)
-            record["output"] = task.output
-        else:
-            log.warning("%s failed: %s", entry.label, outcome["message"])
-            # An output of what the video used to be would pass for its result.
-            if (state.record(entry.key) or {}).get("output"):
-                target.unlink(missing_ok=True)
-    return {**record, **outcome, "key": entry.key, "stamp": entry.version(task.stamp)}
+        match outcome:
+            case SampledVideo(shape, duration, notes, size, draft):
+                name = draft if isinstance(draft, str) else store_draft(drafts, draft)[0]
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (drafts / name).replace(target)
+                record.update(
+                    output=task.output, status="ok", shape=shape, duration=duration, notes=notes, bytes=size
+                )
+            case FailedVideo(error, message):
+                log.warning("%s failed: %s", entry.label, message)
+                # An output of what the video used to be would pass for its result.
+                if (state.record(entry.key) or {}).get("output"):
+                    target.unlink(missing_ok=True)
+                record.update(status="failed", error=error, message=message)
+    return {**record, "key": entry.key, "stamp": entry.version(task.stamp)}

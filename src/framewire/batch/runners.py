@@ -14,7 +14,7 @@ from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
 from framewire.batch.rows import process_loader
 from framewire.batch.state import VideoTask
-from framewire.batch.tasks import Outcome, failure, run_task
+from framewire.batch.tasks import FailedVideo, Outcome, run_task
 from framewire.decode.options import VideoKeywords
 from framewire.errors import FramewireError, SourceUnavailable, WorkerCrashed
 from framewire.sources.access import Access
@@ -71,7 +71,7 @@ def run_on_ray(
 
 
 def _outcomes(dataset: Any) -> Outcomes:
-    # Its log would drown our progress. It still goes to Ray's own log files.
+    # Ray Data's log would drown our progress. It still goes to Ray's own log files.
     consoles = [h for h in logging.getLogger("ray.data").handlers if isinstance(h, logging.StreamHandler)]
     levels = [handler.level for handler in consoles]
     for handler in consoles:
@@ -99,7 +99,7 @@ def _sample_row(row: dict[str, bytes], *, drafts: Path, options: VideoKeywords) 
     outcome: Outcome | FramewireError
     if task.stamp is not None and stamp_of(task.entry.source) != task.stamp:
         advice = "Mount its folder on every node at the same path, list URLs, or run without Ray."
-        outcome = failure(SourceUnavailable(f"The Ray worker does not see this file. {advice}"))
+        outcome = FailedVideo.of(SourceUnavailable(f"The Ray worker does not see this file. {advice}"))
     else:
         try:
             outcome = run_task(process_loader(), task, drafts, options)

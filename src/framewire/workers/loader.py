@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
+import numpy as np
 from PIL.Image import Image
 
 from framewire._core.options import takes
@@ -29,6 +30,7 @@ from framewire.decode.options import (
     ProbeKeywords,
     VideoKeywords,
 )
+from framewire.decode.video.clips import as_frames
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
@@ -36,8 +38,9 @@ from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source
 from framewire.workers.batches import BatchQueue
-from framewire.workers.frames import into_callers_array, load_shared_video
 from framewire.workers.pool import NO_WORKERS, Pool, PoolOptions, PoolState, WorkItem, closed_error
+from framewire.workers.transport.files import sendable
+from framewire.workers.transport.shared_memory import shared_array
 
 T = TypeVar("T")
 
@@ -100,7 +103,8 @@ class Loader:
     @takes(*VIDEO)
     def load_video(self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
         """Read frames of a video. `out` is an array to copy them into, or a function from a shape to one."""
-        return into_callers_array(self._read(load_shared_video, source, **options), out)
+        clip = self._read(decode.load_video, source, out=shared_array, **options)
+        return clip if out is None else _copied_to(clip, out)
 
     @takes(*VIDEO)
     def iter_video(
@@ -147,8 +151,8 @@ class Loader:
         self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]
     ) -> Clip:
         """The async form of `load_video`."""
-        clip = await self._aread(load_shared_video, source, **options)
-        return clip if out is None else await _in_thread(into_callers_array, clip, out)
+        clip = await self._aread(decode.load_video, source, out=shared_array, **options)
+        return clip if out is None else await _in_thread(_copied_to, clip, out)
 
     @takes(*VIDEO)
     async def aiter_video(
@@ -211,7 +215,6 @@ class Loader:
         self._reset()
 
     def _read(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
-        """Run an importable function that takes a source, `access`, `limits`, `threads` and `cache`."""
         work = self._reading_work(function, source, options)
         with self._admission() as pool:
             return cast(T, _wait(pool.submit(_sendable(work))))
@@ -221,26 +224,22 @@ class Loader:
         with self._admission() as pool:
             return cast(T, await _await(pool.submit(await _sendable_async(work))))
 
-    def _run(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+    def _run(self, function: Callable[..., T], /, *args: object, **keywords: object) -> T:
         """Run any importable function with just these arguments, under the Loader's own deadline."""
+        work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
         with self._admission() as pool:
-            return cast(T, _wait(pool.submit(self._plain_work(function, args, keywords))))
+            return cast(T, _wait(pool.submit(work)))
 
-    async def _arun(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+    async def _arun(self, function: Callable[..., T], /, *args: object, **keywords: object) -> T:
+        work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
         with self._admission() as pool:
-            return cast(T, await _await(pool.submit(self._plain_work(function, args, keywords))))
+            return cast(T, await _await(pool.submit(work)))
 
     def _open_pool(self) -> Pool:
         """Where the work runs. A subclass overrides this to run it elsewhere."""
         from framewire.workers.local.pool import LocalPool
 
         return LocalPool(self._options, self.cache)
-
-    def _plain_work(
-        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> WorkItem:
-        deadline = Deadline(self.limits.deadline_seconds)
-        return WorkItem(function, args, keywords, deadline)
 
     def _reading_work(self, function: Callable[..., Any], source: Any, options: dict[str, Any]) -> WorkItem:
         # None must mean this Loader's policy. Passed on, it would mean the plain functions' full trust.
@@ -251,14 +250,13 @@ class Loader:
             limits.check_source_bytes(memoryview(source).nbytes)
             source = source.tobytes() if isinstance(source, memoryview) else source
         elif isinstance(source, os.PathLike) and not hasattr(source, "read"):
-            # A directory entry, or a path class of the caller's own, would not get there.
+            # A directory entry, or a path class of the caller's own, could not be sent to a worker.
             source = Path(os.fsdecode(source))
         if isinstance(options.get("headers"), Mapping):
             # Nor would a web framework's own kind of mapping.
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
-        deadline = Deadline(limits.deadline_seconds)
-        return WorkItem(function, (source,), keywords, deadline)
+        return WorkItem(function, (source,), keywords, Deadline(limits.deadline_seconds))
 
     def _running_pool(self) -> Pool:
         with self._lock:
@@ -313,11 +311,18 @@ async def aread_in_worker(
     return await loader._aread(function, source, **(options or {}))
 
 
+def _copied_to(clip: Clip, out: Out) -> Clip:
+    shape: Any = clip.frames.shape
+    array = as_frames(out(shape) if callable(out) else out, shape)
+    np.copyto(array, clip.frames)
+    return dataclasses.replace(clip, frames=array)
+
+
 def _wait(future: Future[Any]) -> Any:
     try:
         return future.result()
     finally:
-        # After Ctrl-C this stops the work. The name goes, or an error's traceback would keep it in a cycle.
+        # After Ctrl-C this stops the work. Without `del`, an error's traceback and the future form a cycle.
         future.cancel()
         del future
 
@@ -339,8 +344,6 @@ def _sendable(work: WorkItem) -> WorkItem:
     """The work item, with a file object made into something that can leave this process."""
     if not hasattr(work.args[0], "read"):
         return work
-    from framewire.workers.transport.files import sendable
-
     return dataclasses.replace(work, args=(sendable(work.args[0], work.keywords["limits"], work.deadline),))
 
 

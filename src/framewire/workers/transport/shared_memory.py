@@ -5,7 +5,6 @@ not count against /dev/shm, which containers keep small.
 """
 
 import ctypes
-import fcntl
 import functools
 import math
 import mmap
@@ -97,7 +96,10 @@ def segment_of(array: NDArray[np.generic]) -> tuple[Descriptor, int] | None:
 def map_segment(segment: Descriptor) -> NDArray[np.uint8]:
     """A segment's bytes as an ordinary array: writable, and not shared with a process forked later."""
     if hasattr(os, "memfd_create"):
-        # Touching a page that the sender had cut off would kill this process.
+        # Windows has no fcntl, and must still be able to import this module.
+        import fcntl
+
+        # If the sender could shrink the segment, touching a page past its end would kill this process.
         fcntl.fcntl(segment.number, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
     return np.asarray(_Mapping(segment, os.fstat(segment.number).st_size, mmap.MAP_PRIVATE))
 
