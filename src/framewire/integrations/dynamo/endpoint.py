@@ -11,7 +11,7 @@ from typing import Any
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable, error_name
 from framewire.integrations.dynamo.encode_worker import EncodeWorker
-from framewire.integrations.dynamo.nixl_link import NixlLink
+from framewire.integrations.dynamo.nixl_link import NixlLink, drain
 from framewire.workers.loader import Loader
 
 
@@ -50,7 +50,7 @@ async def serve(
         serving = runtime.endpoint(endpoint).serve_endpoint(generate)
         on_start()
         await serving
-        await link._drain()
+        await drain(link)
 
 
 def _start_runtime(dynamo: Any, loop: asyncio.AbstractEventLoop) -> Any:

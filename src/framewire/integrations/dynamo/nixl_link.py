@@ -91,11 +91,6 @@ class NixlLink:
     async def __aexit__(self, *exc_info: object) -> None:
         await self.aclose()
 
-    async def _drain(self) -> None:
-        """Wait until every offer has been used or has expired."""
-        while self._offers:
-            await asyncio.sleep(_SLOWEST_POLL_SECONDS)
-
     async def _agent(self) -> Agent:
         async with self._opening:
             if self._current is None and not self._closed:
@@ -195,6 +190,12 @@ class NixlLink:
 
     def _timeout_error(self, what: str) -> DeadlineExceeded:
         return DeadlineExceeded(f"{what} within {self.timeout_seconds:g} s. It may have died.")
+
+
+async def drain(link: NixlLink) -> None:
+    """Wait until every offer has been used or has expired."""
+    while link._offers:
+        await asyncio.sleep(_SLOWEST_POLL_SECONDS)
 
 
 def _pause(waited: float) -> float:
