@@ -4,7 +4,6 @@ from .diffusers.options import ModelOptions as ModelOptions
 from .engine import Engine as Engine
 from .errors import Cancelled as Cancelled
 from .errors import GenerationFailed as GenerationFailed
-from .job import Job as Job
 from .lora import Lora as Lora
 from .lora import LoraState as LoraState
 from .plan import Plan as Plan
@@ -18,4 +17,5 @@ from .request import Request as Request
 from .results import Output as Output
 from .results import Result as Result
 from .results import StreamChunk as StreamChunk
-from .stream import Stream as Stream
+from .runtime.job import Job as Job
+from .runtime.stream import Stream as Stream

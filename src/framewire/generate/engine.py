@@ -21,18 +21,18 @@ from framewire.encode.destination import PathLike
 from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled, DeadlineExceeded, InvalidRequest
 from framewire.generate.diffusers.options import ModelKeywords, ModelOptions
-from framewire.generate.job import Job
 from framewire.generate.loading import load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
 from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
 from framewire.generate.request import REFERENCES, Request, RequestKeywords, takes_request_keywords
 from framewire.generate.results import Result
+from framewire.generate.runtime.execution import Run, as_failure
+from framewire.generate.runtime.job import Job
+from framewire.generate.runtime.queues import Lane
 from framewire.generate.runtime.references import read_references
-from framewire.generate.runtime.run import Run, as_failure
 from framewire.generate.runtime.saving import check_encoding, output_paths
-from framewire.generate.runtime.threads import Lane
-from framewire.generate.stream import Stream
+from framewire.generate.runtime.stream import Stream
 from framewire.limits import Limits
 from framewire.sources.access import Access
 

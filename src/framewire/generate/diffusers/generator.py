@@ -10,9 +10,9 @@ from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.adapters import Adapters
 from framewire.generate.diffusers.arguments import check_request
+from framewire.generate.diffusers.call import WholeCall
 from framewire.generate.diffusers.helios import HeliosCall
 from framewire.generate.diffusers.hooks import configured, seeded
-from framewire.generate.diffusers.whole import WholeCall
 from framewire.generate.protocol import Task, Traits
 from framewire.generate.request import Request
 

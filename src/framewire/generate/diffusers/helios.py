@@ -9,8 +9,8 @@ from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.arguments import call_arguments
+from framewire.generate.diffusers.call import WholeCall, step_of, to_pixels
 from framewire.generate.diffusers.hooks import StepBars, replaced
-from framewire.generate.diffusers.whole import WholeCall, step_of, to_pixels
 from framewire.generate.protocol import Task, Traits
 from framewire.generate.request import Request
 

@@ -18,8 +18,8 @@ from framewire.enhance.enhancer import Enhancer
 from framewire.errors import GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.results import Output
-from framewire.generate.runtime.measures import Stopwatch
-from framewire.generate.runtime.run import Ending, Piece, Run
+from framewire.generate.runtime.execution import Ending, Piece, Run
+from framewire.generate.runtime.metrics import Stopwatch
 from framewire.limits import Limits
 from framewire.media import Audio, Pixels
 

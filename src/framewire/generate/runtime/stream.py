@@ -10,7 +10,7 @@ from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled
 from framewire.generate.protocol import Event
 from framewire.generate.results import StreamChunk
-from framewire.generate.runtime.run import Piece, Run
+from framewire.generate.runtime.execution import Piece, Run
 from framewire.limits import Limits
 from framewire.media import Pixels
 

@@ -11,9 +11,9 @@ from framewire._core.progress import Progress
 from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled, DeadlineExceeded
 from framewire.generate.results import Output, Result
-from framewire.generate.runtime.run import Run, as_failure
+from framewire.generate.runtime.execution import Run, as_failure
+from framewire.generate.runtime.queues import WAKE_SECONDS, Lane
 from framewire.generate.runtime.saving import OutputWriter
-from framewire.generate.runtime.threads import WAKE_SECONDS, Lane
 from framewire.limits import Deadline, Limits
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]

@@ -20,9 +20,9 @@ from framewire.errors import FramewireError, GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.protocol import Chunk, Event, Generator, Step, Task
 from framewire.generate.runtime.events import EventIds, Inbox
-from framewire.generate.runtime.measures import Stopwatch, peak_memory_mb, reset_peak_memory
+from framewire.generate.runtime.metrics import Stopwatch, peak_memory_mb, reset_peak_memory
+from framewire.generate.runtime.queues import Channel
 from framewire.generate.runtime.references import References
-from framewire.generate.runtime.threads import Channel
 from framewire.media import Audio, Pixels
 
 
