@@ -49,16 +49,16 @@ def replacing(path: Path) -> Iterator[Path]:
         # If a file is in the folder's place, the next step says so more plainly.
         with suppress(FileExistsError):
             target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".framewire-{secrets.token_hex(8)}.part")
-        draft.touch(exist_ok=False)
+        temporary = target.with_name(f".framewire-{secrets.token_hex(8)}.part")
+        temporary.touch(exist_ok=False)
     try:
-        yield draft
+        yield temporary
         with writing(path):
             # Some file systems report a full disk only now, and a crash must not leave an empty file.
-            with draft.open("rb+") as file:
+            with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             with suppress(OSError):
-                shutil.copymode(target, draft)
-            draft.replace(target)
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

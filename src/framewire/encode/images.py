@@ -53,12 +53,12 @@ def save_images(images: Any, path: PathLike, **options: Unpack[EncodeImageKeywor
     files = (compress(still, image_options) for still in _stills(images, pixel_options))
     head = list(itertools.islice(files, 2))
     paths = []
-    with ExitStack() as drafts:
+    with ExitStack() as files_in_progress:
         for number, data in enumerate(itertools.chain(head, files)):
             paths.append(numbered(path, number) if len(head) > 1 else path)
-            draft = drafts.enter_context(replacing(paths[-1]))
+            temporary = files_in_progress.enter_context(replacing(paths[-1]))
             with writing(paths[-1]):
-                draft.write_bytes(data)
+                temporary.write_bytes(data)
     return paths
 
 

@@ -1,7 +1,6 @@
 """One model, and the requests that take turns at it."""
 
 import dataclasses
-import threading
 import time
 import uuid
 import weakref
@@ -11,7 +10,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self, Unpack
 
-from framewire._core import pyav
 from framewire._core.checks import OneOf, checked
 from framewire._core.options import field_names, takes
 from framewire._core.progress import Progress
@@ -19,7 +17,7 @@ from framewire._core.suggestions import refuse_unknown
 from framewire.decode.reader import Reader, default_reader
 from framewire.encode.destination import PathLike
 from framewire.enhance.enhancer import Enhancer
-from framewire.errors import Cancelled, DeadlineExceeded, InvalidRequest
+from framewire.errors import DeadlineExceeded, InvalidRequest
 from framewire.generate.diffusers.options import ModelKeywords, ModelOptions
 from framewire.generate.loading import load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
@@ -27,9 +25,9 @@ from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
 from framewire.generate.request import REFERENCES, Request, RequestKeywords, takes_request_keywords
 from framewire.generate.results import Result
-from framewire.generate.runtime.execution import Run, as_failure
+from framewire.generate.runtime.execution import Execution, as_failure
+from framewire.generate.runtime.executors import EngineThreads
 from framewire.generate.runtime.job import Job
-from framewire.generate.runtime.queues import Lane
 from framewire.generate.runtime.references import read_references
 from framewire.generate.runtime.saving import check_encoding, output_paths
 from framewire.generate.runtime.stream import Stream
@@ -70,8 +68,8 @@ class Engine:
         self._read_options = {
             name: value for name, value in (("access", access), ("limits", limits)) if value
         }
-        self._lanes = _Lanes()
-        self._shut_down = weakref.finalize(self, self._lanes.close)
+        self._threads = EngineThreads()
+        self._shut_down = weakref.finalize(self, self._threads.close)
 
     @takes_request_keywords
     def check(self, request: RequestLike, **keywords: Unpack[RequestKeywords]) -> Plan:
@@ -115,10 +113,10 @@ class Engine:
             raise InvalidRequest(f"progress must be a function of (done, total), not {progress!r}.")
         kept = _kept(keep, plan, saving=output is not None)
         paths = None if output is None else output_paths(output, plan)
-        run, _ = self._prepare(plan)
-        run.keep = kept
-        job = Job(id or uuid.uuid4().hex, run, paths, self._limits, progress)
-        self._lanes.start(partial(job._generate, self._lanes.writer), job, Job.cancel)
+        execution, _ = self._prepare(plan)
+        execution.keep = kept
+        job = Job(id or uuid.uuid4().hex, execution, paths, self._limits, progress)
+        self._threads.start(partial(job._generate, self._threads.writer), job, Job.cancel)
         return job
 
     @takes_request_keywords
@@ -156,11 +154,11 @@ class Engine:
         plan = self.check(request, **keywords)
         if len(plan.outputs) > 1:
             raise InvalidRequest(f"A stream has one output, not {len(plan.outputs)}. Open one for each.")
-        run, enhancer = self._prepare(plan)
+        execution, enhancer = self._prepare(plan)
         if endless and plan.traits.chunked:
-            run.plan = dataclasses.replace(run.plan, num_frames=_ENDLESS_FRAMES, notes=())
-        stream = Stream(id or uuid.uuid4().hex, run, enhancer, self._limits)
-        self._lanes.start(run.execute, stream, Stream.close)
+            execution.plan = dataclasses.replace(execution.plan, num_frames=_ENDLESS_FRAMES, notes=())
+        stream = Stream(id or uuid.uuid4().hex, execution, enhancer, self._limits)
+        self._threads.start(execution.run, stream, Stream.close)
         return stream
 
     def set_lora(self, lora: Any, *, mode: MergeMode = "auto", timeout: float | None = None) -> LoraState:
@@ -171,7 +169,7 @@ class Engine:
         """
         checked("mode", mode, MergeMode)
         adapters = self._adapters()
-        return self._in_turn(partial(adapters.set, adapters.find(to_loras(lora)), mode), timeout)
+        return self._on_model_thread(partial(adapters.set, adapters.find(to_loras(lora)), mode), timeout)
 
     def merge_lora(
         self, target: str = "all", *, strength: float | None = None, timeout: float | None = None
@@ -179,11 +177,11 @@ class Engine:
         """Merge the LoRAs last set on `target`, at their own strengths or all at `strength`."""
         if strength is not None:
             check_strength(strength)
-        return self._in_turn(partial(self._adapters().merge, target, strength), timeout)
+        return self._on_model_thread(partial(self._adapters().merge, target, strength), timeout)
 
     def unmerge_lora(self, target: str = "all", *, timeout: float | None = None) -> LoraState:
         """Give `target` its own weights back, exactly. Its LoRAs stop acting, and stay ready to merge."""
-        return self._in_turn(partial(self._adapters().unmerge, target), timeout)
+        return self._on_model_thread(partial(self._adapters().unmerge, target), timeout)
 
     def list_loras(self) -> LoraState:
         """The LoRAs that are set. It does not wait for the model."""
@@ -200,7 +198,7 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(self, plan: Plan) -> tuple[Run, Enhancer]:
+    def _prepare(self, plan: Plan) -> tuple[Execution, Enhancer]:
         """Do all that needs a disk or a network, so that a slow source never holds the model."""
         request, references, stages = plan.request, None, {}
         enhancer = Enhancer(plan.enhancement, limits=self._limits)
@@ -214,7 +212,7 @@ class Engine:
             enhancer.output_size(plan.width, plan.height)
         adapters = getattr(self._generator, "adapters", None)
         setup = partial(adapters.for_request, adapters.find(request.lora)) if adapters else nullcontext
-        run = Run(
+        execution = Execution(
             owner=self,
             generator=self._generator,
             plan=plan,
@@ -222,7 +220,7 @@ class Engine:
             setup=setup,
             stage_seconds=stages,
         )
-        return run, enhancer
+        return execution, enhancer
 
     def _adapters(self) -> Any:
         adapters = getattr(self._generator, "adapters", None)
@@ -230,7 +228,7 @@ class Engine:
             raise InvalidRequest("This model does not take a lora.")
         return adapters
 
-    def _in_turn(self, change: Callable[[], LoraState], timeout: float | None) -> LoraState:
+    def _on_model_thread(self, change: Callable[[], LoraState], timeout: float | None) -> LoraState:
         future: Future[LoraState] = Future()
 
         def work() -> None:
@@ -240,7 +238,7 @@ class Engine:
                 except BaseException as exc:
                     future.set_exception(as_failure(exc))
 
-        self._lanes.start(work, future, lambda _: None)
+        self._threads.start(work, future, lambda _: None)
         try:
             future.exception(timeout)
         except TimeoutError:
@@ -259,31 +257,3 @@ def _kept(keep: Collection[str] | None, plan: Plan, *, saving: bool) -> frozense
     if "trajectory" in kept and "trajectory" not in plan.traits.accepts:
         raise InvalidRequest("This model does not show its denoising steps, so it has no trajectory to keep.")
     return frozenset(kept)
-
-
-class _Lanes:
-    """The model's thread and the writer's. They hold no idle engine, so that one can be collected."""
-
-    def __init__(self) -> None:
-        self.model, self.writer = Lane("framewire-model"), Lane("framewire-writer")
-        self.model.submit(pyav.make_thread_fork_safe)
-        self._lock = threading.RLock()
-        self._stoppers: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
-        self._closed = False
-
-    def start(self, work: Callable[[], None], handle: Any, stop: Callable[[Any], None]) -> None:
-        with self._lock:
-            if self._closed:
-                raise Cancelled("The engine is closed.")
-            self._stoppers[handle] = stop
-            self.model.submit(work)
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-        for handle, stop in list(self._stoppers.items()):
-            stop(handle)
-        wait = not (self.model.is_current or self.writer.is_current)
-        # The model's thread still hands work to the writer's, so it is the one to close it.
-        self.model.submit(partial(self.writer.close, wait=wait))
-        self.model.close(wait=wait)

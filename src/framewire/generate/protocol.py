@@ -97,7 +97,7 @@ class Step:
     frames: Pixels | None = None
 
 
-class Control(Protocol):
+class TaskControl(Protocol):
     """The engine's side of a `Task`."""
 
     def progress(self, done: int, total: int) -> None: ...
@@ -123,7 +123,7 @@ class Task:
     video: Clip | None
     audio: Audio | None
     keep: frozenset[str]
-    _control: Control = field(repr=False)
+    _control: TaskControl = field(repr=False)
 
     def progress(self, done: int, total: int) -> None:
         """Report progress. Raises `Cancelled` if the output is no longer wanted; let that pass."""

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     is_keyframe: bool
 
 
-class Run(NamedTuple):
+class TrackRun(NamedTuple):
     """Consecutive samples of one track. `start` and their durations are in the track's time scale."""
 
     track_id: int
@@ -27,7 +27,7 @@ class Run(NamedTuple):
     samples: Sequence[Sample]
 
 
-def fragment(sequence_number: int, runs: Sequence[Run]) -> bytes:
+def fragment(sequence_number: int, runs: Sequence[TrackRun]) -> bytes:
     """One moof box and its mdat."""
     data = [sample.data for run in runs for sample in run.samples]
     # The offsets that a moof holds depend on its size, but its size does not depend on them.
@@ -35,7 +35,7 @@ def fragment(sequence_number: int, runs: Sequence[Run]) -> bytes:
     return b"".join([moof, struct.pack(">I4s", 8 + sum(map(len, data)), b"mdat"), *data])
 
 
-def _moof(sequence_number: int, runs: Sequence[Run], offset: int) -> bytes:
+def _moof(sequence_number: int, runs: Sequence[TrackRun], offset: int) -> bytes:
     boxes = [_box(b"mfhd", struct.pack(">II", 0, sequence_number))]
     for track_id, start, samples in runs:
         rows = [

@@ -11,7 +11,7 @@ import av
 from framewire._core.checks import OneOf
 from framewire._core.options import takes
 from framewire.encode.destination import writing
-from framewire.encode.live.fragments import Run, Sample, avc_codec_string, fragment, length_prefixed
+from framewire.encode.live.fragments import Sample, TrackRun, avc_codec_string, fragment, length_prefixed
 from framewire.encode.options import (
     EncodeKeywords,
     EncodeOptions,
@@ -26,7 +26,7 @@ from framewire.encode.tensors.shapes import split_pair
 from framewire.encode.video.audio_track import AudioTrack
 from framewire.encode.video.codecs import CODECS, FORMATS, choose
 from framewire.encode.video.encoder import EncoderSetup
-from framewire.encode.video.files import only_sound
+from framewire.encode.video.files import either_audio
 from framewire.encode.video.video_track import VideoTrack
 from framewire.errors import InvalidRequest
 from framewire.media import Audio
@@ -96,7 +96,7 @@ class StreamEncoder:
         if self._closed:
             raise InvalidRequest("The stream is closed. Make a new StreamEncoder.")
         chunk, paired = split_pair(chunk)
-        sound = self._checked_sound(only_sound(audio, paired))
+        sound = self._checked_audio(either_audio(audio, paired))
         # All that can be refused comes before the first frame reaches the encoder.
         video, audio_track, init_segment = self._video, self._audio, b""
         frames: list[av.VideoFrame] = []
@@ -141,7 +141,7 @@ class StreamEncoder:
     def _release(self) -> None:
         self._closed, self._video, self._audio = True, None, None
 
-    def _checked_sound(self, audio: Any) -> Audio | None:
+    def _checked_audio(self, audio: Any) -> Audio | None:
         if audio is None:
             return None
         if self._video and not self._audio:
@@ -171,7 +171,7 @@ class StreamEncoder:
             self._frame_ticks = round(1 / self._rate / video.stream.time_base)
             return video, audio, header.getvalue()
 
-    def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> Run:
+    def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> TrackRun:
         start = video.frame_count * self._frame_ticks
         samples = []
         for position, frame in enumerate(frames):
@@ -184,9 +184,9 @@ class StreamEncoder:
             samples.append(
                 Sample(length_prefixed(bytes(packets[0])), self._frame_ticks, packets[0].is_keyframe)
             )
-        return Run(_VIDEO_TRACK_ID, start, samples)
+        return TrackRun(_VIDEO_TRACK_ID, start, samples)
 
-    def _audio_runs(self, sound: Audio | None, seconds: Fraction) -> list[Run]:
+    def _audio_runs(self, sound: Audio | None, seconds: Fraction) -> list[TrackRun]:
         if self._audio is None:
             return []
         if sound is not None:
@@ -194,15 +194,15 @@ class StreamEncoder:
         self._audio.fit(seconds, slack=1 / self._rate / 2)
         return _audio_runs(self._audio.encode_until(seconds))
 
-    def _fragment(self, runs: list[Run]) -> bytes:
+    def _fragment(self, runs: list[TrackRun]) -> bytes:
         if not runs:
             return b""
         self._fragments += 1
         return fragment(self._fragments, runs)
 
 
-def _audio_runs(packets: list[Any]) -> list[Run]:
+def _audio_runs(packets: list[Any]) -> list[TrackRun]:
     # AAC's first packet lies before time zero. Only an edit list could hide it, and players differ on those.
     packets = [packet for packet in packets if packet.pts >= 0]
     samples = [Sample(bytes(packet), packet.duration, True) for packet in packets]
-    return [Run(_AUDIO_TRACK_ID, packets[0].pts, samples)] if packets else []
+    return [TrackRun(_AUDIO_TRACK_ID, packets[0].pts, samples)] if packets else []

@@ -31,10 +31,10 @@ def is_chunked(video: Any) -> bool:
 
 
 class PixelReader:
-    """Reads the pieces of one video, under one range and one layout.
+    """Reads the parts of one video, under one range and one layout.
 
     Its chunks have 1, 3 or 4 channels and any strides, and may share memory with the input.
-    With `stills`, the pieces are separate images: their sizes may differ, and T is the batch.
+    With `stills`, the parts are separate images: their sizes may differ, and T is the batch.
     """
 
     def __init__(self, options: PixelOptions, *, stills: bool = False) -> None:
@@ -45,42 +45,42 @@ class PixelReader:
         self.size: tuple[int, int] | None = None
 
     def read(self, video: Any) -> Iterator[Pixels]:
-        """A whole video, or an iterator of its pieces. Sound is passed over."""
+        """A whole video, or an iterator of its parts. Sound is passed over."""
         video, _ = split_pair(video)
         if is_chunked(video):
-            for piece in video:
-                yield from self.read_piece(split_pair(piece)[0])
+            for part in video:
+                yield from self.read_part(split_pair(part)[0])
         else:
-            yield from self.read_piece(video, whole=True)
+            yield from self.read_part(video, whole=True)
         self.warn()
 
-    def read_all(self, piece: Any) -> Generator[Pixels, None, None]:
+    def read_all(self, chunk: Any) -> Generator[Pixels, None, None]:
         """One chunk of a live stream. If it is refused, the reader is as it was before."""
         before = self.size, self._seen_layout
         try:
-            for part in piece if is_chunked(piece) else [piece]:
-                yield from self.read_piece(part)
+            for part in chunk if is_chunked(chunk) else [chunk]:
+                yield from self.read_part(part)
             self.warn()
         except BaseException:
             self.size, self._seen_layout = before
             raise
 
-    def read_piece(self, piece: Any, *, whole: bool = False) -> Iterator[Pixels]:
+    def read_part(self, part: Any, *, whole: bool = False) -> Iterator[Pixels]:
         """An array, an image or a list of frames. Three axes suggest a frame, unless this is `whole`."""
-        if isinstance(piece, Clip):
-            yield from self._chunks(piece.frames)
-        elif is_image(piece):
-            yield from self._chunks(as_thwc(*_image_array(piece)))
-        elif is_array(piece):
-            yield from self._chunks(self._arrange(piece, whole))
-        elif is_list(piece):
-            if len(piece) > 1 and not self._stills:
-                _refuse_batch(piece)
-            for item in piece:
-                yield from self.read_piece(item)
+        if isinstance(part, Clip):
+            yield from self._chunks(part.frames)
+        elif is_image(part):
+            yield from self._chunks(as_thwc(*_image_array(part)))
+        elif is_array(part):
+            yield from self._chunks(self._arrange(part, whole))
+        elif is_list(part):
+            if len(part) > 1 and not self._stills:
+                _refuse_batch(part)
+            for item in part:
+                yield from self.read_part(item)
         else:
             raise InvalidRequest(
-                f"A {type(piece).__name__} is no video or frame. Pass a numpy array, a torch tensor, "
+                f"A {type(part).__name__} is no video or frame. Pass a numpy array, a torch tensor, "
                 "a PIL image, a list of frames or an iterator of chunks; of a pipeline's output, its frames."
             )
 

@@ -57,7 +57,7 @@ class AudioTrack:
     def fit(self, seconds: Fraction, *, slack: Fraction = Fraction(0)) -> None:
         """Pad or trim the queued sound to end at `seconds`, unless it is within `slack` of that.
 
-        The slack lets continuous sound that was cut into slightly uneven pieces pass without a click.
+        The slack lets continuous sound that was cut into slightly uneven parts pass without a click.
         """
         surplus = self._queued_until - round(seconds * self._sample_rate)
         if abs(surplus) <= slack * self._sample_rate:
@@ -74,10 +74,10 @@ class AudioTrack:
         """Encode the queued sound that lies before `seconds`."""
         packets: list[Any] = []
         while self._queue and (wanted := round(seconds * self._sample_rate) - self._encoded_until) > 0:
-            piece = self._queue.popleft()
-            if piece.shape[1] > wanted:
-                self._queue.appendleft(piece[:, wanted:])
-            samples = np.broadcast_to(piece[:, :wanted], (self._channels, min(wanted, piece.shape[1])))
+            part = self._queue.popleft()
+            if part.shape[1] > wanted:
+                self._queue.appendleft(part[:, wanted:])
+            samples = np.broadcast_to(part[:, :wanted], (self._channels, min(wanted, part.shape[1])))
             frame = av.AudioFrame.from_ndarray(
                 np.ascontiguousarray(samples), format="fltp", layout=CHANNEL_LAYOUTS[self._channels]
             )

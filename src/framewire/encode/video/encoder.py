@@ -52,13 +52,13 @@ class EncoderSetup:
         if self.options.device == "cpu":
             return self.codec
         gpu = self.codec.nvenc
-        obstacle = self._gpu_obstacle(gpu, size) if gpu else f"NVENC has no match for {self.codec.encoder}."
-        if gpu and obstacle is None:
+        reason = self._why_no_gpu(gpu, size) if gpu else f"NVENC has no match for {self.codec.encoder}."
+        if gpu and reason is None:
             return gpu
         if self.options.device.startswith("cuda"):
-            raise InvalidRequest(f'{obstacle} Use device="cpu", or "auto" to fall back to it.')
+            raise InvalidRequest(f'{reason} Use device="cpu", or "auto" to fall back to it.')
         _check_installed(self.codec)
-        warnings.warn(f"Encoding on the CPU. {obstacle}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"Encoding on the CPU. {reason}", RuntimeWarning, stacklevel=2)
         return self.codec
 
     def settings(self, codec: Codec) -> dict[str, str]:
@@ -123,7 +123,7 @@ class EncoderSetup:
                 f"`ffmpeg -h encoder={codec.encoder}` lists what codec_options may hold."
             )
 
-    def _gpu_obstacle(self, gpu: Codec, size: tuple[int, int]) -> str | None:
+    def _why_no_gpu(self, gpu: Codec, size: tuple[int, int]) -> str | None:
         if gpu.encoder not in av.codecs_available:
             return f"This FFmpeg has no {gpu.encoder}: install PyAV's wheel for Linux or Windows."
         try:

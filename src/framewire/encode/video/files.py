@@ -40,9 +40,9 @@ def encode_video(
     with writing("a temporary file"):
         folder = tempfile.TemporaryDirectory(prefix="framewire-")
     with folder:
-        draft = Path(folder.name, "video")
-        write(draft, "the video")
-        return draft.read_bytes()
+        temporary = Path(folder.name, "video")
+        write(temporary, "the video")
+        return temporary.read_bytes()
 
 
 @takes(PixelOptions, EncodeOptions)
@@ -63,8 +63,8 @@ def save_video(
     """
     path = to_path(path)
     write = _prepare(video, fps, audio, sample_rate, options, suffix=path.suffix)
-    with replacing(path) as draft:
-        write(draft, path)
+    with replacing(path) as temporary:
+        write(temporary, path)
     return path
 
 
@@ -77,15 +77,15 @@ def _prepare(
     setup = EncoderSetup(codec, options, frame_rate(fps))
     sample_rate = checked_sample_rate(sample_rate)
     video, paired = split_pair(output)
-    audio = only_sound(audio, paired)
+    audio = either_audio(audio, paired)
     if audio is not None and not callable(audio):
         audio = to_audio(audio, sample_rate)
     chunked = is_chunked(video)
 
-    def write(draft: Path, label: object) -> None:
+    def write(temporary: Path, label: object) -> None:
         reader = PixelReader(pixel_options)
         with writing(label):
-            muxer = Muxer(draft, setup, format, sound_may_follow=chunked or callable(audio))
+            muxer = Muxer(temporary, setup, format, audio_may_follow=chunked or callable(audio))
 
         def add_audio(sound: Any, *start: Any) -> None:
             if sound is not None:
@@ -96,13 +96,13 @@ def _prepare(
             if not callable(audio):
                 add_audio(audio)
             for frames, sound in map(split_pair, video) if chunked else [(video, None)]:
-                only_sound(audio, sound)
+                either_audio(audio, sound)
                 add_audio(sound, muxer.seconds)
-                for chunk in reader.read_piece(frames, whole=not chunked):
+                for chunk in reader.read_part(frames, whole=not chunked):
                     with writing(label):
                         muxer.add_frames(chunk)
                 if audio is None:
-                    muxer.end_sound()
+                    muxer.align_audio()
             if callable(audio):
                 add_audio(audio())
             reader.warn()
@@ -112,7 +112,7 @@ def _prepare(
     return write
 
 
-def only_sound(audio: Any, paired: Any) -> Any:
+def either_audio(audio: Any, paired: Any) -> Any:
     if audio is not None and paired is not None:
         raise InvalidRequest("There is sound both in a (video, audio) pair and in audio=. Give only one.")
     return paired if audio is None else audio

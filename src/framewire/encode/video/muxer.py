@@ -17,37 +17,37 @@ from framewire.errors import InvalidRequest
 from framewire.media import Audio, Pixels
 
 
-class _Backlog:
+class _PacketSpool:
     """Compressed frames that wait on disk, so that a long video takes no more memory than a short one."""
 
     def __init__(self, folder: Path) -> None:
         self.file = tempfile.SpooledTemporaryFile(4 << 20, dir=str(folder))  # noqa: SIM115
-        self._facts: list[tuple[Any, ...]] = []
+        self._metadata: list[tuple[Any, ...]] = []
 
     def add(self, packet: Any) -> None:
         self.file.write(packet)
-        self._facts.append((packet.size, packet.pts, packet.dts, packet.time_base, packet.is_keyframe))
+        self._metadata.append((packet.size, packet.pts, packet.dts, packet.time_base, packet.is_keyframe))
 
     def packets(self) -> Iterator[Any]:
         self.file.seek(0)
-        for size, *facts in self._facts:
+        for size, *metadata in self._metadata:
             packet = av.Packet(self.file.read(size))
             packet.duration = 1
-            packet.pts, packet.dts, packet.time_base, packet.is_keyframe = facts
+            packet.pts, packet.dts, packet.time_base, packet.is_keyframe = metadata
             yield packet
         self.file.close()
 
 
 class Muxer:
-    """A file's header lists its tracks, so with `sound_may_follow` frames wait until that is settled."""
+    """A file's header lists its tracks, so with `audio_may_follow` frames wait until that is settled."""
 
-    def __init__(self, path: Path, setup: EncoderSetup, format: Format, *, sound_may_follow: bool) -> None:
+    def __init__(self, path: Path, setup: EncoderSetup, format: Format, *, audio_may_follow: bool) -> None:
         self._setup, self._format, self._rate = setup, format, setup.rate
         self._container = av.open(str(path), "w", format=format.muxer, container_options=dict(format.options))
         self._video: VideoTrack | None = None
         self._audio: AudioTrack | None = None
         self._early_audio: tuple[Audio, Fraction] | None = None
-        self._backlog = _Backlog(path.parent) if sound_may_follow and format.audio_encoder else None
+        self._spool = _PacketSpool(path.parent) if audio_may_follow and format.audio_encoder else None
 
     @property
     def seconds(self) -> Fraction:
@@ -68,7 +68,7 @@ class Muxer:
             self._audio = AudioTrack(self._container, encoder, audio.sample_rate, len(audio.samples))
         self._audio.fit(start, slack=1 / self._rate / 2)
         self._audio.append(audio)
-        self._release_backlog()
+        self._flush_spool()
 
     def add_frames(self, chunk: Pixels) -> None:
         if self._video is None:
@@ -80,7 +80,7 @@ class Muxer:
             for packet in self._video.encode(frame):
                 self._mux(packet)
 
-    def end_sound(self) -> None:
+    def align_audio(self) -> None:
         """Cut the sound given so far to the frames given so far, or pad it."""
         if self._audio:
             self._audio.fit(self.seconds, slack=1 / self._rate / 2)
@@ -90,7 +90,7 @@ class Muxer:
             raise InvalidRequest("The video has no frames. If it is an iterator, it may have been used up.")
         if self._audio:
             self._audio.fit(self.seconds)
-        self._release_backlog()
+        self._flush_spool()
         for packet in self._video.flush():
             self._mux(packet)
         if self._audio:
@@ -101,19 +101,19 @@ class Muxer:
         """Let go of the file, whatever state it is in."""
         with suppress(OSError, av.FFmpegError):
             self._container.close()
-        if self._backlog:
+        if self._spool:
             with suppress(OSError):
-                self._backlog.file.close()
+                self._spool.file.close()
 
-    def _release_backlog(self) -> None:
-        backlog, self._backlog = self._backlog, None
-        if backlog:
-            for packet in backlog.packets():
+    def _flush_spool(self) -> None:
+        spool, self._spool = self._spool, None
+        if spool:
+            for packet in spool.packets():
                 self._mux(packet)
 
     def _mux(self, packet: Any) -> None:
-        if self._backlog:
-            self._backlog.add(packet)
+        if self._spool:
+            self._spool.add(packet)
             return
         if self._audio:
             self._write(self._audio, self._audio.encode_until(packet.dts * packet.time_base))

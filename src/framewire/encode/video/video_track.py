@@ -78,13 +78,13 @@ class VideoTrack:
     def _rgb_frame(self, pixels: Pixels) -> VideoFrame:
         """Models keep their channels apart, and so does gbrp: weaving them would double the cost."""
         height, width, channels = pixels.shape
-        is_woven = channels == 3 and pixels.strides[1:] == (3, 1)
-        planes = [pixels] if is_woven else [pixels[..., channel % channels] for channel in (1, 2, 0)]
+        is_interleaved = channels == 3 and pixels.strides[1:] == (3, 1)
+        planes = [pixels] if is_interleaved else [pixels[..., channel % channels] for channel in (1, 2, 0)]
         # swscale reads whole vectors, so only rows that end on one can be lent to it.
         fits = pyav.HAS_RGB_FROM_DLPACK and (width, height) == self._size and width % 32 == 0
-        if fits and not is_woven and pixels.flags.writeable and planes[0].flags.c_contiguous:
+        if fits and not is_interleaved and pixels.flags.writeable and planes[0].flags.c_contiguous:
             return VideoFrame.from_dlpack(tuple(planes), format="gbrp")
-        format, steps = ("rgb24", (3, 1)) if is_woven else ("gbrp", (1,))
+        format, steps = ("rgb24", (3, 1)) if is_interleaved else ("gbrp", (1,))
         if self._canvas is None or self._canvas.format.name != format:
             self._canvas = VideoFrame(*self._size, format)
         for source, plane in zip(planes, self._canvas.planes, strict=True):

@@ -17,14 +17,14 @@ from framewire._core.extras import import_extra
 from framewire.enhance.weights import find_weights, first_line, read_weights
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers.families import has_two_transformers
-from framewire.generate.diffusers.networks import Network, Use
+from framewire.generate.diffusers.networks import Network, ScaledAdapter
 from framewire.generate.lora import Lora, LoraState, MergeMode
 
 # Beyond this many nicknames, the oldest that nothing uses are forgotten.
 _MOST_NICKNAMES = 16
 
 
-class _File(NamedTuple):
+class _LoraFile(NamedTuple):
     """A file that is written again, as a training run does, is another LoRA."""
 
     path: Path
@@ -32,13 +32,13 @@ class _File(NamedTuple):
     name: str
 
 
-Found = tuple[tuple[Lora, _File | None], ...]
-_Stack = tuple[tuple[Lora, _File], ...]
+Found = tuple[tuple[Lora, _LoraFile | None], ...]
+_Stack = tuple[tuple[Lora, _LoraFile], ...]
 
 
 @dataclass(frozen=True)
-class _Setting:
-    files: Mapping[str, _File] = field(default_factory=dict)
+class _LoraConfig:
+    files: Mapping[str, _LoraFile] = field(default_factory=dict)
     stacks: Mapping[str, _Stack] = field(default_factory=dict)
     # "merged", "dynamic" or "off", for each network that has a stack.
     modes: Mapping[str, str] = field(default_factory=dict)
@@ -50,30 +50,30 @@ class Adapters:
     def __init__(self, pipeline: Any, offload_again: Callable[[], None] | None) -> None:
         self._pipeline, self._offload_again = pipeline, offload_again
         self._networks = {name: Network(module) for name, module in _loadable(pipeline).items()}
-        self._setting = _Setting()
+        self._config = _LoraConfig()
         self._loaded: dict[tuple[Path, int, bool], str] = {}
 
     @staticmethod
-    def suit(pipeline: Any) -> bool:
+    def can_manage(pipeline: Any) -> bool:
         """Adapters that a pipeline's owner loaded are theirs to manage, and would be switched off here."""
         modules = _loadable(pipeline).values()
         return bool(modules) and not any(getattr(module, "peft_config", None) for module in modules)
 
     @property
     def state(self) -> LoraState:
-        setting = self._setting
-        acting = {target: stack for target, stack in setting.stacks.items() if setting.modes[target] != "off"}
+        config = self._config
+        acting = {target: stack for target, stack in config.stacks.items() if config.modes[target] != "off"}
         return LoraState(
-            loaded={nickname: file.name for nickname, file in setting.files.items()},
+            loaded={nickname: file.name for nickname, file in config.files.items()},
             active={target: tuple(lora for lora, _ in stack) for target, stack in acting.items()},
-            merged=frozenset(target for target, mode in setting.modes.items() if mode == "merged"),
+            merged=frozenset(target for target, mode in config.modes.items() if mode == "merged"),
         )
 
     def check(self, loras: tuple[Lora, ...]) -> None:
         for lora in loras:
             self._targets(lora.target)
             if lora.path is None:
-                _known(lora, self._setting.files)
+                _known(lora, self._config.files)
 
     def find(self, loras: tuple[Lora, ...]) -> Found:
         """Locate the files, downloading any from the hub."""
@@ -83,23 +83,23 @@ class Adapters:
             file = None
             if lora.path is not None:
                 path = find_weights(lora.path, extra="models").absolute()
-                file = _File(path, path.stat().st_mtime_ns, lora.path)
+                file = _LoraFile(path, path.stat().st_mtime_ns, lora.path)
             found.append((lora, file))
         return tuple(found)
 
     def set(self, found: Found, mode: MergeMode) -> LoraState:
         if not found:
-            return self._commit(_Setting())
+            return self._commit(_LoraConfig())
         files, stacks = self._stacked(found)
         modes = {target: self._mode(target, mode) for target in stacks}
-        stacks = {**self._setting.stacks, **stacks}
+        stacks = {**self._config.stacks, **stacks}
         used = {lora.nickname for stack in stacks.values() for lora, _ in stack}
         for nickname in [name for name in files if name not in used][: max(0, len(files) - _MOST_NICKNAMES)]:
             del files[nickname]
-        return self._commit(_Setting(files, stacks, {**self._setting.modes, **modes}))
+        return self._commit(_LoraConfig(files, stacks, {**self._config.modes, **modes}))
 
     def merge(self, target: str, strength: float | None) -> LoraState:
-        stacks, modes = dict(self._setting.stacks), dict(self._setting.modes)
+        stacks, modes = dict(self._config.stacks), dict(self._config.modes)
         targets = [name for name in self._targets(target) if name in stacks]
         if not targets:
             raise InvalidRequest(
@@ -111,23 +111,23 @@ class Adapters:
                 stacks[name] = tuple(
                     (dataclasses.replace(lora, strength=strength), f) for lora, f in stacks[name]
                 )
-        return self._commit(_Setting(self._setting.files, stacks, modes))
+        return self._commit(_LoraConfig(self._config.files, stacks, modes))
 
     def unmerge(self, target: str) -> LoraState:
         targets = self._targets(target)
-        modes = {name: "off" if name in targets else mode for name, mode in self._setting.modes.items()}
-        return self._commit(dataclasses.replace(self._setting, modes=modes))
+        modes = {name: "off" if name in targets else mode for name, mode in self._config.modes.items()}
+        return self._commit(dataclasses.replace(self._config, modes=modes))
 
     @contextmanager
     def for_request(self, found: Found) -> Iterator[None]:
         """Add LoRAs until the block ends. Even with none, scales that a call changed are put back."""
         try:
             if found:
-                self._realise(self._setting, self._stacked(found)[1])
+                self._apply(self._config, self._stacked(found)[1])
             yield
         finally:
             if self._loaded:
-                self._realise(self._setting, {})
+                self._apply(self._config, {})
 
     def _targets(self, target: str) -> list[str]:
         if target == "all":
@@ -146,9 +146,9 @@ class Adapters:
             )
         return "dynamic"
 
-    def _stacked(self, found: Found) -> tuple[dict[str, _File], dict[str, _Stack]]:
+    def _stacked(self, found: Found) -> tuple[dict[str, _LoraFile], dict[str, _Stack]]:
         """The nicknames once these are among them, and what they put on each network."""
-        files = dict(self._setting.files)
+        files = dict(self._config.files)
         stacks: dict[str, _Stack] = {}
         for lora, given in found:
             file = given or _known(lora, files)
@@ -160,45 +160,45 @@ class Adapters:
                 stacks[target] = (*stacks.get(target, ()), (dataclasses.replace(lora, path=file.name), file))
         return files, stacks
 
-    def _commit(self, setting: _Setting) -> LoraState:
+    def _commit(self, config: _LoraConfig) -> LoraState:
         try:
-            self._realise(setting, {})
+            self._apply(config, {})
         except BaseException:
-            self._realise(self._setting, {})
+            self._apply(self._config, {})
             raise
-        self._setting = setting
+        self._config = config
         return self.state
 
-    def _realise(self, setting: _Setting, passing: Mapping[str, _Stack]) -> None:
-        """Make the networks agree with `setting`, with the `passing` LoRAs on top."""
+    def _apply(self, config: _LoraConfig, temporary: Mapping[str, _Stack]) -> None:
+        """Make the networks agree with `config`, with the `temporary` LoRAs on top."""
         # All is loaded first, so that a bad file is found before any weight has changed.
-        standing = {target: self._uses(target, stack) for target, stack in setting.stacks.items()}
-        added = {target: self._uses(target, stack) for target, stack in passing.items()}
+        permanent = {target: self._scaled(target, stack) for target, stack in config.stacks.items()}
+        added = {target: self._scaled(target, stack) for target, stack in temporary.items()}
         for target, network in self._networks.items():
-            mode, extra = setting.modes.get(target, "off"), added.get(target, {})
-            own = {} if mode == "off" else standing[target]
+            mode, extra = config.modes.get(target, "off"), added.get(target, {})
+            own = {} if mode == "off" else permanent[target]
             # A request that names a LoRA which is set gives it another strength.
-            kept = tuple(use for nickname, use in own.items() if nickname not in extra)
+            kept = tuple(each for nickname, each in own.items() if nickname not in extra)
             merged, dynamic = (kept, ()) if mode == "merged" else ((), kept)
             network.apply(merged=merged, dynamic=(*dynamic, *extra.values()))
-        stacks = *setting.stacks.values(), *passing.values()
-        wanted = {*setting.files.values(), *(file for stack in stacks for _, file in stack)}
+        stacks = *config.stacks.values(), *temporary.values()
+        wanted = {*config.files.values(), *(file for stack in stacks for _, file in stack)}
         for key in [key for key in self._loaded if key[:2] not in {file[:2] for file in wanted}]:
             with self._not_offloaded():
                 self._unload(key)
 
-    def _uses(self, target: str, stack: _Stack) -> dict[str | None, Use]:
-        uses = {}
+    def _scaled(self, target: str, stack: _Stack) -> dict[str | None, ScaledAdapter]:
+        scaled = {}
         for lora, file in stack:
             adapter = self._load(
                 file, second=target == "transformer_2" and has_two_transformers(self._pipeline)
             )
             if lora.target == target and not self._networks[target].layers(adapter):
                 raise InvalidRequest(f"{file.name} has no weights for the {target}.")
-            uses[lora.nickname] = Use(adapter, lora.strength, lora.alpha)
-        return uses
+            scaled[lora.nickname] = ScaledAdapter(adapter, lora.strength, lora.alpha)
+        return scaled
 
-    def _load(self, file: _File, *, second: bool) -> str:
+    def _load(self, file: _LoraFile, *, second: bool) -> str:
         """One load reaches every network, except that the second of two transformers needs its own."""
         key = file.path, file.modified, second
         if key in self._loaded:
@@ -225,13 +225,13 @@ class Adapters:
             try:
                 weights = str(file.path.parent) if is_safetensors else tensors
                 self._pipeline.load_lora_weights(weights, adapter_name=adapter, **source)
-                self._check_whole(adapter)
+                self._check_complete(adapter)
             except Exception as exc:
                 self._unload(key)
                 raise InvalidRequest(f"{file.name} does not fit this model: {first_line(exc)}") from exc
         return adapter
 
-    def _check_whole(self, adapter: str) -> None:
+    def _check_complete(self, adapter: str) -> None:
         """diffusers only logs these."""
         layers = [layer for network in self._networks.values() for layer in network.layers(adapter)]
         if not layers:
@@ -268,7 +268,7 @@ def _loadable(pipeline: Any) -> dict[str, Any]:
     return {name: module for name, module in modules.items() if module is not None}
 
 
-def _known(lora: Lora, files: Mapping[str, _File]) -> _File:
+def _known(lora: Lora, files: Mapping[str, _LoraFile]) -> _LoraFile:
     if lora.nickname not in files:
         raise InvalidRequest(f"No LoRA has the nickname {lora.nickname!r}. Give its path.")
     return files[str(lora.nickname)]

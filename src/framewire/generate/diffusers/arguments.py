@@ -64,7 +64,7 @@ def call_arguments(pipeline: Any, traits: Traits, task: Task) -> dict[str, Any]:
         **{name: getattr(request, name) for name in _SAME_NAME},
         first_of(families.FRAME_COUNT, taken): task.num_frames,
         first_of(families.FRAME_RATE, taken): int(task.fps) if task.fps == int(task.fps) else task.fps,
-        first_of(families.SOUND_SWITCH, taken): request.sound,
+        first_of(families.AUDIO_SWITCH, taken): request.sound,
         # Tensors stay on the GPU until they are uint8.
         "output_type": "pt",
         **_images(taken, task),

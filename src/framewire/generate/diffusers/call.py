@@ -10,13 +10,13 @@ from framewire.encode.tensors.pixels import iter_pixels
 from framewire.errors import GenerationFailed
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.arguments import call_arguments
-from framewire.generate.diffusers.hooks import StepBars, replaced
+from framewire.generate.diffusers.hooks import StepProgress, replaced
 from framewire.generate.protocol import Chunk, Step, Task, Traits
 from framewire.generate.request import Request
 from framewire.media import Pixels
 
 
-class WholeCall:
+class PipelineCall:
     def __init__(self, pipeline: Any) -> None:
         self.pipeline = pipeline
         self.traits = families.describe(pipeline)
@@ -33,7 +33,7 @@ class WholeCall:
             return tensors
 
         callback = record if "trajectory" in task.keep else None
-        output = self._call(arguments, task.seed, StepBars.of(task), callback)
+        output = self._call(arguments, task.seed, StepProgress.of(task), callback)
         if any(getattr(output, "nsfw_content_detected", None) or ()):
             task.note("The model's safety checker blanked the image.")
         action = _field(output, "action")
@@ -51,7 +51,7 @@ class WholeCall:
         """Noise drawn on the CPU is the same on every machine."""
         return "cpu"
 
-    def _call(self, arguments: dict[str, Any], seed: int, bars: StepBars, callback: Any) -> Any:
+    def _call(self, arguments: dict[str, Any], seed: int, bars: StepProgress, callback: Any) -> Any:
         torch = import_extra("torch", extra="models")
         own = {"generator": torch.Generator(self._noise_device()).manual_seed(seed)}
         if callback is not None:
@@ -69,7 +69,7 @@ class WholeCall:
             pipeline._interrupt = True
             return {"latents": step.latents.to(tensors["latents"], copy=True)}
 
-        bars = StepBars(lambda *_: task.progress(1, 1), lambda _: None)
+        bars = StepProgress(lambda *_: task.progress(1, 1), lambda _: None)
         return to_pixels(_frames(self._call(arguments, task.seed, bars, swap)), self.traits)
 
 

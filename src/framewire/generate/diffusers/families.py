@@ -16,13 +16,13 @@ _PASSED_ON = ("negative_prompt", "num_inference_steps", "guidance_scale", "true_
 # The names that pipelines give to one thing.
 FRAME_COUNT = ("num_frames", "video_length", "frames")
 FRAME_RATE = ("frame_rate", "fps")
-SOUND_SWITCH = ("enable_sound", "sample_audio")
+AUDIO_SWITCH = ("enable_sound", "sample_audio")
 IMAGE = ("image", "cond_image", "reference_images")
 VIDEO = ("video", "control_video", "conditions")
 # Set from a request's own fields, or by the backend.
 RESERVED = frozenset(
     (
-        *(*_PASSED_ON, *FRAME_COUNT, *FRAME_RATE, *SOUND_SWITCH, *IMAGE, "video", "control_video"),
+        *(*_PASSED_ON, *FRAME_COUNT, *FRAME_RATE, *AUDIO_SWITCH, *IMAGE, "video", "control_video"),
         *("prompt", "width", "height", "guidance_scale_2", "last_image", "generator", "output_type"),
         *("return_dict", "num_videos_per_prompt", "num_images_per_prompt", "callback", "callback_steps"),
         *("callback_on_step_end", "callback_on_step_end_tensor_inputs"),

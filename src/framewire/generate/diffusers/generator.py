@@ -10,7 +10,7 @@ from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.adapters import Adapters
 from framewire.generate.diffusers.arguments import check_request
-from framewire.generate.diffusers.call import WholeCall
+from framewire.generate.diffusers.call import PipelineCall
 from framewire.generate.diffusers.helios import HeliosCall
 from framewire.generate.diffusers.hooks import configured, seeded
 from framewire.generate.protocol import Task, Traits
@@ -27,7 +27,7 @@ class PipelineGenerator:
             # A pipeline that was built and not loaded still has its dropout on.
             if isinstance(component, self._torch.nn.Module):
                 component.eval()
-        kind = HeliosCall if families.is_family(pipeline, "Helios") else WholeCall
+        kind = HeliosCall if families.is_family(pipeline, "Helios") else PipelineCall
         self._own = kind(pipeline)
         self._siblings = {
             reference: kind(_sibling(pipeline, name))
@@ -35,7 +35,7 @@ class PipelineGenerator:
         }
         own = self._own.traits
         self.traits = dataclasses.replace(own, accepts={*own.accepts, *self._siblings})
-        self.adapters = Adapters(pipeline, offload_again) if Adapters.suit(pipeline) else None
+        self.adapters = Adapters(pipeline, offload_again) if Adapters.can_manage(pipeline) else None
 
     def adapt(self, request: Request) -> Traits:
         call = self._call_for(request)
@@ -59,7 +59,7 @@ class PipelineGenerator:
             # A call that ends early leaves networks on the GPU, and its steps in their caches.
             self.pipeline.maybe_free_model_hooks()
 
-    def _call_for(self, request: Request) -> WholeCall:
+    def _call_for(self, request: Request) -> PipelineCall:
         given = [name for name in self._siblings if getattr(request, name) is not None]
         if len(given) > 1:
             raise InvalidRequest("This model takes an image or a video, not both.")

@@ -9,8 +9,8 @@ from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.arguments import call_arguments
-from framewire.generate.diffusers.call import WholeCall, step_of, to_pixels
-from framewire.generate.diffusers.hooks import StepBars, replaced
+from framewire.generate.diffusers.call import PipelineCall, step_of, to_pixels
+from framewire.generate.diffusers.hooks import StepProgress, replaced
 from framewire.generate.protocol import Task, Traits
 from framewire.generate.request import Request
 
@@ -18,7 +18,7 @@ _CHUNK_LATENTS = "num_latent_frames_per_chunk"
 _PYRAMID_STEPS = "pyramid_num_inference_steps_list"
 
 
-class HeliosCall(WholeCall):
+class HeliosCall(PipelineCall):
     """Takes each chunk from the autoencoder as it is decoded, and changes the prompt between chunks."""
 
     def __init__(self, pipeline: Any) -> None:
@@ -83,7 +83,7 @@ class HeliosCall(WholeCall):
             "output_type": "latent",
             "callback_on_step_end_tensor_inputs": ["latents", "prompt_embeds"],
         }
-        bars = StepBars.of(task, loops=math.ceil(frames_left / chunk_frames))
+        bars = StepProgress.of(task, loops=math.ceil(frames_left / chunk_frames))
         with replaced(pipeline.vae, "decode", decode_and_emit):
             self._call(arguments, task.seed, bars, after_step)
 

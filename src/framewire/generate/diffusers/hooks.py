@@ -40,11 +40,13 @@ def configured(pipeline: Any, request: Request) -> Iterator[None]:
             undo.callback(pipeline.register_to_config, boundary_ratio=pipeline.config.boundary_ratio)
             pipeline.register_to_config(boundary_ratio=request.boundary_ratio)
         if hasattr(pipeline, "check_inputs"):
-            undo.enter_context(replaced(pipeline, "check_inputs", _refusing(pipeline.check_inputs)))
+            undo.enter_context(
+                replaced(pipeline, "check_inputs", _with_errors_translated(pipeline.check_inputs))
+            )
         yield
 
 
-def _refusing(check_inputs: Callable[..., Any]) -> Callable[..., Any]:
+def _with_errors_translated(check_inputs: Callable[..., Any]) -> Callable[..., Any]:
     def check(*arguments: Any, **keywords: Any) -> Any:
         try:
             return check_inputs(*arguments, **keywords)
@@ -65,7 +67,7 @@ def seeded(seed: int, device: Any) -> Iterator[None]:
         yield
 
 
-class StepBars:
+class StepProgress:
     """Stands in for a pipeline's `progress_bar`. Every pipeline has one, and not every one a callback."""
 
     def __init__(

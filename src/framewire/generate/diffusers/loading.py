@@ -1,10 +1,14 @@
-"""Reading a pipeline from a folder or the hub, and putting it on a device."""
+"""Reading a pipeline from a folder or the hub, and putting it on a device.
 
+The host may have pinned an old diffusers, so what depends on its version is here too.
+"""
+
+import inspect
 import json
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +20,6 @@ from framewire.enhance.weights import choose_device, first_line
 from framewire.errors import GenerationFailed, InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.generate.diffusers.generator import PipelineGenerator
 from framewire.generate.diffusers.options import ModelOptions
-from framewire.generate.diffusers.versions import check_classes, dtype_keyword, upgrade_advice
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -37,10 +40,10 @@ def load_pipeline(name: str, options: ModelOptions) -> PipelineGenerator:
     # Wan's autoencoder, which several families share, is meant to stay in float32.
     dtypes = {"default": dtype, "vae": torch.float32} if "AutoencoderKLWan" in str(index) else dtype
     try:
-        check_classes(name, index)
+        _check_classes(name, index)
         with _no_loading_bars(diffusers):
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
-                source, variant=options.variant, **{dtype_keyword(): dtypes}
+                source, variant=options.variant, **{_dtype_keyword(): dtypes}
             )
         place = partial(_place, pipeline, device, offload)
         place()
@@ -48,7 +51,7 @@ def load_pipeline(name: str, options: ModelOptions) -> PipelineGenerator:
         raise
     except Exception as exc:
         failure = f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}"
-        raise GenerationFailed(f"{failure} {upgrade_advice(index)}".rstrip()) from exc
+        raise GenerationFailed(f"{failure} {_upgrade_advice(index)}".rstrip()) from exc
     return PipelineGenerator(pipeline, place if offload else None)
 
 
@@ -79,7 +82,7 @@ def _download(diffusers: Any, name: str, options: ModelOptions) -> str:
         # diffusers stops after the index if it does not know the pipeline's class.
         with suppress(OSError, ValueError):
             index = hub.load_config(name, revision=options.revision, local_files_only=True)
-        check_classes(name, index)
+        _check_classes(name, index)
         raise SourceUnavailable(
             f"{name} is not a folder, and the model hub gave no diffusers pipeline: {first_line(exc)}"
         ) from exc
@@ -112,3 +115,62 @@ def _no_loading_bars(diffusers: Any) -> Iterator[None]:
     finally:
         for logging in drawing:
             logging.enable_progress_bar()
+
+
+def _dtype_keyword() -> str:
+    """Before 0.40, `dtype` is ignored and the weights stay float32. Since then, `torch_dtype` warns."""
+    return "torch_dtype" if _is_before("0.40.0") else "dtype"
+
+
+def _check_classes(name: str, index: Mapping[str, Any]) -> None:
+    """Refuse a model whose model_index.json names a class that this diffusers does not have."""
+    if unknown := _unknown_classes(index):
+        advice = _upgrade_advice(index) or "A newer one may have it: pip install --upgrade diffusers"
+        classes, installed = " and ".join(unknown), _diffusers().__version__
+        raise MissingExtra(f"{name} needs {classes}, which diffusers {installed} does not have. {advice}")
+
+
+def _upgrade_advice(index: Mapping[str, Any]) -> str:
+    """Empty unless the model was saved by a newer diffusers than this one."""
+    saved = index.get("_diffusers_version")
+    try:
+        # A model is often saved by the development version of the release that brings its classes.
+        needed = _version(str(saved)).base_version
+    except ValueError:
+        return ""
+    if not _is_before(needed):
+        return ""
+    return (
+        f"The model was saved by diffusers {saved}, and this is {_diffusers().__version__}: "
+        f'pip install "diffusers>={needed}"'
+    )
+
+
+def _unknown_classes(index: Mapping[str, Any]) -> list[str]:
+    diffusers, own = _diffusers(), index.get("_class_name")
+    # Anything but a name points to the model's own code.
+    if not isinstance(own, str):
+        return []
+    pipeline = getattr(diffusers, own.removeprefix("Flax"), None)
+    if pipeline is None:
+        return [own]
+    unknown = set()
+    for component in inspect.signature(pipeline.__init__).parameters:
+        match index.get(component):
+            case [str(library), str(kind)]:
+                home = diffusers if library == "diffusers" else getattr(diffusers.pipelines, library, None)
+                if home is not None and not hasattr(home, kind):
+                    unknown.add(kind)
+    return sorted(unknown)
+
+
+def _is_before(version: str) -> bool:
+    return bool(_version(_diffusers().__version__) < _version(version))
+
+
+def _version(text: str) -> Any:
+    return import_extra("packaging.version", extra="models").Version(text)
+
+
+def _diffusers() -> Any:
+    return import_extra("diffusers", extra="models")

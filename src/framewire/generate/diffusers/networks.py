@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from framewire._core.extras import import_extra
 
 
-class Use(NamedTuple):
+class ScaledAdapter(NamedTuple):
     """An adapter, by the name that peft knows it under, and how strongly it acts."""
 
     adapter: str
@@ -23,7 +23,7 @@ class Network:
 
     def __init__(self, module: Any) -> None:
         self._module = module
-        self._merged: tuple[Use, ...] = ()
+        self._merged: tuple[ScaledAdapter, ...] = ()
         self._originals: list[tuple[Any, Mapping[str, Any]]] = []
 
     def layers(self, adapter: str | None = None) -> list[Any]:
@@ -44,7 +44,7 @@ class Network:
             for weight in self._module.parameters()
         )
 
-    def apply(self, *, merged: tuple[Use, ...], dynamic: tuple[Use, ...]) -> None:
+    def apply(self, *, merged: tuple[ScaledAdapter, ...], dynamic: tuple[ScaledAdapter, ...]) -> None:
         if merged != self._merged or (self._originals and not merged):
             self._restore()
             for layer in self.layers():
@@ -78,9 +78,9 @@ class Network:
         self._originals, self._merged = [], ()
 
 
-def _activate(layer: Any, uses: tuple[Use, ...]) -> list[str]:
+def _activate(layer: Any, scaled: tuple[ScaledAdapter, ...]) -> list[str]:
     scales: dict[str, float] = {}
-    for adapter, strength, alpha in uses:
+    for adapter, strength, alpha in scaled:
         if adapter in layer.r:
             own_alpha = getattr(layer, "lora_alpha", {}).get(adapter)
             scale = strength * alpha / own_alpha if alpha and own_alpha else strength

@@ -19,15 +19,14 @@ from framewire.enhance.weights import first_line
 from framewire.errors import FramewireError, GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.protocol import Chunk, Event, Generator, Step, Task
-from framewire.generate.runtime.events import EventIds, Inbox
 from framewire.generate.runtime.metrics import Stopwatch, peak_memory_mb, reset_peak_memory
-from framewire.generate.runtime.queues import Channel
+from framewire.generate.runtime.queues import ChunkQueue, EventIds, EventQueue
 from framewire.generate.runtime.references import References
 from framewire.media import Audio, Pixels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Piece:
+class ConvertedChunk:
     """A chunk that no longer shares memory with the model."""
 
     frames: Pixels | None
@@ -36,13 +35,13 @@ class Piece:
     sample: Any
     events: EventIds
     seconds: float
-    # All of the output's so far, since a stream that is closed has no ending.
+    # All of the output's so far, since a stream that is closed gets no `OutputEnd`.
     notes: tuple[str, ...]
 
 
 @dataclass(kw_only=True)
-class Ending:
-    """Follows the last piece of an output."""
+class OutputEnd:
+    """Follows the last chunk of an output."""
 
     notes: list[str] = field(default_factory=list)
     trajectory: list[Step] = field(default_factory=list)
@@ -50,7 +49,7 @@ class Ending:
 
 
 @dataclass(kw_only=True, eq=False)
-class Run:
+class Execution:
     """A request that is ready for its turn at the model."""
 
     # An engine shuts down when it is collected, which must not happen while it has work.
@@ -61,30 +60,30 @@ class Run:
     setup: Callable[[], AbstractContextManager[Any]] = nullcontext
     keep: frozenset[str] = frozenset()
     on_progress: Progress[int] | None = None
-    channel: Channel[Piece | Ending] = field(default_factory=Channel)
+    chunks: ChunkQueue[ConvertedChunk | OutputEnd] = field(default_factory=ChunkQueue)
     stage_seconds: dict[str, float] = field(default_factory=dict)
     peak_memory_mb: float | None = None
 
     def __post_init__(self) -> None:
-        self.inbox = Inbox(self.plan.traits.events)
+        self.events = EventQueue(self.plan.traits.events)
         self._ready_at = time.perf_counter()
 
-    def execute(self) -> None:
-        """Make every output. The channel ends only once the model is as it was before."""
+    def run(self) -> None:
+        """Make every output. The queue ends only once the model is as it was before."""
         self.stage_seconds["queue"] = time.perf_counter() - self._ready_at
         failure = None
         try:
-            self.channel.check()
+            self.chunks.check()
             reset_peak_memory()
             with self.setup():
                 outputs = self.plan.outputs
                 for index, (prompt, seed) in enumerate(outputs):
-                    _Making(self, index, len(outputs)).make(prompt, seed)
+                    _OutputProducer(self, index, len(outputs)).make(prompt, seed)
             self.peak_memory_mb = peak_memory_mb()
         except BaseException as exc:
             failure = as_failure(exc)
         self.references = None
-        self.channel.end(failure)
+        self.chunks.end(failure)
 
 
 def as_failure(exc: BaseException) -> FramewireError:
@@ -100,12 +99,12 @@ def as_failure(exc: BaseException) -> FramewireError:
     return failure
 
 
-class _Making:
-    """One output: the `Control` behind its `Task`."""
+class _OutputProducer:
+    """One output: the `TaskControl` behind its `Task`."""
 
-    def __init__(self, run: Run, index: int, count: int) -> None:
-        self._run, self._index, self._count = run, index, count
-        self._ending = Ending(notes=list(run.plan.notes))
+    def __init__(self, execution: Execution, index: int, count: int) -> None:
+        self._execution, self._index, self._count = execution, index, count
+        self._end = OutputEnd(notes=list(execution.plan.notes))
         self._clock = Stopwatch("generate")
         self._frames = 0
         self._size: tuple[int, ...] | None = None
@@ -114,11 +113,11 @@ class _Making:
         self._not_finite = {"frames": 0, "sound": 0}
 
     def make(self, prompt: str, seed: int) -> None:
-        run, plan = self._run, self._run.plan
-        references = run.references or References(images=(), video=None, audio=None, notes=())
-        self._ending.notes += references.notes
-        run.channel.check()
-        made = run.generator.generate(
+        execution, plan = self._execution, self._execution.plan
+        references = execution.references or References(images=(), video=None, audio=None, notes=())
+        self._end.notes += references.notes
+        execution.chunks.check()
+        made = execution.generator.generate(
             Task(
                 request=plan.request,
                 prompt=prompt,
@@ -130,7 +129,7 @@ class _Making:
                 images=references.images,
                 video=references.video,
                 audio=references.audio,
-                keep=run.keep,
+                keep=execution.keep,
                 _control=self,
             )
         )
@@ -147,71 +146,71 @@ class _Making:
                 self.emit(chunk)
         if not self._frames and not self._has_action:
             raise GenerationFailed("The model finished without giving any frames.")
-        self._note_surprises()
-        self._ending.notes = self._notes()
-        self._ending.stage_seconds = self._clock.read()
+        self._note_mismatches()
+        self._end.notes = self._notes()
+        self._end.stage_seconds = self._clock.read()
         # The model need not wait while the last frames are encoded.
-        run.channel.give(self._ending, wait=False)
+        execution.chunks.put(self._end, wait=False)
 
     def progress(self, done: int, total: int) -> None:
         self._reports_progress = True
         self._report(done, total)
 
     def emit(self, chunk: Any) -> None:
-        self._run.channel.check()
+        self._execution.chunks.check()
         with self._clock.during("convert"):
-            piece = self._convert(chunk if isinstance(chunk, Chunk) else Chunk(*split_pair(chunk)))
-        if not self._reports_progress and self._run.plan.num_frames:
-            self._report(self._frames, self._run.plan.num_frames)
+            converted = self._convert(chunk if isinstance(chunk, Chunk) else Chunk(*split_pair(chunk)))
+        if not self._reports_progress and self._execution.plan.num_frames:
+            self._report(self._frames, self._execution.plan.num_frames)
         with self._clock.during(None):
-            self._run.channel.give(piece)
+            self._execution.chunks.put(converted)
 
     def events(self) -> list[Event]:
-        self._run.channel.check()
-        return self._run.inbox.collect()
+        self._execution.chunks.check()
+        return self._execution.events.collect()
 
     def note(self, text: str) -> None:
-        if text not in self._ending.notes:
-            self._ending.notes.append(text)
+        if text not in self._end.notes:
+            self._end.notes.append(text)
 
     def stage(self, name: str) -> None:
         self._clock.switch(name)
 
     def record(self, step: Step) -> None:
-        if "trajectory" in self._run.keep:
-            self._ending.trajectory.append(step)
+        if "trajectory" in self._execution.keep:
+            self._end.trajectory.append(step)
 
     def _report(self, done: int, total: int) -> None:
-        if self._run.on_progress and total > 0:
-            self._run.on_progress(self._index * total + min(done, total), self._count * total)
-        self._run.channel.check()
+        if self._execution.on_progress and total > 0:
+            self._execution.on_progress(self._index * total + min(done, total), self._count * total)
+        self._execution.chunks.check()
 
-    def _convert(self, chunk: Chunk) -> Piece:
-        traits = self._run.plan.traits
-        wants_sound = chunk.audio is not None and self._run.plan.request.sound is not False
+    def _convert(self, chunk: Chunk) -> ConvertedChunk:
+        traits = self._execution.plan.traits
+        wants_audio = chunk.audio is not None and self._execution.plan.request.sound is not False
         try:
             frames = None if chunk.frames is None else self._pixels(chunk.frames)
-            audio = to_audio(chunk.audio, traits.sample_rate) if wants_sound else None
+            audio = to_audio(chunk.audio, traits.sample_rate) if wants_audio else None
         except InvalidRequest as exc:
             # The request was sound; it is the generator that broke its word.
             raise GenerationFailed(f"The model's output does not fit its Traits. {exc}") from exc
         self._has_action |= chunk.action is not None
         self._not_finite["frames"] += _count_not_finite(chunk.frames)
-        self._not_finite["sound"] += _count_not_finite(chunk.audio) if wants_sound else 0
+        self._not_finite["sound"] += _count_not_finite(chunk.audio) if wants_audio else 0
         seconds = sum(self._clock.read().values())
         seconds, self._seconds_before = seconds - self._seconds_before, seconds
-        return Piece(
+        return ConvertedChunk(
             frames=frames,
             audio=audio,
             action=self._plain(chunk.action),
-            sample=_host_copy(chunk.frames) if "samples" in self._run.keep else None,
-            events=self._run.inbox.next_chunk(),
+            sample=_host_copy(chunk.frames) if "samples" in self._execution.keep else None,
+            events=self._execution.events.next_chunk(),
             seconds=seconds,
             notes=tuple(self._notes()),
         )
 
     def _notes(self) -> list[str]:
-        return self._ending.notes + [
+        return self._end.notes + [
             f"{count} NaN or infinite values in the model's {name} were replaced. It may have overflowed: "
             "try a wider float type."
             for name, count in self._not_finite.items()
@@ -219,7 +218,7 @@ class _Making:
         ]
 
     def _pixels(self, frames: Any) -> Pixels | None:
-        traits = self._run.plan.traits
+        traits = self._execution.plan.traits
         parts = list(iter_pixels(frames, layout=traits.layout, value_range=traits.value_range))
         if not parts:
             return None
@@ -251,8 +250,8 @@ class _Making:
             raise GenerationFailed(f"The model's action holds a {type(action).__name__}; JSON cannot.")
         return action
 
-    def _note_surprises(self) -> None:
-        plan = self._run.plan
+    def _note_mismatches(self) -> None:
+        plan = self._execution.plan
         if self._size is None:
             return
         if plan.num_frames not in (None, self._frames):

@@ -11,8 +11,9 @@ from framewire._core.progress import Progress
 from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled, DeadlineExceeded
 from framewire.generate.results import Output, Result
-from framewire.generate.runtime.execution import Run, as_failure
-from framewire.generate.runtime.queues import WAKE_SECONDS, Lane
+from framewire.generate.runtime.execution import Execution, as_failure
+from framewire.generate.runtime.executors import SerialExecutor
+from framewire.generate.runtime.queues import WAKE_SECONDS
 from framewire.generate.runtime.saving import OutputWriter
 from framewire.limits import Deadline, Limits
 
@@ -27,19 +28,24 @@ class Job:
     """
 
     def __init__(
-        self, id: str, run: Run, paths: list[Path] | None, limits: Limits, on_progress: Progress[int] | None
+        self,
+        id: str,
+        execution: Execution,
+        paths: list[Path] | None,
+        limits: Limits,
+        on_progress: Progress[int] | None,
     ) -> None:
-        self.id, self.plan = id, run.plan
+        self.id, self.plan = id, execution.plan
         self.outputs: list[Output] = []
         self.future: Future[Result] = Future()
         # Only `cancel` may end a job, not a waiter who gives up on its future.
         self.future.set_running_or_notify_cancel()
-        self._run, self._paths, self._limits, self._on_progress = run, paths, limits, on_progress
+        self._execution, self._paths, self._limits, self._on_progress = execution, paths, limits, on_progress
         self._fraction = 0.0
         self._lock = threading.Lock()
         self._claimed = False
         self._model_free = threading.Event()
-        run.on_progress = self._advance
+        execution.on_progress = self._advance
 
     @property
     def status(self) -> Status:
@@ -55,9 +61,9 @@ class Job:
 
     def cancel(self) -> None:
         """End a queued job now, or a running one at its next step. It does not wait."""
-        self._run.channel.stop()
+        self._execution.chunks.cancel()
         if self._claim():
-            self._run.references = None
+            self._execution.references = None
             self.future.set_exception(Cancelled("The job was cancelled before it began."))
 
     def result(self, timeout: float | None = None) -> Result:
@@ -81,34 +87,36 @@ class Job:
         if self._on_progress:
             self._on_progress(done, total)
 
-    def _generate(self, writer: Lane) -> None:
+    def _generate(self, writer: SerialExecutor) -> None:
         if self._claim():
             writer.submit(self._write)
-            self._run.execute()
+            self._execution.run()
             self._model_free.set()
 
     def _write(self) -> None:
-        run = self._run
+        execution = self._execution
         try:
             for index, (prompt, seed) in enumerate(self.plan.outputs):
-                writer = OutputWriter(run, Enhancer(self.plan.enhancement, limits=self._limits), self._limits)
+                writer = OutputWriter(
+                    execution, Enhancer(self.plan.enhancement, limits=self._limits), self._limits
+                )
                 path = self._paths[index] if self._paths else None
                 id = f"{self.id}:{index}"
                 self.outputs.append(writer.write(id=id, index=index, prompt=prompt, seed=seed, path=path))
-            run.channel.take()
+            execution.chunks.get()
         except BaseException as exc:
-            run.channel.stop()
+            execution.chunks.cancel()
             self._model_free.wait()
             self.future.set_exception(as_failure(exc))
             return
         stages: Counter[str] = Counter()
-        for seconds in (run.stage_seconds, *(output.stage_seconds for output in self.outputs)):
+        for seconds in (execution.stage_seconds, *(output.stage_seconds for output in self.outputs)):
             stages.update(seconds)
         self.future.set_result(
             Result(
                 id=self.id,
                 outputs=tuple(self.outputs),
                 stage_seconds=dict(stages),
-                peak_memory_mb=run.peak_memory_mb,
+                peak_memory_mb=execution.peak_memory_mb,
             )
         )

@@ -18,7 +18,7 @@ from framewire.enhance.enhancer import Enhancer
 from framewire.errors import GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
 from framewire.generate.results import Output
-from framewire.generate.runtime.execution import Ending, Piece, Run
+from framewire.generate.runtime.execution import ConvertedChunk, Execution, OutputEnd
 from framewire.generate.runtime.metrics import Stopwatch
 from framewire.limits import Limits
 from framewire.media import Audio, Pixels
@@ -70,39 +70,39 @@ def _save(frames: Iterator[Pixels], path: Path, plan: Plan, audio: Any) -> None:
 
 
 class OutputWriter:
-    """Takes the pieces of one output from its run."""
+    """Takes the chunks of one output from its execution."""
 
-    def __init__(self, run: Run, enhancer: Enhancer, limits: Limits) -> None:
-        self._run, self._enhancer, self._limits = run, enhancer, limits
+    def __init__(self, execution: Execution, enhancer: Enhancer, limits: Limits) -> None:
+        self._execution, self._enhancer, self._limits = execution, enhancer, limits
         self._clock = Stopwatch(None)
-        self._sound = _Soundtrack(run.plan.fps)
-        self._ending = Ending()
+        self._audio = _AudioJoiner(execution.plan.fps)
+        self._end = OutputEnd()
         self._kept: list[Pixels] = []
         self._samples: list[Any] = []
         self._actions: list[Any] = []
         self._frames_in = self._frames_out = self._width = self._height = 0
 
     def write(self, *, id: str, index: int, prompt: str, seed: int, path: Path | None) -> Output:
-        plan = self._run.plan
+        plan = self._execution.plan
         frames = self._enhanced()
         # A policy model may give an action and no frames at all.
         head = list(itertools.islice(frames, 1))
-        holds_sound = path is None or (not plan.traits.still and _format(plan, path.suffix).audio_encoder)
+        holds_audio = path is None or (not plan.traits.still and _format(plan, path.suffix).audio_encoder)
         if path is not None and head:
             with self._clock.during("encode"):
-                _save(itertools.chain(head, frames), path, plan, self._sound.whole if holds_sound else None)
+                _save(itertools.chain(head, frames), path, plan, self._audio.joined if holds_audio else None)
         for _ in frames:
             pass
-        audio, notes = self._sound.whole(), self._ending.notes
-        if path is not None and audio is not None and not holds_sound:
+        audio, notes = self._audio.joined(), self._end.notes
+        if path is not None and audio is not None and not holds_audio:
             notes.append(f"{path.suffix} files hold no sound, so the model's was not saved.")
         action = _joined(self._actions)
         action_path = None
         if path is not None and action is not None:
             action_path = path.with_suffix(".action.json")
             facts = {"version": _ACTION_VERSION, "id": id, "prompt": prompt, "seed": seed, "action": action}
-            with replacing(action_path) as draft, writing(action_path):
-                draft.write_text(json.dumps(facts) + "\n")
+            with replacing(action_path) as temporary, writing(action_path):
+                temporary.write_text(json.dumps(facts) + "\n")
         return Output(
             id=id,
             index=index,
@@ -114,40 +114,40 @@ class OutputWriter:
             fps=None if plan.traits.still else plan.output_fps,
             path=path if head else None,
             action_path=action_path,
-            stage_seconds=self._ending.stage_seconds | self._clock.read(),
+            stage_seconds=self._end.stage_seconds | self._clock.read(),
             notes=tuple(notes),
             action=action,
             frames=np.concatenate(self._kept) if self._kept else None,
             audio=audio,
             samples=tuple(self._samples),
-            trajectory=tuple(self._ending.trajectory),
+            trajectory=tuple(self._end.trajectory),
         )
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _chunks(self) -> Iterator[ConvertedChunk]:
         while True:
             with self._clock.during(None):
-                item = self._run.channel.take()
-            if not isinstance(item, Piece):
-                self._ending = item or self._ending
+                item = self._execution.chunks.get()
+            if not isinstance(item, ConvertedChunk):
+                self._end = item or self._end
                 return
             yield item
 
     def _enhanced(self) -> Iterator[Pixels]:
-        stage = "enhance" if self._run.plan.request.enhancement else None
-        for piece in self._pieces():
-            if piece.action is not None:
-                self._actions.append(piece.action)
-            if piece.sample is not None:
-                self._samples.append(piece.sample)
-            if piece.audio is not None:
-                self._sound.add(piece.audio, None if piece.frames is None else self._frames_in)
-            if piece.frames is None:
+        stage = "enhance" if self._execution.plan.request.enhancement else None
+        for chunk in self._chunks():
+            if chunk.action is not None:
+                self._actions.append(chunk.action)
+            if chunk.sample is not None:
+                self._samples.append(chunk.sample)
+            if chunk.audio is not None:
+                self._audio.add(chunk.audio, None if chunk.frames is None else self._frames_in)
+            if chunk.frames is None:
                 continue
-            self._frames_in += len(piece.frames)
-            starts = range(0, len(piece.frames), _BATCH_FRAMES)
-            batches = self._enhancer.filter([piece.frames[at : at + _BATCH_FRAMES] for at in starts])
+            self._frames_in += len(chunk.frames)
+            starts = range(0, len(chunk.frames), _BATCH_FRAMES)
+            batches = self._enhancer.filter([chunk.frames[at : at + _BATCH_FRAMES] for at in starts])
             while True:
-                self._run.channel.check()
+                self._execution.chunks.check()
                 with self._clock.during(stage):
                     batch = next(batches, None)
                 if batch is None:
@@ -159,7 +159,7 @@ class OutputWriter:
         self._frames_out += len(batch)
         self._height, self._width = batch.shape[1:3]
         self._limits.check_output_frames(self._frames_out)
-        if "frames" in self._run.keep:
+        if "frames" in self._execution.keep:
             self._limits.check_output_bytes(self._frames_out * batch[0].nbytes)
             self._kept.append(batch)
 
@@ -171,7 +171,7 @@ def _joined(actions: list[Any]) -> Any:
     return list(itertools.chain(*actions)) if all(isinstance(each, list) for each in actions) else actions
 
 
-class _Soundtrack:
+class _AudioJoiner:
     """Joins the sound of chunks, so that each part begins with its own frames and no drift builds up."""
 
     def __init__(self, fps: float) -> None:
@@ -191,7 +191,7 @@ class _Soundtrack:
         self._starts.append(end if abs(start - end) < audio.sample_rate / self._fps / 2 else start)
         self._parts.append(audio)
 
-    def whole(self) -> Audio | None:
+    def joined(self) -> Audio | None:
         if len(self._parts) > 1 or any(self._starts):
             last = self._parts[-1]
             samples = np.zeros((len(last.samples), self._starts[-1] + last.samples.shape[1]), np.float32)

@@ -10,7 +10,7 @@ from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled
 from framewire.generate.protocol import Event
 from framewire.generate.results import StreamChunk
-from framewire.generate.runtime.execution import Piece, Run
+from framewire.generate.runtime.execution import ConvertedChunk, Execution
 from framewire.limits import Limits
 from framewire.media import Pixels
 
@@ -22,23 +22,23 @@ class Stream:
     ends or is closed. `send` and `close` never block, and any thread may call them.
     """
 
-    def __init__(self, id: str, run: Run, enhancer: Enhancer, limits: Limits) -> None:
-        self.id, self.plan = id, run.plan
-        self.notes = list(run.plan.notes)
-        self._run, self._enhancer, self._limits = run, enhancer, limits
+    def __init__(self, id: str, execution: Execution, enhancer: Enhancer, limits: Limits) -> None:
+        self.id, self.plan = id, execution.plan
+        self.notes = list(execution.plan.notes)
+        self._execution, self._enhancer, self._limits = execution, enhancer, limits
         self._index = 0
         # A stream that is dropped without being closed must not hold the model for ever.
-        weakref.finalize(self, run.channel.stop)
+        weakref.finalize(self, execution.chunks.cancel)
 
     def send(
         self, kind: str, payload: Any = None, *, id: str | int | None = None, transition_chunks: int = 0
     ) -> Event:
         """Pass an event, such as `("prompt", "a dog")`, to the next chunk that the model begins."""
-        return self._run.inbox.post(kind, payload, id, transition_chunks)
+        return self._execution.events.post(kind, payload, id, transition_chunks)
 
     def close(self) -> None:
         """End the iteration now, and free the model at its next step."""
-        self._run.channel.stop()
+        self._execution.chunks.cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -70,9 +70,9 @@ class Stream:
 
     def _next(self) -> StreamChunk | None:
         try:
-            while (item := self._run.channel.take()) is not None:
+            while (item := self._execution.chunks.get()) is not None:
                 self.notes = list(item.notes)
-                if isinstance(item, Piece):
+                if isinstance(item, ConvertedChunk):
                     return self._chunk(item)
         except Cancelled:
             pass
@@ -81,17 +81,17 @@ class Stream:
             raise
         return None
 
-    def _chunk(self, piece: Piece) -> StreamChunk:
+    def _chunk(self, chunk: ConvertedChunk) -> StreamChunk:
         self._index += 1
         return StreamChunk(
             index=self._index - 1,
-            frames=np.empty((0, 0, 0, 3), np.uint8) if piece.frames is None else self._enhanced(piece.frames),
-            audio=piece.audio,
-            action=piece.action,
-            started_events=piece.events.started,
-            active_events=piece.events.active,
-            completed_events=piece.events.completed,
-            generate_seconds=piece.seconds,
+            frames=np.empty((0, 0, 0, 3), np.uint8) if chunk.frames is None else self._enhanced(chunk.frames),
+            audio=chunk.audio,
+            action=chunk.action,
+            started_events=chunk.events.started,
+            active_events=chunk.events.active,
+            completed_events=chunk.events.completed,
+            generate_seconds=chunk.seconds,
         )
 
     def _enhanced(self, frames: Pixels) -> Pixels:
@@ -100,6 +100,6 @@ class Stream:
         self._limits.check_output_bytes(count * self.plan.enhancement.rate_multiplier * width * height * 3)
         parts = []
         for part in self._enhancer.push(frames):
-            self._run.channel.check()
+            self._execution.chunks.check()
             parts.append(part)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
