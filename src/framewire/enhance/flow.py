@@ -33,8 +33,8 @@ class FlowInterpolator:
         cv2 = _opencv()
         forward, backward = _flows(first, second, self._scale)
         for t in moments:
-            # Each flow is wrong where its own frame is being covered up, so both get a vote.
-            votes = [
+            # Each flow is wrong where its own frame is being covered up, so both are averaged.
+            estimates = [
                 cv2.addWeighted(
                     _sample(first, motion, -t, sharp=True),
                     1 - t,
@@ -45,7 +45,7 @@ class FlowInterpolator:
                 )
                 for motion in (_carried(forward, t), -_carried(backward, 1 - t))
             ]
-            yield cv2.addWeighted(votes[0], 0.5, votes[1], 0.5, 0, dtype=cv2.CV_8U)
+            yield cv2.addWeighted(estimates[0], 0.5, estimates[1], 0.5, 0, dtype=cv2.CV_8U)
 
 
 def is_scene_cut(first: Pixels, second: Pixels) -> bool:
@@ -69,7 +69,7 @@ def is_scene_cut(first: Pixels, second: Pixels) -> bool:
         return False
     if unexplained > min(32.0, 0.6 * contrast):
         return True
-    # What is left is fast motion or a cut between like scenes. Motion, followed there and back, comes home.
+    # What is left is fast motion or a cut between like scenes. In motion, the two flows cancel out.
     miss = np.linalg.norm(forward + _sample(backward, forward, 1), axis=2)
     lost = np.mean(miss > 1 + 0.25 * np.linalg.norm(forward, axis=2))
     return bool(lost > 0.6)

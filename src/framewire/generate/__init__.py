@@ -1,4 +1,9 @@
-"""Running a generation model: requests in; videos, images and live chunks out."""
+"""Running a generation model: requests in; videos, images and live chunks out.
+
+The `engine` checks a `request` (with its `lora`s) against the model's traits to make a `plan`, and `runtime/`
+turns that into `results`. `protocol` is what a model implements. `loading` finds one by name, and
+`diffusers/` implements it for pipelines.
+"""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""One model, and the requests that take turns at it."""
+"""One model, and its queue of requests."""
 
 import dataclasses
 import time

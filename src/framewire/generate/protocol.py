@@ -71,7 +71,7 @@ class Traits(Options):
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Frames in the declared layout and range, the sound that begins with them, and a policy's action."""
+    """Frames in the declared layout and range, the audio that begins with them, and a policy's action."""
 
     frames: Any = None
     audio: Any = None

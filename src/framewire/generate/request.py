@@ -107,10 +107,10 @@ class Request(Options):
     )
     num_outputs: Count = option(1, "Outputs for each prompt.")
     seed: int | Sequence[int] | None = option(None, "Output i gets seed+i, or its entry of a list.")
-    sound: Flag | None = option(None, "Insist on sound, or leave it out. By default, as the model does.")
+    sound: Flag | None = option(None, "Insist on audio, or leave it out. By default, as the model does.")
     image: Any = option(None, "A reference image from any source, or a list of them.")
     video: Any = option(None, "A reference video from any source.")
-    audio: Any = option(None, "Reference sound from any source.")
+    audio: Any = option(None, "Reference audio from any source.")
     video_first: _Frames | None = option(
         None, "Use the first so many frames of the reference video."
     )

@@ -40,7 +40,7 @@ class Output:
         return self.num_frames / self.fps if self.fps else 0.0
 
     def to_json(self) -> dict[str, Any]:
-        """The facts, without pixels, sound or latents."""
+        """The facts, without pixels, audio or latents."""
         names = "id", "index", "prompt", "seed", "width", "height", "num_frames", "fps", "duration", "action"
         return {
             **{name: getattr(self, name) for name in names},
@@ -87,7 +87,7 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StreamChunk:
-    """One chunk of a stream: uint8 (T, H, W, 3) `frames`, enhanced, and the sound that begins with them.
+    """One chunk of a stream: uint8 (T, H, W, 3) `frames`, enhanced, and the audio that begins with them.
 
     An event is in `started_events` for the first chunk that it shapes, in `active_events` while its
     transition has further chunks to go, and in `completed_events` for the last of them.

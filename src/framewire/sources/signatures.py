@@ -7,7 +7,7 @@ Kind = Literal["image", "video", "audio", "other"]
 
 
 class Signature(NamedTuple):
-    """A container that may hold either pictures or only sound has the kind "video"."""
+    """A container that may hold either pictures or only audio has the kind "video"."""
 
     kind: Kind
     name: str

@@ -38,7 +38,7 @@ class _Input:
     frames: Any
     count: int
     fps: Fraction
-    # Its own sound, which is read only if it is wanted.
+    # Its own audio, which is read only if it is wanted.
     audio: Callable[[], Audio] | None = None
 
 
@@ -59,9 +59,9 @@ def command(
     ] = None,
     audio: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Sound to use: any file that has some, or a .npy of samples."),
+        typer.Option(metavar="FILE", help="Audio to use: any file that has some, or a .npy of samples."),
     ] = None,
-    no_audio: Annotated[bool, typer.Option("--no-audio", help="Leave the source's own sound out.")] = False,
+    no_audio: Annotated[bool, typer.Option("--no-audio", help="Leave the source's own audio out.")] = False,
     sample_rate: Annotated[
         int | None, typer.Option(metavar="N", help="The rate of samples in an array.")
     ] = None,
@@ -74,7 +74,7 @@ def command(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Write arrays, images or a video as MP4, WebM, GIF or WebP, with sound, interpolation and upscaling."""
+    """Write arrays, images or a video as MP4, WebM, GIF or WebP, with audio, interpolation and upscaling."""
     flags = given(flags) | {"codec_options": dict(map(_name_and_value, codec_options or ()))}
     pixels, options = pick(PixelOptions, flags), pick(EncodeOptions, flags)
     enhancement = pick(Enhancement, flags)
@@ -90,10 +90,10 @@ def command(
         inputs = _read(source, None if fps is None else frame_rate(fps), key, sample_rate, pixels)
         dubbed = None if audio is None else _read_audio(audio, sample_rate)
         for number, item in enumerate(inputs):
-            sound = dubbed
-            if item.audio and sound is None and not no_audio:
+            track = dubbed
+            if item.audio and track is None and not no_audio:
                 if format.audio_encoder:
-                    sound = item.audio()
+                    track = item.audio()
                 else:
                     _warn(f"A {format.muxer} file holds no sound, so the source's is left out.")
             target = numbered(path, number) if len(inputs) > 1 else path
@@ -102,7 +102,7 @@ def command(
                     _chunks(item, pixels, enhancement, progress),
                     target,
                     fps=item.fps * enhancement.rate_multiplier,
-                    audio=sound,
+                    audio=track,
                     layout="THWC",
                     **vars(options),
                 )
@@ -165,8 +165,8 @@ def _read_arrays(
     rate = _stated(fps or saved.fps)
 
     def as_input(video: Any, samples: Any) -> _Input:
-        sound = None if samples is None else lambda: to_audio(samples, sample_rate or saved.sample_rate)
-        return _Input(video, frame_count(video, pixels.layout), rate, sound)
+        audio = None if samples is None else lambda: to_audio(samples, sample_rate or saved.sample_rate)
+        return _Input(video, frame_count(video, pixels.layout), rate, audio)
 
     batch = split_batch(saved.video if saved.audio is None else (saved.video, saved.audio))
     if not batch:
@@ -209,16 +209,16 @@ def _read_video(source: str, fps: Fraction | None) -> _Input:
                     _warn(finding)
             yield clip
 
-    sound = (lambda: _read_audio(source, None)) if info.has_audio else None
+    audio = (lambda: _read_audio(source, None)) if info.has_audio else None
     frames = at_constant_rate(clips(), rate, warn=fps is None)
-    return _Input(frames, tick_count(info.duration, rate), rate, sound)
+    return _Input(frames, tick_count(info.duration, rate), rate, audio)
 
 
 def _read_audio(source: str, sample_rate: int | None) -> Audio:
     if _is_local(source) and is_array_file(Path(source)):
         return to_audio(load_saved(Path(source)).video, sample_rate)
-    sound = decode.load_audio(source, limits=_LIMITS)
-    if len(sound.samples) not in CHANNEL_LAYOUTS:
-        _warn(f"The sound's {len(sound.samples)} channels are mixed down to stereo.")
+    audio = decode.load_audio(source, limits=_LIMITS)
+    if len(audio.samples) not in CHANNEL_LAYOUTS:
+        _warn(f"The audio's {len(audio.samples)} channels are mixed down to stereo.")
         return decode.load_audio(source, channels=2, limits=_LIMITS)
-    return sound
+    return audio

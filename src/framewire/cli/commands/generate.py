@@ -60,8 +60,8 @@ def command(
         ),
     ] = None,
     video: Annotated[str | None, typer.Option(metavar="SOURCE", help="A reference video.")] = None,
-    audio: Annotated[str | None, typer.Option(metavar="SOURCE", help="Reference sound.")] = None,
-    sound: Annotated[bool | None, typer.Option(help="Insist on sound, or leave it out.")] = None,
+    audio: Annotated[str | None, typer.Option(metavar="SOURCE", help="Reference audio.")] = None,
+    sound: Annotated[bool | None, typer.Option(help="Insist on audio, or leave it out.")] = None,
     lora: Annotated[
         list[str] | None, typer.Option(metavar="WEIGHTS", help="A LoRA's file, folder or hub id; repeatable.")
     ] = None,

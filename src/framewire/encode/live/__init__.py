@@ -1,1 +1,5 @@
-"""Frames to a viewer as they are made: fragmented MP4, and realtime frames."""
+"""Frames to a viewer as they are made.
+
+`stream` gives fragmented MP4, whose boxes `fragments` builds. `realtime` gives the frame batches of SGLang's
+realtime socket, and `realtime_decoder` reads them back.
+"""

@@ -1,4 +1,4 @@
-"""The receiving end of realtime frames. Headers and payloads are a stranger's, and are checked as such."""
+"""The receiving end of realtime frames. Headers and payloads are untrusted input, so all is checked."""
 
 import io
 import reprlib

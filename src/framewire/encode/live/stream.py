@@ -3,7 +3,6 @@
 import io
 from contextlib import closing
 from fractions import Fraction
-from types import TracebackType
 from typing import Any, Self, Unpack
 
 import av
@@ -40,8 +39,8 @@ _VIDEO_TRACK_ID, _AUDIO_TRACK_ID = 1, 2
 class StreamEncoder:
     """Turns chunks of frames into fragmented MP4 that a browser plays as it arrives.
 
-    The stream has sound if `sample_rate` is given or the first chunk brings an `Audio`. It has as many
-    `channels` as the first chunk's sound, or two. The other keywords are those of `save_video`.
+    The stream has audio if `sample_rate` is given or the first chunk brings an `Audio`. It has as many
+    `channels` as the first chunk's audio, or two. The other keywords are those of `save_video`.
     One thread at a time may use an encoder.
     """
 
@@ -65,7 +64,7 @@ class StreamEncoder:
         if channels is not None:
             channels = OneOf(CHANNEL_LAYOUTS)("channels", channels)
             if sample_rate is None:
-                raise InvalidRequest("channels describes sound, which needs its sample_rate too.")
+                raise InvalidRequest("channels describes audio, which needs its sample_rate too.")
         self._sample_rate, self._channels = sample_rate, channels
         self._reader = PixelReader(pixel_options)
         self._video: VideoTrack | None = None
@@ -88,7 +87,7 @@ class StreamEncoder:
         return self._init_segment
 
     def write(self, chunk: Any, audio: Any = None, *, keyframe: bool = True) -> bytes:
-        """Encode `chunk` and its sound, and give whole fragments that hold every one of its frames.
+        """Encode `chunk` and its audio, and give whole fragments that hold every one of its frames.
 
         A chunk that is refused leaves the stream as it was. With `keyframe=False` a chunk is smaller,
         but no viewer can join at it.
@@ -96,7 +95,7 @@ class StreamEncoder:
         if self._closed:
             raise InvalidRequest("The stream is closed. Make a new StreamEncoder.")
         chunk, paired = split_pair(chunk)
-        sound = self._checked_audio(either_audio(audio, paired))
+        audio = self._checked_audio(either_audio(audio, paired))
         # All that can be refused comes before the first frame reaches the encoder.
         video, audio_track, init_segment = self._video, self._audio, b""
         frames: list[av.VideoFrame] = []
@@ -105,18 +104,18 @@ class StreamEncoder:
                 with writing("the stream"):
                     if video is None:
                         size = pixels.shape[2], pixels.shape[1]
-                        video, audio_track, init_segment = self._open(size, sound)
+                        video, audio_track, init_segment = self._open(size, audio)
                     frames += video.convert(pixels)
         if video is None or not frames:
-            if sound is not None and sound.duration:
-                raise InvalidRequest("The chunk has sound but no frames. Send sound with its frames.")
+            if audio is not None and audio.duration:
+                raise InvalidRequest("The chunk has audio but no frames. Send audio with its frames.")
             return b""
         if init_segment:
             self._video, self._audio, self._init_segment = video, audio_track, init_segment
-            self._sample_rate = sound.sample_rate if sound else self._sample_rate
+            self._sample_rate = audio.sample_rate if audio else self._sample_rate
         try:
             with writing("the stream"):
-                runs = [self._video_run(video, frames, keyframe), *self._audio_runs(sound, video.seconds)]
+                runs = [self._video_run(video, frames, keyframe), *self._audio_runs(audio, video.seconds)]
         except BaseException:
             # The encoder has taken frames that no viewer will get, and later ones would refer to them.
             self._release()
@@ -124,7 +123,7 @@ class StreamEncoder:
         return init_segment + self._fragment(runs)
 
     def close(self) -> bytes:
-        """End the stream, and give the last of the sound. A stream without sound has nothing left."""
+        """End the stream, and give the last of the audio. A stream without audio has nothing left."""
         video, audio = self._video, self._audio
         self._release()
         if video is None or audio is None:
@@ -135,7 +134,7 @@ class StreamEncoder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._release()
 
     def _release(self) -> None:
@@ -148,28 +147,28 @@ class StreamEncoder:
             raise InvalidRequest(
                 "This stream began without sound, and cannot gain a track. Give StreamEncoder a sample_rate."
             )
-        sound = to_audio(audio, self._sample_rate)
+        converted = to_audio(audio, self._sample_rate)
         if self._audio:
-            self._audio.check(sound)
-        return sound
+            self._audio.check(converted)
+        return converted
 
     def _open(
-        self, size: tuple[int, int], sound: Audio | None
+        self, size: tuple[int, int], audio: Audio | None
     ) -> tuple[VideoTrack, AudioTrack | None, bytes]:
         header = io.BytesIO()
         with av.open(header, "w", format="mp4", container_options=_MUXER_OPTIONS) as container:
             video = VideoTrack(container, self._setup, size)
-            audio = None
-            if sample_rate := sound.sample_rate if sound else self._sample_rate:
-                channels = self._channels or (len(sound.samples) if sound else 2)
-                audio = AudioTrack(container, "aac", sample_rate, channels, live=True)
-                if sound:
-                    audio.check(sound)
+            track = None
+            if sample_rate := audio.sample_rate if audio else self._sample_rate:
+                channels = self._channels or (len(audio.samples) if audio else 2)
+                track = AudioTrack(container, "aac", sample_rate, channels, live=True)
+                if audio:
+                    track.check(audio)
             if not video.stream.codec_context.extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
                 raise InvalidRequest("A live stream needs start codes. Leave annexb out of codec_options.")
             container.start_encoding()
             self._frame_ticks = round(1 / self._rate / video.stream.time_base)
-            return video, audio, header.getvalue()
+            return video, track, header.getvalue()
 
     def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> TrackRun:
         start = video.frame_count * self._frame_ticks
@@ -186,11 +185,11 @@ class StreamEncoder:
             )
         return TrackRun(_VIDEO_TRACK_ID, start, samples)
 
-    def _audio_runs(self, sound: Audio | None, seconds: Fraction) -> list[TrackRun]:
+    def _audio_runs(self, audio: Audio | None, seconds: Fraction) -> list[TrackRun]:
         if self._audio is None:
             return []
-        if sound is not None:
-            self._audio.append(sound)
+        if audio is not None:
+            self._audio.append(audio)
         self._audio.fit(seconds, slack=1 / self._rate / 2)
         return _audio_runs(self._audio.encode_until(seconds))
 

@@ -1,4 +1,4 @@
-"""A model's sound, in whatever form, as float32 (channels, n)."""
+"""A model's audio, in whatever form, as float32 (channels, n)."""
 
 import warnings
 from typing import Any
@@ -46,7 +46,7 @@ def _channels_first(samples: Any) -> Any:
     shape = samples.shape
     if samples.ndim == 3:
         if len(samples) != 1:
-            raise batch_error(len(samples), "sounds")
+            raise batch_error(len(samples), "audio tracks")
         samples = samples[0]
     if samples.ndim == 1:
         return samples[None]

@@ -32,7 +32,7 @@ class Quantizer:
         self._nans = self._infinities = 0
 
     def chunks(self, video: Any) -> Iterator[Pixels]:
-        """`video` a few frames at a time. Input that keeps its channels apart in memory stays that way."""
+        """`video` a few frames at a time. Planar input stays planar in memory."""
         kind = str(video.dtype).removeprefix("torch.") if is_tensor(video) else video.dtype.name
         span = None if kind == "uint8" else self._span(kind)
         if is_tensor(video):

@@ -1,4 +1,4 @@
-"""What the shape of a model's output means: its axes, its batch and its sound."""
+"""What the shape of a model's output means: its axes, its batch and its audio."""
 
 import sys
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def find_layout(shape: tuple[int, ...], stated: str | None, favoured: Sequence[S
             f"No layout fits the shape {shape}: THWC, TCHW and CTHW need 1, 3 or 4 channels. "
             "Latents must be decoded first; a batch of grey videos needs an axis for its channel."
         )
-    # No model draws a picture that is no wider than a pixel has channels.
+    # A side of 4 pixels or fewer is far likelier to be the channel axis.
     readings = [name for name in readings if min(_sizes(shape, name)[1:3]) > 4] or readings
     for group in favoured:
         if narrowed := [name for name in readings if name in group]:

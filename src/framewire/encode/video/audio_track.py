@@ -1,4 +1,4 @@
-"""Sound in, compressed packets out, held to the video's clock."""
+"""Audio in, compressed packets out, held to the video's clock."""
 
 from collections import deque
 from fractions import Fraction
@@ -20,7 +20,7 @@ _OPTIONS = {"aac": {"aac_coder": "fast"}}
 
 
 class AudioTrack:
-    """One open audio encoder, as a stream of `container`. Sound waits in it for the video to advance."""
+    """One open audio encoder, as a stream of `container`. Audio waits in it for the video to advance."""
 
     def __init__(
         self, container: OutputContainer, encoder: str, sample_rate: int, channels: int, *, live: bool = False
@@ -55,9 +55,9 @@ class AudioTrack:
         self._push(audio.samples)
 
     def fit(self, seconds: Fraction, *, slack: Fraction = Fraction(0)) -> None:
-        """Pad or trim the queued sound to end at `seconds`, unless it is within `slack` of that.
+        """Pad or trim the queued audio to end at `seconds`, unless it is within `slack` of that.
 
-        The slack lets continuous sound that was cut into slightly uneven parts pass without a click.
+        The slack lets continuous audio that was cut into slightly uneven parts pass without a click.
         """
         surplus = self._queued_until - round(seconds * self._sample_rate)
         if abs(surplus) <= slack * self._sample_rate:
@@ -71,7 +71,7 @@ class AudioTrack:
             surplus -= last.shape[1]
 
     def encode_until(self, seconds: Fraction) -> list[Any]:
-        """Encode the queued sound that lies before `seconds`."""
+        """Encode the queued audio that lies before `seconds`."""
         packets: list[Any] = []
         while self._queue and (wanted := round(seconds * self._sample_rate) - self._encoded_until) > 0:
             part = self._queue.popleft()

@@ -87,17 +87,17 @@ def _prepare(
         with writing(label):
             muxer = Muxer(temporary, setup, format, audio_may_follow=chunked or callable(audio))
 
-        def add_audio(sound: Any, *start: Any) -> None:
-            if sound is not None:
+        def add_audio(samples: Any, *start: Any) -> None:
+            if samples is not None:
                 with writing(label):
-                    muxer.add_audio(to_audio(sound, sample_rate), *start)
+                    muxer.add_audio(to_audio(samples, sample_rate), *start)
 
         with closing(muxer):
             if not callable(audio):
                 add_audio(audio)
-            for frames, sound in map(split_pair, video) if chunked else [(video, None)]:
-                either_audio(audio, sound)
-                add_audio(sound, muxer.seconds)
+            for frames, paired in map(split_pair, video) if chunked else [(video, None)]:
+                either_audio(audio, paired)
+                add_audio(paired, muxer.seconds)
                 for chunk in reader.read_part(frames, whole=not chunked):
                     with writing(label):
                         muxer.add_frames(chunk)
@@ -114,5 +114,5 @@ def _prepare(
 
 def either_audio(audio: Any, paired: Any) -> Any:
     if audio is not None and paired is not None:
-        raise InvalidRequest("There is sound both in a (video, audio) pair and in audio=. Give only one.")
+        raise InvalidRequest("There is audio both in a (video, audio) pair and in audio=. Give only one.")
     return paired if audio is None else audio

@@ -1,4 +1,4 @@
-"""One video file being written: its tracks, interleaved, with sound that may turn up late."""
+"""One video file being written: its tracks, interleaved, with audio that may turn up late."""
 
 import tempfile
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class _PacketSpool:
 
 
 class Muxer:
-    """A file's header lists its tracks, so with `audio_may_follow` frames wait until that is settled."""
+    """A file's header lists its tracks, so with `audio_may_follow` frames wait until that is known."""
 
     def __init__(self, path: Path, setup: EncoderSetup, format: Format, *, audio_may_follow: bool) -> None:
         self._setup, self._format, self._rate = setup, format, setup.rate
@@ -54,7 +54,7 @@ class Muxer:
         return self._video.seconds if self._video else Fraction(0)
 
     def add_audio(self, audio: Audio, start: Fraction = Fraction(0)) -> None:
-        """Queue sound that begins `start` seconds into the video."""
+        """Queue audio that begins `start` seconds into the video."""
         if self._format.audio_encoder is None:
             raise InvalidRequest(
                 f"A {self._format.muxer} file cannot hold sound. Write an MP4, or leave the audio out."
@@ -81,7 +81,7 @@ class Muxer:
                 self._mux(packet)
 
     def align_audio(self) -> None:
-        """Cut the sound given so far to the frames given so far, or pad it."""
+        """Cut the audio given so far to the frames given so far, or pad it."""
         if self._audio:
             self._audio.fit(self.seconds, slack=1 / self._rate / 2)
 

@@ -76,11 +76,11 @@ class VideoTrack:
         return packets
 
     def _rgb_frame(self, pixels: Pixels) -> VideoFrame:
-        """Models keep their channels apart, and so does gbrp: weaving them would double the cost."""
+        """Model output is planar, and so is gbrp: interleaving the channels would double the cost."""
         height, width, channels = pixels.shape
         is_interleaved = channels == 3 and pixels.strides[1:] == (3, 1)
         planes = [pixels] if is_interleaved else [pixels[..., channel % channels] for channel in (1, 2, 0)]
-        # swscale reads whole vectors, so only rows that end on one can be lent to it.
+        # swscale reads whole vectors, so only rows that end on one can be passed without a copy.
         fits = pyav.HAS_RGB_FROM_DLPACK and (width, height) == self._size and width % 32 == 0
         if fits and not is_interleaved and pixels.flags.writeable and planes[0].flags.c_contiguous:
             return VideoFrame.from_dlpack(tuple(planes), format="gbrp")

@@ -1,7 +1,7 @@
 """The LoRAs of a pipeline.
 
-What should act is one immutable value, and a change is made by bringing the networks into line with another.
-If that fails, they are brought into line with the old one.
+The wanted state is one immutable `_LoraConfig`, and a change applies a new one to the networks. If that
+fails, the old one is applied again.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ _MOST_NICKNAMES = 16
 
 
 class _LoraFile(NamedTuple):
-    """A file that is written again, as a training run does, is another LoRA."""
+    """It includes the time of modification, because a training run writes new weights to the same path."""
 
     path: Path
     modified: int

@@ -88,7 +88,7 @@ def _video(pipeline: Any, taken: Mapping[str, Any], traits: Traits, task: Task) 
     if name is None or task.video is None:
         return {}
     frames = task.video.to_pil()
-    # The autoencoder would drop the rest without a word, or fail.
+    # The autoencoder would drop the rest silently, or fail.
     usable = (len(frames) - 1) // traits.frame_step * traits.frame_step + 1
     if usable < len(frames):
         task.note(f"Only {usable} of the {len(frames)} reference frames were used: {traits.frame_step}k+1.")

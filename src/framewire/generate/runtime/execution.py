@@ -192,7 +192,7 @@ class _OutputProducer:
             frames = None if chunk.frames is None else self._pixels(chunk.frames)
             audio = to_audio(chunk.audio, traits.sample_rate) if wants_audio else None
         except InvalidRequest as exc:
-            # The request was sound; it is the generator that broke its word.
+            # The request was valid, so this is the generator's fault and not the caller's.
             raise GenerationFailed(f"The model's output does not fit its Traits. {exc}") from exc
         self._has_action |= chunk.action is not None
         self._not_finite["frames"] += _count_not_finite(chunk.frames)

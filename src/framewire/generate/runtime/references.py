@@ -41,7 +41,7 @@ def read_references(plan: Plan, reader: Reader, options: dict[str, Any]) -> Refe
         notes += [f"The reference video is damaged: {damage}." for damage in video.report.damage]
     if request.audio is not None:
         audio = reader.load_audio(request.audio, sample_rate=plan.traits.sample_rate or None, **options)
-        notes += [f"The reference sound is damaged: {damage}." for damage in audio.report.damage]
+        notes += [f"The reference audio is damaged: {damage}." for damage in audio.report.damage]
     return References(images=images, video=video, audio=audio, notes=tuple(notes))
 
 

@@ -30,7 +30,7 @@ _TRIAL_FRAME = np.zeros((1, 64, 64, 3), np.uint8)
 
 
 def output_paths(output: PathLike, plan: Plan) -> list[Path]:
-    """Where each output goes. A trial is written there, so that no finished video finds the way barred."""
+    """Where each output goes. A trial file is written there first, so that a bad path fails at once."""
     path = to_path(output)
     if not path.suffix and not path.is_dir():
         default = "png" if plan.traits.still else _format(plan, "").muxer.replace("matroska", "mkv")
@@ -172,7 +172,7 @@ def _joined(actions: list[Any]) -> Any:
 
 
 class _AudioJoiner:
-    """Joins the sound of chunks, so that each part begins with its own frames and no drift builds up."""
+    """Joins the audio of chunks, so that each part begins with its own frames and no drift builds up."""
 
     def __init__(self, fps: float) -> None:
         self._fps = fps
@@ -184,7 +184,7 @@ class _AudioJoiner:
         if self._parts:
             last = self._parts[-1]
             if (audio.sample_rate, len(audio.samples)) != (last.sample_rate, len(last.samples)):
-                raise GenerationFailed("The model's sound changed its rate or its channels between chunks.")
+                raise GenerationFailed("The model's audio changed its rate or its channels between chunks.")
             end = self._starts[-1] + last.samples.shape[1]
         start = end if frame is None else round(frame / self._fps * audio.sample_rate)
         # A gap or a cut would click, which is worse than being under half a frame out.
