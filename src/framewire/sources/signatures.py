@@ -75,6 +75,16 @@ def sniff(head: bytes) -> Signature | None:
     return _as_text(head)
 
 
+def mime_type(head: bytes) -> str | None:
+    """The MIME type of a format that framewire writes, given its first 64 bytes."""
+    if head[4:8] == b"ftyp":
+        return "video/quicktime" if head[8:12] == b"qt  " else "video/mp4"
+    _, name = sniff(head) or (None, None)
+    if name == "matroska":
+        return "video/webm" if b"webm" in head[4:48] else "video/x-matroska"
+    return f"image/{name}" if name in ("gif", "jpeg", "png", "webp") else None
+
+
 def _by_brand(head: bytes) -> Signature:
     box = head[: max(12, int.from_bytes(head[:4]))]
     major = box[8:12]
