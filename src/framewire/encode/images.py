@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
-from framewire.encode.options import EncodeImageKeywords, ImageOptions, PixelOptions
+from framewire.encode.options import EncodeImageKeywords, ImageFormat, ImageOptions, PixelOptions
 from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
 from framewire.media import Pixels
@@ -96,8 +96,17 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
         "jpeg": {"quality": quality, "subsampling": 0 if realtime or quality >= 90 else 2},
         "webp": {"quality": quality, "lossless": quality == 100, "method": 0 if realtime else 4},
     }
-    file = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+    return _file_bytes(image, options.format, settings[options.format])
+
+
+def pil_to_png(image: Any) -> bytes:
+    """A PIL image as it is: unlike `encode_image`, this keeps its mode, its depth and its EXIF tags."""
+    return _file_bytes(image, "png", {"compress_level": ImageOptions.compress_level, "exif": image.getexif()})
+
+
+def _file_bytes(image: Any, format: ImageFormat, settings: dict[str, Any]) -> bytes:
+    file = io.BytesIO()
     with writing("the image"):
-        image.save(file, options.format, **settings[options.format])
+        image.save(file, format, **settings)
     return file.getvalue()

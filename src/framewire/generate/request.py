@@ -1,7 +1,6 @@
 """What to generate: one value that Python, JSON and flags share."""
 
 import dataclasses
-import io
 import json
 import os
 import re
@@ -16,6 +15,7 @@ import pybase64
 from framewire._core.checks import Count, Flag, NonNegative, OneOf, Positive, Whole
 from framewire._core.options import Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
+from framewire.encode.images import pil_to_png
 from framewire.encode.options import CodecKeywords, EncodeOptions, Rate, frame_rate
 from framewire.encode.tensors.shapes import is_image
 from framewire.enhance.options import Enhancement, EnhancementKeywords
@@ -275,9 +275,7 @@ def _stored_source(name: str, source: Any) -> Any:
         # It may be read again by a process that started elsewhere.
         return os.path.abspath(source)  # noqa: PTH100
     if is_image(source):
-        file = io.BytesIO()
-        source.save(file, "png", compress_level=1, exif=source.getexif())
-        source = file.getvalue()
+        source = pil_to_png(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return "data:application/octet-stream;base64," + pybase64.b64encode_as_string(source)
     raise InvalidRequest(
