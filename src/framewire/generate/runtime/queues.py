@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from framewire._core.cancellation import Cancellation
 from framewire._core.checks import Whole
 from framewire.errors import Cancelled, InvalidRequest, LimitExceeded
 from framewire.generate.protocol import Event
@@ -25,7 +26,8 @@ class ChunkQueue(Generic[T]):
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._items: deque[T] = deque()
-        self._ended = self.stopped = False
+        self._ended = False
+        self._cancellation = Cancellation()
         self._error: BaseException | None = None
 
     def put(self, item: T, *, wait: bool = True) -> None:
@@ -46,7 +48,7 @@ class ChunkQueue(Generic[T]):
     def get(self) -> T | None:
         """The next item, or None at the end."""
         with self._changed:
-            while not (self._items or self._ended or self.stopped):
+            while not (self._items or self._ended or self._cancellation.cancelled):
                 self._changed.wait(WAKE_SECONDS)
             self.check()
             if self._items:
@@ -61,12 +63,12 @@ class ChunkQueue(Generic[T]):
     def cancel(self) -> None:
         """No more is wanted. Both sides get `Cancelled` from now on."""
         with self._changed:
-            self.stopped = True
+            self._cancellation.cancel()
             self._items.clear()
             self._changed.notify_all()
 
     def check(self) -> None:
-        if self.stopped:
+        if self._cancellation.cancelled:
             raise Cancelled("The generation was cancelled.")
 
 
