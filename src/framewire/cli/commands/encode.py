@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
+import framewire as fw
 from framewire._core.options import pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
-from framewire.decode import calls as decode
 from framewire.encode.destination import numbered, to_path
 from framewire.encode.options import EncodeOptions, PixelOptions, frame_rate
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, to_audio
@@ -21,9 +21,6 @@ from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.encode.tensors.retime import at_constant_rate, tick_count
 from framewire.encode.tensors.saved import is_array_file, list_images, load_saved
 from framewire.encode.tensors.shapes import frame_count, split_batch, split_pair
-from framewire.encode.video.codecs import choose
-from framewire.encode.video.files import save_video
-from framewire.enhance.enhancer import Enhancer
 from framewire.enhance.options import Enhancement
 from framewire.errors import FramewireError, InvalidRequest
 from framewire.limits import Limits
@@ -31,6 +28,9 @@ from framewire.media import Audio, Clip, Pixels
 
 # Frames pass through a few at a time, and the command's user can stop it.
 _LIMITS = Limits(deadline_seconds=None, max_output_frames=None)
+CodecOptionsFlag = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option for FFmpeg's encoder; repeatable.")
+]
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,13 @@ def command(
     key: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which array of a .npz is the video.")
     ] = None,
-    codec_options: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="An option for FFmpeg's encoder; repeatable."),
-    ] = None,
+    codec_options: CodecOptionsFlag = None,
     **flags: Any,
 ) -> None:
     """Write arrays, images or a video as MP4, WebM, GIF or WebP, with audio, interpolation and upscaling."""
-    flags = given(flags) | {"codec_options": dict(map(_name_and_value, codec_options or ()))}
+    from framewire.encode.video.codecs import choose  # It imports av, which --help must not.
+
+    flags = given(flags) | {"codec_options": named_values("--codec-options", codec_options)}
     pixels, options = pick(PixelOptions, flags), pick(EncodeOptions, flags)
     enhancement = pick(Enhancement, flags)
     path = to_path(output)
@@ -98,7 +97,7 @@ def command(
                     _warn(f"A {format.muxer} file holds no sound, so the source's is left out.")
             target = numbered(path, number) if len(inputs) > 1 else path
             with progress_bar(target.name) as progress:
-                save_video(
+                fw.save_video(
                     _chunks(item, pixels, enhancement, progress),
                     target,
                     fps=item.fps * enhancement.rate_multiplier,
@@ -113,11 +112,15 @@ def _warn(message: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-def _name_and_value(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise InvalidRequest(f"--codec-options takes NAME=VALUE, as in crf=18, not {text!r}.")
-    return name, value
+def named_values(flag: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not name or not equals:
+            example = ", as in crf=18" if flag == "--codec-options" else ""
+            raise InvalidRequest(f"{flag} takes NAME=VALUE{example}, not {text!r}.")
+        pairs[name] = value
+    return pairs
 
 
 def _is_local(source: str) -> bool:
@@ -132,7 +135,7 @@ def _chunks(
 ) -> Iterator[Pixels]:
     chunks = PixelReader(pixels).read(item.frames)
     if enhancement != Enhancement():
-        chunks = Enhancer(enhancement).filter(packed(chunk, 3) for chunk in chunks)
+        chunks = fw.Enhancer(enhancement).filter(packed(chunk, 3) for chunk in chunks)
     done = 0
     for chunk in chunks:
         yield chunk
@@ -183,7 +186,7 @@ def _read_folder(folder: Path, fps: Fraction) -> _Input:
         size = None
         for file in images:
             try:
-                image = decode.load_image(file)
+                image = fw.load_image(file)
             except FramewireError as exc:
                 raise type(exc)(f"{file.name}: {exc}") from exc
             if image.size != (size := size or image.size):
@@ -197,12 +200,12 @@ def _read_folder(folder: Path, fps: Fraction) -> _Input:
 
 
 def _read_video(source: str, fps: Fraction | None) -> _Input:
-    info = decode.probe(source, limits=_LIMITS)
+    info = fw.probe(source, limits=_LIMITS)
     rate = _stated(fps or info.fps or None)
 
     def clips() -> Iterator[Clip]:
         told = set()
-        for clip in decode.iter_video(source, batch_size=8, limits=_LIMITS):
+        for clip in fw.iter_video(source, batch_size=8, limits=_LIMITS):
             for finding in map(str, (*clip.report.repairs, *clip.report.damage)):
                 if finding not in told:
                     told.add(finding)
@@ -217,8 +220,8 @@ def _read_video(source: str, fps: Fraction | None) -> _Input:
 def _read_audio(source: str, sample_rate: int | None) -> Audio:
     if _is_local(source) and is_array_file(Path(source)):
         return to_audio(load_saved(Path(source)).video, sample_rate)
-    audio = decode.load_audio(source, limits=_LIMITS)
+    audio = fw.load_audio(source, limits=_LIMITS)
     if len(audio.samples) not in CHANNEL_LAYOUTS:
         _warn(f"The audio's {len(audio.samples)} channels are mixed down to stereo.")
-        return decode.load_audio(source, channels=2, limits=_LIMITS)
+        return fw.load_audio(source, channels=2, limits=_LIMITS)
     return audio

@@ -8,14 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire import generate
 from framewire._core.options import field_names
+from framewire.cli.commands.encode import CodecOptionsFlag, named_values
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.encode.destination import to_path
 from framewire.encode.options import EncodeOptions
 from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
-from framewire.generate import Engine, Lora, ModelOptions, Output, Request
+from framewire.generate import Lora, ModelOptions, Output, Request
 
 _BY_HAND = [
     "prompt",
@@ -77,10 +79,7 @@ def command(
             metavar="NAME=VALUE", help="A further argument for the model, as JSON or text; repeatable."
         ),
     ] = None,
-    codec_options: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="An option for FFmpeg's encoder; repeatable."),
-    ] = None,
+    codec_options: CodecOptionsFlag = None,
     device: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Torch device for the model. By default a GPU, if any.")
     ] = None,
@@ -105,15 +104,15 @@ def command(
         audio=audio,
         sound=sound,
         lora=_loras(lora or [], strength=lora_strength, target=lora_target),
-        extra={name: _json_or_text(value) for name, value in _pairs("--extra", extra).items()},
-        codec_options=_pairs("--codec-options", codec_options) or None,
+        extra={name: _json_or_text(value) for name, value in named_values("--extra", extra).items()},
+        codec_options=named_values("--codec-options", codec_options) or None,
         **flags,
     )
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
         finished: list[Output] = []
         try:
-            with Engine(model, **options) as engine, progress_bar(path.name) as progress:
+            with generate.Engine(model, **options) as engine, progress_bar(path.name) as progress:
                 job = engine.submit(request, path, progress=progress)
                 finished = job.outputs
                 result = job.result()
@@ -149,16 +148,6 @@ def _loras(paths: list[str], **settings: list[Any] | None) -> list[Lora]:
         for each, value in zip(fields, itertools.cycle(values)):
             each[name] = value
     return [Lora(**each) for each in fields]
-
-
-def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    pairs = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not name or not equals:
-            raise InvalidRequest(f"{flag} takes NAME=VALUE, not {text!r}.")
-        pairs[name] = value
-    return pairs
 
 
 def _json_or_text(text: str) -> Any:
