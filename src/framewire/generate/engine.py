@@ -23,7 +23,7 @@ from framewire.generate.loading import load_generator
 from framewire.generate.lora import LoraState, MergeMode, check_strength, to_loras
 from framewire.generate.plan import Plan, make_plan
 from framewire.generate.protocol import Traits
-from framewire.generate.request import REFERENCES, Request, RequestKeywords, takes_request_keywords
+from framewire.generate.request import Request, RequestKeywords, has_references, takes_request_keywords
 from framewire.generate.results import Result
 from framewire.generate.runtime.execution import Execution, as_failure
 from framewire.generate.runtime.executors import EngineThreads
@@ -202,7 +202,7 @@ class Engine:
         """Do all that needs a disk or a network, so that a slow source never holds the model."""
         request, references, stages = plan.request, None, {}
         enhancer = Enhancer(plan.enhancement, limits=self._limits)
-        if any(getattr(request, name) is not None for name in REFERENCES):
+        if has_references(request):
             started = time.perf_counter()
             reader = self._reader or default_reader()
             references = read_references(plan, reader, self._read_options)

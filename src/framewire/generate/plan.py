@@ -11,7 +11,7 @@ from framewire.encode.options import frame_rate
 from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate.protocol import OPTIONAL_FIELDS, Traits
-from framewire.generate.request import REFERENCES, Request
+from framewire.generate.request import Request, has_references
 from framewire.limits import Limits
 
 
@@ -98,9 +98,7 @@ def _refuse_unsupported(request: Request, traits: Traits) -> None:
         raise InvalidRequest(f"This model takes {traits.max_images} image(s), not {len(request.images)}.")
     if request.sound and traits.sample_rate is None:
         raise InvalidRequest("This model makes no sound. Leave sound out.")
-    if all(getattr(request, name) is None for name in REFERENCES) and not all(
-        map(str.strip, request.prompts)
-    ):
+    if not has_references(request) and not all(map(str.strip, request.prompts)):
         raise InvalidRequest("The prompt is empty. Say what to show, or give a reference.")
     if traits.still:
         timed = {name: getattr(request, name) for name in ("fps", "seconds")}

@@ -253,6 +253,10 @@ takes_request_keywords = takes(_FlatKeywords, Request, Enhancement, EncodeOption
 takes_request_keywords(vars(Request)["of"].__func__)
 
 
+def has_references(request: Request) -> bool:
+    return any(getattr(request, name) is not None for name in REFERENCES)
+
+
 def check_prompt(name: str, prompt: object) -> None:
     if not isinstance(prompt, str):
         raise InvalidRequest(f"{name} must be text, not {reprlib.repr(prompt)}.")

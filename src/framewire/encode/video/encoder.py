@@ -109,14 +109,8 @@ class EncoderSetup:
             context.options = settings
             context.open()
         except (av.FFmpegError, ValueError) as exc:
-            raise InvalidRequest(
-                f"{codec.encoder} refuses frames of {size[0]}x{size[1]}"
-                + (
-                    f" with codec_options {given}. Check those and the size."
-                    if given
-                    else ". Check the size."
-                )
-            ) from exc
+            advice = f" with codec_options {given}. Check those and the size" if given else ". Check the size"
+            raise InvalidRequest(f"{codec.encoder} refuses frames of {size[0]}x{size[1]}{advice}.") from exc
         if unknown := [name for name in context.options if name in given]:
             raise InvalidRequest(
                 f"{codec.encoder} has no option {', '.join(map(repr, unknown))}. "

@@ -11,13 +11,7 @@ from framewire.generate.diffusers.families import first_of
 from framewire.generate.protocol import Task, Traits
 from framewire.generate.request import Request
 
-_SAME_NAME = (
-    "negative_prompt",
-    "num_inference_steps",
-    "guidance_scale",
-    "guidance_scale_2",
-    "true_cfg_scale",
-)
+_SAME_NAME = (*families.PASSED_ON, "guidance_scale_2")
 _MEDIA_TYPE = re.compile(r"Image|Tensor|ndarray|Condition|Path|Callable")
 _MEDIA_NAME = re.compile(r"(image|video|mask|path|file|url)s?$")
 

@@ -33,7 +33,7 @@ class PipelineCall:
             return tensors
 
         callback = record if "trajectory" in task.keep else None
-        output = self._call(arguments, task.seed, StepProgress.of(task), callback)
+        output = self._call(arguments, task.seed, StepProgress(task.progress, task.stage), callback)
         if any(getattr(output, "nsfw_content_detected", None) or ()):
             task.note("The model's safety checker blanked the image.")
         action = _field(output, "action")

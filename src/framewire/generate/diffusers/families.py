@@ -12,7 +12,7 @@ from framewire.generate.protocol import Traits
 
 T = TypeVar("T")
 
-_PASSED_ON = ("negative_prompt", "num_inference_steps", "guidance_scale", "true_cfg_scale")
+PASSED_ON = ("negative_prompt", "num_inference_steps", "guidance_scale", "true_cfg_scale")
 # The names that pipelines give to one thing.
 FRAME_COUNT = ("num_frames", "video_length", "frames")
 FRAME_RATE = ("frame_rate", "fps")
@@ -22,7 +22,7 @@ VIDEO = ("video", "control_video", "conditions")
 # Set from a request's own fields, or by the backend.
 RESERVED = frozenset(
     (
-        *(*_PASSED_ON, *FRAME_COUNT, *FRAME_RATE, *AUDIO_SWITCH, *IMAGE, "video", "control_video"),
+        *(*PASSED_ON, *FRAME_COUNT, *FRAME_RATE, *AUDIO_SWITCH, *IMAGE, "video", "control_video"),
         *("prompt", "width", "height", "guidance_scale_2", "last_image", "generator", "output_type"),
         *("return_dict", "num_videos_per_prompt", "num_images_per_prompt", "callback", "callback_steps"),
         *("callback_on_step_end", "callback_on_step_end_tensor_inputs"),
@@ -129,7 +129,7 @@ def describe(pipeline: Any) -> Traits:
 def _accepts(pipeline: Any, taken: Mapping[str, Any]) -> list[str]:
     two = has_two_transformers(pipeline) and "boundary_ratio" in pipeline.config
     honoured = {
-        **{name: name in taken for name in _PASSED_ON},
+        **{name: name in taken for name in PASSED_ON},
         "guidance_scale_2": two and "guidance_scale_2" in taken,
         "boundary_ratio": two,
         "flow_shift": shift_setting(getattr(pipeline, "scheduler", None)),

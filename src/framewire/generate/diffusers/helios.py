@@ -52,10 +52,8 @@ class HeliosCall(PipelineCall):
             raise InvalidRequest(
                 f"This model needs at least {chunk_frames} frames of video, not {len(arguments['video'])}."
             )
-        decode, prompt = (
-            pipeline.vae.decode,
-            _LivePrompt(pipeline, self._setting(task.request, "max_sequence_length")),
-        )
+        decode = pipeline.vae.decode
+        prompt = _LivePrompt(pipeline, self._setting(task.request, "max_sequence_length"))
 
         def after_step(_pipeline: Any, _index: int, timestep: Any, tensors: dict[str, Any]) -> dict[str, Any]:
             prompt.embedding = tensors["prompt_embeds"]
@@ -83,7 +81,7 @@ class HeliosCall(PipelineCall):
             "output_type": "latent",
             "callback_on_step_end_tensor_inputs": ["latents", "prompt_embeds"],
         }
-        bars = StepProgress.of(task, loops=math.ceil(frames_left / chunk_frames))
+        bars = StepProgress(task.progress, task.stage, loops=math.ceil(frames_left / chunk_frames))
         with replaced(pipeline.vae, "decode", decode_and_emit):
             self._call(arguments, task.seed, bars, after_step)
 

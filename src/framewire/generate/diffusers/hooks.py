@@ -8,7 +8,6 @@ from framewire._core.extras import import_extra
 from framewire.enhance.weights import first_line
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers.families import shift_setting
-from framewire.generate.protocol import Task
 from framewire.generate.request import Request
 
 
@@ -76,10 +75,6 @@ class StepProgress:
         self._report, self._stage, self._loops_left = report, stage, loops
         self._steps: Iterable[Any] = ()
         self._done = self._total = 0
-
-    @classmethod
-    def of(cls, task: Task, loops: int = 1) -> Self:
-        return cls(task.progress, task.stage, loops)
 
     def __call__(self, iterable: Any = None, total: int | None = None) -> Self:
         self._steps = iterable
