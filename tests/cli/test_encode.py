@@ -191,3 +191,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(encode, arguments, status, adv
     assert (found, output, errors.count("\n")) == (status, "", 1)
     assert advice in errors
     assert set(Path().iterdir()) == before
+
+
+def test_the_flags_of_encode_and_generate_need_no_av():
+    code = "import sys, framewire.cli.commands.generate; assert 'av' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -1,10 +1,11 @@
+import base64
 import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import framewire as fw
 from framewire.generate import Engine, Lora, Request
@@ -147,3 +148,12 @@ def test_references_in_memory_are_stored_whole_or_refused():
     for keywords in ({"video": io.BytesIO()}, {"extra": {"latents": np.zeros(3)}}):
         with pytest.raises(fw.InvalidRequest, match="JSON"):
             Request(prompt="a", **keywords).to_json()
+
+
+def test_a_stored_image_keeps_its_alpha_and_orientation():
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (8, 12, 4), np.uint8))
+    picture.getexif()[ExifTags.Base.Orientation] = 6
+    url = Request(image=picture).to_json()["image"]
+    stored = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+    assert np.array_equal(stored, picture)
+    assert stored.getexif()[ExifTags.Base.Orientation] == 6

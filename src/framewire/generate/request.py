@@ -111,9 +111,7 @@ class Request(Options):
     image: Any = option(None, "A reference image from any source, or a list of them.")
     video: Any = option(None, "A reference video from any source.")
     audio: Any = option(None, "Reference audio from any source.")
-    video_first: _Frames | None = option(
-        None, "Use the first so many frames of the reference video."
-    )
+    video_first: _Frames | None = option(None, "Use the first so many frames of the reference video.")
     video_last: _Frames | None = option(None, "Use the last so many frames of the reference video.")
     lora: Sequence[Lora] = option((), _LORA_HELP)
     extra: Mapping[str, Any] | None = option(None, "Further arguments for the model.")
