@@ -37,8 +37,15 @@ from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source
-from framewire.workers.batches import BatchQueue
-from framewire.workers.pool import NO_WORKERS, Pool, PoolOptions, PoolState, WorkItem, closed_error
+from framewire.workers.pool import (
+    NO_WORKERS,
+    BatchQueue,
+    Pool,
+    PoolOptions,
+    PoolState,
+    WorkItem,
+    closed_error,
+)
 from framewire.workers.transport.files import sendable
 from framewire.workers.transport.shared_memory import shared_array
 

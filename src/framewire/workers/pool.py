@@ -1,6 +1,8 @@
 """What a `Loader` needs from the place where its work runs: local processes, or a cluster."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -10,7 +12,9 @@ from framewire._core.checks import Count, CountOrZero
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
-from framewire.workers.batches import BatchQueue
+
+# How many items a worker may send beyond those that the caller has taken.
+AHEAD = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,40 @@ class PoolOptions(Options):
         if self.max_queue is None:
             raise InvalidRequest("The queue is always bounded: max_queue must be a number of requests.")
         super().__post_init__()
+
+
+class BatchQueue:
+    """What an iterator in a worker yields. Its reader gets futures, so a thread or a coroutine can wait."""
+
+    def __init__(self) -> None:
+        self.delivered = 0
+        self.taken = 0
+        self._lock = threading.Lock()
+        # Either items that nobody has asked for yet, or the one request that has no item yet.
+        self._unmatched: deque[Future[Any]] = deque()
+
+    def put(self, item: object) -> None:
+        """Add an item; None marks the end."""
+        with self._lock:
+            future = self._match(behind=self.delivered < self.taken)
+            self.delivered += 1
+        if future.set_running_or_notify_cancel():
+            future.set_result(item)
+
+    def next(self) -> Future[Any]:
+        with self._lock:
+            future = self._match(behind=self.taken < self.delivered)
+            self.taken += 1
+        return future
+
+    def is_awaited(self) -> bool:
+        return self.taken > self.delivered
+
+    def _match(self, behind: bool) -> Future[Any]:
+        if behind:
+            return self._unmatched.popleft()
+        self._unmatched.append(Future())
+        return self._unmatched[-1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,23 +20,8 @@ from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
 from framewire.sources.cache.cache import cache_over
 from framewire.sources.cache.store import CacheStore
-from framewire.workers.batches import AHEAD
-from framewire.workers.messages import (
-    CacheClaim,
-    CacheGet,
-    CachePut,
-    CacheRelease,
-    CacheReply,
-    OthersBusy,
-    Progressed,
-    Raised,
-    RemoteCall,
-    Returned,
-    SendUpTo,
-    StartCall,
-    WorkerSignal,
-    Yielded,
-)
+from framewire.workers import messages
+from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
 
 _PR_SET_PDEATHSIG = 1
@@ -53,7 +38,7 @@ def main(descriptor: int) -> NoReturn:
     calls = _Calls()
     threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
     with suppress(Disconnected):
-        channel.send(pack(WorkerSignal.READY))
+        channel.send(pack(messages.WorkerSignal.READY))
         while True:
             _serve(*calls.get())
     os._exit(0)
@@ -74,12 +59,12 @@ def _listen(channel: SocketChannel, calls: _Calls) -> NoReturn:
     try:
         while True:
             match message := channel.receive().unpack():
-                case StartCall(folder, others_busy):
+                case messages.StartCall(folder, others_busy):
                     _share_cpus(others, others_busy)
                     running = _RunningCall(channel)
-                    running.send(WorkerSignal.ACCEPTED)
+                    running.send(messages.WorkerSignal.ACCEPTED)
                     calls.put((running, folder, channel.receive()))
-                case OthersBusy(workers):
+                case messages.OthersBusy(workers):
                     _share_cpus(others, workers)
                 case _:
                     running.receive(message)
@@ -102,18 +87,18 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
         if folder is not None:
             with suppress(OSError):
                 os.chdir(folder)
-        call: RemoteCall = packed.unpack()
+        call: messages.RemoteCall = packed.unpack()
         if call.cache_capacity is not None:
             call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity))
         if call.reports_progress:
-            call.keywords["progress"] = lambda *counts: running.send(Progressed(counts))
+            call.keywords["progress"] = lambda *counts: running.send(messages.Progressed(counts))
         with running.cancellation.in_force():
             result = call.function(*call.args, **call.keywords)
             if call.streams:
                 running.stream(result)
-            outcome = pack(Returned(None if call.streams else result))
+            outcome = pack(messages.Returned(None if call.streams else result))
     except Exception as exc:
-        outcome = pack(Raised(_portable(exc)))
+        outcome = pack(messages.Raised(_portable(exc)))
     finally:
         # An error's traceback may keep the arguments alive until the collector next runs.
         for descriptor in packed.descriptors:
@@ -150,18 +135,18 @@ class _RunningCall:
             if not self._finished:
                 self._channel.send(pack(message))
 
-    def receive(self, message: CacheReply | SendUpTo | WorkerSignal) -> None:
+    def receive(self, message: messages.CacheReply | messages.SendUpTo | messages.WorkerSignal) -> None:
         match message:
-            case WorkerSignal.STOP:
+            case messages.WorkerSignal.STOP:
                 self.cancellation.cancel()
-            case SendUpTo(items):
+            case messages.SendUpTo(items):
                 self._allowed = items
-            case CacheReply(number, value):
+            case messages.CacheReply(number, value):
                 self._replies[number] = value
         with self._changed:
             self._changed.notify_all()
 
-    def ask(self, question: CacheGet | CacheClaim) -> Any:
+    def ask(self, question: messages.CacheGet | messages.CacheClaim) -> Any:
         self.send(question)
         with self._changed:
             self._changed.wait_for(lambda: question.number in self._replies or self._finished)
@@ -176,7 +161,7 @@ class _RunningCall:
                     self._changed.wait()
             if self.cancellation.cancelled:
                 break
-            self.send(Yielded(item))
+            self.send(messages.Yielded(item))
 
     def finish(self, outcome: PackedMessage) -> None:
         with self._sending:
@@ -197,13 +182,13 @@ class _ParentStore(CacheStore):
         self.capacity = capacity
 
     def get(self, key: str, tally: bool = True) -> bytes | None:
-        return cast(bytes | None, self._running.ask(CacheGet(next(self._numbers), key, tally)))
+        return cast(bytes | None, self._running.ask(messages.CacheGet(next(self._numbers), key, tally)))
 
     def put(self, key: str, data: bytes, tally: bool = True) -> None:
-        self._running.send(CachePut(key, data, tally))
+        self._running.send(messages.CachePut(key, data, tally))
 
     def claim(self, keys: Sequence[str], owner: str) -> int:
-        return int(self._running.ask(CacheClaim(next(self._numbers), keys, owner)))
+        return int(self._running.ask(messages.CacheClaim(next(self._numbers), keys, owner)))
 
     def release(self, owner: str) -> None:
-        self._running.send(CacheRelease(owner))
+        self._running.send(messages.CacheRelease(owner))

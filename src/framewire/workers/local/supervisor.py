@@ -11,25 +11,9 @@ from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
 from framewire.sources.cache.cache import store_of
-from framewire.workers.batches import AHEAD
+from framewire.workers import messages
 from framewire.workers.local.process import WorkerProcess
-from framewire.workers.messages import (
-    CacheClaim,
-    CacheGet,
-    CachePut,
-    CacheRelease,
-    CacheReply,
-    OthersBusy,
-    Progressed,
-    Raised,
-    RemoteCall,
-    Returned,
-    SendUpTo,
-    StartCall,
-    WorkerSignal,
-    Yielded,
-)
-from framewire.workers.pool import PoolOptions, WorkItem, closed_error
+from framewire.workers.pool import AHEAD, PoolOptions, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.transport.channel import TICK_SECONDS, Disconnected, PackedMessage, SocketChannel, pack
 
@@ -118,8 +102,8 @@ class ProcessSupervisor(threading.Thread):
         if process.memory_bytes() > (self._options.max_worker_bytes or math.inf) * 0.75:
             raise _KillWorker(LimitExceeded("The worker kept too much memory after a request."))
 
-    def _call_for(self, work: WorkItem) -> RemoteCall:
-        call = RemoteCall.of(work)
+    def _call_for(self, work: WorkItem) -> messages.RemoteCall:
+        call = messages.RemoteCall.of(work)
         asked = call.keywords.get("threads", "")
         # With no budget of our own, the worker follows the number of busy workers as it changes.
         if self._options.threads is not None and isinstance(asked, int | None):
@@ -136,25 +120,25 @@ class ProcessSupervisor(threading.Thread):
         try:
             for message in self._exchange(channel, request, call):
                 match message:
-                    case WorkerSignal.ACCEPTED:
+                    case messages.WorkerSignal.ACCEPTED:
                         request.worker, self._answer_by = process.pid, math.inf
-                    case Progressed(counts):
+                    case messages.Progressed(counts):
                         request.report_progress(counts)
-                    case Yielded() if work.batches is not None and not request.resolved:
+                    case messages.Yielded() if work.batches is not None and not request.resolved:
                         work.deadline.restart()
                         work.batches.put(message.item)
-                    case CacheGet(number, key, tally):
-                        channel.send(pack(CacheReply(number, store_of(cache).get(key, tally))))
-                    case CachePut(key, data, tally):
+                    case messages.CacheGet(number, key, tally):
+                        channel.send(pack(messages.CacheReply(number, store_of(cache).get(key, tally))))
+                    case messages.CachePut(key, data, tally):
                         store_of(cache).put(key, data, tally)
-                    case CacheClaim(number, keys, owner):
+                    case messages.CacheClaim(number, keys, owner):
                         claimants.add(owner)
-                        channel.send(pack(CacheReply(number, store_of(cache).claim(keys, owner))))
-                    case CacheRelease(owner):
+                        channel.send(pack(messages.CacheReply(number, store_of(cache).claim(keys, owner))))
+                    case messages.CacheRelease(owner):
                         store_of(cache).release(owner)
-                    case Returned(value):
+                    case messages.Returned(value):
                         return value, None
-                    case Raised(error):
+                    case messages.Raised(error):
                         return None, error
             raise Disconnected
         finally:
@@ -169,7 +153,7 @@ class ProcessSupervisor(threading.Thread):
         self._answer_by = time.monotonic() + _ACCEPT_SECONDS
         others, told_to_stop, taken = self._queue.demand() - 1, False, 0
         batches = request.work.batches
-        channel.send(pack(StartCall(_current_folder(), others)))
+        channel.send(pack(messages.StartCall(_current_folder(), others)))
         channel.send(call)
         while True:
             remaining = None if request.resolved else request.work.deadline.remaining()
@@ -178,13 +162,13 @@ class ProcessSupervisor(threading.Thread):
             self._tick()
             if request.resolved and not told_to_stop:
                 told_to_stop = True
-                channel.send(pack(WorkerSignal.STOP))
+                channel.send(pack(messages.WorkerSignal.STOP))
             if batches is not None and batches.taken > taken and not told_to_stop:
                 taken = batches.taken
-                channel.send(pack(SendUpTo(taken + AHEAD)))
+                channel.send(pack(messages.SendUpTo(taken + AHEAD)))
             if others != self._queue.demand() - 1:
                 others = self._queue.demand() - 1
-                channel.send(pack(OthersBusy(others)))
+                channel.send(pack(messages.OthersBusy(others)))
 
     def _tick(self) -> None:
         """Everything that must happen on time, whatever the worker does."""

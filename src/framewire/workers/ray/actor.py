@@ -16,17 +16,9 @@ import numpy as np
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources.cache.cache import Cache
-from framewire.workers.batches import BatchQueue
 from framewire.workers.local.pool import LocalPool
-from framewire.workers.messages import (
-    Progressed,
-    Raised,
-    RemoteCall,
-    Returned,
-    WorkerSignal,
-    Yielded,
-)
-from framewire.workers.pool import PoolOptions, PoolState, WorkItem
+from framewire.workers.messages import Progressed, Raised, RemoteCall, Returned, WorkerSignal, Yielded
+from framewire.workers.pool import BatchQueue, PoolOptions, PoolState, WorkItem
 from framewire.workers.ray.shared_paths import Stamp, stamp_of
 
 Packed = tuple[bytes, list[Any]]

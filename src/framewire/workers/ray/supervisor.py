@@ -9,16 +9,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
-from framewire.workers.batches import AHEAD
-from framewire.workers.messages import (
-    Progressed,
-    Raised,
-    RemoteCall,
-    Returned,
-    WorkerSignal,
-    Yielded,
-)
-from framewire.workers.pool import NO_WORKERS, PoolState, WorkItem, closed_error
+from framewire.workers.messages import Progressed, Raised, RemoteCall, Returned, WorkerSignal, Yielded
+from framewire.workers.pool import AHEAD, NO_WORKERS, PoolState, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.ray.actor import ActorReply, ActorRequest, pack, unpack
 from framewire.workers.ray.shared_paths import Stamp, content_of, locate
