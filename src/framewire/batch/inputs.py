@@ -17,7 +17,7 @@ from framewire.sources.signatures import sniff
 _VIDEO_SUFFIXES = frozenset(
     ".3gp .avi .flv .gif .ivf .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv .y4m".split()  # noqa: SIM905
 )
-# Sound in containers that look like a video's, and our own outputs.
+# Audio in containers that look like a video's, and our own outputs.
 _OTHER_SUFFIXES = frozenset((".m4a", ".m4b", ".mka", ".oga", ".ogg", ".opus", ".weba", ".wma", ".npz"))
 
 
@@ -36,7 +36,7 @@ class InputFinder:
             raise InvalidRequest("An input is a folder, a glob, a list, a video or a URL. This one is empty.")
         given = checked_path("An input", on_disk(given))
         path = Path(os.path.abspath(given))  # noqa: PTH100
-        # Path.exists would raise for a name that is too long, or in a folder that is closed to us.
+        # Path.exists would raise for a name that is too long, or in a folder that we may not read.
         if not os.path.exists(path):  # noqa: PTH110
             yield from self._matches(given)
         elif path.is_dir():
@@ -70,7 +70,7 @@ class InputFinder:
 
 
 def _walk(folder: Path, above: set[str]) -> Iterator[Path]:
-    """Files in order of name, without hidden ones. Links are followed, except in a circle."""
+    """Files in order of name, without hidden ones. Links are followed, except in a cycle."""
     real = os.path.realpath(folder)
     if real in above:
         return

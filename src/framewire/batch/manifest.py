@@ -1,4 +1,4 @@
-"""manifest.jsonl: a header, and then a line for each video. docs/batch.md describes the format.
+"""manifest.jsonl: a header, and then a line for each video. The manual describes the format.
 
 While a batch runs, lines are only appended, and a later line for a key replaces an earlier one. Being killed
 can thus cost no more than the line that was being written.
@@ -25,7 +25,7 @@ Record = dict[str, Any]
 
 
 class Manifest:
-    """Holds the output folder against other runs until it is closed."""
+    """Locks the output folder against other runs until it is closed."""
 
     def __init__(self, folder: Path, options: Mapping[str, Any]) -> None:
         self.path = folder / NAME
@@ -41,7 +41,7 @@ class Manifest:
             raise
 
     def records(self) -> Iterator[Record]:
-        """A line that is torn or makes no sense is passed over, so its video is sampled again."""
+        """A line that is torn or makes no sense is skipped, so its video is sampled again."""
         self._file.seek(0)
         self._file.readline()
         for line in self._file:

@@ -50,5 +50,5 @@ class FrameSampler:
 
 @functools.cache
 def process_loader() -> Loader:
-    """One child for this process, so that a video which crashes the decoder does not take its task along."""
+    """One worker for this process, so that a video which crashes the decoder does not kill the Ray task."""
     return Loader(1, access=Access.trusted(), cache=None)

@@ -142,7 +142,7 @@ def _drafts(folder: Path) -> Iterator[Path]:
 
 
 def _commit(task: VideoTask, outcome: Outcome, state: BatchState, drafts: Path, folder: Path) -> Record:
-    """Put the output in its place, and give the line that says so."""
+    """Move the output into place, and give its line of the manifest."""
     entry, target = task.entry, folder / on_disk(task.output)
     record: Record = {"source": entry.label, **({} if entry.id is None else {"id": entry.id}), **entry.span}
     with writing(target):
@@ -156,7 +156,7 @@ def _commit(task: VideoTask, outcome: Outcome, state: BatchState, drafts: Path, 
                 )
             case FailedVideo(error, message):
                 log.warning("%s failed: %s", entry.label, message)
-                # An output of what the video used to be would pass for its result.
+                # The output from an earlier version of the video would be mistaken for this one's.
                 if (state.record(entry.key) or {}).get("output"):
                     target.unlink(missing_ok=True)
                 record.update(status="failed", error=error, message=message)

@@ -62,7 +62,7 @@ class BatchState:
         self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", row)
 
     def plan(self, earlier: Iterable[Record], *, is_new: bool) -> int:
-        """Name an output for each entry that `earlier` does not settle. Gives their number."""
+        """Name an output for each entry that is not done according to `earlier`. Gives their number."""
         for line in earlier:
             self.put_record(line)
         for (text,) in self._db.execute("SELECT record FROM records WHERE status = 'ok'"):
@@ -73,7 +73,7 @@ class BatchState:
             record = self._record_for(entry, stamp)
             if record is not None and self._is_done(record, entry, stamp):
                 if record["status"] == "failed":
-                    # It held a name in the run that tried it, and the others' names follow from that.
+                    # It claimed a name in the run that tried it, and later entries' names depend on that.
                     next(filter(self._claim, entry.output_names()), None)
                 continue
             output = (record or {}).get("output") or next(filter(self._claim, entry.output_names()))
@@ -98,7 +98,7 @@ class BatchState:
         return None if found is None else dict(json.loads(found[0]))
 
     def records(self) -> Iterator[Record]:
-        """Those of other inputs that share the folder, and then ours in the order of the input."""
+        """The records of other runs into this folder, and then this run's in the order of its input."""
         query = "SELECT record FROM records LEFT JOIN entries USING (key) ORDER BY position, records.rowid"
         return (json.loads(text) for (text,) in self._db.execute(query))
 

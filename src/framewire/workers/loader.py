@@ -64,7 +64,7 @@ class LoaderStats(PoolState):
 
 
 class Loader:
-    """Reads untrusted input in worker processes, which are replaced when they hang, crash or swell.
+    """Reads untrusted input in worker processes, which are replaced when they hang, crash or grow too big.
 
     The methods take the keywords of the functions of the same names. `access`, `limits` and `cache` are
     what a call gets unless it gives its own; `access` is `Access.untrusted()` by default. `workers` requests
@@ -260,7 +260,7 @@ class Loader:
             # A directory entry, or a path class of the caller's own, could not be sent to a worker.
             source = Path(os.fsdecode(source))
         if isinstance(options.get("headers"), Mapping):
-            # Nor would a web framework's own kind of mapping.
+            # Nor could a web framework's own kind of mapping.
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
         return WorkItem(function, (source,), keywords, Deadline(limits.deadline_seconds))

@@ -50,7 +50,7 @@ _MAX_OFFERED_BYTES = 2 << 30
 
 
 class EncodeWorker:
-    """Answers requests for frames, whatever carries them. docs/deployment.md has the request and the reply.
+    """Answers requests for frames, whatever carries them. The manual has the request and the reply.
 
     The keywords are for requests that do not give their own. With none, that is 8 frames of 336x336, padded.
     """
@@ -117,7 +117,7 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
     given = {name: value for name, value in options.items() if value is not None}
     dropped = set[str]().union(*(names for causes, names in _OVERRIDES if causes & given.keys()))
     if "max_frames" in given:
-        # Alone it means num_frames, which a smaller default would overrule.
+        # Alone it acts as num_frames, which a smaller default would overrule.
         dropped.add("num_frames")
     merged = {**{name: value for name, value in defaults.items() if name not in dropped}, **given}
     for group in (_PadOptions, Sampling, Sizing):
@@ -142,7 +142,6 @@ def _padded(frames: Pixels, count: int) -> Pixels:
 
 def _describe(clip: Clip, shape: tuple[int, ...]) -> dict[str, Any]:
     shown = np.minimum(np.arange(shape[0]), len(clip) - 1)
-    report = clip.report
     return {
         "shape": list(shape),
         # The name under which Dynamo's own consumers look for it.
@@ -153,5 +152,5 @@ def _describe(clip: Clip, shape: tuple[int, ...]) -> dict[str, Any]:
         "indices": clip.indices[shown].tolist(),
         "visual_tokens": clip.visual_tokens,
         "info": {**dataclasses.asdict(clip.info), "video_streams": list(clip.info.video_streams)},
-        "notes": report.notes(),
+        "notes": clip.report.notes(),
     }

@@ -38,10 +38,6 @@ class Agent:
         self._peers: Counter[bytes | str] = Counter()
 
     @property
-    def is_closed(self) -> bool:
-        return self.api is None
-
-    @property
     def held_bytes(self) -> int:
         return sum(region.size for region in self._registered)
 
@@ -58,7 +54,7 @@ class Agent:
             del self._registered[region]
 
     def describe(self, region: Region) -> bytes:
-        """How to reach this one region. A peer has no business with the others."""
+        """How to reach this one region. A peer must not learn of the others."""
         return bytes(self.api.get_partial_agent_metadata(self._registered[region].handle, inc_conn_info=True))
 
     def add_peer(self, metadata: bytes) -> bytes | str:

@@ -1,1 +1,5 @@
-"""Worker processes on this machine."""
+"""Worker processes on this machine.
+
+pool.py starts one supervisor thread (supervisor.py) for each worker. process.py starts, measures and kills
+the process, and child.py is what runs in it.
+"""

@@ -91,7 +91,7 @@ _starting = threading.Lock()
 
 def _after_fork() -> None:
     _starting.release()
-    # A copy of our end would hide the parent's death from its workers.
+    # A copy of our end of the socket would hide the parent's death from its workers.
     for channel in _channels:
         channel.close()
 

@@ -65,7 +65,7 @@ class ProcessSupervisor(threading.Thread):
                 self._back_off(error)
 
     def _back_off(self, error: FramewireError) -> None:
-        """Workers will not start. Say so to whoever waits in vain, and try again when someone else does."""
+        """Workers will not start. Fail the waiting requests if none is up, and retry when another comes."""
         if not self._queue.ready:
             self._queue.refuse_all(lambda: WorkerCrashed(f"No worker could be started. {error}"))
         resumes_at = time.monotonic() + _BACKOFF_SECONDS
@@ -105,7 +105,7 @@ class ProcessSupervisor(threading.Thread):
     def _call_for(self, work: WorkItem) -> messages.RemoteCall:
         call = messages.RemoteCall.of(work)
         asked = call.keywords.get("threads", "")
-        # With no budget of our own, the worker follows the number of busy workers as it changes.
+        # With no thread budget set, the worker adapts to the number of busy workers as it changes.
         if self._options.threads is not None and isinstance(asked, int | None):
             share = max(1, self._options.threads // self._queue.demand())
             call.keywords["threads"] = share if asked is None else min(asked, share)
@@ -211,7 +211,7 @@ class ProcessSupervisor(threading.Thread):
             self.restarts += 1
             log.warning("Replacing worker %s. %s", process.pid if process else "that did not start", error)
         if request is not None:
-            # A worker that was lost before it accepted the request says nothing about the request.
+            # A request cannot have killed a worker that had not yet accepted it.
             is_blameless = isinstance(error, WorkerCrashed) and request.worker is None
             self._queue.retry(request, _ATTEMPTS if is_blameless else 1, error)
         if process is not None:

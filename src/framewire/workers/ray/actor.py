@@ -59,7 +59,7 @@ class DecodeActor:
         self._pool = LocalPool(options, cache)
         self._lock = threading.Lock()
         self._call: _ActorCall | None = None
-        self._over_up_to = -1
+        self._last_cancelled = -1
         self._watched = threading.Event()
 
     def ready(self) -> None:
@@ -67,7 +67,7 @@ class DecodeActor:
         self._pool.submit(WorkItem(int, (), {}, Deadline(None))).result()
 
     def watch(self) -> None:
-        """Lasts until the next such call, so that its failure tells the caller at once that we are gone."""
+        """Blocks until the next such call, so its failure tells the caller at once that the actor died."""
         self._watched.set()
         self._watched = watched = threading.Event()
         watched.wait()
@@ -82,7 +82,7 @@ class DecodeActor:
             error = InvalidRequest(f"A Ray worker could not read the request: {type(exc).__name__}: {exc}")
             return Raised(error), self._pool.state()
         with self._lock:
-            if request.attempt > self._over_up_to:
+            if request.attempt > self._last_cancelled:
                 self._call = call.submit_to(self._pool)
         return self.resume(request.attempt)
 
@@ -96,7 +96,7 @@ class DecodeActor:
     def cancel(self, attempt: int) -> None:
         # Ray runs an actor's calls on several threads, so this may overtake the `start` that it is for.
         with self._lock:
-            self._over_up_to = max(self._over_up_to, attempt)
+            self._last_cancelled = max(self._last_cancelled, attempt)
             if self._call is not None and self._call.attempt <= attempt:
                 self._call.future.cancel()
                 self._call = None
@@ -121,7 +121,7 @@ class _ActorCall:
             call.keywords["cache"] = cache
         if call.reports_progress:
             call.keywords["progress"] = self._note_progress
-        # The error names the whole allowance, though part of it went on the way here.
+        # The error names the whole deadline, though part of it was spent on the way here.
         deadline = Deadline(request.seconds_left)
         deadline.seconds = request.deadline_seconds
         self._work = WorkItem(call.function, call.args, call.keywords, deadline, self._batches)

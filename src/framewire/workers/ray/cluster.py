@@ -55,19 +55,19 @@ def place(ray: Any, workers: int | None, threads: int = 1) -> WorkerPlacement:
     """By default, as many workers of `threads` CPUs each as the decoding nodes hold."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     chosen = [node for node in nodes if RESOURCE in node]
-    room = sum(int(min(node.get("CPU", 0) // threads, node.get(RESOURCE, 1e9))) for node in chosen or nodes)
-    if not room:
-        # Ray would wait without a word. It is no error, since a node may yet join.
+    slots = sum(int(min(node.get("CPU", 0) // threads, node.get(RESOURCE, 1e9))) for node in chosen or nodes)
+    if not slots:
+        # Ray would wait silently. It is no error, since a node may yet join.
         log.warning("No decoding node of the Ray cluster has %d CPU(s). Waiting for one that does.", threads)
-    return WorkerPlacement(workers or max(1, room), threads, {RESOURCE: 1} if chosen else {})
+    return WorkerPlacement(workers or max(1, slots), threads, {RESOURCE: 1} if chosen else {})
 
 
 def _connect(ray: Any, address: str) -> None:
     advice = "Start one with `ray start`, and make this machine one of its nodes."
-    if place := _host_and_port(address):
+    if server := _host_and_port(address):
         # Ray itself would keep trying for minutes.
         try:
-            socket.create_connection(place, _CONNECT_SECONDS).close()
+            socket.create_connection(server, _CONNECT_SECONDS).close()
         except OSError as exc:
             reason = exc.strerror or "no answer"
             raise SourceUnavailable(f"There is no Ray cluster at {address} ({reason}). {advice}") from exc
