@@ -30,7 +30,7 @@ def record(workload):
 
     def recording(seeker, decoder, packet, number, checker):
         if packet is not None:
-            runs.setdefault(checker._run, (decoder.flags, []))[1].append((number, bytes(packet)))
+            runs.setdefault(checker._span, (decoder.flags, []))[1].append((number, bytes(packet)))
         feed(seeker, decoder, packet, number, checker)
 
     with mock.patch.object(SeekingDecoder, "_feed", recording):

@@ -14,7 +14,7 @@ _PIXELS_PER_BYTE = 100
 
 
 @dataclass(frozen=True)
-class PacketRange:
+class PacketSpan:
     """Packets from a keyframe to `last`, for the sake of the `wanted` packets."""
 
     first: int
@@ -22,10 +22,10 @@ class PacketRange:
     wanted: frozenset[int]
 
 
-def plan_runs(
+def plan_spans(
     index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False
-) -> list[PacketRange]:
-    """One run for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
+) -> list[PacketSpan]:
+    """One span for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
     packets = index.packet_of[frames]
     packets = packets[np.lexsort((packets, index.key_of[packets]))]
     keys = index.key_of[packets]
@@ -35,35 +35,35 @@ def plan_runs(
         apart = np.append(True, keys[starts[1:]] > lasts[:-1] + 1)
         starts = starts[apart]
         lasts = np.maximum.reduceat(packets, starts)
-    runs = []
+    spans = []
     for group, first, last in zip(
         np.split(packets, starts[1:]), keys[starts].tolist(), lasts.tolist(), strict=True
     ):
         if look_ahead and last + 1 < len(index.table) and index.key_of[last + 1] != last + 1:
             last += 1
-        runs.append(PacketRange(first, last, frozenset(group.tolist())))
-    return runs
+        spans.append(PacketSpan(first, last, frozenset(group.tolist())))
+    return spans
 
 
 def schedule(
-    runs: list[PacketRange], index: FrameIndex, frame_pixels: int, cores: int
-) -> list[tuple[PacketRange, int]]:
-    """The runs, longest first, each with the number of cores that it should spread over.
+    spans: list[PacketSpan], index: FrameIndex, frame_pixels: int, cores: int
+) -> list[tuple[PacketSpan, int]]:
+    """The spans, longest first, each with the number of cores that it should spread over.
 
-    One decoder to a core wastes least. A run gets FFmpeg's frame threads only where it would otherwise still
+    One decoder to a core wastes least. A span gets FFmpeg's frame threads only where it would otherwise still
     be going when the other cores have nothing left.
     """
     per_frame = frame_pixels / _PIXELS_PER_BYTE
     costs = [
-        float(index.table.size[run.first : run.last + 1].sum()) + (run.last - run.first + 1) * per_frame
-        for run in runs
+        float(index.table.size[span.first : span.last + 1].sum()) + (span.last - span.first + 1) * per_frame
+        for span in spans
     ]
     unstarted, busy_until, planned = sum(costs), [0.0] * cores, []
-    for cost, run in sorted(zip(costs, runs, strict=True), key=lambda pair: -pair[0]):
+    for cost, span in sorted(zip(costs, spans, strict=True), key=lambda pair: -pair[0]):
         now = heapq.heappop(busy_until)
         left = unstarted + sum(until - now for until in busy_until)
         share = math.ceil(cores * cost / left - 0.1)
-        planned.append((run, max(1, min(share, cores, run.last - run.first + 1))))
+        planned.append((span, max(1, min(share, cores, span.last - span.first + 1))))
         heapq.heappush(busy_until, now + cost)
         unstarted -= cost
     return planned

@@ -1,4 +1,4 @@
-"""The fast path: decode a run from its keyframe, leave out what nothing needs, and check what comes out.
+"""The fast path: decode a span from its keyframe, leave out what nothing needs, and check what comes out.
 
 A frame is handed on only when every packet before it has given the frame that the index promised, in the
 order that it promised. Anything else is a `SeekFailure`, which `diagnose` puts down to damage or to a
@@ -17,16 +17,22 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from framewire._core import pyav
-from framewire.decode.codec.planning import PacketRange
+from framewire.decode.codec.planning import PacketSpan
 from framewire.decode.codec.references.common import Trimmed
 from framewire.decode.codec.references.pruning import PRUNABLE, prune
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, Track
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet, view
+from framewire.decode.container.packet_reader import (
+    PacketMismatch,
+    PacketReader,
+    Stored,
+    as_packet,
+    content_of,
+)
 from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
-from framewire.decode.video.base import Frames
+from framewire.decode.video.base import DecodedFrames
 
 Packets = Iterable[tuple[int, Stored]]
 _MAX_HELD_BYTES = 64 << 20
@@ -43,16 +49,16 @@ class SeekFailure(Exception):
 class _OutputChecker:
     """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
 
-    def __init__(self, index: FrameIndex, run: PacketRange, look_ahead: bool, *, heeds_corrupt: bool) -> None:
+    def __init__(self, index: FrameIndex, span: PacketSpan, look_ahead: bool, *, heeds_corrupt: bool) -> None:
         self._heeds_corrupt = heeds_corrupt
-        self._index, self._run, self._look_ahead = index, run, look_ahead
+        self._index, self._span, self._look_ahead = index, span, look_ahead
         self._awaited: dict[int, int] = {}
         self._held: deque[tuple[int, av.VideoFrame]] = deque()
         self._last_sent = -1
 
     def is_orphan(self, packet: int) -> bool:
-        """Whether the packet leans on a group before the run, so that its fate means nothing."""
-        return bool(self._index.key_of[packet] < self._run.first)
+        """Whether the packet leans on a group before the span, so that its fate means nothing."""
+        return bool(self._index.key_of[packet] < self._span.first)
 
     def sent(self, packet: int) -> None:
         self._last_sent = packet
@@ -62,20 +68,20 @@ class _OutputChecker:
 
     def received(self, frame: av.VideoFrame) -> None:
         packet = frame.pts
-        if packet is None or not self._run.first <= packet <= self._run.last:
+        if packet is None or not self._span.first <= packet <= self._span.last:
             raise SeekFailure("its frames do not match its packets")
         if self.is_orphan(packet):
             return
         if frame.is_corrupt and self._heeds_corrupt and not self._index.table.flags[packet] & CUT:
             raise SeekFailure("a frame is corrupt", packet)
-        if packet == self._run.first and frame.pict_type not in _INTRA:
+        if packet == self._span.first and frame.pict_type not in _INTRA:
             raise SeekFailure("a frame that is marked as a keyframe is not one")
         if self._index.frame_of[packet] < 0:
             return
         if self._awaited.get(packet, -1) != min(self._awaited.values(), default=None):
             raise SeekFailure("its frames do not come in the order of their times")
         del self._awaited[packet]
-        if packet in self._run.wanted:
+        if packet in self._span.wanted:
             self._held.append((packet, frame))
 
     def release(self, *, at_end: bool) -> Iterator[tuple[int, av.VideoFrame]]:
@@ -91,7 +97,7 @@ class _OutputChecker:
 
 
 class SeekingDecoder:
-    """Decodes runs of one track, from several threads at once."""
+    """Decodes spans of one track, from several threads at once."""
 
     def __init__(
         self, context: ReadContext, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
@@ -108,46 +114,48 @@ class SeekingDecoder:
         self._warm: list[VideoCodecContext] = []
         self._lock = threading.Lock()
 
-    def decode(self, run: PacketRange, threads: int, *, thorough: bool = False) -> Frames:
-        """The run's wanted frames, with their numbers, in the order that they are shown."""
+    def decode(self, span: PacketSpan, threads: int, *, thorough: bool = False) -> DecodedFrames:
+        """The span's wanted frames, with their numbers, in the order that they are shown."""
         bitstream = self._track.bitstream
         decoder, reusable = None, not thorough
         try:
-            with closing(self._reader.read(run.first, run.last)) as stored_packets:
-                packets, replaced = (stored_packets, {}) if thorough else self._prune(run, stored_packets)
-                # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no use
-                # for.
+            with closing(self._reader.read(span.first, span.last)) as stored_packets:
+                packets, replaced = (stored_packets, {}) if thorough else self._prune(span, stored_packets)
+                # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no
+                # use for.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
-                checker = _OutputChecker(self.index, run, self.look_ahead, heeds_corrupt=not has_gaps)
+                checker = _OutputChecker(self.index, span, self.look_ahead, heeds_corrupt=not has_gaps)
                 for number, stored in packets:
                     if self.stopped:
                         return
                     self._context.deadline.check()
                     if decoder is None:
-                        decoder = self._decoder(run.first, stored, threads, thorough)
+                        decoder = self._decoder(span.first, stored, threads, thorough)
                         # Never read: it lasts as long as these locals do, in a traceback too.
                         _fork_guard = pyav.LeakedAfterFork(decoder)
                         decoder.flags = (
                             decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
                         )
                     shows = True
-                    if number - run.first in replaced:
-                        stored, shows = replaced[number - run.first]
-                    is_needed = thorough or self._must_see(run, number)
-                    if not view(stored) or (not is_needed and bitstream.is_disposable(view(stored))):
+                    if number - span.first in replaced:
+                        stored, shows = replaced[number - span.first]
+                    is_needed = thorough or self._must_see(span, number)
+                    if not content_of(stored) or (
+                        not is_needed and bitstream.is_disposable(content_of(stored))
+                    ):
                         continue
                     if shows:
                         checker.sent(number)
                     # Parameter sets that replace the container's would stay in the decoder.
                     reusable = reusable and (
-                        self._parameters_in_band or not bitstream.has_parameters(view(stored))
+                        self._parameters_in_band or not bitstream.has_parameters(content_of(stored))
                     )
                     with self._lock:
                         self._context.report.frames_decoded += 1
                     self._feed(decoder, as_packet(stored, number), number, checker)
                     yield from checker.release(at_end=False)
             assert decoder is not None
-            self._feed(decoder, None, run.last, checker)
+            self._feed(decoder, None, span.last, checker)
             yield from checker.release(at_end=True)
         except PacketMismatch as exc:
             raise SeekFailure("its container gives other packets after a seek") from exc
@@ -155,44 +163,44 @@ class SeekingDecoder:
             decoder.flush_buffers()
             self._warm.append(decoder)
 
-    def diagnose(self, run: PacketRange) -> SeekFailure:
-        """Decode a troubled run again, with one thread and every packet, and from a keyframe earlier.
+    def diagnose(self, span: PacketSpan) -> SeekFailure:
+        """Decode a failed span again, with one thread and every packet, and from a keyframe earlier.
 
         What fails even so is damage. What now decodes shows that the index misleads.
         """
         index = self.index
-        earlier = int(index.key_of[run.first - 1]) if run.first else -1
-        is_sound = earlier >= 0 and not any(earlier <= packet < run.first for packet in index.broken)
-        first = earlier if is_sound and self._track.codec not in INTRA_ONLY else run.first
+        earlier = int(index.key_of[span.first - 1]) if span.first else -1
+        is_intact = earlier >= 0 and not any(earlier <= packet < span.first for packet in index.broken)
+        first = earlier if is_intact and self._track.codec not in INTRA_ONLY else span.first
         try:
-            for _ in self.decode(PacketRange(first, run.last, frozenset()), 1, thorough=True):
+            for _ in self.decode(PacketSpan(first, span.last, frozenset()), 1, thorough=True):
                 pass
-        except SeekFailure as trouble:
+        except SeekFailure as failure:
             # With no table of keyframes, an MP4 claims that every frame is one.
-            if trouble.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
+            if failure.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
                 return SeekFailure("a frame that is marked as a keyframe is not one")
             # Without its traceback, which would keep the decoders until the next garbage collection.
-            return SeekFailure(trouble.reason, trouble.packet)
+            return SeekFailure(failure.reason, failure.packet)
         return SeekFailure("it does not decode from its keyframes")
 
     def close(self) -> None:
         self._warm.clear()
 
-    def _must_see(self, run: PacketRange, number: int) -> bool:
-        return number in run.wanted or (self.look_ahead and number - 1 in run.wanted)
+    def _must_see(self, span: PacketSpan, number: int) -> bool:
+        return number in span.wanted or (self.look_ahead and number - 1 in span.wanted)
 
-    def _prune(self, run: PacketRange, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
-        """Where headers tell what depends on what, the whole run is read before any of it is decoded."""
-        track, count = self._track, run.last - run.first + 1
-        if track.codec not in PRUNABLE or 2 * len(run.wanted) > count:
+    def _prune(self, span: PacketSpan, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
+        """Where headers tell what depends on what, the whole span is read before any of it is decoded."""
+        track, count = self._track, span.last - span.first + 1
+        if track.codec not in PRUNABLE or 2 * len(span.wanted) > count:
             return packets, {}
-        if self.index.table.size[run.first : run.last + 1].sum() > _MAX_HELD_BYTES:
+        if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}
         held = list(packets)
-        contents = [view(stored) for _, stored in held]
+        contents = [content_of(stored) for _, stored in held]
         if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
             return held, {}
-        wanted = [at for at in range(count) if self._must_see(run, run.first + at)]
+        wanted = [at for at in range(count) if self._must_see(span, span.first + at)]
         return held, prune(track.bitstream, track.extradata, contents, wanted)
 
     def _feed(
@@ -223,7 +231,7 @@ class SeekingDecoder:
                 decoder.options["has_b_frames"] = str(min(depth, MAX_REORDER))
                 # Only the first packet names the encoder, whose known faults the decoder then copies.
                 primers = [self._first_key] if key else []
-        if self._parameters_in_band and not track.bitstream.has_parameters(view(stored)):
+        if self._parameters_in_band and not track.bitstream.has_parameters(content_of(stored)):
             primers.append(self._parameters_before(key))
         if primers:
             decoder.skip_frame = "ALL"
@@ -241,7 +249,7 @@ class SeekingDecoder:
         for earlier in np.flatnonzero(self.index.table.flags[:key] & KEY)[::-1].tolist():
             if earlier not in self._parameters:
                 stored = self._reader.one(earlier)
-                brings = self._track.bitstream.has_parameters(view(stored))
+                brings = self._track.bitstream.has_parameters(content_of(stored))
                 self._parameters[earlier] = bytes(stored) if brings else None
             if found := self._parameters[earlier]:
                 return found

@@ -18,7 +18,7 @@ from framewire.sources.base import ByteSource
 
 
 class SequentialDecoder:
-    """One pass over the packets of `table`. Once `frames` has ended, `survey` tells what the stream holds."""
+    """One pass over the packets of `table`. After it, `observed_table` tells what the stream holds."""
 
     def __init__(self, context: ReadContext, source: ByteSource, track: Track, table: PacketTable) -> None:
         self._context, self._source, self._track, self._table = context, source, track, table
@@ -64,7 +64,7 @@ class SequentialDecoder:
                     self._context.report.frames_decoded += 1
                     yield own, frame
 
-    def survey(self) -> PacketTable:
+    def observed_table(self) -> PacketTable:
         shown = np.array(self._shown, np.int64)
         gave_frame = np.zeros(len(self._table), np.bool_)
         gave_frame[shown] = True

@@ -22,7 +22,7 @@ class PacketMismatch(Exception):
     """The demuxer did not give the packets that it gave before."""
 
 
-def view(stored: Stored) -> bytes | memoryview:
+def content_of(stored: Stored) -> bytes | memoryview:
     return stored if isinstance(stored, bytes) else memoryview(stored)
 
 

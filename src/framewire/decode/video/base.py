@@ -11,8 +11,8 @@ from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
 
-Frames = Generator[tuple[int, av.VideoFrame], None, None]
-Take = Callable[[int, av.VideoFrame], None]
+DecodedFrames = Generator[tuple[int, av.VideoFrame], None, None]
+OnFrame = Callable[[int, av.VideoFrame], None]
 
 
 class Revised(Exception):
@@ -36,10 +36,10 @@ class Video(ABC):
     def info(self) -> VideoInfo: ...
 
     @abstractmethod
-    def stream(self, wanted: Indices) -> Frames:
+    def stream(self, wanted: Indices) -> DecodedFrames:
         """The `wanted` frames, which ascend, one by one with their numbers. May raise `Revised`."""
 
-    def deliver(self, wanted: Indices, take: Take) -> None:
+    def deliver(self, wanted: Indices, take: OnFrame) -> None:
         """Call `take` for each wanted frame, in any order and from any thread. May raise `Revised`."""
         with closing(self.stream(wanted)) as frames:
             for number, frame in frames:

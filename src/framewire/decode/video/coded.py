@@ -13,7 +13,7 @@ from framewire._core import pyav
 from framewire._core.cpus import usable_cpus
 from framewire._core.options import gpu_number
 from framewire.decode.codec import inspection
-from framewire.decode.codec.planning import PacketRange, plan_runs, schedule
+from framewire.decode.codec.planning import PacketSpan, plan_spans, schedule
 from framewire.decode.codec.seeking import SeekFailure, SeekingDecoder
 from framewire.decode.codec.sequential import SequentialDecoder
 from framewire.decode.codec.track import SEEKABLE, Track
@@ -23,7 +23,7 @@ from framewire.decode.container.packet_reader import PacketMismatch, PacketReade
 from framewire.decode.container.packet_table import KEY, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
-from framewire.decode.video.base import Frames, Revised, Take, Video
+from framewire.decode.video.base import DecodedFrames, OnFrame, Revised, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
@@ -69,13 +69,13 @@ class CodedVideo(Video):
         if not distrust:
             table = inspection.hide_orphans(track, table, self._reader)
         if distrust := distrust or table.distrust:
-            self._go_plain(table, distrust)
+            self._fall_back(table, distrust)
             return
         self._adopt(build_index(table, self._clock))
         key = int(table.has(KEY).argmax())
         self._seeker = SeekingDecoder(context, track, self.index, self._reader, self._reader.one(key))
         if self.timeline.lost.all():
-            self._go_plain(table, "no frame is free of damage")
+            self._fall_back(table, "no frame is free of damage")
         elif context.decoding.device != "cpu":
             self._try_gpu(self._seeker, key)
 
@@ -126,34 +126,34 @@ class CodedVideo(Video):
     def frames_to_decode(self, wanted: Indices) -> int:
         if self._seeker is None:
             return len(self.timeline)
-        return sum(run.last - run.first + 1 for run in self._plan(self._seeker, wanted))
+        return sum(span.last - span.first + 1 for span in self._plan(self._seeker, wanted))
 
     def settle(self) -> None:
         if self._seeker is None and self.index.table.shown is None:
             with self._context.stage("index"):
                 plain = self._plain()
                 deque(plain.frames(), maxlen=0)
-                self._adopt_survey(plain)
+                self._adopt_observed(plain)
 
-    def stream(self, wanted: Indices) -> Frames:
+    def stream(self, wanted: Indices) -> DecodedFrames:
         if self._seeker is None:
             yield from self._stream_plainly(wanted)
             return
-        runs = self._plan(self._seeker, wanted, join=True)
-        self._reader.announce([(run.first, run.last) for run in runs])
+        spans = self._plan(self._seeker, wanted, join=True)
+        self._reader.announce([(span.first, span.last) for span in spans])
         reached = -1
-        for run in runs:
+        for span in spans:
             try:
-                threads = self._frame_threads(self._context.threads()) if run.last > run.first else 1
-                with closing(self._seeker.decode(run, threads)) as frames:
+                threads = self._frame_threads(self._context.threads()) if span.last > span.first else 1
+                with closing(self._seeker.decode(span, threads)) as frames:
                     for reached, frame in frames:
                         yield reached, frame
             except SeekFailure:
-                # A joined run can be the whole file, so only the part that has not come out is examined.
-                key = max(run.first, int(self.index.key_of[self.index.packet_of[max(reached, 0)]]))
-                raise self._revise(self._seeker, [replace(run, first=key)]) from None
+                # A joined span can be the whole file, so only the part that has not come out is examined.
+                key = max(span.first, int(self.index.key_of[self.index.packet_of[max(reached, 0)]]))
+                raise self._revise(self._seeker, [replace(span, first=key)]) from None
 
-    def deliver(self, wanted: Indices, take: Take) -> None:
+    def deliver(self, wanted: Indices, take: OnFrame) -> None:
         seeker = self._seeker
         if seeker is None:
             super().deliver(wanted, take)
@@ -161,27 +161,27 @@ class CodedVideo(Video):
         cores = self._context.threads()
         pixels = self.view.size.width * self.view.size.height
         queue = deque(schedule(self._plan(seeker, wanted), self.index, pixels, cores))
-        self._reader.announce([(run.first, run.last) for run, _ in queue])
-        troubled: list[PacketRange] = []
+        self._reader.announce([(span.first, span.last) for span, _ in queue])
+        failed: list[PacketSpan] = []
 
         def work(rank: int) -> None:
             # A thread bows out when calls that began later need its core.
             while rank < self._context.threads() and not seeker.stopped:
                 try:
-                    run, share = queue.popleft()
+                    span, share = queue.popleft()
                 except IndexError:
                     return
                 try:
                     threads = self._frame_threads(min(share, self._context.threads()))
-                    with closing(seeker.decode(run, threads)) as frames:
+                    with closing(seeker.decode(span, threads)) as frames:
                         for number, frame in frames:
                             take(number, frame)
                 except SeekFailure:
-                    troubled.append(run)
+                    failed.append(span)
 
         _in_threads(work, min(cores, len(queue)), seeker)
-        if troubled:
-            raise self._revise(seeker, troubled)
+        if failed:
+            raise self._revise(seeker, failed)
 
     def close(self) -> None:
         if self._seeker:
@@ -194,20 +194,20 @@ class CodedVideo(Video):
         # Frame threads often wait for each other. Where every CPU is ours, two spare ones keep them busy.
         return min(cores + 2 * (cores == usable_cpus()), _MAX_FRAME_THREADS)
 
-    def _plan(self, seeker: SeekingDecoder, wanted: Indices, *, join: bool = False) -> list[PacketRange]:
-        return plan_runs(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
+    def _plan(self, seeker: SeekingDecoder, wanted: Indices, *, join: bool = False) -> list[PacketSpan]:
+        return plan_spans(self.index, wanted, look_ahead=seeker.look_ahead, join=join)
 
-    def _revise(self, seeker: SeekingDecoder, troubled: list[PacketRange]) -> Revised:
+    def _revise(self, seeker: SeekingDecoder, failed: list[PacketSpan]) -> Revised:
         index = self.index
-        for run in sorted(troubled, key=lambda run: run.first):
-            trouble = seeker.diagnose(run)
+        for span in sorted(failed, key=lambda span: span.first):
+            failure = seeker.diagnose(span)
             # Damage that was known already does not explain this, and would be found again for ever.
-            if trouble.packet is None or trouble.packet in index.broken:
-                self._go_plain(index.table, trouble.reason)
+            if failure.packet is None or failure.packet in index.broken:
+                self._fall_back(index.table, failure.reason)
                 return Revised(renumbered=True)
-            index = index.with_broken({trouble.packet: UNDECODABLE})
+            index = index.with_broken({failure.packet: UNDECODABLE})
         if index.timeline.lost.all():
-            self._go_plain(index.table, "no frame is free of damage")
+            self._fall_back(index.table, "no frame is free of damage")
             return Revised(renumbered=True)
         self._adopt(index)
         return Revised()
@@ -221,7 +221,7 @@ class CodedVideo(Video):
         self._context.report.repairs = list(index.repairs)
         self._context.set_damage(self._source.label, index.damage())
 
-    def _go_plain(self, table: PacketTable, reason: str) -> None:
+    def _fall_back(self, table: PacketTable, reason: str) -> None:
         if self._context.decoding.device.startswith("cuda"):
             raise InvalidRequest(f'This video has to be decoded on the CPU: {reason}. Use device="auto".')
         self._seeker = None
@@ -234,21 +234,21 @@ class CodedVideo(Video):
         # Where damage has touched every frame, the concealed ones that a player shows are better than none.
         self._adopt(index.with_none_lost() if index and index.timeline.lost.all() else index)
 
-    def _adopt_survey(self, plain: SequentialDecoder) -> None:
-        table = plain.survey()
+    def _adopt_observed(self, plain: SequentialDecoder) -> None:
+        table = plain.observed_table()
         remember(self._source, self._track.stream, table)
         self._adopt_plain(table)
 
     def _plain(self) -> SequentialDecoder:
         return SequentialDecoder(self._context, self._source, self._track, self.index.table)
 
-    def _stream_plainly(self, wanted: Indices) -> Frames:
+    def _stream_plainly(self, wanted: Indices) -> DecodedFrames:
         plain, left = self._plain(), set(wanted.tolist())
         with closing(plain.frames()) as frames:
             if self.index.table.shown is None:
                 # The packets usually do count the frames, and then this one pass is all that it takes.
                 yield from ((number, frame) for number, (_, frame) in enumerate(frames) if number in left)
-                self._adopt_survey(plain)
+                self._adopt_observed(plain)
                 raise Revised
             numbers: dict[int, deque[int]] = defaultdict(deque)
             for number, packet in enumerate(self.index.packet_of[: wanted[-1] + 1].tolist()):
@@ -272,7 +272,7 @@ class CodedVideo(Video):
         try:
             if not self._track.new_decoder(1, gpu=seeker.gpu).is_hwaccel:
                 raise SeekFailure("the codec has no NVDEC decoder")
-            deque(seeker.decode(PacketRange(key, key, frozenset()), 1), maxlen=0)
+            deque(seeker.decode(PacketSpan(key, key, frozenset()), 1), maxlen=0)
         except (SeekFailure, av.FFmpegError, RuntimeError, ValueError) as exc:
             seeker.gpu = None
             unfit = f"NVDEC cannot decode this {self._track.codec} stream"

@@ -44,7 +44,7 @@ def _video_of(context: ReadContext, source: Any, enough: StopCondition | None) -
     if (
         signature
         and signature.kind == "image"
-        and (signature.name == "webp" or not _moves(source, signature))
+        and (signature.name == "webp" or not _is_animated(source, signature))
     ):
         with context.stage("open"):
             return pillow.from_image_file(context, source, signature.name)
@@ -64,7 +64,7 @@ def kind_of(context: ReadContext, source: Any) -> str:
     if not isinstance(source, ByteSource):
         return "video" if isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4 else "image"
     signature = identify(source)
-    if signature and signature.kind == "image" and not _moves(source, signature):
+    if signature and signature.kind == "image" and not _is_animated(source, signature):
         return "image"
     if signature and signature.name == "webp":
         return "video"
@@ -75,7 +75,7 @@ def kind_of(context: ReadContext, source: Any) -> str:
         return "audio" if demuxer.container.streams.audio and not demuxer.video_streams() else "video"
 
 
-def _moves(source: ByteSource, signature: Signature) -> bool:
+def _is_animated(source: ByteSource, signature: Signature) -> bool:
     """Whether an image file may hold an animation."""
     head = source.read_at(0, 32)
     if signature.name == "png":

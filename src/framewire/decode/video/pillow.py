@@ -9,7 +9,7 @@ from PIL import Image
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import View, from_pixels
 from framewire.decode.pixels.images import open_image, translating_errors, upright_rgb
-from framewire.decode.video.base import Frames, Video
+from framewire.decode.video.base import DecodedFrames, Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
@@ -51,7 +51,7 @@ class PillowVideo(Video):
             container=self._codec,
         )
 
-    def stream(self, wanted: Indices) -> Frames:
+    def stream(self, wanted: Indices) -> DecodedFrames:
         for number in wanted.tolist():
             self._context.deadline.check()
             self._context.report.frames_decoded += 1

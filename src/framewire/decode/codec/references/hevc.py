@@ -83,7 +83,7 @@ def prune(
         order = picture.order_low if anchor is None else picture.order_after(anchor)
         if picture.kind >= _FIRST_IRAP:
             lasting.add(number)
-        # Only the leading pictures of an open GOP may name what came before the run.
+        # Only the leading pictures of an open GOP may name what came before the span.
         used = [order + delta for delta in picture.uses]
         needs.append([by_order[other] for other in used if other in by_order or picture.kind not in _RASL])
         if picture.kind in _IDR:
