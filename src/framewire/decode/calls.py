@@ -32,7 +32,6 @@ from framewire.decode.pixels import images
 from framewire.decode.video import pillow
 from framewire.decode.video.base import Video
 from framewire.decode.video.clips import ClipReader
-from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.opening import kind_of, open_video, opened
 from framewire.decode.video.selection import chooser, every_frame, plan_video, recipe_for
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -82,8 +81,7 @@ def _load_video(
         with open_video(context, source, opening_frames(sampling.first, sampling.start or 0)) as video:
             clip = _read(context, video, sampling, sizing, out)
             # A longer listing can make up for frames that did not decode.
-            is_partial = isinstance(video, CodedVideo) and not video.index.table.complete
-            if len(clip) == sampling.first or not is_partial:
+            if len(clip) == sampling.first or not video.is_partial:
                 return clip
     with open_video(context, source) as video:
         return _read(context, video, sampling, sizing, out)

@@ -71,7 +71,17 @@ def clock_of(demuxer: Demuxer, track: Track, first_frame: FirstFrame) -> Clock:
     return Clock(float(track.time_base), rate, may_reorder, demuxer.format in BROADCAST)
 
 
-def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
+def check_packets(
+    demuxer: Demuxer, track: Track, table: PacketTable, reader: PacketReader, first_frame: FirstFrame
+) -> PacketTable:
+    """The table with what a player cannot show hidden, and with `distrust` set if seeking is not exact."""
+    table = _hide_cut_packet(track, table, reader)
+    if reason := _why_not_seekable(demuxer.format, track, table, first_frame):
+        return replace(table, distrust=reason)
+    return _hide_orphans(track, table, reader)
+
+
+def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
     """The reason that the packets cannot be taken for the frames, or "" if they can."""
     if track.codec not in SEEKABLE:
         return f"{track.codec} is not known to decode exactly from a keyframe"
@@ -101,10 +111,9 @@ def _has_ties(table: PacketTable) -> bool:
     )
 
 
-def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+def _hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
     """Hide the frames that need an earlier keyframe than the first, which a player cannot show."""
-    flags = table.flags.copy()
-    key = int(table.has(KEY).argmax())
+    flags, key = table.flags.copy(), table.first_key
     flags[:key] |= HIDDEN
     opening = slice(key, key + REORDER_MARGIN)
     early = (
@@ -119,7 +128,7 @@ def hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> Pack
     return replace(table, flags=flags)
 
 
-def hide_cut_packet(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
+def _hide_cut_packet(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
     """Units with start codes decode up to the cut, and players show the result. Others are no frame."""
     if len(table) < 2 or not table.flags[-1] & CUT:
         return table

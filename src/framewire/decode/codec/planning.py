@@ -21,6 +21,10 @@ class PacketSpan:
     last: int
     wanted: frozenset[int]
 
+    @property
+    def count(self) -> int:
+        return self.last - self.first + 1
+
 
 def plan_spans(
     index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False
@@ -55,15 +59,14 @@ def schedule(
     """
     per_frame = frame_pixels / _PIXELS_PER_BYTE
     costs = [
-        float(index.table.size[span.first : span.last + 1].sum()) + (span.last - span.first + 1) * per_frame
-        for span in spans
+        float(index.table.size[span.first : span.last + 1].sum()) + span.count * per_frame for span in spans
     ]
     unstarted, busy_until, planned = sum(costs), [0.0] * cores, []
     for cost, span in sorted(zip(costs, spans, strict=True), key=lambda pair: -pair[0]):
         now = heapq.heappop(busy_until)
         left = unstarted + sum(until - now for until in busy_until)
         share = math.ceil(cores * cost / left - 0.1)
-        planned.append((span, max(1, min(share, cores, span.last - span.first + 1))))
+        planned.append((span, max(1, min(share, cores, span.count))))
         heapq.heappush(busy_until, now + cost)
         unstarted -= cost
     return planned

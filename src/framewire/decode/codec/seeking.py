@@ -17,10 +17,11 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from framewire._core import pyav
-from framewire.decode.codec.planning import PacketSpan
+from framewire._core.cancellation import Cancellation
+from framewire.decode.codec.planning import PacketSpan, plan_spans
 from framewire.decode.codec.references.common import Trimmed
 from framewire.decode.codec.references.pruning import PRUNABLE, prune
-from framewire.decode.codec.track import INTRA_ONLY, REORDERING, Track
+from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_reader import (
     PacketMismatch,
@@ -32,7 +33,7 @@ from framewire.decode.container.packet_reader import (
 from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
-from framewire.decode.video.base import DecodedFrames
+from framewire.media import Indices
 
 Packets = Iterable[tuple[int, Stored]]
 _MAX_HELD_BYTES = 64 << 20
@@ -100,21 +101,28 @@ class SeekingDecoder:
     """Decodes spans of one track, from several threads at once."""
 
     def __init__(
-        self, context: ReadContext, track: Track, index: FrameIndex, reader: PacketReader, first_key: Stored
+        self, context: ReadContext, track: Track, index: FrameIndex, reader: PacketReader, first_key: bytes
     ) -> None:
         self.index = index
         self.gpu: int | None = None
-        self.stopped = False
         # Times that show no reordering may be decoding times in disguise. The next packet would reveal it.
-        self.look_ahead = track.codec in REORDERING and not index.reorder_depth
+        self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
-        self._first_key = bytes(first_key)
+        self._first_key = first_key
         self._parameters_in_band = track.bitstream.has_parameters(self._first_key)
         self._parameters: dict[int, bytes | None] = {}
         self._warm: list[VideoCodecContext] = []
         self._lock = threading.Lock()
 
-    def decode(self, span: PacketSpan, threads: int, *, thorough: bool = False) -> DecodedFrames:
+    def plan(self, wanted: Indices, *, join: bool = False) -> list[PacketSpan]:
+        return plan_spans(self.index, wanted, look_ahead=self._look_ahead, join=join)
+
+    def prefetch(self, spans: Iterable[PacketSpan]) -> None:
+        self._reader.announce([(span.first, span.last) for span in spans])
+
+    def decode(
+        self, span: PacketSpan, threads: int, *, thorough: bool = False, stop: Cancellation | None = None
+    ) -> DecodedFrames:
         """The span's wanted frames, with their numbers, in the order that they are shown."""
         bitstream = self._track.bitstream
         decoder, reusable = None, not thorough
@@ -124,9 +132,9 @@ class SeekingDecoder:
                 # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no
                 # use for.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
-                checker = _OutputChecker(self.index, span, self.look_ahead, heeds_corrupt=not has_gaps)
+                checker = _OutputChecker(self.index, span, self._look_ahead, heeds_corrupt=not has_gaps)
                 for number, stored in packets:
-                    if self.stopped:
+                    if stop and stop.cancelled:
                         return
                     self._context.deadline.check()
                     if decoder is None:
@@ -187,12 +195,12 @@ class SeekingDecoder:
         self._warm.clear()
 
     def _must_see(self, span: PacketSpan, number: int) -> bool:
-        return number in span.wanted or (self.look_ahead and number - 1 in span.wanted)
+        return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
 
     def _prune(self, span: PacketSpan, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
         """Where headers tell what depends on what, the whole span is read before any of it is decoded."""
-        track, count = self._track, span.last - span.first + 1
-        if track.codec not in PRUNABLE or 2 * len(span.wanted) > count:
+        track = self._track
+        if track.codec not in PRUNABLE or 2 * len(span.wanted) > span.count:
             return packets, {}
         if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}
@@ -200,7 +208,7 @@ class SeekingDecoder:
         contents = [content_of(stored) for _, stored in held]
         if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
             return held, {}
-        wanted = [at for at in range(count) if self._must_see(span, span.first + at)]
+        wanted = [at for at in range(span.count) if self._must_see(span, span.first + at)]
         return held, prune(track.bitstream, track.extradata, contents, wanted)
 
     def _feed(

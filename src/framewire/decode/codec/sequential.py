@@ -1,7 +1,9 @@
-"""The plain path: every packet from the start, through the container's own decoder, as a player does it."""
+"""The fallback: every packet from the start, through the container's own decoder, as a player does it."""
 
 import itertools
+from collections import defaultdict, deque
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +14,42 @@ from framewire._core import pyav
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packet_reader import as_packet
-from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, MAX_REORDER, PacketTable
+from framewire.decode.container.packet_table import CUT, HIDDEN, MAX_REORDER, PacketTable
 from framewire.decode.context import ReadContext
+from framewire.decode.index.frame_index import FrameIndex
+from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
 
 class SequentialDecoder:
-    """One pass over the packets of `table`. After it, `observed_table` tells what the stream holds."""
+    """One pass over the packets of `index`. After it, `observed_table` tells what the stream holds."""
 
-    def __init__(self, context: ReadContext, source: ByteSource, track: Track, table: PacketTable) -> None:
-        self._context, self._source, self._track, self._table = context, source, track, table
+    def __init__(self, context: ReadContext, source: ByteSource, track: Track, index: FrameIndex) -> None:
+        self._context, self._source, self._track, self._table = context, source, track, index.table
+        self._packet_of = index.packet_of
         self._threads = context.threads()
         self._shown: list[int] = []
         self._corrupt: list[int] = []
         self._errors: list[int] = []
+
+    def stream(self, wanted: Indices) -> Generator[tuple[int, av.VideoFrame], None, list[int]]:
+        """Yield the wanted frames with their numbers, and return the packets of those that did not come."""
+        left = set(wanted.tolist())
+        with closing(self.frames()) as frames:
+            if self._table.shown is None:
+                # The packets usually do count the frames, and then this one pass is all that it takes.
+                yield from ((number, frame) for number, (_, frame) in enumerate(frames) if number in left)
+                return []
+            numbers: dict[int, deque[int]] = defaultdict(deque)
+            for number, packet in enumerate(self._packet_of[: wanted[-1] + 1].tolist()):
+                numbers[packet].append(number)
+            for packet, frame in frames:
+                if numbers[packet] and (number := numbers[packet].popleft()) in left:
+                    left.remove(number)
+                    yield number, frame
+                    if not left:
+                        break
+        return [int(self._packet_of[number]) for number in left]
 
     def frames(self) -> Generator[tuple[int, av.VideoFrame], None, None]:
         """Each frame, with the number of its packet."""
@@ -43,7 +67,7 @@ class SequentialDecoder:
             last = len(self._table) - 1
             last -= int(self._table.flags[last] & (CUT | HIDDEN) == CUT | HIDDEN)
             needs_key = self._track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
-            first = int(self._table.has(KEY).argmax()) if needs_key else 0
+            first = self._table.first_key if needs_key else 0
             packets = itertools.islice(demuxer.packets(stream), first, last + 1)
             # With threads, an error can interrupt the draining, which then has to be asked for again.
             for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1)), first):

@@ -1,7 +1,7 @@
 """One video stream: how to make a decoder for it, and how its pictures are meant to be shown."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,6 +19,10 @@ from framewire.decode.pixels.converter import Orientation, View
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS
 from framewire.errors import LimitExceeded
 from framewire.limits import Limits
+
+# Frames go with their numbers among those that are shown.
+DecodedFrames = Generator[tuple[int, av.VideoFrame], None, None]
+OnFrame = Callable[[int, av.VideoFrame], None]
 
 # Codecs that may store frames in another order than they are shown.
 REORDERING = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")

@@ -57,6 +57,10 @@ class PacketTable:
     def has(self, flag: int) -> NDArray[np.bool_]:
         return (self.flags & flag).astype(np.bool_)
 
+    @property
+    def first_key(self) -> int:
+        return int(self.has(KEY).argmax())
+
     def to_bytes(self) -> bytes:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         out = io.BytesIO()

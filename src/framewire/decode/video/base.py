@@ -1,22 +1,17 @@
-"""What the reading calls need from an opened video, whatever decodes it."""
+"""What reading needs from an opened video, whatever decodes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
 from contextlib import closing
 
-import av
-
+from framewire.decode.codec.track import DecodedFrames, OnFrame
 from framewire.decode.pixels.converter import View
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
 from framewire.sampling.tolerance import Costs
 
-DecodedFrames = Generator[tuple[int, av.VideoFrame], None, None]
-OnFrame = Callable[[int, av.VideoFrame], None]
-
 
 class Revised(Exception):
-    """Decoding has changed the timeline, so the frames have to be chosen again.
+    """Decoding has changed the timeline, so the frames have to be chosen again. `ClipReader` does that.
 
     Unless `renumbered`, the frames that were already handed on still have the right numbers.
     """
@@ -26,11 +21,11 @@ class Revised(Exception):
 
 
 class Video(ABC):
-    view: View
+    """`is_partial` is true where `timeline` holds only the first frames."""
 
-    @property
-    @abstractmethod
-    def timeline(self) -> Timeline: ...
+    view: View
+    timeline: Timeline
+    is_partial = False
 
     @abstractmethod
     def info(self) -> VideoInfo: ...

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from framewire.decode.codec.track import DecodedFrames
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import View, from_pixels
 from framewire.decode.pixels.images import open_image, translating_errors, upright_rgb
-from framewire.decode.video.base import DecodedFrames, Video
+from framewire.decode.video.base import Video
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
@@ -30,16 +31,12 @@ class PillowVideo(Video):
             raise InvalidRequest(f"stream={context.decoding.stream} is not video. The video streams are [0].")
         self._context, self._codec, self._picture = context, codec, picture
         ends = np.round(np.cumsum(durations), 9)
-        self._timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), np.zeros(len(ends), np.bool_))
+        self.timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), np.zeros(len(ends), np.bool_))
         self._first = picture(0)
         self.view = View(Size(*self._first.size))
 
-    @property
-    def timeline(self) -> Timeline:
-        return self._timeline
-
     def info(self) -> VideoInfo:
-        count, duration = len(self._timeline), self._timeline.duration
+        count, duration = len(self.timeline), self.timeline.duration
         width, height = self.view.size
         return VideoInfo(
             width=width,
