@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.container.demuxer import BROADCAST, BROADCAST_JUMP_SECONDS, Demuxer, identify
-from framewire.decode.container.packet_listing import opening_frames
 from framewire.decode.context import ReadContext
 from framewire.decode.index.timestamps import JITTER_SECONDS
 from framewire.decode.options import AudioOptions, Decoding
@@ -78,7 +77,7 @@ def _video_clock(context: ReadContext, source: ByteSource, whole: bool) -> _Vide
     """None where the video is unreadable."""
     quiet = replace(context, decoding=Decoding(threads=context.decoding.threads), report=Report())
     try:
-        with closing(open_coded(quiet, source, None if whole else opening_frames(1, 0))) as video:
+        with closing(open_coded(quiet, source, None if whole else 1)) as video:
             if not whole:
                 video.settle()
             return _VideoClock(video.index.origin, video.timeline.duration, video.index.shifts)

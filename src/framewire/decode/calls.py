@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Generator, Sequence
-from functools import partial
+from contextlib import closing
 from typing import Any, Unpack
 
 from PIL import Image
@@ -12,7 +12,6 @@ from framewire._core.cpus import working
 from framewire._core.options import pick, takes
 from framewire.decode.audio import read_audio
 from framewire.decode.container.demuxer import identify
-from framewire.decode.container.packet_listing import opening_frames
 from framewire.decode.context import ReadContext, start_read
 from framewire.decode.options import (
     AUDIO,
@@ -30,10 +29,8 @@ from framewire.decode.options import (
 )
 from framewire.decode.pixels import images
 from framewire.decode.video import pillow
-from framewire.decode.video.base import Video
-from framewire.decode.video.clips import ClipReader
-from framewire.decode.video.opening import kind_of, open_video, opened
-from framewire.decode.video.selection import chooser, every_frame, plan_video, recipe_for
+from framewire.decode.video.opening import kind_of, opened
+from framewire.decode.video.reading import open_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing
@@ -53,10 +50,8 @@ def probe(source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKey
     """
     checked("exact", exact, Flag)
     context = start_read(options, PROBE)
-    with working(), open_video(context, source, None if exact else opening_frames(1, 0)) as video:
-        if exact:
-            video.settle()
-        return video.info()
+    with working(), open_reader(context, source, first=None if exact else 1) as reader:
+        return reader.info(exact=exact)
 
 
 @takes(*VIDEO)
@@ -70,33 +65,8 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     """
     context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), opened(context, source) as data:
-        return _load_video(context, data, sampling, sizing, out)
-
-
-def _load_video(
-    context: ReadContext, source: Any, sampling: Sampling, sizing: Sizing, out: Out = None
-) -> Clip:
-    if sampling.first:
-        with open_video(context, source, opening_frames(sampling.first, sampling.start or 0)) as video:
-            clip = _read(context, video, sampling, sizing, out)
-            # A longer listing can make up for frames that did not decode.
-            if len(clip) == sampling.first or not video.is_partial:
-                return clip
-    with open_video(context, source) as video:
-        return _read(context, video, sampling, sizing, out)
-
-
-def _read(context: ReadContext, video: Video, sampling: Sampling, sizing: Sizing, out: Out) -> Clip:
-    recipe = recipe_for(context, video, sampling, sizing)
-    while True:
-        clip = ClipReader(context, video, recipe.size, recipe.fit).read(
-            chooser(context, video, recipe.sampling), out
-        )
-        # Decoding may have revised the timeline, on which a preset's size and token count depend.
-        used, recipe = recipe, recipe_for(context, video, sampling, sizing)
-        if recipe == used:
-            return dataclasses.replace(clip, preset=sampling.preset)
+    with working(), open_reader(context, source, sampling.first, sampling.start) as reader:
+        return reader.read(sampling, sizing, out)
 
 
 @takes(*VIDEO)
@@ -107,9 +77,8 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
     """
     context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    enough = opening_frames(sampling.first, sampling.start or 0) if sampling.first else None
-    with working(), open_video(context, source, enough) as video:
-        return plan_video(context, video, sampling, sizing)
+    with working(), open_reader(context, source, sampling.first, sampling.start) as reader:
+        return reader.plan(sampling, sizing)
 
 
 @takes(*VIDEO)
@@ -130,26 +99,20 @@ def _batches(
     context: ReadContext, source: Any, sampling: Sampling, sizing: Sizing, size: int
 ) -> Generator[Clip, None, None]:
     context.deadline.restart()
-    with opened(context, source) as data, open_video(context, data) as video:
-        is_dense = sampling == Sampling(start=sampling.start, end=sampling.end)
-        choose = partial(every_frame, video, sampling.start, sampling.end) if is_dense else None
-        if sampling.preset:
-            video.settle()
-        recipe = recipe_for(context, video, sampling, sizing)
-        reader = ClipReader(context, video, recipe.size, recipe.fit)
-        batches = reader.batches(choose or chooser(context, video, recipe.sampling), size)
-        try:
-            while True:
-                # Between batches the time and the cores are the caller's.
-                with working():
-                    batch = next(batches, None)
-                if batch is None:
-                    return
-                batch.report.bytes_read = getattr(data, "bytes_read", 0)
-                yield dataclasses.replace(batch, preset=sampling.preset)
-                context.deadline.restart()
-        finally:
-            batches.close()
+    with (
+        opened(context, source) as data,
+        open_reader(context, data) as reader,
+        closing(reader.batches(sampling, sizing, size)) as batches,
+    ):
+        while True:
+            # Between batches the time and the cores are the caller's.
+            with working():
+                batch = next(batches, None)
+            if batch is None:
+                return
+            batch.report.bytes_read = getattr(data, "bytes_read", 0)
+            yield dataclasses.replace(batch, preset=sampling.preset)
+            context.deadline.restart()
 
 
 @takes(*IMAGE)
@@ -192,17 +155,13 @@ def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
 def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.Image | Audio:
     """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
     context = start_read(options, MEDIA)
-    sampling, sizing, audio_options = (
-        pick(Sampling, options),
-        pick(Sizing, options),
-        pick(AudioOptions, options),
-    )
+    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
+    audio_options = pick(AudioOptions, options)
     with working(), opened(context, source) as data:
         kind = kind_of(context, data)
         if kind == "audio":
             return read_audio(context, data, audio_options)
-        return (
-            _load_image(context, data, sizing)
-            if kind == "image"
-            else _load_video(context, data, sampling, sizing)
-        )
+        if kind == "image":
+            return _load_image(context, data, sizing)
+        with open_reader(context, data, sampling.first, sampling.start) as reader:
+            return reader.read(sampling, sizing)

@@ -7,11 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from framewire._core.cpus import fair_threads
-from framewire._core.options import (
-    Groups,
-    field_names,
-    pick,
-)
+from framewire._core.options import Groups, field_names, pick
 from framewire._core.progress import Progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.options import CallOptions, Decoding

@@ -15,9 +15,8 @@ from framewire._core.extras import import_extra
 from framewire.decode.calls import load_image
 from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
-from framewire.decode.video.clips import ClipReader
-from framewire.decode.video.opening import open_video
-from framewire.decode.video.selection import chooser
+from framewire.decode.video.reading import open_reader
+from framewire.decode.video.selection import select_frames
 from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
@@ -97,14 +96,14 @@ class _PartReader:
 
     def _from_file(self, part: Part) -> tuple[Pixels, dict[str, Any], float]:
         context = start_read(self._options, PROBE)
-        with working(), open_video(context, _source(part["video"])) as video:
-            video.settle()
+        with working(), open_reader(context, _source(part["video"])) as reader:
+            own, video = reader.info(), reader.video
 
             def choose() -> Indices:
-                return chooser(context, video, Sampling(indices=_indices(part, video.info())))()
+                return select_frames(context, video, Sampling(indices=_indices(part, video.info())))
 
-            size = self._frame_size(video.view.size, part, len(choose()))
-            clip = ClipReader(context, video, size, "stretch").read(choose)
+            size = self._frame_size(Size(own.width, own.height), part, len(choose()))
+            clip = reader.read_chosen(choose, size)
         log_notes(clip.report)
         total, fps = len(_span(part, clip.info)), clip.info.fps
         metadata = {

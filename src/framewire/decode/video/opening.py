@@ -1,16 +1,16 @@
 """Telling what a source holds, and opening it as a video."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from framewire.decode.container.demuxer import Demuxer, identify
-from framewire.decode.container.packet_listing import StopCondition
+from framewire.decode.container.packet_listing import opening_frames
 from framewire.decode.context import ReadContext
 from framewire.decode.video import pillow
 from framewire.decode.video.base import Video
 from framewire.decode.video.coded import CodedVideo
-from framewire.errors import InvalidMedia
+from framewire.errors import InvalidMedia, LimitExceeded
 from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature
 
@@ -30,32 +30,33 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
             context.report.bytes_read = data.bytes_read
 
 
-@contextmanager
-def open_video(context: ReadContext, source: Any, enough: StopCondition | None = None) -> Iterator[Video]:
-    with opened(context, source) as data, closing(_video_of(context, data, enough)) as video:
-        context.limits.check_frame_size(*video.view.size)
-        yield video
-
-
-def _video_of(context: ReadContext, source: Any, enough: StopCondition | None) -> Video:
+def open_video(
+    context: ReadContext, source: Any, first: int | None = None, start: float | None = None
+) -> Video:
+    """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""
+    video: Video
     if not isinstance(source, ByteSource):
-        return pillow.from_frames(context, source)
-    signature = identify(source)
-    if (
-        signature
-        and signature.kind == "image"
-        and (signature.name == "webp" or not _is_animated(source, signature))
-    ):
+        video = pillow.from_frames(context, source)
+    elif (signature := identify(source)) and _is_for_pillow(source, signature):
         with context.stage("open"):
-            return pillow.from_image_file(context, source, signature.name)
-    return open_coded(context, source, enough)
+            video = pillow.from_image_file(context, source, signature.name)
+    else:
+        video = open_coded(context, source, first, start)
+    try:
+        context.limits.check_frame_size(*video.view.size)
+    except LimitExceeded:
+        video.close()
+        raise
+    return video
 
 
-def open_coded(context: ReadContext, source: ByteSource, enough: StopCondition | None) -> CodedVideo:
-    """List only so much as is `enough`, unless no frame comes of that: a gradual refresh can take longer."""
-    if enough is not None:
+def open_coded(
+    context: ReadContext, source: ByteSource, first: int | None, start: float | None = None
+) -> CodedVideo:
+    """List only the `first` frames from `start` on, unless none of them decodes, as in a gradual refresh."""
+    if first:
         with suppress(InvalidMedia):
-            return CodedVideo(context, source, enough)
+            return CodedVideo(context, source, opening_frames(first, start or 0))
     return CodedVideo(context, source)
 
 
@@ -73,6 +74,11 @@ def kind_of(context: ReadContext, source: Any) -> str:
             packets = demuxer.packets()
             return "video" if next(packets, None) and next(packets, None) else "image"
         return "audio" if demuxer.container.streams.audio and not demuxer.video_streams() else "video"
+
+
+def _is_for_pillow(source: ByteSource, signature: Signature) -> bool:
+    """FFmpeg decodes every kind of animation but WebP's."""
+    return signature.kind == "image" and (signature.name == "webp" or not _is_animated(source, signature))
 
 
 def _is_animated(source: ByteSource, signature: Signature) -> bool:

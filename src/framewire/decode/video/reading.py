@@ -1,0 +1,155 @@
+"""Reading clips from one open video, and the only place where a read is revised.
+
+What the index promised can turn out wrong, in three ways, and each sends a read back to an earlier stage:
+
+- Decoding finds damage, or other frames than were listed, and raises `Revised`: frames are chosen again.
+- On that new timeline a preset asks for another size or count: the clip is read again.
+- Only the file's start was listed, for `first=`, and too few frames of it decode: the whole is listed.
+
+Batches cannot be taken back, so the timeline is settled before the first is handed on.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from framewire.changes.finder import ChangeFinder, scan_size
+from framewire.decode.context import ReadContext
+from framewire.decode.options import Out
+from framewire.decode.video import selection
+from framewire.decode.video.base import Revised
+from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
+from framewire.decode.video.opening import open_video, opened
+from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
+from framewire.presets.recipe import Recipe, follow_preset
+from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.size import Size, output_size
+
+# Gives the frames to read, for the timeline as it stands when it is called.
+Choose = Callable[[], Indices]
+_SCAN_BATCH = 8
+
+
+@contextmanager
+def open_reader(
+    context: ReadContext, source: Any, first: int | None = None, start: float | None = None
+) -> Iterator["ClipReader"]:
+    """With `first`, a file that has no index is scanned only until it has so many frames from `start` on."""
+    with opened(context, source) as data, closing(ClipReader(context, data, first, start)) as reader:
+        yield reader
+
+
+class ClipReader:
+    """Its reads share the index, the warm decoders and whatever earlier reads found out."""
+
+    def __init__(self, context: ReadContext, source: Any, first: int | None, start: float | None) -> None:
+        self._context, self._source = context, source
+        self.video = open_video(context, source, first, start)
+
+    def close(self) -> None:
+        self.video.close()
+
+    def info(self, *, exact: bool = True) -> VideoInfo:
+        if exact:
+            self.video.settle()
+        return self.video.info()
+
+    def plan(self, sampling: Sampling, sizing: Sizing) -> Plan:
+        return selection.plan_video(self._context, self.video, self._recipe(sampling, sizing))
+
+    def read(self, sampling: Sampling, sizing: Sizing, out: Out = None) -> Clip:
+        used, recipe = None, self._recipe(sampling, sizing)
+        while recipe != used:
+            builder = ClipBuilder(self._context, self.video, recipe.size, recipe.fit)
+            clip = self._fill(builder, self._chooser(recipe.sampling), out)
+            used, recipe = recipe, self._recipe(sampling, sizing)
+        if self.video.is_partial and len(clip) != sampling.first:
+            self.video.close()
+            self.video = open_video(self._context, self._source)
+            return self.read(sampling, sizing, out)
+        return replace(clip, preset=sampling.preset)
+
+    def read_chosen(self, choose: Choose, size: Size) -> Clip:
+        """For a caller with rules of its own: the frames that `choose` gives, stretched to `size`."""
+        return self._fill(ClipBuilder(self._context, self.video, size, "stretch"), choose)
+
+    def batches(self, sampling: Sampling, sizing: Sizing, batch_size: int) -> Generator[Clip, None, None]:
+        """What `read` gives, so many frames at a time, but every frame unless `sampling` says otherwise."""
+        if sampling.preset:
+            self.video.settle()
+        recipe = self._recipe(sampling, sizing)
+        builder = ClipBuilder(self._context, self.video, recipe.size, recipe.fit)
+        if sampling == Sampling(start=sampling.start, end=sampling.end):
+            return self._batches(builder, partial(selection.every_frame, self.video, sampling), batch_size)
+        return self._batches(builder, self._chooser(recipe.sampling), batch_size)
+
+    def _recipe(self, sampling: Sampling, sizing: Sizing) -> Recipe:
+        """The request, with its preset and token budget worked out for the timeline as it stands."""
+        video = self.video
+        if sampling.preset is None:
+            return Recipe(sampling, output_size(video.view.size, sizing), sizing.fit)
+        return follow_preset(video.timeline, video.info(), sampling, sizing, lambda it: self._chooser(it)())
+
+    def _chooser(self, sampling: Sampling) -> Choose:
+        context, video = self._context, self.video
+        if sampling.select != "changes":
+            return partial(selection.select_frames, context, video, sampling)
+        finder = ChangeFinder()
+        builder = ClipBuilder(context, video, Size(*scan_size(*video.view.size)), "stretch")
+        scanned = partial(selection.scanned_frames, context, video, sampling)
+        for batch in self._batches(builder, scanned, _SCAN_BATCH):
+            for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
+                finder.feed(index, seconds, frame)
+        changes = np.array(finder.choose(sampling.budget), np.int64)
+        return lambda: changes[~video.timeline.lost[changes]]
+
+    def _fill(self, builder: ClipBuilder, choose: Choose, out: Out = None) -> Clip:
+        """After a revision, only the slots that hold the wrong frame are decoded again."""
+        frames: Pixels | None = None
+        while True:
+            picks = choose()
+            if frames is None or len(picks) > len(frames):
+                frames, held = builder.allocate(len(picks), out), np.full(len(picks), -1)
+            try:
+                return builder.fill(picks, frames, held)
+            except Revised as revision:
+                if revision.renumbered:
+                    held[:] = -1
+
+    def _batches(self, builder: ClipBuilder, choose: Choose, batch_size: int) -> Generator[Clip, None, None]:
+        self.video.settle()
+        picks = choose()
+        if (np.diff(picks) >= 0).all():
+            with closing(self._in_order(choose)) as in_order:
+                yield from builder.batches(in_order, batch_size)
+            return
+        for at in range(0, len(picks), batch_size):
+            yield with_own_report(self._fill(builder, lambda: choose()[at : at + batch_size]))  # noqa: B023
+
+    def _in_order(self, choose: Choose) -> Generator[Pick, None, None]:
+        """After a revision, decoding goes on from the last frame that was given."""
+        reached, given = -1, 0
+        while True:
+            self.video.settle()
+            picks = choose()
+            # Damage can make the last frame that was given stand in for later picks too.
+            picks = np.concatenate((picks[picks == reached][given:], picks[picks > reached]))
+            wanted, counts = np.unique(picks, return_counts=True)
+            if not len(wanted):
+                return
+            left = int(counts.sum())
+            with suppress(Revised), closing(self.video.stream(wanted)) as frames:
+                while True:
+                    with self._context.stage("decode"):
+                        item = next(frames, None)
+                    if item is None:
+                        return
+                    number, frame = item
+                    reached, given = number, given if number == reached else 0
+                    for _ in range(counts[np.searchsorted(wanted, number)]):
+                        yield number, frame, left
+                        left, given = left - 1, given + 1
