@@ -11,7 +11,8 @@ import pytest
 import framewire as fw
 
 ROOT = Path(__file__).parents[1]
-SECTIONS = [part.split("`", 1) for part in (ROOT / "docs/api.md").read_text().split("\n## `")[1:]]
+PAGE = (ROOT / "docs/reference/python.md").read_text("utf-8")
+SECTIONS = [part.split("`", 1) for part in PAGE.split("\n## `")[1:]]
 
 
 @pytest.mark.parametrize(("name", "table"), SECTIONS, ids=[name for name, _ in SECTIONS])

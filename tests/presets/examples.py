@@ -1,9 +1,9 @@
-"""The examples of docs/models.md, as they stand in the page."""
+"""The examples of docs/guides/models.md, as they stand in the page."""
 
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "models.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "models.md"
 
 
 def examples(language="python"):

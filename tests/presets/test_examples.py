@@ -1,4 +1,4 @@
-"""The examples of docs/models.md. Those that need a vLLM engine run in tests/integrations/vllm_engine."""
+"""The examples of docs/guides/models.md. Those that need an engine run in tests/integrations/vllm_engine."""
 
 import re
 
