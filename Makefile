@@ -21,7 +21,7 @@ floor = $(shell grep -o '"$(1)>=[0-9.]*' pyproject.toml | cut -d= -f2)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-core test-versions test-lowest test-newest test-lowest-models check install-check
-.PHONY: hosts-check vllm-check bench bench-pyav
+.PHONY: docs hosts-check vllm-check bench bench-pyav
 
 demo: $(VENV)/.core
 ifdef VIDEO
@@ -32,7 +32,7 @@ else
 endif
 
 # The Ray tests run first and alone: a cluster needs both cores, and its nodes are forked from the test process.
-test: check
+test: check docs
 	$(BIN)/pytest -q --timeout 400 tests/workers/ray/test_ray.py
 	$(BIN)/python $(PYTEST) --dist loadfile --durations 10 --ignore tests/workers/ray/test_ray.py
 
@@ -71,6 +71,10 @@ check: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Open build/site/index.html.
+docs: $(VENV)/.docs
+	$(BIN)/python -m mkdocs build --strict
+
 # FROM is wheel or git, ON an interpreter, and AV a version of PyAV.
 install-check: $(VENV)/.core
 	$(BIN)/python -m tests.check_install $(or $(FROM),wheel) $(if $(ON),--python $(ON)) $(if $(AV),--av $(AV))
@@ -96,6 +100,10 @@ $(VENV)/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(INSTALL) "pip>=25.1"
 	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.core
+	$(INSTALL) --group docs
 	touch $@
 
 $(VENV)/.test-core: $(VENV)/.core

@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import wave
 
 import numpy as np
 import pytest
@@ -31,6 +32,9 @@ def prepared(tmp_path_factory):
     for number, name in enumerate(("before.png", "after.png", "shots/0.png", "shots/1.png")):
         Image.fromarray(paint(number)).save(folder / name)
     np.save(folder / "frames.npy", np.stack([paint(number) for number in range(12)]))
+    with wave.open(str(folder / "speech.wav"), "wb") as audio:
+        audio.setparams((1, 2, 16000, 0, "NONE", ""))
+        audio.writeframes(bytes(24000))
     (folder / "rubric.txt").write_text("".join(f"{number}. {step}\n" for number, step in enumerate(STEPS, 1)))
     (folder / "rubric.csv").write_text("\n".join(["description", *STEPS]))
     (folder / "rubric.yaml").write_text("".join(f"- {step}\n" for step in STEPS))

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import typer
 
 import framewire as fw
+from tests.promises.commands import root_command
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -62,6 +64,11 @@ def words_of(command):
     return [word.strip("[]") for word in shlex.split(command, comments=True)[1:] if word != "&"]
 
 
+def command_names():
+    root = root_command("--help")
+    return root.list_commands(typer.Context(root))
+
+
 def python_examples(pages=PAGES):
     return [each for each in _blocks(pages, "python|py|python3") if each.page.name not in RUN_ELSEWHERE]
 
@@ -73,7 +80,9 @@ def commands(pages=PAGES):
         for match in re.finditer(r"^(?:\$ )?(framewire (?:.*\\\n)*.*)", block.text, re.M):
             line = block.line + block.text.count("\n", 0, match.start())
             found.append(Example(block.page, line, match[1].replace("\\\n", " ")))
-    return found + _matches([page for page in pages if page == PAGES[0]], r"^\| `(framewire [^`]+)` \|")
+    return found + _matches(
+        [page for page in pages if page == ROOT / "README.md"], r"^\| `(framewire [^`]+)` \|"
+    )
 
 
 def mentions(pages=PAGES):

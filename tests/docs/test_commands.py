@@ -5,7 +5,6 @@ import io
 import runpy
 import signal
 import sys
-import wave
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -14,7 +13,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
-from tests.docs.pages import RUN_ELSEWHERE, commands, mentions, words_of
+from tests.docs.pages import ROOT, RUN_ELSEWHERE, command_names, commands, mentions, words_of
 from tests.promises.commands import root_command, subcommand
 from tests.support.generators import PLASMA
 from tests.support.needs import need_module
@@ -73,9 +72,6 @@ def test_the_command_and_its_flags_exist(example):
 @pytest.mark.parametrize("example", to_run(serves=False))
 def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
     words = local_words(example, model)
-    with wave.open("speech.wav", "wb") as sound:
-        sound.setparams((1, 2, 16000, 0, "NONE", ""))
-        sound.writeframes(bytes(24000))
     if "CTHW" in words:
         np.save("frames.npy", np.load("frames.npy").transpose(3, 0, 1, 2) / 127.5 - 1)
     if "<" in words:
@@ -87,6 +83,7 @@ def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
     else:
         expected = {
             "probe": "160",
+            "sample": "visual tokens",
             "ask": "pictures.",
             "grade": "completed, at 0:02",
             "--version": "framewire",
@@ -132,6 +129,11 @@ def test_the_server_starts_with_its_model(example, model, tmp_path):
     with Server(tmp_path, *flags, env={"HF_HUB_OFFLINE": "1"}) as server:
         tasks = [each["task"] for each in server.http.get("/v1/models").json()["data"]]
     assert tasks == ["chat"] * ("--upstream" in flags) + ["video"] * ("--generator" in flags)
+
+
+def test_the_table_in_the_readme_shows_every_command():
+    shown = {words_of(each.text)[0] for each in COMMANDS if each.page == ROOT / "README.md"}
+    assert shown == set(command_names())
 
 
 def test_no_reason_has_lost_its_command():

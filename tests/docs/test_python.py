@@ -67,6 +67,41 @@ def test_probing_and_reading(example):
     assert clip.timestamps == pytest.approx(clip.indices / 30)
 
 
+@example_with("clip.contact_sheet(")
+def test_the_quickstart(example):
+    frames = example.run()["frames"]
+    assert painted_numbers(frames) == numbers_in("small.mp4") == list(range(0, 100, 15))
+    assert fw.load_image("sheet.jpg").width // 320 == 4
+
+
+@example_with("indices=[40, 7, 7]")
+def test_choosing_frames(example, capsys):
+    names = example.run()
+    assert painted_numbers(names["span"].frames) == [30, 45, 60, 75]
+    assert painted_numbers(names["exact"].frames) == [40, 7, 7]
+    assert names["square"].frames.shape == (4, 224, 224, 3)
+    assert capsys.readouterr().out == "64\n36\n"
+
+
+@example_with("fw.load_audio(")
+def test_audio(example):
+    samples = example.run()["audio"].samples
+    assert (samples.shape, samples.dtype) == ((1, 4000), np.float32)
+
+
+@example_with("except FileNotFoundError")
+def test_missing_and_damaged_files(example, capsys):
+    example.run()
+    assert capsys.readouterr().out == "No such file\n"
+    Path("upload.mp4").write_bytes(b"")
+    example.run()
+    assert "empty" in capsys.readouterr().out
+    whole = fw.encode_video(numbered(0, 24), fps=24)
+    Path("upload.mp4").write_bytes(whole[:-200])
+    (damage,) = example.run()["clip"].report.damage
+    assert damage.reason in capsys.readouterr().out
+
+
 @example_with('"Bearer " + token')
 def test_a_url_with_a_header(example, files, capsys):
     clip = example.run(url=f"{files.base}/talk.mp4", token="secret")["clip"]
