@@ -16,7 +16,7 @@ from framewire._core.text import DELIMITERS, csv_reader, open_unicode, rows_by_d
 from framewire.batch.entries import Entry, on_disk, url_label
 from framewire.errors import InvalidRequest, unreadable
 from framewire.sampling.options import check_span
-from framewire.sources.opening import _file_url_path, url_scheme
+from framewire.sources.opening import file_url_path, url_scheme
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 LIST_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv", ".txt")
@@ -57,7 +57,7 @@ def read_list(path: Path, column: str | None) -> Iterator[Entry]:
 
 def entry_for_url(url: str) -> Entry:
     if url_scheme(url) == "file":
-        path = os.path.abspath(on_disk(_file_url_path(url)))  # noqa: PTH100
+        path = os.path.abspath(on_disk(file_url_path(url)))  # noqa: PTH100
         return Entry(source=path, name=Path(path).name)
     last = "" if url_scheme(url) == "data" else url_label(url).rpartition("/")[2].rpartition("@")[2]
     return Entry(source=url, name=PurePosixPath(unquote(last)).name or "video")

@@ -77,7 +77,7 @@ def _open_text(
     if scheme == "data":
         return MemorySource(inline.decode_data_url(text, limits), "the data URL")
     if scheme == "file":
-        return open_path(_file_url_path(text.strip()), access, limits, deadline, cache)
+        return open_path(file_url_path(text.strip()), access, limits, deadline, cache)
     if scheme is not None:
         from framewire.sources.remote.opening import open_remote
 
@@ -101,7 +101,7 @@ def _names_a_file(text: str, access: Access) -> bool:
         return False
 
 
-def _file_url_path(url: str) -> str:
+def file_url_path(url: str) -> str:
     match = re.match(r"file:(?://(?:localhost)?(?=/)|(?!//))([^?#]*)", url, re.IGNORECASE)
     if match is None:
         raise InvalidRequest("A file: URL cannot name another host. Write it as file:///folder/name.")
