@@ -1,4 +1,4 @@
-"""Sound, on the same clock as the video's frames."""
+"""Audio, on the same clock as the video's frames."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ from framewire.media import Audio, Damage, Report
 from framewire.sources.base import ByteSource
 
 Samples = NDArray[np.float32]
-# Decoders and the resampler need this much sound before the span to be exact at its start.
+# Decoders and the resampler need this much audio before the span to be exact at its start.
 _LEAD_SECONDS = 0.5
 # Recorders stamp packets with this much jitter. A larger step is a real gap or overlap.
 _STAMP_JITTER_SECONDS = 0.04
@@ -60,13 +60,13 @@ def read_audio(context: ReadContext, source: ByteSource, options: AudioOptions) 
                 break
     buffer.finish()
     if buffer.ends_at < (start if end == math.inf else end) and (video := clocks(True)):
-        # Sound that stops before the picture does is followed by silence.
+        # Audio that stops before the video does is followed by silence.
         buffer.ends_at = max(buffer.ends_at, video.duration)
     if start >= buffer.ends_at and (start or buffer.rate):
-        raise InvalidRequest(f"start is {start} s, but the sound ends before that.")
+        raise InvalidRequest(f"start is {start} s, but the audio ends before that.")
     buffer.take_format_of(stream.codec_context)
     if not buffer.rate or (damage and not buffer.pieces):
-        raise InvalidMedia(f"No sound of {source.label} decodes: it is damaged or encrypted.")
+        raise InvalidMedia(f"No audio of {source.label} decodes: it is damaged or encrypted.")
     context.set_damage(source.label, damage)
     return Audio(
         samples=buffer.cut(start, min(end, buffer.ends_at)), sample_rate=buffer.rate, report=context.report
@@ -125,16 +125,16 @@ def _timed_frames(
             if damage and at - (damage[-1].end or 0) < _LEAD_SECONDS:
                 damage[-1] = replace(damage[-1], end=at)
             elif at > start:
-                damage.append(Damage(start=at, end=at, reason="some sound does not decode"))
+                damage.append(Damage(start=at, end=at, reason="some audio does not decode"))
             continue
         for frame in frames:
             yield (math.nan if frame.pts is None else frame.pts * tick - origin), frame
 
 
 def _after_jump(stamp: float, expected: float, video: _VideoClock | None) -> float:
-    """When sound resumes whose clock has jumped to `stamp`: with its picture if it can, or else at once.
+    """When audio resumes whose clock has jumped to `stamp`: with its video if it can, or else at once.
 
-    The sound of a piece is seldom as long as its picture, so running on by itself would drift at each join.
+    The audio of a piece is seldom as long as its video, so running on by itself would drift at each join.
     """
     if video is None:
         return expected
@@ -145,7 +145,7 @@ def _after_jump(stamp: float, expected: float, video: _VideoClock | None) -> flo
 
 
 class _SampleBuffer:
-    """Resampled sound, in pieces that each have their own place in time."""
+    """Resampled audio, in pieces that each have their own place in time."""
 
     def __init__(self, context: ReadContext, options: AudioOptions) -> None:
         self._context = context
@@ -157,8 +157,8 @@ class _SampleBuffer:
         self._layout = _LAYOUTS[self.channels - 1] if self.channels else ""
         self._bytes = 0
 
-    def take_format_of(self, sound: Any) -> None:
-        self.rate, self.channels = self.rate or sound.sample_rate, self.channels or sound.layout.nb_channels
+    def take_format_of(self, audio: Any) -> None:
+        self.rate, self.channels = self.rate or audio.sample_rate, self.channels or audio.layout.nb_channels
 
     def add(self, seconds: float, frame: av.AudioFrame) -> None:
         form = (frame.format.name, frame.layout.name, frame.sample_rate)
@@ -185,12 +185,12 @@ class _SampleBuffer:
         try:
             if self._resampler is None:
                 assert frame is not None
-                # Without the ceiling, mixing stereo to mono would make it louder than full scale.
+                # Without `rematrix_maxval`, mixing stereo to mono would make it louder than full scale.
                 self._resampler = pyav.Resampler(frame, "flt", self._layout, self.rate, rematrix_maxval="1")
             resampled = self._resampler.resample(frame)
         except av.FFmpegError as exc:
             raise InvalidMedia(
-                f"Sound of the form {self._form} cannot be converted: {exc.strerror}."
+                f"Audio of the form {self._form} cannot be converted: {exc.strerror}."
             ) from exc
         for out in resampled:
             samples = np.array(out.to_ndarray(), np.float32)

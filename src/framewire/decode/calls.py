@@ -139,15 +139,15 @@ def _load_image(context: ReadContext, source: Any, sizing: Sizing) -> Image.Imag
 
 @takes(*AUDIO)
 def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
-    """Read sound as float32, at `sample_rate` and with `channels` (the source's own by default).
+    """Read audio as float32, at `sample_rate` and with `channels` (the source's own by default).
 
-    `start` and `end` are on the clock of the video's timestamps, so the same span gives the matching sound.
+    `start` and `end` are on the clock of the video's timestamps, so the same span gives the matching audio.
     """
     context = start_read(options, AUDIO)
     audio_options = pick(AudioOptions, options)
     with opened(context, source) as data:
         if not isinstance(data, ByteSource):
-            raise InvalidRequest("Frames have no sound. Give a path, a URL, bytes or a file.")
+            raise InvalidRequest("Frames have no audio. Give a path, a URL, bytes or a file.")
         return read_audio(context, data, audio_options)
 
 

@@ -1,1 +1,6 @@
-"""From wanted frames to decoded ones."""
+"""From wanted frames to decoded ones.
+
+`track` makes decoders, `inspection` tells whether seeking is exact, and `gpu` whether NVDEC works. Then
+`planning` finds the spans of packets to decode, `threads` shares them out, and `seeking` decodes and checks
+each, without the packets that `bitstream` and `references/` rule out. `sequential` is the fallback.
+"""

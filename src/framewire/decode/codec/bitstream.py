@@ -64,10 +64,10 @@ class NalStream(Bitstream):
 class _H264(NalStream):
     def is_disposable(self, data: Data) -> bool:
         # A non-IDR slice with nal_ref_idc of 0.
-        return self._first_of_note(data) == 1
+        return self._first_significant(data) == 1
 
     def has_parameters(self, data: Data) -> bool:
-        return self._first_of_note(data) & 0x1F in (7, 8)
+        return self._first_significant(data) & 0x1F in (7, 8)
 
     def headers_only(self, data: Data) -> bytes | None:
         at = next((at for at in self.units(data) if data[at] & 0x1F in (1, 5)), None)
@@ -77,7 +77,7 @@ class _H264(NalStream):
         length = _SLICE_HEADER_BYTES.to_bytes(step) if step else b""
         return b"".join((data[: at - step], length, data[at : at + _SLICE_HEADER_BYTES]))
 
-    def _first_of_note(self, data: Data) -> int:
+    def _first_significant(self, data: Data) -> int:
         """The header of the first unit that is not a delimiter, SEI or filler."""
         return next((data[at] for at in self.units(data) if data[at] & 0x1F not in (6, 9, 12)), 0)
 
@@ -91,13 +91,13 @@ class _Hevc(NalStream):
 
     def is_disposable(self, data: Data) -> bool:
         # "Non-reference" in HEVC means only within the picture's own temporal layer.
-        kind, layer = self._first_of_note(data)
+        kind, layer = self._first_significant(data)
         return kind in (0, 2, 4, 6, 8) and layer >= self._top_layer
 
     def has_parameters(self, data: Data) -> bool:
-        return self._first_of_note(data)[0] in (32, 33, 34)
+        return self._first_significant(data)[0] in (32, 33, 34)
 
-    def _first_of_note(self, data: Data) -> tuple[int, int]:
+    def _first_significant(self, data: Data) -> tuple[int, int]:
         for at in self.units(data):
             if data[at] >> 1 not in (35, 38, 39):
                 return data[at] >> 1, (data[at + 1] & 7) - 1

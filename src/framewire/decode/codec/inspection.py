@@ -1,4 +1,4 @@
-"""What a track's first packets tell: how it is shown, how it keeps time, and whether it can be seeked in."""
+"""What a track's first packets tell: how it is shown, how it keeps time, and whether seeking is exact."""
 
 import itertools
 from collections.abc import Generator
@@ -82,7 +82,7 @@ def check_packets(
 
 
 def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
-    """The reason that the packets cannot be taken for the frames, or "" if they can."""
+    """Why frames cannot be found by the packet table and decoded from a keyframe, or "" if they can."""
     if track.codec not in SEEKABLE:
         return f"{track.codec} is not known to decode exactly from a keyframe"
     if not table.has(KEY).any():
@@ -103,7 +103,7 @@ def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame
 
 
 def _has_ties(table: PacketTable) -> bool:
-    """Whether times step back, and repeat within a group, so that they no longer tell the frames' order."""
+    """Whether times step back, and repeat within a GOP, so that they no longer tell the frames' order."""
     visible = ~table.has(HIDDEN)
     pts, group = table.pts[visible], np.cumsum(table.has(KEY))[visible]
     return bool((pts[1:] < pts[:-1]).any()) and any(

@@ -50,15 +50,17 @@ class SeekFailure(Exception):
 class _OutputChecker:
     """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
 
-    def __init__(self, index: FrameIndex, span: PacketSpan, look_ahead: bool, *, heeds_corrupt: bool) -> None:
-        self._heeds_corrupt = heeds_corrupt
+    def __init__(
+        self, index: FrameIndex, span: PacketSpan, look_ahead: bool, *, checks_corrupt: bool
+    ) -> None:
+        self._checks_corrupt = checks_corrupt
         self._index, self._span, self._look_ahead = index, span, look_ahead
         self._awaited: dict[int, int] = {}
         self._held: deque[tuple[int, av.VideoFrame]] = deque()
         self._last_sent = -1
 
     def is_orphan(self, packet: int) -> bool:
-        """Whether the packet leans on a group before the span, so that its fate means nothing."""
+        """Whether the packet needs a GOP before the span, so that it may fail without being damaged."""
         return bool(self._index.key_of[packet] < self._span.first)
 
     def sent(self, packet: int) -> None:
@@ -73,7 +75,7 @@ class _OutputChecker:
             raise SeekFailure("its frames do not match its packets")
         if self.is_orphan(packet):
             return
-        if frame.is_corrupt and self._heeds_corrupt and not self._index.table.flags[packet] & CUT:
+        if frame.is_corrupt and self._checks_corrupt and not self._index.table.flags[packet] & CUT:
             raise SeekFailure("a frame is corrupt", packet)
         if packet == self._span.first and frame.pict_type not in _INTRA:
             raise SeekFailure("a frame that is marked as a keyframe is not one")
@@ -105,7 +107,7 @@ class SeekingDecoder:
     ) -> None:
         self.index = index
         self.gpu: int | None = None
-        # Times that show no reordering may be decoding times in disguise. The next packet would reveal it.
+        # Times that show no reordering may really be decoding times. Decoding one more packet tells.
         self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
         self._first_key = first_key
@@ -118,7 +120,7 @@ class SeekingDecoder:
         return plan_spans(self.index, wanted, look_ahead=self._look_ahead, join=join)
 
     def prefetch(self, spans: Iterable[PacketSpan]) -> None:
-        self._reader.announce([(span.first, span.last) for span in spans])
+        self._reader.prefetch([(span.first, span.last) for span in spans])
 
     def decode(
         self, span: PacketSpan, threads: int, *, thorough: bool = False, stop: Cancellation | None = None
@@ -132,14 +134,14 @@ class SeekingDecoder:
                 # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no
                 # use for.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
-                checker = _OutputChecker(self.index, span, self._look_ahead, heeds_corrupt=not has_gaps)
+                checker = _OutputChecker(self.index, span, self._look_ahead, checks_corrupt=not has_gaps)
                 for number, stored in packets:
                     if stop and stop.cancelled:
                         return
                     self._context.deadline.check()
                     if decoder is None:
                         decoder = self._decoder(span.first, stored, threads, thorough)
-                        # Never read: it lasts as long as these locals do, in a traceback too.
+                        # Never read, but needed: it lives as long as `decoder`, in a traceback too.
                         _fork_guard = pyav.LeakedAfterFork(decoder)
                         decoder.flags = (
                             decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
@@ -237,7 +239,7 @@ class SeekingDecoder:
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.
                 depth = MAX_REORDER if thorough else self.index.reorder_depth
                 decoder.options["has_b_frames"] = str(min(depth, MAX_REORDER))
-                # Only the first packet names the encoder, whose known faults the decoder then copies.
+                # Only the first packet names the encoder, and the decoder must emulate its known bugs.
                 primers = [self._first_key] if key else []
         if self._parameters_in_band and not track.bitstream.has_parameters(content_of(stored)):
             primers.append(self._parameters_before(key))

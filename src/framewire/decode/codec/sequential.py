@@ -37,7 +37,7 @@ class SequentialDecoder:
         left = set(wanted.tolist())
         with closing(self.frames()) as frames:
             if self._table.shown is None:
-                # The packets usually do count the frames, and then this one pass is all that it takes.
+                # There is usually one frame to a packet, and then no second pass is needed.
                 yield from ((number, frame) for number, (_, frame) in enumerate(frames) if number in left)
                 return []
             numbers: dict[int, deque[int]] = defaultdict(deque)
@@ -59,7 +59,7 @@ class SequentialDecoder:
             stream: Any = demuxer.container.streams[self._track.stream.index]
             demuxer.read_only(stream)
             decoder = self._track.decoder_of(stream, self._threads)
-            # Never read: it lasts as long as these locals do, in a traceback too.
+            # Never read, but needed: it lives as long as `decoder`, in a traceback too.
             _fork_guard = pyav.LeakedAfterFork(decoder)
             if self._track.codec == "h264":
                 # Left to guess the depth, the decoder drops the first frame that comes out of order.

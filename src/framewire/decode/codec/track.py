@@ -113,7 +113,7 @@ class Track:
     def first_frame(self, packets: Iterable[Packet]) -> FirstFrame | None:
         """Decode one frame from these packets, with the container's own decoder: only it has the rotation."""
         decoder = self._configure(self.stream.codec_context, 1)
-        # Nobody sees these pixels.
+        # The pixels are not used, so deblocking and error concealment are skipped.
         decoder.options.update(skip_loop_filter="all", ec="0")
         first_key, silent = None, False
         for packet in packets:

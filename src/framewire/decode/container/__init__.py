@@ -1,1 +1,6 @@
-"""From bytes to packets."""
+"""From bytes to packets. Nothing here decodes.
+
+`demuxer` opens a file with FFmpeg, which reads it through `callbacks`. `packet_table` is the list of a
+stream's packets, `packet_listing` makes and caches that list, and `packet_reader` fetches their bytes.
+`mp4` lists them from the file's own index. `damage` finds the cuts and holes that FFmpeg does not report.
+"""

@@ -13,11 +13,11 @@ from framewire.sources.base import ByteSource
 
 # An Ogg page has the longest header.
 _HEADER_BYTES = 27 + 255
-_MOST_UNITS = 1024
+_MAX_UNITS = 1024
 _ASF_DATA = bytes.fromhex("3626b2758e66cf11")
 
 _TS_UNIT_SIZES = (188, 192, 204)
-_MOST_CHECKED_BYTES = 4 << 20
+_MAX_CHECKED_BYTES = 4 << 20
 
 # Matroska's element IDs.
 _BLOCKS = (0xA3, 0xA1)
@@ -51,7 +51,7 @@ def is_cut_short(source: ByteSource, format: str, last_packet_at: int) -> bool:
 
 def _ends_inside_unit(source: ByteSource, at: int, unit_size: Callable[[bytes], int]) -> bool:
     """Follow units that state their own size. Anything else, such as padding, says nothing."""
-    for _ in range(_MOST_UNITS):
+    for _ in range(_MAX_UNITS):
         size = unit_size(source.read_at(at, _HEADER_BYTES).ljust(_HEADER_BYTES, b"\0"))
         at += size
         if not size or at >= source.size:
@@ -97,7 +97,7 @@ def mark_ts_damage(source: ByteSource, pos: Indices, dts: Indices, flags: NDArra
     times = dts[known].astype(np.float64)
     for at in np.flatnonzero(np.diff(times) > 1.5 * usual_gap(times, 1)):
         before, after = known[at], known[at + 1]
-        span = int(min(pos[after] - pos[before], _MOST_CHECKED_BYTES))
+        span = int(min(pos[after] - pos[before], _MAX_CHECKED_BYTES))
         if span > 0 and not _keeps_sync(source.read_at(int(pos[before]), span)):
             flags[before] |= CORRUPT
             flags[after] |= AFTER_GAP

@@ -22,11 +22,11 @@ _MAX_INDEX_BYTES = 256 << 20
 _MAX_SAME_SIZED = 1 << 22
 
 
-class _NotPlain(Exception):
+class _UnusualLayout(Exception):
     pass
 
 
-_UNUSUAL = (_NotPlain, KeyError, ValueError, IndexError, StopIteration)
+_UNUSUAL = (_UnusualLayout, KeyError, ValueError, IndexError, StopIteration)
 
 
 class _Samples(NamedTuple):
@@ -100,7 +100,7 @@ def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
     """The movie's boxes and those within one of its tracks, by type."""
     start, stop = next(box[1:] for box in _boxes(source.read_at, 0, source.size) if box[0] == b"moov")
     if stop - start > _MAX_INDEX_BYTES:
-        raise _NotPlain
+        raise _UnusualLayout
     movie = list(_children(memoryview(source.read_at(start, stop - start))))
     for track in (dict(_children(box)) for kind, box in movie if kind == b"trak"):
         if _after_dates(track[b"tkhd"]) == track_id:
@@ -108,7 +108,7 @@ def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
             for kind in (b"mdia", b"minf", b"stbl"):
                 boxes |= _children(boxes[kind])
             return boxes | dict(_children(track.get(b"edts", memoryview(b""))))
-    raise _NotPlain
+    raise _UnusualLayout
 
 
 def _after_dates(header: memoryview) -> int:
@@ -124,7 +124,7 @@ def _rows(box: memoryview, columns: int = 1, dtype: str = ">u4", at: int = 4) ->
 def _expand(runs: Indices, total: int) -> Indices:
     """One value a sample, from (count, value) rows."""
     if runs[:, 0].sum() != total:
-        raise _NotPlain
+        raise _UnusualLayout
     return np.repeat(runs[:, 1], runs[:, 0])
 
 
@@ -133,7 +133,7 @@ def _positions(boxes: dict[bytes, memoryview], sizes: Indices) -> Indices:
     layout = _rows(boxes[b"stsc"], 3)
     layout[:, 0] = np.diff(layout[:, 0], append=len(offsets) + 1)
     if (layout[:, 0] < 0).any():
-        raise _NotPlain
+        raise _UnusualLayout
     per_chunk = _expand(layout, len(offsets))
     ends = np.concatenate(([0], np.cumsum(sizes)))
     chunk_starts = offsets - ends[np.cumsum(per_chunk) - per_chunk]
@@ -147,7 +147,7 @@ def _edit_list(boxes: dict[bytes, memoryview]) -> list[tuple[int, int]]:
         return []
     box, count = boxes[b"elst"], int.from_bytes(boxes[b"elst"][4:8])
     if count > 2:
-        raise _NotPlain
+        raise _UnusualLayout
     rows = np.frombuffer(box, ">u8,>i8,>u4" if box[0] else ">u4,>i4,>u4", count, 8)
     return [(length, start) for length, start, _ in rows.tolist()]
 
@@ -155,13 +155,13 @@ def _edit_list(boxes: dict[bytes, memoryview]) -> list[tuple[int, int]]:
 def _samples(boxes: dict[bytes, memoryview], file_size: int) -> _Samples:
     descriptions, edits = bytes(boxes[b"stsd"][:16]), _edit_list(boxes)
     if b"mvex" in boxes or int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
-        raise _NotPlain
+        raise _UnusualLayout
     if len(edits) > 1 and edits[0][1] != -1:
-        raise _NotPlain
+        raise _UnusualLayout
     same_size, total = int.from_bytes(boxes[b"stsz"][4:8]), int.from_bytes(boxes[b"stsz"][8:12])
     # With no table of sizes, nothing else bounds the memory that the count takes.
     if same_size and (total > _MAX_SAME_SIZED or total * same_size > 2 * file_size):
-        raise _NotPlain
+        raise _UnusualLayout
     sizes = np.full(total, same_size) if same_size else _rows(boxes[b"stsz"], at=8)[:, 0]
     flags = np.full(total, 0 if b"stss" in boxes else KEY, np.uint8)
     if b"stss" in boxes:
@@ -183,7 +183,7 @@ def _edit_in_index(samples: _Samples, entries: Any) -> _Edit:
     for at in {0, len(entries) // 2, len(entries) - 1}:
         ours = positions[at], sizes[at], entries[0].timestamp + durations[:at].sum()
         if (entries[at].pos, entries[at].size, entries[at].timestamp) != ours:
-            raise _NotPlain
+            raise _UnusualLayout
     return _Edit(kept, entries[0].timestamp, _outside_edit(entries))
 
 
@@ -192,7 +192,7 @@ def _edit_in_boxes(samples: _Samples, boxes: dict[bytes, memoryview]) -> _Edit:
     if not edits:
         return _Edit(slice(None), -samples.dts_shift, [])
     if not movie_rate or edits[-1][1] < 0 or max(edits[0] + edits[-1]) >> 31:
-        raise _NotPlain
+        raise _UnusualLayout
     *pauses, length = ((ticks * rate + movie_rate // 2) // movie_rate for ticks, _ in edits)
     start, dts = edits[-1][1], np.cumsum(samples.durations) - samples.durations
     times, is_key = dts + samples.offsets, samples.flags == KEY
@@ -211,7 +211,7 @@ def _table(samples: _Samples, edit: _Edit, file_size: int) -> PacketTable:
     positions, sizes = samples.positions[edit.kept], samples.sizes[edit.kept]
     durations, flags = samples.durations[edit.kept], samples.flags[edit.kept]
     if not sizes.all() or positions.min() < 0 or durations.max() >> 31:
-        raise _NotPlain
+        raise _UnusualLayout
     dts = np.cumsum(durations) - durations + edit.first_dts
     pts = dts + samples.dts_shift + samples.offsets[edit.kept]
     flags[edit.hidden] |= HIDDEN

@@ -26,7 +26,7 @@ from framewire.sources.base import ByteSource
 StopCondition = Callable[[Packet], bool]
 
 
-def opening_frames(count: int, start: float) -> StopCondition:
+def first_frames(count: int, start: float) -> StopCondition:
     """Stop a scan once it has `count` frames from `start` seconds on."""
     origin: float | None = None
     has_key, found, previous = False, 0, 0.0
@@ -65,7 +65,7 @@ def list_packets(
 
 
 def remember(source: ByteSource, stream: VideoStream, table: PacketTable) -> None:
-    # What only this PyAV cannot do must not slow a newer one that shares the cache.
+    # A fallback that only this PyAV needs is not cached, since a newer one may share the cache.
     if table.complete and not table.in_place and pyav.NAME not in table.distrust:
         source.remember(_cache_name(stream), table.to_bytes())
 

@@ -51,7 +51,7 @@ class PacketReader:
         self._idle: list[_Cursor] = []
         self._lock = threading.Lock()
 
-    def announce(self, spans: Sequence[tuple[int, int]]) -> None:
+    def prefetch(self, spans: Sequence[tuple[int, int]]) -> None:
         """Let a remote source fetch these (first, last) stretches ahead of their use."""
         if not self._table.in_place:
             return
@@ -115,7 +115,7 @@ class PacketReader:
         return _Cursor(demuxer, demuxer.packets(stream), 0)
 
     def _seek(self, cursor: _Cursor, number: int) -> Packet | None:
-        """Demuxers land only roughly, so the packet is known by its place in the file."""
+        """A demuxer seeks only roughly, so the packet is recognised by its position in the file."""
         table, demuxer = self._table, cursor.demuxer
         stream = demuxer.container.streams[self._stream]
         place = int(table.pos[number])

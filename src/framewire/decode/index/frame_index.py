@@ -121,7 +121,7 @@ def _keys_needed(table: PacketTable, times: NDArray[np.float64], may_reorder: bo
     keys = np.concatenate(([-1, -1], np.flatnonzero(is_key)))
     group = np.cumsum(is_key) + 1
     if may_reorder:
-        # In an open GOP, frames stored after a keyframe but shown before it also need the group before.
+        # In an open GOP, frames stored after a keyframe but shown before it also need the GOP before.
         group -= times < times[keys[group]]
     needed: Indices = keys[group]
     return needed

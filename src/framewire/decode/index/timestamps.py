@@ -84,14 +84,14 @@ def _interpolate(times: Seconds, known: Indices, rate: float) -> Seconds:
 def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) -> tuple[Indices, Indices]:
     """The packets at which the clock jumps, and those at which it only overlaps what came before.
 
-    Joining copied cuts leaves such overlaps. Closing them would put the picture later than the sound, and
+    Joining copied cuts leaves such overlaps. Closing them would put the video later than the audio, and
     more so with each join.
     """
     seen = times[visible]
     steps = np.diff(seen, prepend=seen[:1])
     overlaps = np.zeros(len(seen), np.bool_)
     if clock.may_reorder and len(seen):
-        # Reordering steps back all the time, but never into the group before a keyframe.
+        # Reordering steps back all the time, but never into the GOP before a keyframe.
         starts = np.append(0, 1 + np.flatnonzero(table.has(KEY)[visible[1:]]))
         back = np.zeros(len(seen))
         back[starts[1:]] = np.maximum.reduceat(seen, starts)[:-1] - np.minimum.reduceat(seen, starts)[1:]

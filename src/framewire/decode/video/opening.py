@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from framewire.decode.container.demuxer import Demuxer, identify
-from framewire.decode.container.packet_listing import opening_frames
+from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
 from framewire.decode.video import pillow
 from framewire.decode.video.base import Video
@@ -56,7 +56,7 @@ def open_coded(
     """List only the `first` frames from `start` on, unless none of them decodes, as in a gradual refresh."""
     if first:
         with suppress(InvalidMedia):
-            return CodedVideo(context, source, opening_frames(first, start or 0))
+            return CodedVideo(context, source, first_frames(first, start or 0))
     return CodedVideo(context, source)
 
 
