@@ -1,4 +1,4 @@
-"""The options that every reading call shares, and the state of one such call."""
+"""The state of one reading call, which every stage shares."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,6 @@ from typing import Any
 
 from framewire._core.cpus import fair_threads
 from framewire._core.options import Groups, field_names, pick
-from framewire._core.progress import Progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.options import CallOptions, Decoding
 from framewire.errors import InvalidMedia
@@ -16,7 +15,6 @@ from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
 from framewire.sources.access import Access
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source, open_source
 
 
@@ -25,23 +23,20 @@ class ReadContext:
     """One reading call: what it may do, and what it has found so far."""
 
     decoding: Decoding
-    access: Access
+    call: CallOptions
     limits: Limits
     deadline: Deadline
-    headers: Mapping[str, str] | None = None
-    cache: Cache | None = None
-    progress: Progress[int] | None = None
     report: Report = field(default_factory=Report)
 
     def open(self, source: Source) -> ByteSource:
         with self.stage("open"):
             return open_source(
                 source,
-                access=self.access,
+                access=Access.trusted() if self.call.access is None else self.call.access,
                 limits=self.limits,
                 deadline=self.deadline,
-                headers=self.headers,
-                cache=self.cache,
+                headers=self.call.headers,
+                cache=self.call.cache,
             )
 
     def threads(self) -> int:
@@ -72,12 +67,5 @@ def start_read(keywords: Mapping[str, Any], groups: Groups) -> ReadContext:
     refuse_unknown(keywords, field_names(*groups))
     call = pick(CallOptions, keywords)
     limits = call.limits or Limits()
-    return ReadContext(
-        decoding=pick(Decoding, keywords),
-        access=Access.trusted() if call.access is None else call.access,
-        limits=limits,
-        deadline=Deadline(limits.deadline_seconds),
-        headers=call.headers,
-        cache=call.cache,
-        progress=call.progress,
-    )
+    deadline = Deadline(limits.deadline_seconds)
+    return ReadContext(decoding=pick(Decoding, keywords), call=call, limits=limits, deadline=deadline)

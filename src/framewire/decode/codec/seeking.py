@@ -18,9 +18,10 @@ from av.video.frame import PictureType
 
 from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
+from framewire.decode.codec.bitstream import NalStream
 from framewire.decode.codec.planning import PacketSpan, plan_spans
-from framewire.decode.codec.references.common import Trimmed
-from framewire.decode.codec.references.pruning import PRUNABLE, prune
+from framewire.decode.codec.references import av1, hevc
+from framewire.decode.codec.references.common import Trimmed, Unsupported
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_reader import (
@@ -200,9 +201,9 @@ class SeekingDecoder:
         return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
 
     def _prune(self, span: PacketSpan, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
-        """Where headers tell what depends on what, the whole span is read before any of it is decoded."""
+        """The packets, and replacements by position in the span. To find those, all are read beforehand."""
         track = self._track
-        if track.codec not in PRUNABLE or 2 * len(span.wanted) > span.count:
+        if track.codec not in ("hevc", "av1") or 2 * len(span.wanted) > span.count:
             return packets, {}
         if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}
@@ -211,7 +212,13 @@ class SeekingDecoder:
         if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
             return held, {}
         wanted = [at for at in range(span.count) if self._must_see(span, span.first + at)]
-        return held, prune(track.bitstream, track.extradata, contents, wanted)
+        try:
+            if isinstance(track.bitstream, NalStream):
+                return held, hevc.prune(track.bitstream, track.extradata, contents, wanted)
+            return held, av1.prune(track.extradata, contents, wanted)
+        except (Unsupported, IndexError, KeyError):
+            # The stream is damaged, or uses a feature that the header readers do not follow.
+            return held, {}
 
     def _feed(
         self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _OutputChecker

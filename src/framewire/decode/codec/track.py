@@ -94,11 +94,9 @@ class Track:
 
     def decoder_of(self, stream: VideoStream, threads: int) -> VideoCodecContext:
         """The decoder that comes with a newly opened container, which suits any codec."""
-        return (
-            self.new_decoder(threads)
-            if self._alpha_decoder
-            else self._configure(stream.codec_context, threads)
-        )
+        if self._alpha_decoder:
+            return self.new_decoder(threads)
+        return self._configure(stream.codec_context, threads)
 
     def _configure(self, decoder: VideoCodecContext, threads: int) -> VideoCodecContext:
         decoder.thread_count = threads

@@ -73,7 +73,7 @@ class Demuxer:
             )
         except av.FFmpegError as exc:
             self._file.raise_error()
-            raise InvalidMedia(_why_unreadable(source)) from exc
+            raise InvalidMedia(f"Cannot read {source.label}: {_why_unreadable(source)}") from exc
         self._file.raise_error()
         self.format = self.container.format.name.split(",")[0]
 
@@ -155,16 +155,9 @@ class Demuxer:
 
 
 def _why_unreadable(source: ByteSource) -> str:
-    head = source.read_at(0, 4096)
-    signature = sniff(head)
+    signature = sniff(source.read_at(0, 4096))
     if signature is None:
-        finding = f"its {source.size:,} bytes are in no known media format. Send a video, an image or audio"
-    elif signature.name == "mp4":
-        finding = (
-            "it is an MP4 whose index (moov) is missing or damaged. Was the upload or recording cut short?"
-        )
-    else:
-        finding = (
-            f"it starts as {signature.name}, but its header is damaged or cut short. Send the whole file"
-        )
-    return f"Cannot read {source.label}: {finding}{'' if finding.endswith('?') else '.'}"
+        return f"its {source.size:,} bytes are in no known media format. Send a video, an image or audio."
+    if signature.name == "mp4":
+        return "it is an MP4 whose index (moov) is missing or damaged. Was the upload or recording cut short?"
+    return f"it starts as {signature.name}, but its header is damaged or cut short. Send the whole file."

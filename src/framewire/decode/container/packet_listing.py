@@ -112,20 +112,12 @@ def _scan(
     if codec == "mpeg1video" and demuxer.format in BROADCAST:
         # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
         shown_at[places < 0] = decoded_at[places < 0] = MISSING
-    truncated = complete and (
-        gap
-        or demuxer.errors > errors
-        or (
-            holes.ends_in_hole()
-            if holes
-            else is_cut_short(source, demuxer.format, int(places.max(initial=-1)))
-        )
-    )
-    if (
-        demuxer.format == "mov"
-        and not pyav.KEEPS_LAST_DURATION
-        and (stated := mp4.read_table(source, stream))
-    ):
+    truncated = complete and (gap or demuxer.errors > errors)
+    if complete and not truncated:
+        last_at = int(places.max(initial=-1))
+        truncated = holes.ends_in_hole() if holes else is_cut_short(source, demuxer.format, last_at)
+    misstates_end = demuxer.format == "mov" and not pyav.KEEPS_LAST_DURATION
+    if misstates_end and (stated := mp4.read_table(source, stream)):
         duration = stated.last_duration
     if demuxer.format == "mpegts":
         mark_ts_damage(source, places, decoded_at, marks)

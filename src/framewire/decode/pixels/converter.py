@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 from av.video.reformatter import Interpolation
+from PIL import Image
 
 from framewire._core import pyav
+from framewire.decode.pixels.images import over_white
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709, to_sdr
 from framewire.errors import InvalidMedia
 from framewire.limits import Limits
@@ -101,7 +103,8 @@ class FrameConverter(threading.local):
         has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         if has_alpha:
             # Before scaling, so that the colours of unseen pixels do not bleed into their neighbours.
-            frame = _over_white(self._scale(self._unpacker, frame, Size(frame.width, frame.height), "rgba"))
+            rgba = self._scale(self._unpacker, frame, Size(frame.width, frame.height), "rgba")
+            frame = from_pixels(np.asarray(over_white(Image.fromarray(rgba.to_ndarray()))))
         is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
         if is_wide:
             planes: Any = self._scale(self._scaler, frame, size, "gbrp16le").planes
@@ -116,12 +119,8 @@ class FrameConverter(threading.local):
 
     def _scale(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
         stored = (frame.width, frame.height)
-        step = Size(
-            *(
-                min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO)
-                for at, to in zip(stored, size, strict=True)
-            )
-        )
+        sides = zip(stored, size, strict=True)
+        step = Size(*(min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO) for at, to in sides))
         converted = scaler.convert(frame, step, format, Interpolation.BICUBIC if step == stored else _SCALING)
         return converted if step == size else self._scale(scaler, converted, size, format)
 
@@ -142,15 +141,6 @@ def _matrix_of(frame: av.VideoFrame, primaries: int) -> int:
     if frame.colorspace == _BT2020_CONSTANT_LUMINANCE or primaries == _BT2020_PRIMARIES:
         return _BT2020
     return _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
-
-
-def _over_white(rgba: av.VideoFrame) -> av.VideoFrame:
-    from PIL import Image
-
-    picture = Image.fromarray(rgba.to_ndarray())
-    flat = Image.new("RGB", picture.size, "white")
-    flat.paste(picture, mask=picture)
-    return from_pixels(np.asarray(flat))
 
 
 def from_pixels(pixels: Pixels) -> av.VideoFrame:

@@ -92,13 +92,16 @@ def upright_rgb(image: Image.Image) -> Image.Image:
         # Pillow's own conversion clips 16-bit grey instead of scaling it.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
     if image.has_transparency_data:
-        flat = Image.new("RGB", image.size, "white")
-        rgba = image.convert("RGBA")
-        flat.paste(rgba, mask=rgba)
-        return flat
+        return over_white(image.convert("RGBA"))
     image = image if image.mode == "RGB" else image.convert("RGB")
     image.info.pop("exif", None)
     return image
+
+
+def over_white(rgba: Image.Image) -> Image.Image:
+    flat = Image.new("RGB", rgba.size, "white")
+    flat.paste(rgba, mask=rgba)
+    return flat
 
 
 def resize(image: Image.Image, sizing: Sizing, limits: Limits) -> Image.Image:

@@ -29,7 +29,7 @@ class ClipBuilder:
         context.limits.check_frame_size(*size)
         self._context, self._video, self._size = context, video, size
         self._converter = FrameConverter(video.view, fit, context.limits, tone_map=context.decoding.tone_map)
-        self._lock = threading.Lock()
+        self._progress, self._lock = context.call.progress, threading.Lock()
 
     def fill(self, picks: Indices, frames: Pixels, held: Indices) -> Clip:
         """Decode `picks` into `frames`. `held` tracks the frame in each slot, and outlasts a `Revised`."""
@@ -46,10 +46,10 @@ class ClipBuilder:
             for slot in repeats:
                 frames[slot] = frames[first]
             held[slots_of[number]] = number
-            if self._context.progress:
+            if self._progress:
                 with self._lock:
                     done += len(slots_of[number])
-                    self._context.progress(done, len(picks))
+                    self._progress(done, len(picks))
 
         if slots_of:
             with self._context.stage("decode"):
@@ -64,8 +64,8 @@ class ClipBuilder:
             with self._context.stage("decode"):
                 self._converter.convert(frame, frames[len(numbers)])
             numbers.append(number)
-            if self._context.progress:
-                self._context.progress(done, done + left - 1)
+            if self._progress:
+                self._progress(done, done + left - 1)
             if len(numbers) == len(frames):
                 yield with_own_report(self._clip(frames, np.array(numbers)))
                 numbers = []
@@ -97,11 +97,8 @@ def as_frames(out: Any, shape: Shape) -> Pixels:
     """The start of a caller's array, tensor or buffer, as frames of this shape."""
     wanted = f"out must be writable, C-contiguous uint8 in main memory, of shape {shape}"
     try:
-        array = (
-            out
-            if isinstance(out, np.ndarray)
-            else np.asarray(out.numpy() if hasattr(out, "numpy") else memoryview(out))
-        )
+        is_array = isinstance(out, np.ndarray)
+        array = out if is_array else np.asarray(out.numpy() if hasattr(out, "numpy") else memoryview(out))
     except (TypeError, RuntimeError) as exc:
         raise InvalidRequest(f"{wanted}, not this {type(out).__name__}.") from exc
     size = int(np.prod(shape))

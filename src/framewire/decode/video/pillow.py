@@ -19,6 +19,7 @@ from framewire.sources.base import ByteSource
 
 # Browsers show a frame that asks for 10 ms or less for 100 ms.
 _SHORTEST_MS, _DEFAULT_MS = 10, 100
+_CHANNELS = ((), (1,), (3,), (4,))
 
 
 class PillowVideo(Video):
@@ -92,15 +93,9 @@ def is_given_frames(source: object) -> bool:
 def given_picture(context: ReadContext, frame: Any) -> Image.Image:
     """A PIL image or a uint8 array as upright RGB."""
     if not isinstance(frame, Image.Image):
-        pixels = (
-            np.asarray(frame.cpu() if hasattr(frame, "cpu") else frame) if hasattr(frame, "ndim") else None
-        )
-        if (
-            pixels is None
-            or pixels.dtype != np.uint8
-            or pixels.ndim < 2
-            or pixels.shape[2:] not in ((), (1,), (3,), (4,))
-        ):
+        on_cpu = frame.cpu() if hasattr(frame, "ndim") and hasattr(frame, "cpu") else frame
+        pixels = np.asarray(on_cpu) if hasattr(frame, "ndim") else None
+        if pixels is None or pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in _CHANNELS:
             found = type(frame).__name__ if pixels is None else f"{pixels.dtype} of shape {pixels.shape}"
             raise InvalidRequest(f"A frame is a PIL image or a uint8 array of shape (H, W, 3), not {found}.")
         frame = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
