@@ -1,4 +1,4 @@
-# The framewire server. THIS FILE HAS NOT BEEN BUILT: docs/server.md says what has been run in its place.
+# The framewire server. THIS FILE HAS NOT BEEN BUILT: docs/support.md says what has been run in its place.
 #
 #   docker build -t framewire .
 #   docker run -p 127.0.0.1:8000:8000 -v framewire:/data --stop-timeout 30 framewire

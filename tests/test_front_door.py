@@ -40,3 +40,12 @@ def test_the_core_loads_no_extra_and_starts_no_thread():
         "print(sorted(extras & set(sys.modules)), threading.active_count())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[] 1\n"
+
+
+@pytest.mark.parametrize("flag", ["--version", "--help"])
+def test_asking_the_command_about_itself_loads_no_decoder(flag):
+    run = [sys.executable, "-X", "importtime", "-m", "framewire", flag]
+    done = subprocess.run(run, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "framewire" in done.stdout
+    assert imported & {"typer", "av", "PIL.Image", "pillow_heif"} == {"typer"}

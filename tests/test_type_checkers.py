@@ -24,7 +24,7 @@ clip = fw.load_video(Path("a.mp4"), indices=np.arange(4), fit="pad", progress=la
 clip = loader.load_video(b"", fps=2, preset="qwen3-vl", tolerance="auto", limits=fw.Limits())
 clip = asyncio.run(loader.aload_video("a.mp4", num_frames=8))
 fw.save_video(clip.frames, "b.mp4", fps=Fraction(30000, 1001), codec="h264", codec_options={"crf": "18"})
-answer: str = fw.ask("a.mp4", "What happens?", num_frames=8, max_new_tokens=20, reader=loader)
+answer: str = fw.ask("a.mp4", "What happens?", num_frames=8, max_new_tokens=20, reader=loader).read()
 fw.grade("a.mp4", ["Open the file"], method="judge", reader=fw).to_json()
 Engine("model", reader=loader).generate("A cat", num_frames=9)
 """

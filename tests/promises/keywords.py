@@ -41,11 +41,14 @@ def describe(thing, call, earlier, attempt=None, candidates=()):
     parameters = [each for each in inspect.signature(call).parameters.values() if each.name != "self"]
     named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     keywords = {each.name for each in named if each.kind is not each.POSITIONAL_ONLY}
-    if attempt and any(each.kind is each.VAR_KEYWORD for each in parameters):
+    # A signature that stands in for `**options` is only a claim, so each keyword of it is tried.
+    code = getattr(call.__init__ if inspect.isclass(call) else call, "__code__", None)
+    if attempt and code and code.co_flags & inspect.CO_VARKEYWORDS:
         refusal = _refusal(attempt, NONSENSE, NONSENSE)
         assert is_unknown(refusal), f"{thing} answers an unknown keyword with {refusal!r}"
-        hidden = {*(candidates or listed_keywords(refusal)), *earlier.get(f"{thing} takes", ())} - keywords
-        keywords |= {name for name in hidden if not is_unknown(_refusal(attempt, name, NONSENSE))}
+        claimed = {*keywords, *(candidates or listed_keywords(refusal)), *earlier.get(f"{thing} takes", ())}
+        keywords &= set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+        keywords |= {name for name in claimed - keywords if not is_unknown(_refusal(attempt, name, NONSENSE))}
     lines = {
         f"{thing} takes": sorted(keywords),
         f"{thing} order": [each.name for each in named if each.kind is not each.KEYWORD_ONLY],

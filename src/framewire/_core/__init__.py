@@ -1,1 +1,1 @@
-"""What every part is built on. Nothing here knows about video."""
+"""What every part is built on: options, cancellation, retries, text, CPUs, and PyAV's differences."""

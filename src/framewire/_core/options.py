@@ -9,17 +9,12 @@ tests/test_keywords.py holds the two together.
 import dataclasses
 import functools
 import inspect
-import math
-import numbers
-import re
-import reprlib
 import textwrap
 import typing
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from framewire._core.checks import Rule, plain_number, rule_for
-from framewire.errors import InvalidRequest
+from framewire._core.checks import Rule, rule_for
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -86,51 +81,6 @@ def _keywords(group: Any) -> dict[str, tuple[inspect.Parameter, str]]:
         field.name: (parameters[field.name].replace(annotation=hints[field.name]), field.metadata["help"])
         for field in dataclasses.fields(group)
     }
-
-
-def use_plain_numbers(options: Any) -> None:
-    """Replace numpy and torch scalars in a frozen dataclass, since their arithmetic wraps around."""
-    for field in dataclasses.fields(options):
-        object.__setattr__(options, field.name, plain_number(getattr(options, field.name)))
-
-
-def check_int(name: str, value: object, *, minimum: int = 1, maximum: float = math.inf) -> None:
-    """Refuse anything but None or a whole number within the bounds."""
-    if value is None:
-        return
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
-        or not minimum <= int(value) <= maximum
-    ):
-        bounds = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
-        raise InvalidRequest(f"{name} must be a whole number {bounds}, not {reprlib.repr(value)}.")
-
-
-def check_number(name: str, value: object, *, allow_zero: bool = False) -> None:
-    """Refuse anything but None or a finite number above zero."""
-    if value is None:
-        return
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and value < 1e300 and not value < 0:
-        number = float(value)
-        if number > 0 or (allow_zero and number == 0):
-            return
-    bound = "of at least 0" if allow_zero else "above 0"
-    raise InvalidRequest(f"{name} must be a finite number {bound}, not {reprlib.repr(value)}.")
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        allowed = ", ".join(map(repr, choices))
-        raise InvalidRequest(f"{name} must be one of {allowed}, not {reprlib.repr(value)}.")
-
-
-def check_device(device: object) -> None:
-    if not (isinstance(device, str) and re.fullmatch("cpu|auto|cuda(:[0-9]{1,3})?", device)):
-        raise InvalidRequest(
-            f"device must be one of 'cpu', 'cuda', 'auto', or a GPU's name such as 'cuda:1', "
-            f"not {reprlib.repr(device)}."
-        )
 
 
 def gpu_number(device: str) -> int:

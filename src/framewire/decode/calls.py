@@ -1,4 +1,4 @@
-"""The reading calls. docs/reading.md describes their keywords."""
+"""The reading calls."""
 
 import dataclasses
 from collections.abc import Generator, Sequence

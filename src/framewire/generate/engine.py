@@ -78,8 +78,7 @@ class Engine:
         Store `plan.request`, whose seed is chosen, to have the same outputs from a second attempt.
         """
         if not isinstance(request, Request):
-            # A second prompt among the keywords is a TypeError, as with any repeated argument.
-            request = Request.of(prompt=request, **keywords)  # type: ignore[misc]
+            request = Request.of(prompt=request, **keywords)
         elif keywords:
             raise InvalidRequest(
                 f"Give {', '.join(keywords)} in the Request, or give a prompt instead of one."

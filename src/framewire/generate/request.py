@@ -43,7 +43,8 @@ _Steps = Annotated[int, Whole(1, 1000)]
 
 
 class RequestKeywords(EnhancementKeywords, CodecKeywords, total=False):
-    prompt: str | Sequence[str]
+    """All but the prompt, which an engine takes first."""
+
     negative_prompt: str | None
     size: str | None
     width: int | None
@@ -70,6 +71,10 @@ class RequestKeywords(EnhancementKeywords, CodecKeywords, total=False):
     enhancement: Enhancement | None
     encoding: EncodeOptions | None
     encode_device: str
+
+
+class _KeywordsWithPrompt(RequestKeywords, total=False):
+    prompt: str | Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +140,7 @@ class Request(Options):
                 raise InvalidRequest(f"{name} must be an {group.__name__}. Request.of takes its fields.")
 
     @classmethod
-    def of(cls, /, **keywords: Unpack[RequestKeywords]) -> Self:
+    def of(cls, /, **keywords: Unpack[_KeywordsWithPrompt]) -> Self:
         """A request from flat keywords: its own fields, and those for enhancing and encoding."""
         refuse_unknown(keywords, [*field_names(cls), *_KEYWORDS["enhancement"], *_KEYWORDS["encoding"]])
         given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
@@ -246,9 +251,10 @@ class Request(Options):
             raise InvalidRequest("video_first and video_last choose frames of a reference. Give video too.")
 
 
-takes_request_keywords = takes(_FlatKeywords, Request, Enhancement, EncodeOptions, omit=["device"])
+_FLAT = (_FlatKeywords, Request, Enhancement, EncodeOptions)
+takes_request_keywords = takes(*_FLAT, omit=["device", "prompt"])
 # It cannot be a decorator there, since the class does not exist until its body has run.
-takes_request_keywords(vars(Request)["of"].__func__)
+takes(*_FLAT, omit=["device"])(vars(Request)["of"].__func__)
 
 
 def has_references(request: Request) -> bool:

@@ -53,9 +53,17 @@ def keeps_rate(timestamps: Seconds, indices: Indices, fps: float) -> bool:
     return bool(np.abs(timestamps - indices / fps).max() <= _STORED_TIME_ERROR)
 
 
-def is_evenly_spaced(timestamps: Seconds, indices: Indices, fps: float) -> bool:
-    """Whether a model that assumes one gap between two or more frames gets their times right."""
+def is_evenly_spaced(timestamps: Seconds, indices: Indices, fps: float, *, may_drift: bool = False) -> bool:
+    """Whether frames can go to a model as a video: each within a quarter of a gap of where it is expected.
+
+    With `may_drift` only the gaps must agree, for a caller that deals with their adding up by itself.
+    """
+    if len(timestamps) < 2:
+        return False
     grid, gap = np.linspace(timestamps[0], timestamps[-1], len(timestamps), retstep=True)
+    if may_drift:
+        gaps = np.diff(timestamps)
+        return bool(gaps.min() > 0 and np.ptp(gaps) <= max(gaps.mean() / 4, 1.01 / fps))
     allowed = min(float(gap) / 4, _UNNOTICED_SECONDS)
     if keeps_rate(timestamps, indices, fps):
         # Even sampling has to round to whole frames.

@@ -82,7 +82,7 @@ def _open_text(
         from framewire.sources.remote.opening import open_remote
 
         return open_remote(text.strip(), headers, access, limits, deadline, cache)
-    if not _names_a_file(text, access):
+    if not names_a_file(text, access):
         signature = inline.base64_signature(text)
         if signature is not None and signature.kind != "other":
             return MemorySource(inline.decode_base64(text, limits, "The source"), "the base64 data")
@@ -94,7 +94,7 @@ def _open_text(
     return open_path(text, access, limits, deadline, cache)
 
 
-def _names_a_file(text: str, access: Access) -> bool:
+def names_a_file(text: str, access: Access) -> bool:
     try:
         return len(text) < 4096 and allows_path(access, text) and Path(text).exists()
     except (OSError, ValueError):

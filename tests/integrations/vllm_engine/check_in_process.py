@@ -1,4 +1,4 @@
-"""`Clip.to_vllm()` and `LLM.generate`, on the engine that the example in docs/models.md makes."""
+"""`Clip.to_vllm()` and `LLM.generate`, on the engine that the example in docs/guides/models.md makes."""
 
 import contextlib
 

@@ -14,13 +14,13 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def documented_command():
-    """The arguments of `vllm serve` in docs/models.md."""
+    """The arguments of `vllm serve` in docs/guides/models.md."""
     return shlex.split(example("vllm serve", language="sh").replace("\\\n", ""))[2:]
 
 
 @pytest.fixture(scope="session")
 def hub(tmp_path_factory, model):
-    """A working directory in which the hub ids of docs/models.md are folders that hold the tiny model."""
+    """A working directory in which the hub ids of the models guide are folders that hold the tiny model."""
     folder = tmp_path_factory.mktemp("hub")
     (folder / "Qwen").mkdir()
     (folder / "Qwen" / "Qwen3-VL-8B-Instruct").symlink_to(model)
@@ -29,7 +29,7 @@ def hub(tmp_path_factory, model):
 
 @pytest.fixture(scope="session")
 def documented(hub, documented_command):
-    """The engine as docs/models.md starts it, with our loader."""
+    """The engine as docs/guides/models.md starts it, with our loader."""
     with Engine(hub, *documented_command) as engine:
         yield engine
 

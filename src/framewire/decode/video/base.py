@@ -20,7 +20,7 @@ class Revised(Exception):
         self.renumbered = renumbered
 
 
-class Video(ABC):
+class OpenedVideo(ABC):
     """`is_partial` is true where `timeline` holds only the first frames."""
 
     view: View

@@ -12,7 +12,7 @@ import numpy as np
 from framewire.decode.context import ReadContext
 from framewire.decode.options import Out
 from framewire.decode.pixels.converter import FrameConverter
-from framewire.decode.video.base import Video
+from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.media import Clip, Indices, Pixels
 from framewire.sampling.size import Size
@@ -25,7 +25,7 @@ Pick = tuple[int, av.VideoFrame, int]
 class ClipBuilder:
     """Makes clips of one size. It tells the caller's `progress` of each frame."""
 
-    def __init__(self, context: ReadContext, video: Video, size: Size, fit: str) -> None:
+    def __init__(self, context: ReadContext, video: OpenedVideo, size: Size, fit: str) -> None:
         context.limits.check_frame_size(*size)
         self._context, self._video, self._size = context, video, size
         self._converter = FrameConverter(video.view, fit, context.limits, tone_map=context.decoding.tone_map)

@@ -13,7 +13,7 @@ from framewire.decode.container.packet_listing import StopCondition, remember
 from framewire.decode.container.packet_table import PacketTable
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
-from framewire.decode.video.base import Revised, Video
+from framewire.decode.video.base import OpenedVideo, Revised
 from framewire.decode.video.indexing import IndexedTrack
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
@@ -23,7 +23,7 @@ from framewire.sources.base import ByteSource
 _ALL_DAMAGED = "no frame is free of damage"
 
 
-class CodedVideo(Video):
+class CodedVideo(OpenedVideo):
     """Holds the frame index, and corrects it by what decoding finds. `_seeker` is None after a fallback."""
 
     index: FrameIndex

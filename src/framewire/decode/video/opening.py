@@ -8,7 +8,7 @@ from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
 from framewire.decode.video import pillow
-from framewire.decode.video.base import Video
+from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
 from framewire.errors import InvalidMedia, LimitExceeded
 from framewire.sources.base import ByteSource
@@ -32,9 +32,9 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
 
 def open_video(
     context: ReadContext, source: Any, first: int | None = None, start: float | None = None
-) -> Video:
+) -> OpenedVideo:
     """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""
-    video: Video
+    video: OpenedVideo
     if not isinstance(source, ByteSource):
         video = pillow.from_frames(context, source)
     elif (signature := identify(source)) and _is_for_pillow(source, signature):

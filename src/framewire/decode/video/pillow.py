@@ -10,7 +10,7 @@ from framewire.decode.codec.track import DecodedFrames
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import View, from_pixels
 from framewire.decode.pixels.images import open_image, translating_errors, upright_rgb
-from framewire.decode.video.base import Video
+from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
@@ -22,7 +22,7 @@ _SHORTEST_MS, _DEFAULT_MS = 10, 100
 _CHANNELS = ((), (1,), (3,), (4,))
 
 
-class PillowVideo(Video):
+class PillowVideo(OpenedVideo):
     """`picture` gives a frame by its number, and is asked in ascending order."""
 
     def __init__(

@@ -4,7 +4,7 @@ import numpy as np
 
 from framewire.changes.finder import SCAN_FPS
 from framewire.decode.context import ReadContext
-from framewire.decode.video.base import Video
+from framewire.decode.video.base import OpenedVideo
 from framewire.media import Indices, Plan
 from framewire.presets.models import PRESETS, form_of
 from framewire.presets.recipe import Recipe, pick_frames
@@ -13,7 +13,7 @@ from framewire.sampling.options import Sampling
 from framewire.sampling.tolerance import move_to_cheaper
 
 
-def select_frames(context: ReadContext, video: Video, sampling: Sampling) -> Indices:
+def select_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
     """The frames for the timeline as it stands, for any `sampling` but `select="changes"`."""
     timeline = video.timeline
     fps = video.info().fps if sampling.preset else None
@@ -22,19 +22,19 @@ def select_frames(context: ReadContext, video: Video, sampling: Sampling) -> Ind
     return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
 
 
-def every_frame(video: Video, sampling: Sampling) -> Indices:
+def every_frame(video: OpenedVideo, sampling: Sampling) -> Indices:
     span = video.timeline.span(sampling.start, sampling.end)
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
 
-def scanned_frames(context: ReadContext, video: Video, sampling: Sampling) -> Indices:
+def scanned_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
     """The frames that `select="changes"` looks at, and chooses among."""
     ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
     last = Sampling(last=1, start=sampling.start, end=sampling.end)
     return np.union1d(select_frames(context, video, ticks), select_frames(context, video, last))
 
 
-def plan_video(context: ReadContext, video: Video, recipe: Recipe) -> Plan:
+def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan:
     sampling, size, _ = recipe
     info, model = video.info(), PRESETS[sampling.preset]
     if sampling.select == "changes":
@@ -62,7 +62,7 @@ def plan_video(context: ReadContext, video: Video, recipe: Recipe) -> Plan:
     )
 
 
-def _worst_cost(video: Video, candidates: Indices, count: int) -> int:
+def _worst_cost(video: OpenedVideo, candidates: Indices, count: int) -> int:
     """The most frames that have to be decoded to get any `count` of the candidates."""
     cost_of_all, costs = video.frames_to_decode(candidates), video.costs()
     if costs is None:

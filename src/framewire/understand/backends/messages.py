@@ -12,6 +12,7 @@ from framewire.encode.options import ImageOptions
 from framewire.encode.text import to_base64, to_data_url
 from framewire.encode.video.files import encode_video
 from framewire.media import Clip
+from framewire.sampling.timeline import is_evenly_spaced
 from framewire.understand.backends.base import Part, Transport, expand_clips
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _needs_labels(clip: Clip, transport: Transport, clip_count: int) -> str | No
     if transport == "frames" and clip_count > 1:
         return "a request has one timing for all of its frame lists"
     gaps = np.diff(clip.timestamps)
-    if not len(gaps) or gaps.min() <= 0 or np.ptp(gaps) > max(gaps.mean() / 4, 1.01 / clip.info.fps):
+    if not is_evenly_spaced(clip.timestamps, clip.indices, clip.info.fps, may_drift=True):
         return "they are not evenly spaced"
     if clip.timestamps[0] > gaps.mean() or clip.info.duration - clip.timestamps[-1] > 2 * gaps.mean():
         return "they cover only part of the video"

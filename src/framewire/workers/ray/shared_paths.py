@@ -10,7 +10,7 @@ from framewire.errors import LimitExceeded
 from framewire.sources import inline
 from framewire.sources.access import Access, check_path
 from framewire.sources.local import open_path
-from framewire.sources.opening import _names_a_file, file_url_path, url_scheme
+from framewire.sources.opening import file_url_path, names_a_file, url_scheme
 from framewire.workers.pool import WorkItem
 from framewire.workers.transport.files import SentFile
 
@@ -28,7 +28,7 @@ def path_named_by(source: object, access: Access) -> str | None:
         return None
     elif scheme := url_scheme(source):
         source = file_url_path(source.strip()) if scheme == "file" else None
-    elif not _names_a_file(source, access):
+    elif not names_a_file(source, access):
         signature = inline.base64_signature(source)
         if (signature and signature.kind != "other") or inline.looks_like_payload(source):
             return None

@@ -22,7 +22,7 @@ class _Sequence(NamedTuple):
     order_bits: int
 
 
-class _Frame(NamedTuple):
+class _FrameHeader(NamedTuple):
     reads: list[int]
     writes: int
     shown: bool
@@ -106,10 +106,10 @@ def _read_sequence(bits: BitReader) -> _Sequence:
     return _Sequence(screen_tools, integer_motion, bits.take(3) + 1 if has_order else 0)
 
 
-def _read_frame(bits: BitReader, sequence: _Sequence) -> _Frame:
+def _read_frame(bits: BitReader, sequence: _Sequence) -> _FrameHeader:
     shows_stored_frame = bits.take()
     if shows_stored_frame:
-        return _Frame([bits.take(3)], 0, True)
+        return _FrameHeader([bits.take(3)], 0, True)
     kind, shown = bits.take(2), bool(bits.take())
     # Showing a hidden keyframe later would write every slot.
     require(shown or kind != _KEY)
@@ -122,9 +122,9 @@ def _read_frame(bits: BitReader, sequence: _Sequence) -> _Frame:
     bits.take((kind != _SWITCH) + sequence.order_bits + 3 * (kind != _INTRA_ONLY and not resilient))
     writes = _ALL_SLOTS if resets else bits.take(8)
     if kind == _KEY:
-        return _Frame([], writes, shown)
+        return _FrameHeader([], writes, shown)
     # A resilient frame states what every slot should hold, and the short form of naming references looks at
     # all.
     if sequence.order_bits and (resilient or (kind != _INTRA_ONLY and bits.take())):
-        return _Frame(list(range(8)), writes, shown)
-    return _Frame([] if kind == _INTRA_ONLY else [bits.take(3) for _ in range(7)], writes, shown)
+        return _FrameHeader(list(range(8)), writes, shown)
+    return _FrameHeader([] if kind == _INTRA_ONLY else [bits.take(3) for _ in range(7)], writes, shown)
