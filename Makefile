@@ -45,7 +45,7 @@ test-lowest: $(VENV)/.test-core
 	$(UV) venv --clear --python $(OLDEST_PYTHON) .cache/lowest
 	$(UV) pip install --python .cache/lowest --resolution lowest-direct -e ".[server]"
 	$(UV) pip install --python .cache/lowest --group test-core openai safetensors
-	.cache/lowest/bin/python $(PYTEST) $(CORE_TESTS) tests/server/media tests/server/telemetry
+	.cache/lowest/bin/python $(PYTEST) $(CORE_TESTS) tests/client tests/server/media tests/server/telemetry
 
 test-newest: $(VENV)/.test-core
 	$(UV) venv --clear --python $(NEWEST_PYTHON) .cache/newest
