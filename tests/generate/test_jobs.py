@@ -1,7 +1,11 @@
 import asyncio
 import gc
+import io
 import json
 import threading
+import wave
+from functools import partial
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -261,6 +265,17 @@ def test_references_come_from_any_source_and_give_the_shape(tmp_path):
     assert task.audio.sample_rate == 8000
     assert task.audio.duration == pytest.approx(1, abs=0.05)
     assert "references" in result.stage_seconds
+
+
+def test_a_reader_chooses_the_sample_rate_if_the_model_has_none():
+    wav = io.BytesIO()
+    with wave.open(wav, "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(1600))
+    reader = SimpleNamespace(load_audio=partial(fw.load_audio, sample_rate=16_000))
+    model = Scripted(accepts=["audio"])
+    Engine(model, reader=reader).generate("a", audio=wav.getvalue())
+    assert model.tasks[0].audio.sample_rate == 16_000
 
 
 def test_references_are_read_under_the_access_policy_and_by_the_given_reader(tmp_path):

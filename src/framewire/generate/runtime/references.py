@@ -40,7 +40,8 @@ def read_references(plan: Plan, reader: Reader, options: dict[str, Any]) -> Refe
             notes.append(f"The reference video has only {len(video)} frames; its {end} {count} were wanted.")
         notes += [f"The reference video is damaged: {damage}." for damage in video.report.damage]
     if request.audio is not None:
-        audio = reader.load_audio(request.audio, sample_rate=plan.traits.sample_rate or None, **options)
+        rate: dict[str, Any] = {"sample_rate": plan.traits.sample_rate} if plan.traits.sample_rate else {}
+        audio = reader.load_audio(request.audio, **rate, **options)
         notes += [f"The reference audio is damaged: {damage}." for damage in audio.report.damage]
     return References(images=images, video=video, audio=audio, notes=tuple(notes))
 
