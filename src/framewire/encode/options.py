@@ -10,8 +10,7 @@ from fractions import Fraction
 from typing import Annotated, Any, Literal, TypedDict
 
 from framewire._core.checks import Device, Percent, Whole
-from framewire._core.options import Options, field_names, option, pick
-from framewire._core.suggestions import refuse_unknown
+from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
@@ -24,19 +23,37 @@ SampleRate = Annotated[int, Whole(1000, 768_000)]
 _NTSC_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 96, 120, 240)]
 
 
+def _value_range(name: str, value: Any) -> tuple[float, float]:
+    with suppress(TypeError, ValueError, OverflowError):
+        low, high = map(float, value)
+        if not isinstance(value, str) and low < high and math.isfinite(high - low):
+            return low, high
+    raise InvalidRequest(
+        f"{name} must be two numbers, black then white, as in (-1, 1), not {reprlib.repr(value)}."
+    )
+
+
+def _codec_options(name: str, value: Any) -> Any:
+    if isinstance(value, Mapping) and all(
+        isinstance(key, str) and isinstance(setting, str | numbers.Real) for key, setting in value.items()
+    ):
+        return value
+    raise InvalidRequest(
+        f'{name} must map names to text or numbers, as in {{"crf": "18"}}, not {reprlib.repr(value)}.'
+    )
+
+
+ValueRange = Annotated[tuple[float, float], _value_range]
+_CodecOptions = Annotated[Mapping[str, str | float], _codec_options]
+_Threads = Annotated[int, Whole(1, 128)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class PixelOptions(Options):
     """What an array's axes and numbers mean."""
 
     layout: Layout | None = option(None, "Order of the axes, where the shape allows more than one reading.")
-    value_range: tuple[float, float] | None = option(
-        None, "The floats that mean black and white, if not 0,1."
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.value_range is not None:
-            object.__setattr__(self, "value_range", _value_range(self.value_range))
+    value_range: ValueRange | None = option(None, "The floats that mean black and white, if not 0,1.")
 
 
 class PixelKeywords(TypedDict, total=False):
@@ -51,10 +68,8 @@ class EncodeOptions(Options):
     codec: CodecName | None = option(None, "Video codec, if not the format's usual one.")
     format: FormatName | None = option(None, "File format, if not the suffix's or the codec's usual one.")
     quality: Percent = option(80, "From 0 (smallest) to 100 (best).")
-    codec_options: Mapping[str, str | float] | None = option(None, "FFmpeg's own options for the encoder.")
-    threads: Annotated[int, Whole(1, 128)] | None = option(
-        None, "Encoder threads, if not to suit the usable CPUs."
-    )
+    codec_options: _CodecOptions | None = option(None, "FFmpeg's own options for the encoder.")
+    threads: _Threads | None = option(None, "Encoder threads, if not to suit the usable CPUs.")
     device: Device = option(
         "cpu", "Where to encode: cpu, cuda or cuda:N for NVENC, or auto to try that first."
     )
@@ -62,17 +77,6 @@ class EncodeOptions(Options):
     def __post_init__(self) -> None:
         default_if_none(self, "quality", "device")
         super().__post_init__()
-        if self.codec_options is not None and not (
-            isinstance(self.codec_options, Mapping)
-            and all(
-                isinstance(name, str) and isinstance(value, str | numbers.Real)
-                for name, value in self.codec_options.items()
-            )
-        ):
-            raise InvalidRequest(
-                'codec_options must map names to text or numbers, as in {"crf": "18"}, '
-                f"not {reprlib.repr(self.codec_options)}."
-            )
 
 
 class CodecKeywords(TypedDict, total=False):
@@ -110,13 +114,8 @@ def default_if_none(options: Options, *names: str) -> None:
             object.__setattr__(options, name, getattr(type(options), name))
 
 
-def split_options(keywords: EncodeKeywords) -> tuple[PixelOptions, EncodeOptions]:
-    refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions))
-    return pick(PixelOptions, keywords), pick(EncodeOptions, keywords)
-
-
 def frame_rate(fps: Rate) -> Fraction:
-    """`fps` as an exact fraction. 29.97 and its kin mean the NTSC rates that they stand for."""
+    """`fps` as an exact fraction. 29.97 and the like mean the NTSC rates that they stand for."""
     rate = Fraction(0)
     if isinstance(fps, numbers.Real | str) and not isinstance(fps, bool):
         # Through float, because Fraction("1e999999999") would compute for minutes.
@@ -127,13 +126,3 @@ def frame_rate(fps: Rate) -> Fraction:
             f'fps must be from 0.01 to 1000, as a number or as in "30000/1001", not {reprlib.repr(fps)}.'
         )
     return next((ntsc for ntsc in _NTSC_RATES if abs(rate - ntsc) < 0.001), rate.limit_denominator(1001))
-
-
-def _value_range(value: Any) -> tuple[float, float]:
-    with suppress(TypeError, ValueError, OverflowError):
-        low, high = map(float, value)
-        if not isinstance(value, str) and low < high and math.isfinite(high - low):
-            return low, high
-    raise InvalidRequest(
-        f"value_range must be two numbers, black then white, as in (-1, 1), not {reprlib.repr(value)}."
-    )

@@ -11,20 +11,12 @@ from framewire._core.checks import OneOf
 from framewire._core.options import takes
 from framewire.encode.destination import writing
 from framewire.encode.live.fragments import Sample, TrackRun, avc_codec_string, fragment, length_prefixed
-from framewire.encode.options import (
-    EncodeKeywords,
-    EncodeOptions,
-    PixelOptions,
-    Rate,
-    frame_rate,
-    split_options,
-)
+from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, checked_sample_rate, to_audio
 from framewire.encode.tensors.pixels import PixelReader
 from framewire.encode.tensors.shapes import split_pair
 from framewire.encode.video.audio_track import AudioTrack
-from framewire.encode.video.codecs import CODECS, FORMATS, choose
-from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.encoder import set_up
 from framewire.encode.video.files import either_audio
 from framewire.encode.video.video_track import VideoTrack
 from framewire.errors import InvalidRequest
@@ -53,13 +45,7 @@ class StreamEncoder:
         channels: int | None = None,
         **options: Unpack[EncodeKeywords],
     ) -> None:
-        pixel_options, encode_options = split_options(options)
-        self._rate = frame_rate(fps)
-        codec, format = choose(encode_options)
-        if codec.live_options is None or format is not FORMATS["mp4"]:
-            live = ", ".join(name for name, row in CODECS.items() if row.live_options is not None)
-            raise InvalidRequest(f"A live stream is {live} in mp4. Leave codec and format out.")
-        self._setup = EncoderSetup(codec, encode_options, self._rate, live=True)
+        pixel_options, self._setup, _ = set_up(options, fps, live=True)
         sample_rate = checked_sample_rate(sample_rate)
         if channels is not None:
             channels = OneOf(CHANNEL_LAYOUTS)("channels", channels)
@@ -167,7 +153,7 @@ class StreamEncoder:
             if not video.stream.codec_context.extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
                 raise InvalidRequest("A live stream needs start codes. Leave annexb out of codec_options.")
             container.start_encoding()
-            self._frame_ticks = round(1 / self._rate / video.stream.time_base)
+            self._frame_ticks = round(1 / self._setup.rate / video.stream.time_base)
             return video, track, header.getvalue()
 
     def _video_run(self, video: VideoTrack, frames: list[av.VideoFrame], keyframe: bool) -> TrackRun:
@@ -190,7 +176,7 @@ class StreamEncoder:
             return []
         if audio is not None:
             self._audio.append(audio)
-        self._audio.fit(seconds, slack=1 / self._rate / 2)
+        self._audio.fit(seconds, slack=1 / self._setup.rate / 2)
         return _audio_runs(self._audio.encode_until(seconds))
 
     def _fragment(self, runs: list[TrackRun]) -> bytes:

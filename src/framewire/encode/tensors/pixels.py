@@ -45,7 +45,7 @@ class PixelReader:
         self.size: tuple[int, int] | None = None
 
     def read(self, video: Any) -> Iterator[Pixels]:
-        """A whole video, or an iterator of its parts. Audio is passed over."""
+        """A whole video, or an iterator of its parts. Audio is ignored."""
         video, _ = split_pair(video)
         if is_chunked(video):
             for part in video:

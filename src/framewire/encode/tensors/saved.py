@@ -13,19 +13,7 @@ import numpy as np
 from framewire.errors import InvalidMedia, InvalidRequest
 
 _NPY_SIGNATURE, _NPZ_SIGNATURE = b"\x93NUMPY", b"PK\x03\x04"
-_IMAGE_SUFFIXES = {
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".heif",
-    ".jpeg",
-    ".jpg",
-    ".png",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+_IMAGE_SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jpe?g|png|tiff?|webp)")
 _VIDEO_NAMES = ("frames", "video")
 # numpy parses a header as Python, and zipfile has a RuntimeError for a password or an unknown method.
 _DAMAGE = (
@@ -101,10 +89,10 @@ def _from_archive(archive: Any, path: Path, key: str | None) -> SavedOutput:
 def list_images(folder: Path) -> tuple[list[Path], list[str]]:
     """The images in `folder`, in order, and the names of its other files. Hidden files are neither."""
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
-    images = sorted((file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES), key=_natural_order)
+    images = [file for file in files if _IMAGE_SUFFIX.fullmatch(file.suffix.lower())]
     if not images:
         raise InvalidRequest(f"{folder} holds no images. It needs files such as 0001.png or 0001.jpg.")
-    return images, sorted(file.name for file in set(files) - set(images))
+    return sorted(images, key=_natural_order), sorted(file.name for file in set(files) - set(images))
 
 
 def _natural_order(file: Path) -> tuple[list[Any], str]:

@@ -11,9 +11,10 @@ import av
 from av.video.reformatter import ColorRange
 
 from framewire._core.cpus import usable_cpus
-from framewire._core.options import gpu_number
-from framewire.encode.options import EncodeOptions
-from framewire.encode.video.codecs import Codec
+from framewire._core.options import field_names, gpu_number, pick
+from framewire._core.suggestions import refuse_unknown
+from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate, frame_rate
+from framewire.encode.video.codecs import CODECS, FORMATS, Codec, Format, choose
 from framewire.errors import InvalidRequest, MissingExtra
 
 # Any of these chooses the rate control, which the default quality would override.
@@ -133,6 +134,19 @@ class EncoderSetup:
                 )
             return str(refusal)
         return None
+
+
+def set_up(
+    keywords: EncodeKeywords, fps: Rate, *, suffix: str = "", live: bool = False
+) -> tuple[PixelOptions, EncoderSetup, Format]:
+    """How to read the frames, how to encode them and what to put them in, from a call's keywords."""
+    refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions))
+    pixel_options, options = pick(PixelOptions, keywords), pick(EncodeOptions, keywords)
+    codec, format = choose(options, suffix)
+    if live and (codec.live_options is None or format is not FORMATS["mp4"]):
+        offered = ", ".join(name for name, row in CODECS.items() if row.live_options is not None)
+        raise InvalidRequest(f"A live stream is {offered} in mp4. Leave codec and format out.")
+    return pixel_options, EncoderSetup(codec, options, frame_rate(fps), live), format
 
 
 def _check_installed(codec: Codec) -> None:

@@ -8,19 +8,11 @@ from typing import Any, Unpack
 
 from framewire._core.options import takes
 from framewire.encode.destination import PathLike, replacing, to_path, writing
-from framewire.encode.options import (
-    EncodeKeywords,
-    EncodeOptions,
-    PixelOptions,
-    Rate,
-    frame_rate,
-    split_options,
-)
+from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate
 from framewire.encode.tensors.audio import checked_sample_rate, to_audio
 from framewire.encode.tensors.pixels import PixelReader, is_chunked
 from framewire.encode.tensors.shapes import split_pair
-from framewire.encode.video.codecs import choose
-from framewire.encode.video.encoder import EncoderSetup
+from framewire.encode.video.encoder import set_up
 from framewire.encode.video.muxer import Muxer
 from framewire.errors import InvalidRequest
 
@@ -72,9 +64,7 @@ def _prepare(
     output: Any, fps: Rate, audio: Any, sample_rate: int | None, keywords: EncodeKeywords, *, suffix: str
 ) -> Callable[[Path, object], None]:
     """Check all that can be checked before a frame is made or a folder created, and give the writer."""
-    pixel_options, options = split_options(keywords)
-    codec, format = choose(options, suffix)
-    setup = EncoderSetup(codec, options, frame_rate(fps))
+    pixel_options, setup, format = set_up(keywords, fps, suffix=suffix)
     sample_rate = checked_sample_rate(sample_rate)
     video, paired = split_pair(output)
     audio = either_audio(audio, paired)
