@@ -1,6 +1,6 @@
 """The filter: interpolates, then upscales, a frame at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 import numpy as np
@@ -12,8 +12,6 @@ from framewire.enhance.upscale import ModelUpscaler, lanczos
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.media import Pixels
-
-Interpolator = Callable[[Pixels, Pixels, list[float]], Iterator[Pixels]]
 
 
 class Enhancer:
@@ -29,7 +27,13 @@ class Enhancer:
         self.enhancement = enhancement
         self.scene_cuts: list[int] = []
         self._limits = limits or Limits()
-        self._interpolator = _interpolator(enhancement)
+        self._interpolator: FlowInterpolator | RifeInterpolator | None = None
+        if enhancement.interpolation_model is not None:
+            self._interpolator = RifeInterpolator(
+                enhancement.interpolation_model, enhancement.interpolation_scale, enhancement.enhance_device
+            )
+        elif enhancement.interpolation_exp:
+            self._interpolator = FlowInterpolator(enhancement.interpolation_scale)
         self._model = None
         if enhancement.upscale_model is not None:
             self._model = ModelUpscaler(
@@ -59,7 +63,8 @@ class Enhancer:
         size = self._check(chunk)
         if self._interpolator is None and self._model is None and size == self._size:
             return iter([chunk])
-        return (self._enlarge(frame, size)[None] for frame in self._interpolate(chunk))
+        frames = self._interpolate(chunk)
+        return (lanczos(self._model(frame) if self._model else frame, size)[None] for frame in frames)
 
     def _check(self, chunk: Pixels) -> tuple[int, int]:
         if not (
@@ -99,16 +104,3 @@ class Enhancer:
                     yield from self._interpolator(previous, self._previous, moments)
             self._frames_in += 1
             yield frame
-
-    def _enlarge(self, frame: Pixels, size: tuple[int, int]) -> Pixels:
-        return lanczos(self._model(frame) if self._model else frame, size)
-
-
-def _interpolator(enhancement: Enhancement) -> Interpolator | None:
-    if not enhancement.interpolation_exp:
-        return None
-    if enhancement.interpolation_model is None:
-        return FlowInterpolator(enhancement.interpolation_scale)
-    return RifeInterpolator(
-        enhancement.interpolation_model, enhancement.interpolation_scale, enhancement.enhance_device
-    )

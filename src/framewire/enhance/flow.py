@@ -57,7 +57,7 @@ def is_scene_cut(first: Pixels, second: Pixels) -> bool:
         size = max(1, round(width * shrink)), max(1, round(height * shrink))
         first, second = (cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in (first, second))
     # Measured against the pictures' own contrast, so that a cut between two dark scenes counts too.
-    contrast = (_contrast(first) + _contrast(second)) / 2
+    contrast = sum(float(cv2.meanStdDev(frame)[1].mean()) for frame in (first, second)) / 2
     tolerated = max(4.0, 0.25 * contrast)
     if _difference(first, second) < tolerated:
         return False
@@ -80,10 +80,6 @@ def _difference(first: Pixels, second: Pixels) -> float:
     return float(cv2.norm(first, second, cv2.NORM_L1) / first.size)
 
 
-def _contrast(frame: Pixels) -> float:
-    return float(_opencv().meanStdDev(frame)[1].mean())
-
-
 def _flows(first: Pixels, second: Pixels, scale: float) -> tuple[Flow, Flow]:
     """For each pixel of each frame, the (x, y) step to its place in the other."""
     cv2 = _opencv()
@@ -103,10 +99,9 @@ def _flows(first: Pixels, second: Pixels, scale: float) -> tuple[Flow, Flow]:
     return between(one, other), between(other, one)
 
 
-def _carried(flow: Flow, t: float) -> Flow:
+def _carried(flow: Flow, t: float) -> Any:
     """`flow` as seen from the places that its pixels have reached at `t`, by two fixed-point steps."""
-    carried: Flow = _sample(flow, _sample(flow, flow, -t), -t)
-    return carried
+    return _sample(flow, _sample(flow, flow, -t), -t)
 
 
 def _sample(picture: Any, flow: Flow, amount: float, *, sharp: bool = False) -> Any:
