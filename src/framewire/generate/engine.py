@@ -28,7 +28,7 @@ from framewire.generate.results import Result
 from framewire.generate.runtime.execution import Execution, as_failure
 from framewire.generate.runtime.executors import EngineThreads
 from framewire.generate.runtime.job import Job
-from framewire.generate.runtime.references import read_references
+from framewire.generate.runtime.references import References, read_references
 from framewire.generate.runtime.saving import check_encoding, output_paths
 from framewire.generate.runtime.stream import Stream
 from framewire.limits import Limits
@@ -112,9 +112,8 @@ class Engine:
             raise InvalidRequest(f"progress must be a function of (done, total), not {progress!r}.")
         kept = _kept(keep, plan, saving=output is not None)
         paths = None if output is None else output_paths(output, plan)
-        execution, _ = self._prepare(plan)
-        execution.keep = kept
-        job = Job(id or uuid.uuid4().hex, execution, paths, self._limits, progress)
+        execution, _ = self._prepare(plan, kept, progress)
+        job = Job(id or uuid.uuid4().hex, execution, paths)
         self._threads.start(partial(job._generate, self._threads.writer), job, Job.cancel)
         return job
 
@@ -156,7 +155,7 @@ class Engine:
         execution, enhancer = self._prepare(plan)
         if endless and plan.traits.chunked:
             execution.plan = dataclasses.replace(execution.plan, num_frames=_ENDLESS_FRAMES, notes=())
-        stream = Stream(id or uuid.uuid4().hex, execution, enhancer, self._limits)
+        stream = Stream(id or uuid.uuid4().hex, execution, enhancer)
         self._threads.start(execution.run, stream, Stream.close)
         return stream
 
@@ -197,9 +196,11 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(self, plan: Plan) -> tuple[Execution, Enhancer]:
+    def _prepare(
+        self, plan: Plan, keep: frozenset[str] = frozenset(), progress: Progress[int] | None = None
+    ) -> tuple[Execution, Enhancer]:
         """Do all that needs a disk or a network, so that a slow source never holds the model."""
-        request, references, stages = plan.request, None, {}
+        request, references, stages = plan.request, References(), {}
         enhancer = Enhancer(plan.enhancement, limits=self._limits)
         if has_references(request):
             started = time.perf_counter()
@@ -215,8 +216,11 @@ class Engine:
             owner=self,
             generator=self._generator,
             plan=plan,
+            limits=self._limits,
             references=references,
             setup=setup,
+            keep=keep,
+            on_progress=progress,
             stage_seconds=stages,
         )
         return execution, enhancer

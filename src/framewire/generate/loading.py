@@ -40,9 +40,8 @@ def load_generator(model: Any, options: ModelOptions) -> Generator:
         model = _build(model)
     if _is_pipeline(model):
         return PipelineGenerator(model)
-    if not callable(getattr(model, "generate", None)) or not isinstance(
-        getattr(model, "traits", None), Traits
-    ):
+    has_traits = isinstance(getattr(model, "traits", None), Traits)
+    if not (has_traits and callable(getattr(model, "generate", None))):
         raise InvalidRequest(
             f"A {type(model).__name__} is no generator: that has `traits = Traits(...)` and `generate(task)`."
         )
@@ -65,7 +64,12 @@ def _build(factory: Any) -> Any:
 
 def _import_object(module_name: str, object_name: str) -> Any:
     try:
-        module = _import_file(Path(module_name)) if module_name.endswith(".py") else _import(module_name)
+        if module_name.endswith(".py"):
+            module = _import_file(Path(module_name))
+        else:
+            # An installed command does not look in the current folder, as `python -m` does.
+            _search(Path.cwd())
+            module = importlib.import_module(module_name)
     except FramewireError:
         raise
     except Exception as exc:
@@ -78,12 +82,6 @@ def _import_object(module_name: str, object_name: str) -> Any:
         return reduce(getattr, object_name.split("."), module)
     except AttributeError as exc:
         raise InvalidRequest(f"{module_name} has no object named {object_name}.") from exc
-
-
-def _import(name: str) -> Any:
-    # An installed command does not look in the current folder, as `python -m` does.
-    _search(Path.cwd())
-    return importlib.import_module(name)
 
 
 def _import_file(path: Path) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from framewire._core.checks import Count
 from framewire._core.options import Options
 from framewire._core.suggestions import refuse_unknown
-from framewire.encode.options import Layout, PixelOptions, SampleRate, default_if_none, frame_rate
+from framewire.encode.options import Layout, SampleRate, ValueRange, default_if_none, frame_rate
 from framewire.errors import InvalidRequest
 from framewire.generate.request import REFERENCES, Request
 from framewire.media import Audio, Clip, Pixels
@@ -34,7 +34,7 @@ class Traits(Options):
 
     # What comes out. A `still` generator makes one image; a `chunked` one can go on for as long as asked.
     layout: Layout | None = "THWC"
-    value_range: tuple[float, float] | None = None
+    value_range: ValueRange | None = None
     sample_rate: SampleRate | None = None
     still: bool = False
     chunked: bool = False
@@ -59,7 +59,6 @@ class Traits(Options):
     def __post_init__(self) -> None:
         default_if_none(self, "size_multiple", "frame_step", "max_images")
         super().__post_init__()
-        PixelOptions(value_range=self.value_range)
         frame_rate(self.fps)
         if (self.width is None) != (self.height is None):
             raise InvalidRequest("A default size needs both width and height.")

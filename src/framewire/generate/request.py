@@ -129,7 +129,10 @@ class Request(Options):
         super().__post_init__()
         self._check_numbers()
         self._settle_seeds()
-        self._settle_references()
+        if isinstance(self.image, list | tuple):
+            self._set("image", tuple(self.image) or None)
+        if self.video is None and (self.video_first or self.video_last):
+            raise InvalidRequest("video_first and video_last choose frames of a reference. Give video too.")
         self._set("lora", to_loras(self.lora))
         if self.extra is not None:
             if not isinstance(self.extra, Mapping) or not all(isinstance(name, str) for name in self.extra):
@@ -187,12 +190,9 @@ class Request(Options):
     @property
     def weights(self) -> list[str]:
         """Every file, folder or hub id that weights would be read from. A server must vet these."""
-        enhancement = self.enhancement or Enhancement()
-        names = [
-            *(lora.path for lora in self.lora),
-            enhancement.interpolation_model,
-            enhancement.upscale_model,
-        ]
+        names = [lora.path for lora in self.lora]
+        if self.enhancement:
+            names += [self.enhancement.interpolation_model, self.enhancement.upscale_model]
         return [name for name in names if name is not None]
 
     def _set(self, name: str, value: object) -> None:
@@ -243,12 +243,6 @@ class Request(Options):
                 f"A list of seeds needs one for each output: {wanted}, not {len(self.seed)}."
             )
         self._set("seed", tuple(Whole(0, _MAX_SEED)("Each seed", seed) for seed in self.seed))
-
-    def _settle_references(self) -> None:
-        if isinstance(self.image, list | tuple):
-            self._set("image", tuple(self.image) or None)
-        if self.video is None and (self.video_first or self.video_last):
-            raise InvalidRequest("video_first and video_last choose frames of a reference. Give video too.")
 
 
 _FLAT = (_FlatKeywords, Request, Enhancement, EncodeOptions)

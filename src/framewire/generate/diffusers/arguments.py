@@ -22,7 +22,7 @@ def check_request(pipeline: Any, request: Request) -> None:
     for name, value in (request.extra or {}).items():
         if name in families.RESERVED:
             raise InvalidRequest(f"{name} cannot go in extra: a request's own fields decide it.")
-        # Some pipelines open a string as a path or URL, which would pass by the access policy.
+        # Some pipelines open a string as a path or URL, which would bypass the access policy.
         is_media = name in taken and (
             _MEDIA_TYPE.search(str(taken[name].annotation)) or _MEDIA_NAME.search(name)
         )

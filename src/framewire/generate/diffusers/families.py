@@ -6,11 +6,9 @@ The tables hold what diffusers records nowhere. Their keys are the beginnings of
 import inspect
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from framewire.generate.protocol import Traits
-
-T = TypeVar("T")
 
 PASSED_ON = ("negative_prompt", "num_inference_steps", "guidance_scale", "true_cfg_scale")
 # The names that pipelines give to one thing.
@@ -122,7 +120,7 @@ def describe(pipeline: Any) -> Traits:
         accepts=_accepts(pipeline, taken),
         extra=taken.keys() - RESERVED,
         max_images=16 if "reference_images" in taken else 2 if "last_image" in taken else 1,
-        **(_look_up(_CONTINUED_FROM, pipeline) or {}),  # type: ignore[arg-type]
+        **(_look_up(_CONTINUED_FROM, pipeline) or {}),
     )
 
 
@@ -172,5 +170,5 @@ def _default(taken: Mapping[str, inspect.Parameter], names: tuple[str, ...]) -> 
     return taken[name].default if name and isinstance(taken[name].default, int | float) else None
 
 
-def _look_up(table: Mapping[str, T], pipeline: Any) -> T | None:
+def _look_up(table: Mapping[str, Any], pipeline: Any) -> Any:
     return next((value for prefix, value in table.items() if is_family(pipeline, prefix)), None)

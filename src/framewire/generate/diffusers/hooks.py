@@ -39,20 +39,17 @@ def configured(pipeline: Any, request: Request) -> Iterator[None]:
             undo.callback(pipeline.register_to_config, boundary_ratio=pipeline.config.boundary_ratio)
             pipeline.register_to_config(boundary_ratio=request.boundary_ratio)
         if hasattr(pipeline, "check_inputs"):
-            undo.enter_context(
-                replaced(pipeline, "check_inputs", _with_errors_translated(pipeline.check_inputs))
-            )
+            checking = _as_invalid_request()(pipeline.check_inputs)
+            undo.enter_context(replaced(pipeline, "check_inputs", checking))
         yield
 
 
-def _with_errors_translated(check_inputs: Callable[..., Any]) -> Callable[..., Any]:
-    def check(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            return check_inputs(*arguments, **keywords)
-        except ValueError as exc:
-            raise InvalidRequest(f"The pipeline refused the request: {first_line(exc)}") from exc
-
-    return check
+@contextmanager
+def _as_invalid_request() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as exc:
+        raise InvalidRequest(f"The pipeline refused the request: {first_line(exc)}") from exc
 
 
 @contextmanager

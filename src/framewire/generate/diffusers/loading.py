@@ -41,18 +41,24 @@ def load_pipeline(name: str, options: ModelOptions) -> PipelineGenerator:
     dtypes = {"default": dtype, "vae": torch.float32} if "AutoencoderKLWan" in str(index) else dtype
     try:
         _check_classes(name, index)
+        # Before 0.40, `dtype` is ignored and the weights stay float32. Since then, `torch_dtype` warns.
+        keyword = "torch_dtype" if _is_before("0.40.0") else "dtype"
         with _no_loading_bars(diffusers):
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
-                source, variant=options.variant, **{_dtype_keyword(): dtypes}
+                source, variant=options.variant, **{keyword: dtypes}
             )
-        place = partial(_place, pipeline, device, offload)
-        place()
+        offload_again = None
+        if offload:
+            offload_again = partial(getattr(pipeline, f"enable_{offload}_cpu_offload"), device=device)
+            offload_again()
+        else:
+            pipeline.to(device)
     except MissingExtra:
         raise
     except Exception as exc:
         failure = f"Loading {name} failed with {type(exc).__name__}: {first_line(exc)}"
         raise GenerationFailed(f"{failure} {_upgrade_advice(index)}".rstrip()) from exc
-    return PipelineGenerator(pipeline, place if offload else None)
+    return PipelineGenerator(pipeline, offload_again)
 
 
 def _locate(name: str) -> str:
@@ -96,13 +102,6 @@ def _read_index(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _place(pipeline: Any, device: str, offload: str | None) -> None:
-    if offload is None:
-        pipeline.to(device)
-    else:
-        getattr(pipeline, f"enable_{offload}_cpu_offload")(device=device)
-
-
 @contextmanager
 def _no_loading_bars(diffusers: Any) -> Iterator[None]:
     """They are drawn for every component, terminal or not. A download's bars are left alone."""
@@ -115,11 +114,6 @@ def _no_loading_bars(diffusers: Any) -> Iterator[None]:
     finally:
         for logging in drawing:
             logging.enable_progress_bar()
-
-
-def _dtype_keyword() -> str:
-    """Before 0.40, `dtype` is ignored and the weights stay float32. Since then, `torch_dtype` warns."""
-    return "torch_dtype" if _is_before("0.40.0") else "dtype"
 
 
 def _check_classes(name: str, index: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ from framewire.generate.protocol import Chunk, Event, Generator, Step, Task
 from framewire.generate.runtime.metrics import Stopwatch, peak_memory_mb, reset_peak_memory
 from framewire.generate.runtime.queues import ChunkQueue, EventIds, EventQueue
 from framewire.generate.runtime.references import References
+from framewire.limits import Limits
 from framewire.media import Audio, Pixels
 
 
@@ -56,12 +57,14 @@ class Execution:
     owner: object
     generator: Generator
     plan: Plan
-    references: References | None
-    setup: Callable[[], AbstractContextManager[Any]] = nullcontext
-    keep: frozenset[str] = frozenset()
-    on_progress: Progress[int] | None = None
+    limits: Limits
+    references: References
+    setup: Callable[[], AbstractContextManager[Any]]
+    keep: frozenset[str]
+    on_progress: Progress[int] | None
+    stage_seconds: dict[str, float]
     chunks: ChunkQueue[ConvertedChunk | OutputEnd] = field(default_factory=ChunkQueue)
-    stage_seconds: dict[str, float] = field(default_factory=dict)
+    fraction_done: float = 0.0
     peak_memory_mb: float | None = None
 
     def __post_init__(self) -> None:
@@ -82,7 +85,7 @@ class Execution:
             self.peak_memory_mb = peak_memory_mb()
         except BaseException as exc:
             failure = as_failure(exc)
-        self.references = None
+        self.references = References()
         self.chunks.end(failure)
 
 
@@ -104,7 +107,7 @@ class _OutputProducer:
 
     def __init__(self, execution: Execution, index: int, count: int) -> None:
         self._execution, self._index, self._count = execution, index, count
-        self._end = OutputEnd(notes=list(execution.plan.notes))
+        self._end = OutputEnd(notes=[*execution.plan.notes, *execution.references.notes])
         self._clock = Stopwatch("generate")
         self._frames = 0
         self._size: tuple[int, ...] | None = None
@@ -113,9 +116,7 @@ class _OutputProducer:
         self._not_finite = {"frames": 0, "sound": 0}
 
     def make(self, prompt: str, seed: int) -> None:
-        execution, plan = self._execution, self._execution.plan
-        references = execution.references or References(images=(), video=None, audio=None, notes=())
-        self._end.notes += references.notes
+        execution, plan, references = self._execution, self._execution.plan, self._execution.references
         execution.chunks.check()
         made = execution.generator.generate(
             Task(
@@ -181,9 +182,13 @@ class _OutputProducer:
             self._end.trajectory.append(step)
 
     def _report(self, done: int, total: int) -> None:
-        if self._execution.on_progress and total > 0:
-            self._execution.on_progress(self._index * total + min(done, total), self._count * total)
-        self._execution.chunks.check()
+        execution = self._execution
+        if total > 0:
+            done, total = self._index * total + min(done, total), self._count * total
+            execution.fraction_done = max(execution.fraction_done, done / total)
+            if execution.on_progress:
+                execution.on_progress(done, total)
+        execution.chunks.check()
 
     def _convert(self, chunk: Chunk) -> ConvertedChunk:
         traits = self._execution.plan.traits

@@ -11,17 +11,17 @@ from framewire._core import pyav
 from framewire.errors import Cancelled
 
 
-class SerialExecutor:
+class SerialExecutor(threading.Thread):
     """One thread that does its work in order. The work must catch its own errors.
 
-    An executor's thread is joined before any exit handler runs, so a stream that nobody closed would keep
-    the process alive for ever.
+    The threads of `concurrent.futures` are joined before any exit handler runs, so with those a stream that
+    nobody closed would keep the process alive for ever.
     """
 
     def __init__(self, name: str) -> None:
+        super().__init__(name=name, daemon=True)
         self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-        self._thread.start()
+        self.start()
 
     def submit(self, work: Callable[[], None]) -> None:
         self._work.put(work)
@@ -29,13 +29,9 @@ class SerialExecutor:
     def close(self, *, wait: bool) -> None:
         self._work.put(None)
         if wait:
-            self._thread.join()
+            self.join()
 
-    @property
-    def is_current(self) -> bool:
-        return threading.current_thread() is self._thread
-
-    def _run(self) -> None:
+    def run(self) -> None:
         while work := self._work.get():
             work()
             del work
@@ -63,7 +59,7 @@ class EngineThreads:
             self._closed = True
         for handle, cancel in list(self._cancellers.items()):
             cancel(handle)
-        wait = not (self.model.is_current or self.writer.is_current)
+        wait = threading.current_thread() not in (self.model, self.writer)
         # The model's thread still hands work to the writer's, so it is the one to close it.
         self.model.submit(partial(self.writer.close, wait=wait))
         self.model.close(wait=wait)

@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from framewire._core.progress import Progress
-from framewire.enhance.enhancer import Enhancer
 from framewire.errors import Cancelled, DeadlineExceeded
 from framewire.generate.results import Output, Result
 from framewire.generate.runtime.execution import Execution, as_failure
 from framewire.generate.runtime.executors import SerialExecutor
 from framewire.generate.runtime.queues import WAKE_SECONDS
+from framewire.generate.runtime.references import References
 from framewire.generate.runtime.saving import OutputWriter
-from framewire.limits import Deadline, Limits
+from framewire.limits import Deadline
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 
@@ -27,43 +26,34 @@ class Job:
     it to `asyncio.wrap_future` to await it. `outputs` grows as each is finished, and those outlast a failure.
     """
 
-    def __init__(
-        self,
-        id: str,
-        execution: Execution,
-        paths: list[Path] | None,
-        limits: Limits,
-        on_progress: Progress[int] | None,
-    ) -> None:
+    def __init__(self, id: str, execution: Execution, paths: list[Path] | None) -> None:
         self.id, self.plan = id, execution.plan
         self.outputs: list[Output] = []
         self.future: Future[Result] = Future()
         # Only `cancel` may end a job, not a waiter who gives up on its future.
         self.future.set_running_or_notify_cancel()
-        self._execution, self._paths, self._limits, self._on_progress = execution, paths, limits, on_progress
-        self._fraction = 0.0
-        self._lock = threading.Lock()
-        self._claimed = False
+        self._execution, self._paths = execution, paths
+        # Never released: whichever of `cancel` and the model's thread takes it is the one to end the job.
+        self._claim = threading.Lock()
         self._model_free = threading.Event()
-        execution.on_progress = self._advance
 
     @property
     def status(self) -> Status:
         if not self.future.done():
-            return "running" if self._claimed else "queued"
+            return "running" if self._claim.locked() else "queued"
         error = self.future.exception()
         return "completed" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
 
     @property
     def progress(self) -> float:
         """From 0 to 1. It never falls, and reaches 1 only when the job is completed."""
-        return 1.0 if self.status == "completed" else min(self._fraction, 0.99)
+        return 1.0 if self.status == "completed" else min(self._execution.fraction_done, 0.99)
 
     def cancel(self) -> None:
         """End a queued job now, or a running one at its next step. It does not wait."""
         self._execution.chunks.cancel()
-        if self._claim():
-            self._execution.references = None
+        if self._claim.acquire(blocking=False):
+            self._execution.references = References()
             self.future.set_exception(Cancelled("The job was cancelled before it began."))
 
     def result(self, timeout: float | None = None) -> Result:
@@ -77,18 +67,8 @@ class Job:
                 self.future.exception(min(left or WAKE_SECONDS, WAKE_SECONDS))
         return self.future.result()
 
-    def _claim(self) -> bool:
-        with self._lock:
-            claimed, self._claimed = self._claimed, True
-        return not claimed
-
-    def _advance(self, done: int, total: int) -> None:
-        self._fraction = max(self._fraction, done / total)
-        if self._on_progress:
-            self._on_progress(done, total)
-
     def _generate(self, writer: SerialExecutor) -> None:
-        if self._claim():
+        if self._claim.acquire(blocking=False):
             writer.submit(self._write)
             self._execution.run()
             self._model_free.set()
@@ -97,11 +77,8 @@ class Job:
         execution = self._execution
         try:
             for index, (prompt, seed) in enumerate(self.plan.outputs):
-                writer = OutputWriter(
-                    execution, Enhancer(self.plan.enhancement, limits=self._limits), self._limits
-                )
                 path = self._paths[index] if self._paths else None
-                id = f"{self.id}:{index}"
+                id, writer = f"{self.id}:{index}", OutputWriter(execution)
                 self.outputs.append(writer.write(id=id, index=index, prompt=prompt, seed=seed, path=path))
             execution.chunks.get()
         except BaseException as exc:

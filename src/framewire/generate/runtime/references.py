@@ -16,10 +16,10 @@ _DEFAULT_FRAMES = 81
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class References:
-    images: "tuple[Image, ...]"
-    video: Clip | None
-    audio: Audio | None
-    notes: tuple[str, ...]
+    images: "tuple[Image, ...]" = ()
+    video: Clip | None = None
+    audio: Audio | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def size(self) -> tuple[int, int] | None:

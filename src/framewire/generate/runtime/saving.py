@@ -20,7 +20,6 @@ from framewire.generate.plan import Plan
 from framewire.generate.results import Output
 from framewire.generate.runtime.execution import ConvertedChunk, Execution, OutputEnd
 from framewire.generate.runtime.metrics import Stopwatch
-from framewire.limits import Limits
 from framewire.media import Audio, Pixels
 
 _ACTION_VERSION = 1
@@ -72,8 +71,9 @@ def _save(frames: Iterator[Pixels], path: Path, plan: Plan, audio: Any) -> None:
 class OutputWriter:
     """Takes the chunks of one output from its execution."""
 
-    def __init__(self, execution: Execution, enhancer: Enhancer, limits: Limits) -> None:
-        self._execution, self._enhancer, self._limits = execution, enhancer, limits
+    def __init__(self, execution: Execution) -> None:
+        self._execution, self._limits = execution, execution.limits
+        self._enhancer = Enhancer(execution.plan.enhancement, limits=execution.limits)
         self._clock = Stopwatch(None)
         self._audio = _AudioJoiner(execution.plan.fps)
         self._end = OutputEnd()
@@ -123,18 +123,17 @@ class OutputWriter:
             trajectory=tuple(self._end.trajectory),
         )
 
-    def _chunks(self) -> Iterator[ConvertedChunk]:
-        while True:
-            with self._clock.during(None):
-                item = self._execution.chunks.get()
-            if not isinstance(item, ConvertedChunk):
-                self._end = item or self._end
-                return
-            yield item
+    def _next_chunk(self) -> ConvertedChunk | None:
+        with self._clock.during(None):
+            item = self._execution.chunks.get()
+        if isinstance(item, ConvertedChunk):
+            return item
+        self._end = item or self._end
+        return None
 
     def _enhanced(self) -> Iterator[Pixels]:
         stage = "enhance" if self._execution.plan.request.enhancement else None
-        for chunk in self._chunks():
+        while chunk := self._next_chunk():
             if chunk.action is not None:
                 self._actions.append(chunk.action)
             if chunk.sample is not None:

@@ -11,7 +11,6 @@ from framewire.errors import Cancelled
 from framewire.generate.protocol import Event
 from framewire.generate.results import StreamChunk
 from framewire.generate.runtime.execution import ConvertedChunk, Execution
-from framewire.limits import Limits
 from framewire.media import Pixels
 
 
@@ -22,10 +21,10 @@ class Stream:
     ends or is closed. `send` and `close` never block, and any thread may call them.
     """
 
-    def __init__(self, id: str, execution: Execution, enhancer: Enhancer, limits: Limits) -> None:
+    def __init__(self, id: str, execution: Execution, enhancer: Enhancer) -> None:
         self.id, self.plan = id, execution.plan
         self.notes = list(execution.plan.notes)
-        self._execution, self._enhancer, self._limits = execution, enhancer, limits
+        self._execution, self._enhancer, self._limits = execution, enhancer, execution.limits
         self._index = 0
         # A stream that is dropped without being closed must not hold the model for ever.
         weakref.finalize(self, execution.chunks.cancel)
