@@ -1,19 +1,25 @@
-"""Calling a pipeline that gives its whole output at the end."""
+"""One call of a pipeline: its arguments, made from a task, and the output that it gives at the end."""
 
 import dataclasses
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from framewire._core.extras import import_extra
 from framewire.encode.tensors.pixels import iter_pixels
-from framewire.errors import GenerationFailed
+from framewire.errors import GenerationFailed, InvalidRequest
 from framewire.generate.diffusers import families
-from framewire.generate.diffusers.arguments import call_arguments
+from framewire.generate.diffusers.families import first_of
 from framewire.generate.diffusers.hooks import StepProgress, replaced
 from framewire.generate.protocol import Chunk, Step, Task, Traits
 from framewire.generate.request import Request
 from framewire.media import Pixels
+
+_SAME_NAME = (*families.PASSED_ON, "guidance_scale_2")
+_MEDIA_TYPE = re.compile(r"Image|Tensor|ndarray|Condition|Path|Callable")
+_MEDIA_NAME = re.compile(r"(image|video|mask|path|file|url)s?$")
 
 
 class PipelineCall:
@@ -71,6 +77,95 @@ class PipelineCall:
 
         bars = StepProgress(lambda *_: task.progress(1, 1), lambda _: None)
         return to_pixels(_frames(self._call(arguments, task.seed, bars, swap)), self.traits)
+
+
+def check_request(pipeline: Any, request: Request) -> None:
+    """Refuse what the traits cannot express."""
+    taken = families.parameters(pipeline)
+    for name, value in (request.extra or {}).items():
+        if name in families.RESERVED:
+            raise InvalidRequest(f"{name} cannot go in extra: a request's own fields decide it.")
+        # Some pipelines open a string as a path or URL, which would bypass the access policy.
+        is_media = name in taken and (
+            _MEDIA_TYPE.search(str(taken[name].annotation)) or _MEDIA_NAME.search(name)
+        )
+        if is_media and _holds_text(value):
+            raise InvalidRequest(f"{name} in extra takes media, not text. References go in image or video.")
+    if "prompt" not in taken and any(request.prompts):
+        raise InvalidRequest("This model does not take a prompt. Leave it empty.")
+    if "width" not in taken and (request.width or request.height):
+        raise InvalidRequest("This model chooses its own size, so it does not take width or height.")
+    name = type(pipeline).__name__
+    for kind, marker in (("image", r"ImageToVideo|Image2Video|I2V"), ("video", r"VideoToVideo")):
+        is_required = kind in taken and (taken[kind].default is taken[kind].empty or re.search(marker, name))
+        if is_required and getattr(request, kind) is None:
+            raise InvalidRequest(f"This model starts from a reference, so it needs {kind}.")
+    for name, parameter in taken.items():
+        if parameter.default is parameter.empty and name not in {*families.RESERVED, *(request.extra or ())}:
+            raise InvalidRequest(f"This model needs {name} in extra.")
+
+
+def _holds_text(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return any(map(_holds_text, value)) if isinstance(value, list | tuple) else isinstance(value, str)
+
+
+def call_arguments(pipeline: Any, traits: Traits, task: Task) -> dict[str, Any]:
+    """Everything but the random generator and the callback."""
+    taken, request = families.parameters(pipeline), task.request
+    wanted: dict[Any, Any] = {
+        "prompt": task.prompt,
+        "width": task.width,
+        "height": task.height,
+        **{name: getattr(request, name) for name in _SAME_NAME},
+        first_of(families.FRAME_COUNT, taken): task.num_frames,
+        first_of(families.FRAME_RATE, taken): int(task.fps) if task.fps == int(task.fps) else task.fps,
+        first_of(families.AUDIO_SWITCH, taken): request.sound,
+        # Tensors stay on the GPU until they are uint8.
+        "output_type": "pt",
+        **_images(taken, task),
+        **_video(pipeline, taken, traits, task),
+    }
+    given = {name: value for name, value in wanted.items() if name and name in taken and value is not None}
+    return {**given, **(request.extra or {})}
+
+
+def _images(taken: Mapping[str, Any], task: Task) -> dict[str, Any]:
+    name = first_of(families.IMAGE, taken)
+    if name is None or not task.images:
+        return {}
+    if name == "reference_images":
+        return {name: list(task.images)}
+    return dict(zip((name, "last_image"), (_fitted(image, task) for image in task.images), strict=False))
+
+
+def _video(pipeline: Any, taken: Mapping[str, Any], traits: Traits, task: Task) -> dict[str, Any]:
+    name = first_of(families.VIDEO, taken)
+    if name is None or task.video is None:
+        return {}
+    frames = task.video.to_pil()
+    # The autoencoder would drop the rest silently, or fail.
+    usable = (len(frames) - 1) // traits.frame_step * traits.frame_step + 1
+    if usable < len(frames):
+        task.note(f"Only {usable} of the {len(frames)} reference frames were used: {traits.frame_step}k+1.")
+    keeps_end = task.request.video_last or (traits.video_last and not task.request.video_first)
+    frames = [_fitted(frame, task) for frame in (frames[-usable:] if keeps_end else frames[:usable])]
+    if name == "conditions":
+        module = import_extra("diffusers.pipelines.ltx2.pipeline_ltx2_condition", extra="models")
+        return {name: [module.LTX2VideoCondition(frames=frames, index=0)]}
+    return {name: [frames] if families.is_family(pipeline, "LTXCondition") else frames}
+
+
+def _fitted(image: Any, task: Task) -> Any:
+    """A pipeline would stretch a reference of another shape."""
+    from PIL import Image, ImageOps
+
+    if not task.width or not task.height or image.size == (task.width, task.height):
+        return image
+    if abs(image.width / image.height / (task.width / task.height) - 1) > 0.05:
+        task.note(f"The reference was cropped to the shape of {task.width}x{task.height}.")
+    return ImageOps.fit(image, (task.width, task.height), Image.Resampling.LANCZOS)
 
 
 def step_of(timestep: Any, latents: Any) -> Step:

@@ -9,8 +9,7 @@ from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
 from framewire.generate.diffusers.adapters import Adapters
-from framewire.generate.diffusers.arguments import check_request
-from framewire.generate.diffusers.call import PipelineCall
+from framewire.generate.diffusers.call import PipelineCall, check_request
 from framewire.generate.diffusers.helios import HeliosCall
 from framewire.generate.diffusers.hooks import configured, seeded
 from framewire.generate.protocol import Task, Traits

@@ -8,8 +8,7 @@ from framewire._core.checks import Whole
 from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest
 from framewire.generate.diffusers import families
-from framewire.generate.diffusers.arguments import call_arguments
-from framewire.generate.diffusers.call import PipelineCall, step_of, to_pixels
+from framewire.generate.diffusers.call import PipelineCall, call_arguments, step_of, to_pixels
 from framewire.generate.diffusers.hooks import StepProgress, replaced
 from framewire.generate.protocol import Task, Traits
 from framewire.generate.request import Request
