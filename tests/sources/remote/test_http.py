@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
-from framewire.limits import Deadline
+from framewire.limits import Deadline, Limits
 from framewire.sources.access import Access
 from framewire.sources.opening import open_source
 from framewire.sources.remote.connections import STALL_SECONDS
@@ -132,6 +132,12 @@ def test_retry_after_is_obeyed_unless_it_passes_the_deadline(server):
     assert time.monotonic() - started >= 1
     with pytest.raises(SourceUnavailable, match="429"):
         opened(server.serve("/b", SMALL, faults=[429], headers={"Retry-After": 600}))
+
+
+def test_a_short_retry_after_that_passes_the_deadline_is_still_the_servers_fault(server):
+    url = server.serve("/a", SMALL, faults=[503], headers={"Retry-After": 1})
+    with pytest.raises(SourceUnavailable, match="503"):
+        open_source(url, access=Access.trusted(), limits=Limits(), deadline=Deadline(0.95))
 
 
 def test_an_unknown_host_is_named():

@@ -66,14 +66,9 @@ class Waiter:
             try:
                 return attempt()
             except TransientError as exc:
-                self.check()
-                raise Retryable(SourceUnavailable(f"{exc} Try again later."), exc.headers) from exc.__cause__
+                longest = self.at_most(LONGEST_PAUSE_SECONDS)
+                fault = Retryable(SourceUnavailable(f"{exc} Try again later."), exc.headers)
+                # Where the server asks for a longer pause than we have, the request fails at once.
+                raise (fault.error if fault.after > longest else fault) from exc.__cause__
 
-        return retry(once, len(RETRY_DELAYS), RETRY_DELAYS.__getitem__, self._pause, progress)
-
-    def _pause(self, seconds: float) -> bool:
-        # Asking sooner than a server says would be rude, and our own short pauses end with the deadline.
-        if seconds > max(self.at_most(LONGEST_PAUSE_SECONDS), 1.25 * RETRY_DELAYS[-1]):
-            return True
-        self.sleep(seconds)
-        return False
+        return retry(once, len(RETRY_DELAYS), RETRY_DELAYS.__getitem__, self.sleep, progress)
