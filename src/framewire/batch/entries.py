@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from framewire._core.paths import is_path
-from framewire.sources.labels import store_label
+from framewire.sources.base import store_label
 from framewire.sources.opening import url_scheme
 from framewire.workers.ray.shared_paths import Stamp
 

@@ -1,8 +1,11 @@
-"""What the decoder needs from a source of bytes, wherever they live."""
+"""What the decoder needs from a source of bytes, wherever they live, and how it is named in errors."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
+
+_LONGEST_LABEL = 200
 
 
 class ByteSource(ABC):
@@ -41,3 +44,17 @@ class ByteSource(ABC):
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+def store_label(url: str) -> str:
+    """How a URL that cannot be parsed as a web URL is named in errors and logs."""
+    # A secret key may hold slashes, so a password runs to the last @.
+    bare = re.sub(r"(://)(?:[^/@:]*:.*|[^/]*)@", r"\1", url[:4096], flags=re.DOTALL)
+    return ascii(re.split(r"[?#]", bare)[0][:_LONGEST_LABEL])[1:-1]
+
+
+def path_label(path: str) -> str:
+    """A URL that has lost its scheme, or gained a quote, arrives as a path with its secrets still in it."""
+    bare = re.sub(r"\?[^/]*=.*", "", path[:4096], flags=re.DOTALL)
+    bare = re.sub(r"(^|/)[^/:@]*:[^/@]+@", r"\1", bare)
+    return bare if bare.isprintable() else ascii(bare)

@@ -14,9 +14,8 @@ from framewire._core.paths import is_path
 from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable, unreadable
 from framewire.limits import Deadline, Limits
 from framewire.sources.access import ANY, Access, check_path
-from framewire.sources.base import ByteSource
-from framewire.sources.cache.store import CacheStore, cache_key
-from framewire.sources.labels import path_label
+from framewire.sources.base import ByteSource, path_label
+from framewire.sources.cache.cache import CacheStore, cache_key
 from framewire.sources.spool import Spool
 
 CHUNK_BYTES = 1 << 20

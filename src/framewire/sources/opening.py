@@ -12,8 +12,7 @@ from framewire.limits import Deadline, Limits
 from framewire.sources import inline
 from framewire.sources.access import Access, allows_path
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import Cache, store_of
-from framewire.sources.cache.store import CacheStore
+from framewire.sources.cache.cache import Cache, CacheStore, store_of
 from framewire.sources.local import MemorySource, open_file_object, open_path
 
 

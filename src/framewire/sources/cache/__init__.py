@@ -1,1 +1,1 @@
-"""What is kept between requests, in memory and on disk."""
+"""What is kept between requests. cache.py holds it in memory, over the folder of disk.py if there is one."""

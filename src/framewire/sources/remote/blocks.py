@@ -6,9 +6,8 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 
-from framewire.sources.cache.store import CacheStore, cache_key
-from framewire.sources.remote.origin import BLOCK_BYTES, Origin, OriginReply, Version
-from framewire.sources.remote.ranges import blocks_of
+from framewire.sources.cache.cache import CacheStore, cache_key
+from framewire.sources.remote.origin import BLOCK_BYTES, Origin, OriginReply, Version, blocks_of
 from framewire.sources.remote.waiting import TransientError, Waiter
 from framewire.sources.spool import Spool
 

@@ -15,7 +15,7 @@ import httpx
 from framewire.errors import AccessDenied, InvalidRequest, SourceUnavailable
 from framewire.limits import Limits
 from framewire.sources.access import Access, check_host
-from framewire.sources.cache.store import cache_key
+from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote import connections
 from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version
 from framewire.sources.remote.waiting import TransientError, Waiter

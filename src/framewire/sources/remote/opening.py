@@ -11,10 +11,9 @@ from contextlib import closing
 from framewire.limits import Deadline, Limits
 from framewire.sources.access import Access
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.store import CacheStore, cache_key
+from framewire.sources.cache.cache import CacheStore, cache_key
 from framewire.sources.remote.blocks import POLL_SECONDS, Blocks, cut_into_blocks
-from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version
-from framewire.sources.remote.ranges import blocks_of
+from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version, blocks_of
 from framewire.sources.remote.source import RemoteSource
 from framewire.sources.remote.waiting import Waiter
 

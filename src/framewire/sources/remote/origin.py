@@ -12,6 +12,10 @@ BLOCK_BYTES = 64 << 10
 HEAD_BLOCKS = 2
 
 
+def blocks_of(start: int, stop: int) -> range:
+    return range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES)) if stop > start else range(0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Version:
     """What tells one state of an object from another. `size` is None until it has all arrived."""

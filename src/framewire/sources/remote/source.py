@@ -6,16 +6,18 @@ from collections.abc import Sequence
 
 from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.store import cache_key
+from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote.blocks import Blocks
-from framewire.sources.remote.origin import HEAD_BLOCKS
-from framewire.sources.remote.ranges import blocks_of, plan_runs
+from framewire.sources.remote.origin import HEAD_BLOCKS, blocks_of
 
 CONNECTIONS = 4
 MAX_REQUEST_BLOCKS = 64
 # A reader that keeps jumping about unannounced is walking a file with no index, such as a fragmented MP4.
 # Past this many jumps, one download is cheaper than a round trip for each.
 _MAX_JUMPS = 16
+# A request costs a round trip, so read through any gap that downloads faster than one. At 100 Mbit/s
+# shared by four connections, 30 ms is about this much.
+_MERGE_GAP_BLOCKS = 1
 
 
 class RemoteSource(ByteSource):
@@ -47,7 +49,7 @@ class RemoteSource(ByteSource):
         return self._blocks.read(offset, stop)
 
     def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
-        runs = plan_runs(ranges, self.size)
+        runs = _plan_runs(ranges, self.size)
         with self._changed:
             self._announce(runs)
 
@@ -149,3 +151,21 @@ class RemoteSource(ByteSource):
                 run = self._next_run() if failure is None and self._threads <= CONNECTIONS else range(0)
                 self._threads -= not run
                 self._changed.notify_all()
+
+
+def _plan_runs(ranges: Sequence[tuple[int, int]], size: int) -> list[range]:
+    """Runs of blocks in the order of `ranges`. Each takes in a small gap that lies after it.
+
+    Runs that touch are left apart, since their bytes are needed at different times; `RemoteSource` joins them
+    into one request where there is room.
+    """
+    runs = [run for start, stop in ranges if (run := blocks_of(max(0, start), min(stop, size)))]
+    by_place = sorted(range(len(runs)), key=lambda index: runs[index].start)
+    furthest = None
+    for index in by_place:
+        run = runs[index]
+        if furthest is not None and 0 < run.start - runs[furthest].stop <= _MERGE_GAP_BLOCKS:
+            runs[furthest] = range(runs[furthest].start, run.start)
+        if furthest is None or run.stop > runs[furthest].stop:
+            furthest = index
+    return runs

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, SourceUnavailable
 from framewire.sources.access import Access, check_store
-from framewire.sources.cache.store import cache_key
-from framewire.sources.labels import store_label
+from framewire.sources.base import store_label
+from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote.origin import Origin, OriginReply, Version
 from framewire.sources.remote.waiting import TransientError, Waiter
 

@@ -18,8 +18,7 @@ from typing import Any, NoReturn, cast
 from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
-from framewire.sources.cache.cache import cache_over
-from framewire.sources.cache.store import CacheStore
+from framewire.sources.cache.cache import CacheStore, cache_over
 from framewire.workers import messages
 from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
