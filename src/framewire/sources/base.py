@@ -1,14 +1,16 @@
 """What the decoder needs from a source of bytes, wherever they live, and how it is named in errors."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from contextlib import AbstractContextManager
+
+from framewire.sources.cache.cache import CacheStore, cache_key
 
 _LONGEST_LABEL = 200
 
 
-class ByteSource(ABC):
+class ByteSource(AbstractContextManager["ByteSource"]):
     """Bytes that can be read at any offset, from several threads at once.
 
     `label` names the source in errors and holds no payload, credentials or query string. `bytes_read`
@@ -18,29 +20,31 @@ class ByteSource(ABC):
     label: str
     size: int
     bytes_read: int = 0
+    _cache: CacheStore | None = None
+    # What names this very content in the cache.
+    _identity: tuple[object, ...] = ()
 
     @abstractmethod
     def read_at(self, offset: int, size: int) -> bytes:
         """`size` bytes from `offset`; fewer only at the end of the source."""
 
-    def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:  # noqa: B027
+    def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
         """Announce (start, stop) ranges in the order that they will be read. Returns at once."""
 
-    def will_read_all(self) -> None:  # noqa: B027
+    def will_read_all(self) -> None:
         """Announce that the whole source will be read, from its start."""
 
     def recall(self, name: str) -> bytes | None:
         """What `remember` stored under `name` for this very content, if a cache still holds it."""
-        return None
+        return None if self._cache is None else self._cache.get(cache_key(*self._identity, name))
 
-    def remember(self, name: str, data: bytes) -> None:  # noqa: B027
+    def remember(self, name: str, data: bytes) -> None:
         """Offer the cache something worked out from this content, such as a frame index."""
+        if self._cache is not None:
+            self._cache.put(cache_key(*self._identity, name), data)
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release what the source holds. A caller's own file object stays open."""
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()

@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -31,10 +32,8 @@ def decode_base64(text: str, limits: Limits, subject: str) -> bytes:
 
     # Only a first bound, before any memory is spent: some characters may be line breaks or escapes.
     limits.check_source_bytes(len(text) // 2 - 2)
-    try:
+    with suppress(ValueError):
         return pybase64.b64decode(text, validate=True)
-    except ValueError:
-        pass
     try:
         return pybase64.b64decode(_standard_form(text), validate=True)
     except ValueError:

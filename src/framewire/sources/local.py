@@ -15,7 +15,7 @@ from framewire.errors import FramewireError, InvalidRequest, SourceUnavailable, 
 from framewire.limits import Deadline, Limits
 from framewire.sources.access import ANY, Access, check_path
 from framewire.sources.base import ByteSource, path_label
-from framewire.sources.cache.cache import CacheStore, cache_key
+from framewire.sources.cache.cache import CacheStore
 from framewire.sources.spool import Spool
 
 CHUNK_BYTES = 1 << 20
@@ -45,7 +45,8 @@ class FileSource(ByteSource):
         facts = os.fstat(descriptor)
         self._file = io.FileIO(descriptor)
         self._cache = cache
-        self._identity = (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        version = (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        self._identity = ("file", facts.st_dev, facts.st_ino, *version)
         self.label = label
         self.size = facts.st_size
 
@@ -59,36 +60,23 @@ class FileSource(ByteSource):
         self.bytes_read += len(data)
         return data
 
-    def recall(self, name: str) -> bytes | None:
-        return None if self._cache is None else self._cache.get(cache_key("file", *self._identity, name))
-
-    def remember(self, name: str, data: bytes) -> None:
-        if self._cache is not None:
-            self._cache.put(cache_key("file", *self._identity, name), data)
-
     def close(self) -> None:
         self._file.close()
 
 
-class SpooledSource(ByteSource):
+class SpooledSource(Spool, ByteSource):
     """A stream that cannot seek, read to its end at once."""
 
     def __init__(self, chunks: Iterable[bytes], label: str) -> None:
-        self._spool = Spool()
+        super().__init__()
         self.label = label
         try:
             for chunk in chunks:
-                self._spool.append(chunk)
+                self.append(chunk)
         except BaseException:
-            self._spool.close()
+            self.close()
             raise
-        self.bytes_read = self.size = self._spool.size
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        return self._spool.read_at(offset, size)
-
-    def close(self) -> None:
-        self._spool.close()
+        self.bytes_read = self.size
 
 
 class SeekableSource(ByteSource):

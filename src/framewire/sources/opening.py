@@ -39,8 +39,12 @@ def open_source(
         raise InvalidRequest(f"cache must be a Cache, not {type(cache).__name__}.")
     store = None if cache is None else store_of(cache)
     opened: ByteSource
-    if isinstance(source, str):
-        opened = _open_text(source, access, limits, deadline, headers, store)
+    if isinstance(source, str) and url_scheme(source) not in (None, "data", "file"):
+        from framewire.sources.remote.opening import open_remote
+
+        opened = open_remote(source.strip(), headers, access, limits, deadline, store)
+    elif isinstance(source, str):
+        opened = _open_text(source, access, limits, deadline, store)
     elif isinstance(source, bytes | bytearray | memoryview):
         opened = MemorySource(source, "the data")
     elif hasattr(source, "read"):
@@ -65,22 +69,13 @@ def url_scheme(text: str) -> str | None:
 
 
 def _open_text(
-    text: str,
-    access: Access,
-    limits: Limits,
-    deadline: Deadline,
-    headers: Mapping[str, str] | None,
-    cache: CacheStore | None,
+    text: str, access: Access, limits: Limits, deadline: Deadline, cache: CacheStore | None
 ) -> ByteSource:
     scheme = url_scheme(text)
     if scheme == "data":
         return MemorySource(inline.decode_data_url(text, limits), "the data URL")
     if scheme == "file":
         return open_path(file_url_path(text.strip()), access, limits, deadline, cache)
-    if scheme is not None:
-        from framewire.sources.remote.opening import open_remote
-
-        return open_remote(text.strip(), headers, access, limits, deadline, cache)
     if not names_a_file(text, access):
         signature = inline.base64_signature(text)
         if signature is not None and signature.kind != "other":

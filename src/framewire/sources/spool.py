@@ -15,7 +15,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.size = 0
-        self.file: IO[bytes] | None = None
+        self._file: IO[bytes] | None = None
         self._memory = bytearray()
         self._lock = threading.Lock()
         self._closed = False
@@ -35,24 +35,24 @@ class Spool:
     def read_at(self, offset: int, size: int) -> bytes:
         with self._lock:
             self._check_open()
-            if self.file is None:
+            if self._file is None:
                 return bytes(self._memory[offset : offset + size])
-            return os.pread(self.file.fileno(), max(0, min(size, self.size - offset)), offset)
+            return os.pread(self._file.fileno(), max(0, min(size, self.size - offset)), offset)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._memory = bytearray()
-            if self.file is not None:
-                self.file.close()
+            if self._file is not None:
+                self._file.close()
 
     def _append_to_file(self, data: bytes) -> None:
         try:
-            if self.file is None:
-                self.file = tempfile.TemporaryFile(prefix="framewire-", buffering=0)  # noqa: SIM115
-                write_all(self.file.fileno(), self._memory, 0)
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="framewire-", buffering=0)  # noqa: SIM115
+                write_all(self._file.fileno(), self._memory, 0)
                 self._memory = bytearray()
-            write_all(self.file.fileno(), data, self.size)
+            write_all(self._file.fileno(), data, self.size)
         except OSError as exc:
             raise SourceUnavailable(
                 f"The source could not be spooled to disk: {exc.strerror}. "

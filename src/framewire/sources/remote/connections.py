@@ -8,8 +8,7 @@ import ssl
 import threading
 import time
 import urllib.request
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -26,19 +25,10 @@ STALL_SECONDS = 30.0
 _MAX_POOLS = 16
 
 # A pooled connection serves many requests, each with a deadline of its own.
-_waiter: ContextVar[Waiter] = ContextVar("waiter")
+current_waiter: ContextVar[Waiter] = ContextVar("waiter")
 
 # At DEBUG, httpcore logs every response header, and a redirect's may hold a signed link.
-logging.getLogger("httpcore.http11").addFilter(lambda record: _waiter.get(None) is None)
-
-
-@contextmanager
-def within(waiter: Waiter) -> Iterator[None]:
-    token = _waiter.set(waiter)
-    try:
-        yield
-    finally:
-        _waiter.reset(token)
+logging.getLogger("httpcore.http11").addFilter(lambda record: current_waiter.get(None) is None)
 
 
 def resolve(host: str, port: int) -> list[str]:
@@ -64,7 +54,7 @@ class _GuardedBackend(httpcore.NetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.NetworkStream:
-        waiter = _waiter.get()
+        waiter = current_waiter.get()
         try:
             found = waiter.call(lambda: resolve(host, port))
         except (OSError, UnicodeError) as exc:
@@ -96,18 +86,18 @@ class _WaitingStream(httpcore.NetworkStream):
         gives_up_at = time.monotonic() + STALL_SECONDS
         while True:
             try:
-                return self._stream.read(max_bytes, _waiter.get().at_most(0.1))
+                return self._stream.read(max_bytes, current_waiter.get().at_most(0.1))
             except httpcore.ReadTimeout:
                 if time.monotonic() > gives_up_at:
                     raise
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._stream.write(buffer, _waiter.get().at_most(STALL_SECONDS))
+        self._stream.write(buffer, current_waiter.get().at_most(STALL_SECONDS))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.NetworkStream:
-        wait = _waiter.get().at_most(CONNECT_SECONDS)
+        wait = current_waiter.get().at_most(CONNECT_SECONDS)
         return _WaitingStream(self._stream.start_tls(ssl_context, server_hostname, wait))
 
     def close(self) -> None:

@@ -1,13 +1,13 @@
 """An object behind an http(s) URL: redirects, ranges, validators and compression."""
 
 import base64
-import dataclasses
-import http
+import http.client
 import re
 import ssl
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import httpcore
 import httpx
@@ -33,14 +33,12 @@ _NETWORK_ERRORS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Target:
+class _Target(NamedTuple):
     url: httpx.URL
     headers: dict[str, str]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Response:
+class _Response(NamedTuple):
     target: _Target
     status: int
     headers: httpx.Headers
@@ -144,10 +142,9 @@ class WebOrigin(Origin):
             fault = TransientError(answer)
             fault.headers = response.headers
             return fault
-        advice = (
-            "Check its credentials, and that it has not expired." if response.status in (401, 403) else ""
-        )
-        return _ClientError(f"{answer} {advice or 'Check the URL.'}")
+        if response.status in (401, 403):
+            return _ClientError(f"{answer} Check its credentials, and that it has not expired.")
+        return _ClientError(f"{answer} Check the URL.")
 
     def _body(self, response: _Response) -> Generator[bytes, None, None]:
         chunks, arrived = response.raw.iter_stream(), 0
@@ -196,9 +193,9 @@ class WebOrigin(Origin):
 
     @contextmanager
     def _on_the_wire(self) -> Iterator[None]:
+        token = connections.current_waiter.set(self._waiter)
         try:
-            with connections.within(self._waiter):
-                yield
+            yield
         except _NETWORK_ERRORS as exc:
             self._waiter.check()
             reason = exc.args[0] if exc.args else None
@@ -212,6 +209,8 @@ class WebOrigin(Origin):
                 raise TransientError(f"{self.label} broke off its answer, or did not speak HTTP.") from None
             detail = getattr(reason, "strerror", None) or reason or type(exc).__name__
             raise TransientError(f"Cannot fetch {self.label}: {detail}.") from exc
+        finally:
+            connections.current_waiter.reset(token)
 
 
 class _ClientError(SourceUnavailable):
@@ -295,7 +294,4 @@ def _encoding(response: _Response) -> str:
 
 
 def _status_text(status: int) -> str:
-    try:
-        return f"{status} {http.HTTPStatus(status).phrase}"
-    except ValueError:
-        return str(status)
+    return f"{status} {http.client.responses.get(status, '')}".strip()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
-from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote.blocks import Blocks
 from framewire.sources.remote.origin import HEAD_BLOCKS, blocks_of
 
@@ -24,7 +23,7 @@ class RemoteSource(ByteSource):
     def __init__(self, blocks: Blocks) -> None:
         self.label = blocks.origin.label
         self.size = blocks.size
-        self._blocks = blocks
+        self._blocks, self._cache, self._identity = blocks, blocks.cache, (blocks.content,)
         self._all = blocks_of(0, self.size)
         # Guards everything below.
         self._changed = blocks.arrived
@@ -55,14 +54,6 @@ class RemoteSource(ByteSource):
 
     def will_read_all(self) -> None:
         self.will_read([(0, self.size)])
-
-    def recall(self, name: str) -> bytes | None:
-        cache = self._blocks.cache
-        return None if cache is None else cache.get(cache_key(self._blocks.content, name))
-
-    def remember(self, name: str, data: bytes) -> None:
-        if self._blocks.cache is not None:
-            self._blocks.cache.put(cache_key(self._blocks.content, name), data)
 
     def close(self) -> None:
         self._blocks.waiter.closed.cancel()

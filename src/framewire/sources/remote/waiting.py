@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import TypeVar
 
 from framewire._core.cancellation import Cancellation
@@ -42,22 +43,19 @@ class Waiter:
 
     def call(self, function: Callable[[], T]) -> T:
         """Run something that cannot be interrupted, such as a name look-up, and stop waiting in time."""
-        results: list[T] = []
-        errors: list[Exception] = []
+        outcome: Future[T] = Future()
 
         def run() -> None:
             try:
-                results.append(function())
+                outcome.set_result(function())
             except Exception as exc:
-                errors.append(exc)
+                outcome.set_exception(exc)
 
         thread = threading.Thread(target=run, name="framewire-wait", daemon=True)
         thread.start()
         while thread.is_alive():
             thread.join(self.at_most(0.1))
-        if errors:
-            raise errors[0]
-        return results[0]
+        return outcome.result(timeout=0)
 
     def retry(self, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
         """Repeat `attempt` through transient errors. One that got further than the last is not counted."""
