@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, SourceUnavailable
-from framewire.limits import Deadline, Limits
+from framewire.limits import Deadline
 from framewire.sources.access import Access
 from framewire.sources.opening import open_source
 from framewire.sources.remote.connections import STALL_SECONDS
