@@ -12,7 +12,7 @@ from framewire._core import pyav
 from framewire.decode.codec.bitstream import NalStream, has_start_codes
 from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
-from framewire.decode.container.packet_reader import PacketReader, as_packet, content_of
+from framewire.decode.container.packet_reader import PacketReader, as_packet
 from framewire.decode.container.packet_table import (
     CUT,
     HIDDEN,
@@ -43,7 +43,7 @@ def decode_first_frame(
             stored = reader.one(key)
             # A copy, because a decoder gives no frame for a packet that is outside the edit list.
             whole = bytes(stored) if table.flags[key] & HIDDEN else stored
-            for content in filter(None, (track.bitstream.headers_only(content_of(stored)), whole)):
+            for content in filter(None, (track.bitstream.headers_only(memoryview(stored)), whole)):
                 packet = as_packet(content, key)
                 packet.is_keyframe = True
                 yield packet
@@ -132,7 +132,7 @@ def _hide_cut_packet(track: Track, table: PacketTable, reader: PacketReader) -> 
     """Units with start codes decode up to the cut, and players show the result. Others are no frame."""
     if len(table) < 2 or not table.flags[-1] & CUT:
         return table
-    if isinstance(track.bitstream, NalStream) and has_start_codes(content_of(reader.one(0))):
+    if isinstance(track.bitstream, NalStream) and has_start_codes(memoryview(reader.one(0))):
         return table
     return replace(table, flags=np.append(table.flags[:-1], table.flags[-1] | HIDDEN).astype(np.uint8))
 

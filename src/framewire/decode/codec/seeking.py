@@ -24,13 +24,7 @@ from framewire.decode.codec.references import av1, hevc
 from framewire.decode.codec.references.common import Trimmed, Unsupported
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packet_reader import (
-    PacketMismatch,
-    PacketReader,
-    Stored,
-    as_packet,
-    content_of,
-)
+from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet
 from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
@@ -51,9 +45,7 @@ class SeekFailure(Exception):
 class _OutputChecker:
     """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
 
-    def __init__(
-        self, index: FrameIndex, span: PacketSpan, look_ahead: bool, *, checks_corrupt: bool
-    ) -> None:
+    def __init__(self, index: FrameIndex, span: PacketSpan, look_ahead: bool, checks_corrupt: bool) -> None:
         self._checks_corrupt = checks_corrupt
         self._index, self._span, self._look_ahead = index, span, look_ahead
         self._awaited: dict[int, int] = {}
@@ -132,8 +124,7 @@ class SeekingDecoder:
         try:
             with closing(self._reader.read(span.first, span.last)) as stored_packets:
                 packets, replaced = (stored_packets, {}) if thorough else self._prune(span, stored_packets)
-                # The HEVC decoder calls a frame corrupt if it misses a picture, even one that it has no
-                # use for.
+                # The HEVC decoder calls a frame corrupt if it misses a picture, even one it does not use.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
                 checker = _OutputChecker(self.index, span, self._look_ahead, checks_corrupt=not has_gaps)
                 for number, stored in packets:
@@ -150,16 +141,14 @@ class SeekingDecoder:
                     shows = True
                     if number - span.first in replaced:
                         stored, shows = replaced[number - span.first]
-                    is_needed = thorough or self._must_see(span, number)
-                    if not content_of(stored) or (
-                        not is_needed and bitstream.is_disposable(content_of(stored))
-                    ):
+                    content, is_needed = memoryview(stored), thorough or self._must_see(span, number)
+                    if not content or (not is_needed and bitstream.is_disposable(content)):
                         continue
                     if shows:
                         checker.sent(number)
                     # Parameter sets that replace the container's would stay in the decoder.
                     reusable = reusable and (
-                        self._parameters_in_band or not bitstream.has_parameters(content_of(stored))
+                        self._parameters_in_band or not bitstream.has_parameters(content)
                     )
                     with self._lock:
                         self._context.report.frames_decoded += 1
@@ -184,8 +173,7 @@ class SeekingDecoder:
         is_intact = earlier >= 0 and not any(earlier <= packet < span.first for packet in index.broken)
         first = earlier if is_intact and self._track.codec not in INTRA_ONLY else span.first
         try:
-            for _ in self.decode(PacketSpan(first, span.last, frozenset()), 1, thorough=True):
-                pass
+            deque(self.decode(PacketSpan(first, span.last, frozenset()), 1, thorough=True), maxlen=0)
         except SeekFailure as failure:
             # With no table of keyframes, an MP4 claims that every frame is one.
             if failure.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
@@ -208,7 +196,7 @@ class SeekingDecoder:
         if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}
         held = list(packets)
-        contents = [content_of(stored) for _, stored in held]
+        contents = [memoryview(stored) for _, stored in held]
         if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
             return held, {}
         wanted = [at for at in range(span.count) if self._must_see(span, span.first + at)]
@@ -248,7 +236,7 @@ class SeekingDecoder:
                 decoder.options["has_b_frames"] = str(min(depth, MAX_REORDER))
                 # Only the first packet names the encoder, and the decoder must emulate its known bugs.
                 primers = [self._first_key] if key else []
-        if self._parameters_in_band and not track.bitstream.has_parameters(content_of(stored)):
+        if self._parameters_in_band and not track.bitstream.has_parameters(memoryview(stored)):
             primers.append(self._parameters_before(key))
         if primers:
             decoder.skip_frame = "ALL"
@@ -266,7 +254,7 @@ class SeekingDecoder:
         for earlier in np.flatnonzero(self.index.table.flags[:key] & KEY)[::-1].tolist():
             if earlier not in self._parameters:
                 stored = self._reader.one(earlier)
-                brings = self._track.bitstream.has_parameters(content_of(stored))
+                brings = self._track.bitstream.has_parameters(memoryview(stored))
                 self._parameters[earlier] = bytes(stored) if brings else None
             if found := self._parameters[earlier]:
                 return found

@@ -46,7 +46,8 @@ def is_cut_short(source: ByteSource, format: str, last_packet_at: int) -> bool:
         return header.startswith(_ASF_DATA) and data_at + int.from_bytes(header[16:], "little") > source.size
     if format in _UNIT_SIZES and last_packet_at >= 0:
         return _ends_inside_unit(source, last_packet_at, _UNIT_SIZES[format])
-    return format == "mpegts" and _is_ts_truncated(source)
+    starts_as_ts = format == "mpegts" and b"G" in source.read_at(0, 5)[::4]
+    return starts_as_ts and all(source.size % size for size in _TS_UNIT_SIZES)
 
 
 def _ends_inside_unit(source: ByteSource, at: int, unit_size: Callable[[bytes], int]) -> bool:
@@ -80,11 +81,6 @@ def _mxf_item(header: bytes) -> int:
 
 
 _UNIT_SIZES = {"flv": _flv_tag, "live_flv": _flv_tag, "ogg": _ogg_page, "mxf": _mxf_item}
-
-
-def _is_ts_truncated(source: ByteSource) -> bool:
-    starts_whole = b"G" in source.read_at(0, 5)[::4]
-    return starts_whole and all(source.size % size for size in _TS_UNIT_SIZES)
 
 
 def mark_ts_damage(source: ByteSource, pos: Indices, dts: Indices, flags: NDArray[np.uint8]) -> None:

@@ -1,7 +1,8 @@
 """FFmpeg's demuxers over a `ByteSource`, with no way to reach any other file."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 import av
 from av.container import InputContainer
@@ -52,7 +53,7 @@ def identify(source: ByteSource) -> Signature | None:
     return signature
 
 
-class Demuxer:
+class Demuxer(AbstractContextManager["Demuxer"]):
     """An open container. `errors` counts the places where it could not make sense of the file."""
 
     def __init__(self, source: ByteSource, deadline: Deadline) -> None:
@@ -146,9 +147,6 @@ class Demuxer:
 
     def close(self) -> None:
         self.container.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()

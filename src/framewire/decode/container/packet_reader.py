@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import av
 import numpy as np
@@ -22,20 +21,16 @@ class PacketMismatch(Exception):
     """The demuxer did not give the packets that it gave before."""
 
 
-def content_of(stored: Stored) -> bytes | memoryview:
-    return stored if isinstance(stored, bytes) else memoryview(stored)
-
-
 def as_packet(stored: Stored, number: int) -> Packet:
     """A packet whose frame will carry `number` as its pts, since true times may repeat or be missing."""
-    packet: Any = stored
     if isinstance(stored, bytes):
         # A packet made straight from bytes lacks the padding that decoders read into.
-        packet = av.Packet(len(stored))
+        packet: Packet = av.Packet(len(stored))
         packet.update(stored)
+    else:
+        packet = stored
     packet.pts, packet.dts = number, None
-    tagged: Packet = packet
-    return tagged
+    return packet
 
 
 @dataclass

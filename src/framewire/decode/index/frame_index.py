@@ -49,9 +49,7 @@ class FrameIndex:
     def damage(self) -> list[Damage]:
         times = self.timeline.times
         found: list[Damage] = []
-        gaps = dict.fromkeys(
-            np.flatnonzero(self.table.has(AFTER_GAP)).tolist(), "part of the file is missing"
-        )
+        gaps = _flagged(self.table.has(AFTER_GAP), "part of the file is missing")
         if places := {**gaps, **self.broken}:
             keys = np.flatnonzero(self.table.has(KEY) & (self.frame_of >= 0))
             # The earliest frame that is stored at or after each packet.

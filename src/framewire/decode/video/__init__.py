@@ -1,6 +1,6 @@
 """An opened video, and the reading of clips from it.
 
-`opening` tells what a source holds and gives a `OpenedVideo` (`base`): `coded` for FFmpeg, over the track
+`opening` tells what a source holds and gives an `OpenedVideo` (`base`): `coded` for FFmpeg, over the track
 that `indexing` opens, or `pillow`. `reading` reads from one, with frames from `selection` and memory from
 `clips`.
 """

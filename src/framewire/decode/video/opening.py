@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from PIL import Image
+
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
@@ -20,7 +22,7 @@ _FIRST_JPEG_BYTES = 4 << 20
 @contextmanager
 def opened(context: ReadContext, source: Any) -> Iterator[Any]:
     """The bytes of `source`, or the source itself where it is frames or is open already."""
-    if pillow.is_given_frames(source) or isinstance(source, ByteSource):
+    if isinstance(source, ByteSource | Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1:
         yield source
         return
     with context.open(source) as data:

@@ -86,10 +86,6 @@ def from_frames(context: ReadContext, frames: Any) -> PillowVideo:
     )
 
 
-def is_given_frames(source: object) -> bool:
-    return isinstance(source, Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1
-
-
 def given_picture(context: ReadContext, frame: Any) -> Image.Image:
     """A PIL image or a uint8 array as upright RGB."""
     if not isinstance(frame, Image.Image):
