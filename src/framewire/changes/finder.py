@@ -12,22 +12,8 @@ from typing import Literal
 
 import numpy as np
 
-from framewire.changes.regions import (
-    GAP,
-    MAX_BOXES,
-    POINTER_SIDE,
-    Box,
-    Grey,
-    Pointer,
-    Streaks,
-    changed_boxes,
-    edges,
-    enclose,
-    find_jump,
-    is_small,
-    merge,
-    to_grey,
-)
+from framewire.changes import regions
+from framewire.changes.regions import GAP, MAX_BOXES, POINTER_SIDE, Box, Grey, changed_boxes, edges, enclose
 from framewire.media import Pixels
 
 # Two looks at a state that lasts a fifth of a second, at a size that still shows one digit of a 1080p screen.
@@ -85,7 +71,7 @@ class ChangeFinder:
         self._stills: list[Moment] = []
         self._fed = 0
         self._still_stride = 1
-        self._pointer = Pointer()
+        self._pointer = regions.Pointer()
         self._unsettled: _Unsettled | None = None
         self._last_strokes: Sequence[Box] = ()
         self._recent_pictures: deque[Grey] = deque(maxlen=3)
@@ -124,11 +110,11 @@ class ChangeFinder:
 
     def _start(self, frame: Pixels) -> None:
         self._frame = frame.copy()
-        self._grey = to_grey(frame)
+        self._grey = regions.to_grey(frame)
         self._sketch = self._grey[::8, ::8].copy()
         # A playing video changes without a rest; clocks, spinners and block cursors come round every second.
-        self._motion = Streaks(frame.shape, max_rest=0.35, min_length=1.0)
-        self._ticking = Streaks(frame.shape, max_rest=1.15, min_length=3.0)
+        self._motion = regions.Streaks(frame.shape, max_rest=0.35, min_length=1.0)
+        self._ticking = regions.Streaks(frame.shape, max_rest=1.15, min_length=3.0)
 
     def _compare(self, now: Moment, frame: Pixels) -> None:
         before, boxes = self._grey, []
@@ -138,7 +124,7 @@ class ChangeFinder:
             band = slice(rows[0], rows[-1] + 1)
             self._frame[band] = frame[band]
             self._grey = before.copy()
-            self._grey[band] = to_grey(frame[band])
+            self._grey[band] = regions.to_grey(frame[band])
             boxes = changed_boxes(before[band], self._grey[band], top=int(rows[0]))
         boxes = self._pointer.remove_from(boxes, before, self._grey) if boxes else []
         restless = [box for box in boxes if self._is_restless(box, now.seconds)]
@@ -151,7 +137,7 @@ class ChangeFinder:
             self._unsettled.moment = replace(self._unsettled.moment, index=now.index, seconds=now.seconds)
         elif len(rows):
             self._add_thin_letter(now, before)
-        if not all(map(is_small, boxes)):
+        if not all(map(regions.is_small, boxes)):
             self._keep(replace(now, kind="moving", boxes=(enclose(boxes),)))
         elif len(rows) and np.abs(self._grey[::8, ::8] - self._sketch).mean() > DRIFT:
             self._keep(replace(now, kind="moving", boxes=(Box(0, 0, frame.shape[1], frame.shape[0]),)))
@@ -186,7 +172,7 @@ class ChangeFinder:
         # Only what is still different counts: a slow pointer, or a flicker, leaves nothing along its way.
         lasting = changed_boxes(change.before, self._grey)
         boxes = [box for box in lasting if any(box.touches(other) for other in change.moment.boxes)]
-        if boxes and len(lasting) == 2 and (jump := find_jump(lasting, change.before, self._grey)):
+        if boxes and len(lasting) == 2 and (jump := regions.find_jump(lasting, change.before, self._grey)):
             self._pointer.found_at(jump[1], change.before)
             return
         if not boxes:
@@ -222,7 +208,7 @@ def _is_minor(box: Box) -> bool:
 
 
 def _join(boxes: list[Box]) -> tuple[Box, ...]:
-    merged = merge(boxes, GAP)
+    merged = regions.merge(boxes, GAP)
     return tuple(merged) if len(merged) <= MAX_BOXES else (enclose(merged),)
 
 

@@ -62,14 +62,7 @@ def form_of(preset: PresetName | None, timestamps: Seconds, indices: Indices, fp
     return "video" if is_even else PRESETS[preset].uneven
 
 
-def follows_preset(sampling: Sampling) -> bool:
-    """Whether the preset places the frames. Options that no processor has keep their own meaning."""
-    is_plain = sampling.select == "even" and sampling.spacing == "index" and not sampling.repeat
-    return sampling.preset is not None and sampling.rule in (None, "num_frames", "fps") and is_plain
-
-
 def preset_frames(timeline: Timeline, sampling: Sampling, fps: float) -> Indices:
-    assert sampling.preset is not None
     span = timeline.span(sampling.start, sampling.end)
     end = timeline.times[span.stop] if span.stop < len(timeline) else timeline.duration
     seconds = float(end - timeline.times[span.start])

@@ -7,15 +7,7 @@ from typing import NamedTuple
 from framewire._core.arrays import Indices
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
-from framewire.presets.models import (
-    PRESETS,
-    Form,
-    VideoFacts,
-    follows_preset,
-    form_of,
-    patch_size,
-    preset_frames,
-)
+from framewire.presets.models import PRESETS, Form, VideoFacts, form_of, patch_size, preset_frames
 from framewire.sampling.frames import choose_frames
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Size, output_size
@@ -37,7 +29,9 @@ class Recipe(NamedTuple):
 
 def pick_frames(timeline: Timeline, sampling: Sampling, limits: Limits, fps: float | None = None) -> Indices:
     """The frames that `sampling` names, by its preset's rule and the stated `fps` if that applies."""
-    if follows_preset(sampling):
+    # Options that no processor has keep their own meaning.
+    is_plain = sampling.select == "even" and sampling.spacing == "index" and not sampling.repeat
+    if sampling.preset is not None and sampling.rule in (None, "num_frames", "fps") and is_plain:
         return preset_frames(timeline, sampling, fps or len(timeline) / timeline.duration)
     return choose_frames(timeline, sampling, limits)
 
@@ -50,7 +44,6 @@ def follow_preset(
     choose: Callable[[Sampling], Indices],
 ) -> Recipe:
     """`choose` gives the frames that a sampling means. It is never asked to look for changes."""
-    assert sampling.preset is not None
     fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
     if sampling.rule is None and (sampling.select == "changes" or sampling.spacing == "time"):
         sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
@@ -73,7 +66,6 @@ def follow_preset(
 
 class _Fitter:
     def __init__(self, displayed: Size, sampling: Sampling, sizing: Sizing) -> None:
-        assert sampling.preset is not None
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
         self._preset = PRESETS[sampling.preset]
         self._budget = sampling.max_visual_tokens
