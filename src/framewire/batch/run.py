@@ -16,9 +16,8 @@ from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
 from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
-from framewire.batch.runners import run_locally, run_on_ray
+from framewire.batch.runners import FailedVideo, Outcome, SampledVideo, run_locally, run_on_ray, store_draft
 from framewire.batch.state import BatchState, VideoTask
-from framewire.batch.tasks import FailedVideo, Outcome, SampledVideo, store_draft
 from framewire.decode.options import VIDEO, Decoding, VideoKeywords, check_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest

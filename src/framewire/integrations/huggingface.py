@@ -17,8 +17,8 @@ from framewire.sources.access import Access
 from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, capacity_of
 from framewire.understand.backends.opening import open_backend
-from framewire.understand.grading.finding import clock
 from framewire.understand.grading.grader import grade
+from framewire.understand.grading.grades import clock
 from framewire.understand.grading.rubric import parse_rubric
 from framewire.workers.loader import Loader
 

@@ -19,8 +19,7 @@ from framewire.sources.local import rereadable
 from framewire.understand.backends.base import Backend, capacity_of
 from framewire.understand.backends.opening import as_backend
 from framewire.understand.grading.closeup import close_up, overview
-from framewire.understand.grading.finding import Finding
-from framewire.understand.grading.grades import Evidence, Grades, StepGrade
+from framewire.understand.grading.grades import Evidence, Finding, Grades, StepGrade
 from framewire.understand.grading.judge import grade_by_judging
 from framewire.understand.grading.options import GradeKeywords, GradeOptions
 from framewire.understand.grading.read.transcribe import grade_by_reading

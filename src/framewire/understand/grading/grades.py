@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
+from framewire.changes.finder import Moment
 from framewire.encode.text import to_data_url
 from framewire.media import VideoInfo
-from framewire.understand.grading.finding import clock
 from framewire.understand.grading.rubric import RubricStep
 
 FORMAT_VERSION = 1
@@ -38,6 +38,17 @@ b { color: #fff; padding: .15rem .6rem; border-radius: 1rem; font-size: .85rem; 
 figure { margin: 0 0 .6rem; } img { max-width: 100%; border: 1px solid var(--line); display: block; }
 @media (max-width: 700px) { section { grid-template-columns: 1fr; gap: .6rem; } }
 """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A method's verdict on a step. `moment` is the evidence; with `at_before`, the frame before it is."""
+
+    completed: bool | None
+    notes: str
+    moment: Moment | None = None
+    at_before: bool = False
+    undone: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,3 +207,8 @@ def _section(step: StepGrade) -> str:
 
 def _html(text: str) -> str:
     return escape(printable(text))
+
+
+def clock(seconds: float) -> str:
+    """As m:ss."""
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"

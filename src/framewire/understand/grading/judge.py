@@ -12,7 +12,7 @@ from framewire._core.progress import Progress
 from framewire.changes.finder import Moment
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, Schema, capacity_of
 from framewire.understand.grading.closeup import close_up, overview
-from framewire.understand.grading.finding import Finding, clock
+from framewire.understand.grading.grades import Finding, clock
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import RubricStep
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from framewire.changes.finder import Moment
-from framewire.understand.grading.finding import Finding, clock
+from framewire.understand.grading.grades import Finding, clock
 from framewire.understand.grading.read.wording import Term, Wording, analyse, is_plain, words
 
 # The most changes that one step may take: select a file, open a menu, pick, type, confirm.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from framewire._core.progress import Progress
 from framewire.understand.backends.base import Backend, Message, ReplyOptions
-from framewire.understand.grading.finding import Finding
+from framewire.understand.grading.grades import Finding
 from framewire.understand.grading.read.actions import Action, find_actions
 from framewire.understand.grading.read.matching import TranscribedAction, match_steps
 from framewire.understand.grading.read.phrases import Phrase, draw_sheet
