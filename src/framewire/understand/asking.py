@@ -60,9 +60,7 @@ def ask(
     if not sources:
         raise InvalidRequest("There is nothing to ask about. Give a video or an image.")
     reply_options = pick(ReplyOptions, options)
-    reading: dict[str, Any] = {
-        name: value for name, value in options.items() if name not in field_names(ReplyOptions)
-    }
+    reading: dict[str, Any] = {name: it for name, it in options.items() if name not in vars(reply_options)}
     backend = as_backend(backend)
     media = [load_for(backend, each, reader=reader, **reading) for each in sources]
     return backend.chat([Message([*media, question])], reply_options, schema=schema)

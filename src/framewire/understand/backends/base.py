@@ -1,10 +1,13 @@
 """What framewire needs from a vision-language model, wherever it runs."""
 
 import reprlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Self, TypeAlias, TypedDict
 
+from framewire._core.cancellation import Cancellation
 from framewire._core.checks import Count, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
@@ -108,11 +111,9 @@ class Reply:
         """Stop the model. Another thread may be waiting for a piece meanwhile."""
         if self._cancel:
             self._cancel()
-        try:
+        # A generator that is running in that other thread refuses, and ends when it sees the cancellation.
+        with suppress(ValueError):
             self._pieces.close()
-        except ValueError:
-            # The generator is running in that other thread, and ends when it sees the cancellation.
-            return
 
     def __enter__(self) -> Self:
         return self
@@ -145,6 +146,31 @@ class Backend(Protocol):
     ) -> Reply:
         """Continue the conversation, holding the reply to the JSON `schema` if the backend can."""
         ...
+
+
+@dataclass(frozen=True)
+class ChatCall:
+    """The arguments of one `chat`, and the cancellation that closing its reply sets."""
+
+    messages: Sequence[Message]
+    options: ReplyOptions
+    schema: Schema | None
+    cancellation: Cancellation
+
+
+class StreamingBackend(ABC):
+    def chat(
+        self,
+        messages: Sequence[Message],
+        options: ReplyOptions | None = None,
+        *,
+        schema: Schema | None = None,
+    ) -> Reply:
+        call = ChatCall(messages, options or ReplyOptions(), schema, Cancellation())
+        return Reply(self._stream(call), call.cancellation.cancel)
+
+    @abstractmethod
+    def _stream(self, call: ChatCall) -> Generator[str, None, Finish]: ...
 
 
 def capacity_of(backend: Backend) -> Capacity:

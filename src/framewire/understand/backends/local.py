@@ -8,17 +8,19 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from framewire._core.cancellation import Cancellation
+from PIL import Image
+
 from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, ModelError
 from framewire.understand.backends.base import (
     Capacity,
+    ChatCall,
     Finish,
     Message,
-    Reply,
     ReplyOptions,
     Schema,
+    StreamingBackend,
     expand_clips,
 )
 
@@ -39,7 +41,7 @@ def default_model(gpu_bytes: int) -> str:
     return next((name for needed, name in GPU_MODELS if gpu_bytes >= needed), CPU_MODEL)
 
 
-class LocalBackend:
+class LocalBackend(StreamingBackend):
     """Any image-text-to-text model, by hub id or folder. It answers one request at a time."""
 
     def __init__(
@@ -70,8 +72,6 @@ class LocalBackend:
 
     @cached_property
     def capacity(self) -> Capacity:
-        from PIL import Image
-
         with self._lock:
             pair = self._prepare([Message(["Frame at 100.00 s:", Image.new("RGB", (448, 252))] * 2)])
         room = min(self._context * 3 // 4, MAX_VISUAL_TOKENS)
@@ -100,34 +100,13 @@ class LocalBackend:
         dtype = _best_dtype(self._torch, self.device)
         self.model = loader.from_pretrained(self.name, dtype=dtype, **hub).to(self.device).eval()
 
-    def chat(
-        self,
-        messages: Sequence[Message],
-        options: ReplyOptions | None = None,
-        *,
-        schema: Schema | None = None,
-    ) -> Reply:
-        cancellation = Cancellation()
-        return Reply(
-            self._stream(messages, options or ReplyOptions(), schema, cancellation), cancellation.cancel
-        )
-
-    def _stream(
-        self,
-        messages: Sequence[Message],
-        options: ReplyOptions,
-        schema: Schema | None,
-        cancellation: Cancellation,
-    ) -> Generator[str, None, Finish]:
+    def _stream(self, call: ChatCall) -> Generator[str, None, Finish]:
         pieces: queue.SimpleQueue[str | Finish | BaseException] = queue.SimpleQueue()
 
         def work() -> None:
             try:
                 with self._lock:
-                    skip = cancellation.cancelled
-                    pieces.put(
-                        Finish() if skip else self._write(messages, options, schema, cancellation, pieces.put)
-                    )
+                    pieces.put(Finish() if call.cancellation.cancelled else self._write(call, pieces.put))
             except BaseException as exc:
                 pieces.put(exc)
 
@@ -137,20 +116,14 @@ class LocalBackend:
             while isinstance(item := pieces.get(), str):
                 yield item
         finally:
-            cancellation.cancel()
+            call.cancellation.cancel()
         if isinstance(item, BaseException):
             raise item
         return item
 
-    def _write(
-        self,
-        messages: Sequence[Message],
-        options: ReplyOptions,
-        schema: Schema | None,
-        cancellation: Cancellation,
-        emit: Callable[[str], None],
-    ) -> Finish:
-        inputs = self._prepare(messages)
+    def _write(self, call: ChatCall, emit: Callable[[str], None]) -> Finish:
+        options, schema, cancellation = call.options, call.schema, call.cancellation
+        inputs = self._prepare(call.messages)
         prompt_tokens = inputs["input_ids"].shape[1]
         text = IncrementalText(options.stop or ())
 

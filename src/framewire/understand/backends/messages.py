@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from framewire.encode.images import compress
 from framewire.encode.options import ImageOptions
@@ -14,9 +15,6 @@ from framewire.encode.video.files import encode_video
 from framewire.media import Clip
 from framewire.sampling.timeline import is_evenly_spaced
 from framewire.understand.backends.base import Part, Transport, expand_clips
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 # From this quality up, JPEG keeps full chroma. Halved chroma would smear small coloured text.
 _JPEG = ImageOptions(format="jpeg", quality=90)
@@ -90,11 +88,11 @@ def _video_part(url: str) -> dict[str, Any]:
     return {"type": "video_url", "video_url": {"url": url}}
 
 
-def _plain_part(part: "str | Image") -> dict[str, Any]:
+def _plain_part(part: str | Image) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image_url", "image_url": {"url": to_data_url(_jpeg(part))}}
 
 
-def _jpeg(image: "Image") -> bytes:
+def _jpeg(image: Image) -> bytes:
     return compress(np.asarray(image.convert("RGB")), _JPEG)

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -14,15 +14,7 @@ import httpx
 from framewire._core.cancellation import Cancellation
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.errors import InvalidRequest, ModelError
-from framewire.understand.backends.base import (
-    Capacity,
-    Finish,
-    Message,
-    Reply,
-    ReplyOptions,
-    Schema,
-    Transport,
-)
+from framewire.understand.backends.base import Capacity, ChatCall, Finish, StreamingBackend, Transport
 from framewire.understand.backends.messages import to_wire
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
@@ -35,7 +27,7 @@ class _RequestRejected(ModelError):
     """The server did not accept the request as it was."""
 
 
-class RemoteBackend:
+class RemoteBackend(StreamingBackend):
     """`url` is the server's address, with or without /v1. `model` may be left out if it serves only one."""
 
     def __init__(
@@ -79,22 +71,11 @@ class RemoteBackend:
         size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z\d])", self.name.lower())
         return Capacity(is_small=bool(size and float(size[1]) < (3 if size[2] == "b" else 3000)))
 
-    def chat(
-        self,
-        messages: Sequence[Message],
-        options: ReplyOptions | None = None,
-        *,
-        schema: Schema | None = None,
-    ) -> Reply:
-        cancellation = Cancellation()
-        return Reply(
-            self._stream(messages, options or ReplyOptions(), schema, cancellation), cancellation.cancel
-        )
-
     def close(self) -> None:
         self.client.close()
 
-    def _body(self, messages: Sequence[Message], options: ReplyOptions) -> dict[str, Any]:
+    def _body(self, call: ChatCall) -> dict[str, Any]:
+        messages, options = call.messages, call.options
         contents, extra = to_wire([part for it in messages for part in it.parts], self.transport)
         remaining = iter(contents)
         turns = []
@@ -117,18 +98,12 @@ class RemoteBackend:
             **extra,
         }
 
-    def _stream(
-        self,
-        messages: Sequence[Message],
-        options: ReplyOptions,
-        schema: Schema | None,
-        cancellation: Cancellation,
-    ) -> Generator[str, None, Finish]:
+    def _stream(self, call: ChatCall) -> Generator[str, None, Finish]:
         reason, usage = None, dict[str, Any]()
-        with closing(self._open(self._body(messages, options), schema, cancellation)) as response:
+        with closing(self._open(call)) as response:
             try:
                 for event in _events(response):
-                    if cancellation.cancelled or event is None:
+                    if call.cancellation.cancelled or event is None:
                         reason = reason or "stop"
                         break
                     if event.get("error"):
@@ -150,21 +125,16 @@ class RemoteBackend:
             completion_tokens=usage.get("completion_tokens"),
         )
 
-    def _open(
-        self, body: dict[str, Any], schema: Schema | None, cancellation: Cancellation
-    ) -> httpx.Response:
-        if schema is None or not self._takes_schemas:
-            return self._send("POST", "chat/completions", body, cancellation)
-        json_format = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": schema, "strict": True},
-        }
+    def _open(self, call: ChatCall) -> httpx.Response:
+        body = self._body(call)
+        post = partial(self._send, "POST", "chat/completions", cancellation=call.cancellation)
+        if call.schema is None or not self._takes_schemas:
+            return post(body)
+        schema = {"name": "reply", "schema": call.schema, "strict": True}
         try:
-            return self._send(
-                "POST", "chat/completions", {**body, "response_format": json_format}, cancellation
-            )
+            return post({**body, "response_format": {"type": "json_schema", "json_schema": schema}})
         except _RequestRejected:
-            response = self._send("POST", "chat/completions", body, cancellation)
+            response = post(body)
             self._takes_schemas = False
             return response
 

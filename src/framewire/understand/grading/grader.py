@@ -57,13 +57,10 @@ def grade(
         method = chosen.method
         if method == "auto":
             method = "read" if capacity_of(backend).is_small and recording.is_screen else "judge"
-        findings = (grade_by_reading if method == "read" else grade_by_judging)(
-            backend, recording, steps, report
-        )
-        graded = _with_evidence(recording, steps, findings)
-    late = _out_of_order(findings)
+        grade_by = grade_by_reading if method == "read" else grade_by_judging
+        graded = _step_grades(recording, steps, grade_by(backend, recording, steps, report))
     return Grades(
-        steps=tuple(replace(step, out_of_order=n in late) for n, step in enumerate(graded)),
+        steps=tuple(graded),
         model=backend.name,
         method=method,
         info=recording.info,
@@ -72,18 +69,19 @@ def grade(
     )
 
 
-def _with_evidence(
+def _step_grades(
     recording: Recording, steps: Sequence[RubricStep], findings: Sequence[Finding]
 ) -> list[StepGrade]:
     moments = [finding.moment for finding in findings if finding.moment]
     frames = recording.frames([index for it in moments for index in (it.before_index, it.index)])
-    graded = []
-    for step, finding in zip(steps, findings, strict=True):
+    graded, late = [], _out_of_order(findings)
+    for n, (step, finding) in enumerate(zip(steps, findings, strict=True)):
         result = StepGrade(
             step=step.step,
             description=step.description,
             completed=finding.completed,
             notes=finding.notes,
+            out_of_order=n in late,
             undone=finding.undone,
         )
         if finding.moment:
@@ -106,7 +104,8 @@ def _out_of_order(findings: Sequence[Finding]) -> set[int]:
     for n, time in times.items():
         fitting = [run for run in runs if not run or times[run[-1]] <= time]
         runs.append([*max(fitting, key=len), n])
-    return set(times).difference(runs[max(range(len(runs)), key=lambda n: len(runs[n]))])
+    longest = max(runs, key=len)
+    return set(times).difference(longest)
 
 
 def _jpeg(image: Image.Image) -> bytes:

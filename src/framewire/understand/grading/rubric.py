@@ -97,12 +97,11 @@ def _from_bytes(content: bytes) -> str:
 
 
 def _parse_text(text: str, suffix: str) -> Any:
-    if suffix in (".json", ".jsonl") or (
-        suffix not in (".yaml", ".yml") and re.match(r'\s*(\{|\[\s*["{\]])', text)
-    ):
+    is_yaml = suffix in (".yaml", ".yml")
+    if suffix in (".json", ".jsonl") or (not is_yaml and re.match(r'\s*(\{|\[\s*["{\]])', text)):
         return _parse_json(text)
     looks_like_yaml = re.search(rf"(?im)^(?:{'|'.join(_LISTS)}):\s*\n\s*- |^\s*- (?:step|description):", text)
-    if suffix in (".yaml", ".yml") or (looks_like_yaml and not suffix):
+    if is_yaml or (looks_like_yaml and not suffix):
         return _parse_yaml(text)
     table = _parse_table(text, certain=suffix in (".csv", ".tsv"))
     return _parse_lines(text) if table is None else table
@@ -143,9 +142,8 @@ def _parse_table(text: str, *, certain: bool) -> list[dict[str, str]] | None:
         for at, row in enumerate(rows[:20]):
             names = list(map(_key, row))
             is_header = any(name in _TEXTS for name in names) and not any(map(_is_number, row))
-            if is_header and (
-                len(row) > 1 if max(map(len, rows)) > 1 and names != ["description"] else certain
-            ):
+            has_columns = is_header and max(map(len, rows)) > 1 and names != ["description"]
+            if is_header and (len(row) > 1 if has_columns else certain):
                 return _under_header(names, rows[at + 1 :])
     if not certain:
         return None
@@ -172,9 +170,9 @@ def _under_header(names: list[str], rows: list[list[str]]) -> list[dict[str, str
         is_total = _key(next(filter(None, row))) in ("total", "totals", "sum") and len(names) > 1
         is_comment = row[0].startswith("# ") or (len(row) == 1 < len(names) and not _is_number(row[0]))
         if not (is_rule or is_total or is_comment) and list(map(_key, row)) != names:
-            records.append(
-                dict(zip(names[::-1], (row + [""] * len(names))[len(names) - 1 :: -1], strict=True))
-            )
+            # Of two columns with one name, the first counts.
+            cells = zip(names, row + [""] * len(names), strict=False)
+            records.append(dict(reversed(list(cells))))
     return records
 
 
