@@ -3,7 +3,7 @@
 import glob
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from framewire._core.paths import checked_path
@@ -56,11 +56,11 @@ class InputFinder:
         root = Path(os.path.abspath(Path(*fixed)))  # noqa: PTH100
         for path in map(Path, matches):
             if not path.is_dir():
-                yield from self._videos(iter([path]), root)
+                yield from self._videos([path], root)
             elif "**" not in pattern:
                 yield from self._videos(_walk(path, set()), root)
 
-    def _videos(self, paths: Iterator[Path], root: Path) -> Iterator[Entry]:
+    def _videos(self, paths: Iterable[Path], root: Path) -> Iterator[Entry]:
         for path in paths:
             if _is_video(path):
                 name = path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name

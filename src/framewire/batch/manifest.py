@@ -67,7 +67,7 @@ class Manifest:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        # On a full disk this would only repeat the error that is already on its way.
+        # On a full disk this would only repeat the error that is already being raised.
         with suppress(OSError):
             self._file.close()
 

@@ -71,7 +71,7 @@ def run_batch(
     is_several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes)
     finder = InputFinder(column)
     report = options.pop("progress", None) or (lambda done, total: None)
-    with BatchState(folder) as state:
+    with closing(BatchState(folder)) as state:
         _gather(state, finder, list(cast(Iterable[Any], inputs)) if is_several else [inputs])
         with Manifest(folder, _output_options(options)) as manifest:
             count = state.plan(manifest.records(), is_new=not manifest.is_resumed)

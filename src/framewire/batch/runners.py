@@ -88,8 +88,9 @@ def run_on_ray(
 ) -> Outcomes:
     ray = join(address)
     data = import_extra("ray.data", extra="ray")
-    placement = place(ray, workers, options.get("threads") or 1)
-    options = {**options, "threads": placement.threads}
+    threads = options.get("threads") or 1
+    placement = place(ray, workers, threads)
+    options = {**options, "threads": threads}
     while chunk := list(itertools.islice(tasks, _DATASET_VIDEOS)):
         # As pickles, since Arrow has no type for a name that is not valid Unicode.
         rows = [{"task": pickle.dumps(task)} for task in chunk]
@@ -99,7 +100,7 @@ def run_on_ray(
         dataset = dataset.map(
             partial(_sample_row, drafts=drafts, options=options),
             compute=data.TaskPoolStrategy(size=workers),
-            num_cpus=placement.threads,
+            num_cpus=threads,
             resources=placement.resources,
         )
         yield from _outcomes(dataset)
@@ -107,9 +108,9 @@ def run_on_ray(
 
 def _outcomes(dataset: Any) -> Outcomes:
     # Ray Data's log would drown our progress. It still goes to Ray's own log files.
-    consoles = [h for h in logging.getLogger("ray.data").handlers if isinstance(h, logging.StreamHandler)]
-    levels = [handler.level for handler in consoles]
-    for handler in consoles:
+    handlers = logging.getLogger("ray.data").handlers
+    levels = {handler: handler.level for handler in handlers if isinstance(handler, logging.StreamHandler)}
+    for handler in levels:
         handler.setLevel(logging.ERROR)
     try:
         for row in dataset.iter_rows():
@@ -125,7 +126,7 @@ def _outcomes(dataset: Any) -> Outcomes:
             f"Ray Data stopped with {type(exc).__name__}: {reason} The same command resumes the batch."
         ) from exc
     finally:
-        for handler, level in zip(consoles, levels, strict=True):
+        for handler, level in levels.items():
             handler.setLevel(level)
 
 

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from framewire.batch.entries import Entry, on_disk
 from framewire.batch.manifest import Record
@@ -38,10 +37,7 @@ class BatchState:
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
+    def close(self) -> None:
         self._db.close()
 
     def add(self, entry: Entry) -> None:

@@ -26,12 +26,12 @@ def too_old() -> str | None:
     )
 
 
-def refuse_when_named(complaint: str) -> None:
+def refuse_when_named(reason: str) -> None:
     """Stop an engine that names the loader, and fail a request that does. Any other engine runs as before."""
 
     class RefusedLoader:
         def __init__(self) -> None:
-            raise InvalidRequest(complaint)
+            raise InvalidRequest(reason)
 
     # The oldest versions have no registry, and so no way to name a loader.
     with suppress(ImportError):
@@ -49,7 +49,7 @@ def refuse_when_named(complaint: str) -> None:
     @functools.wraps(create)
     def checked(self: Any, *args: Any, **keywords: Any) -> Any:
         if _loader_named_by(self) == LOADER_NAME:
-            raise InvalidRequest(complaint)
+            raise InvalidRequest(reason)
         return create(self, *args, **keywords)
 
     engine_args.create_engine_config = checked

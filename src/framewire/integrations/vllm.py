@@ -30,8 +30,8 @@ _OWN_RULES = ("indices", "timestamps", "first", "last")
 
 def register() -> None:
     """Add the loader. vLLM calls this in each of its processes, and uses the loader only if it is named."""
-    if complaint := versions.too_old():
-        versions.refuse_when_named(complaint)
+    if reason := versions.too_old():
+        versions.refuse_when_named(reason)
         return
     from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoLoader
 

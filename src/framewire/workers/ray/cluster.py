@@ -5,8 +5,7 @@ import re
 import signal
 import socket
 import threading
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest, SourceUnavailable
@@ -19,12 +18,10 @@ _joining = threading.Lock()
 log = logging.getLogger("framewire.workers")
 
 
-@dataclass(frozen=True)
-class WorkerPlacement:
-    """How many workers to run, and what each asks of Ray."""
+class WorkerPlacement(NamedTuple):
+    """How many workers to run, and the custom resources that each asks of Ray."""
 
     workers: int
-    threads: int
     resources: dict[str, float]
 
 
@@ -51,7 +48,7 @@ def join(address: str) -> Any:
     return ray
 
 
-def place(ray: Any, workers: int | None, threads: int = 1) -> WorkerPlacement:
+def place(ray: Any, workers: int | None, threads: int) -> WorkerPlacement:
     """By default, as many workers of `threads` CPUs each as the decoding nodes hold."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     chosen = [node for node in nodes if RESOURCE in node]
@@ -59,7 +56,7 @@ def place(ray: Any, workers: int | None, threads: int = 1) -> WorkerPlacement:
     if not slots:
         # Ray would wait silently. It is no error, since a node may yet join.
         log.warning("No decoding node of the Ray cluster has %d CPU(s). Waiting for one that does.", threads)
-    return WorkerPlacement(workers or max(1, slots), threads, {RESOURCE: 1} if chosen else {})
+    return WorkerPlacement(workers or max(1, slots), {RESOURCE: 1} if chosen else {})
 
 
 def _connect(ray: Any, address: str) -> None:
