@@ -231,17 +231,6 @@ class Loader:
         with self._admission() as pool:
             return cast(T, await _await(pool.submit(await _sendable_async(work))))
 
-    def _run(self, function: Callable[..., T], /, *args: object, **keywords: object) -> T:
-        """Run any importable function with just these arguments, under the Loader's own deadline."""
-        work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
-        with self._admission() as pool:
-            return cast(T, _wait(pool.submit(work)))
-
-    async def _arun(self, function: Callable[..., T], /, *args: object, **keywords: object) -> T:
-        work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
-        with self._admission() as pool:
-            return cast(T, await _await(pool.submit(work)))
-
     def _open_pool(self) -> Pool:
         """Where the work runs. A subclass overrides this to run it elsewhere."""
         from framewire.workers.local.pool import LocalPool

@@ -26,11 +26,6 @@ class PoolOptions(Options):
     max_queue: CountOrZero = option(256, "Requests that may wait for a worker. More are refused.")
     max_worker_bytes: Count | None = option(4 << 30, "Memory that one worker may use, apart from its frames.")
 
-    def __post_init__(self) -> None:
-        if self.max_queue is None:
-            raise InvalidRequest("The queue is always bounded: max_queue must be a number of requests.")
-        super().__post_init__()
-
 
 class BatchQueue:
     """What an iterator in a worker yields. Its reader gets futures, so a thread or a coroutine can wait."""
@@ -47,8 +42,7 @@ class BatchQueue:
         with self._lock:
             future = self._match(behind=self.delivered < self.taken)
             self.delivered += 1
-        if future.set_running_or_notify_cancel():
-            future.set_result(item)
+        resolve(future, item)
 
     def next(self) -> Future[Any]:
         with self._lock:

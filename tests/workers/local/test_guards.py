@@ -12,8 +12,8 @@ import pytest
 from framewire import DeadlineExceeded, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
 from framewire._core import cpus
 from framewire.errors import QueueFull
-from framewire.workers.loader import Loader
 from tests.workers import jobs
+from tests.workers.loaders import Loader
 from tests.workers.watching import allow_a_slow_stop, eventually, is_gone
 
 LIMITS = Limits(deadline_seconds=60)

@@ -16,8 +16,8 @@ ROOT = Path(__file__).parents[3]
 PRELUDE = f"""
 import os, sys
 sys.path.insert(0, {str(ROOT)!r})
-from framewire import Loader
 from tests.workers import jobs
+from tests.workers.loaders import Loader
 """
 
 

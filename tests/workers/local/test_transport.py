@@ -15,11 +15,11 @@ import pytest
 from framewire import AccessDenied, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import store_of
-from framewire.workers.loader import Loader
 from framewire.workers.pool import Pool, PoolState, resolve
 from tests.sources.reading import MiB, noise
 from tests.support.http import FileServer
 from tests.workers import jobs
+from tests.workers.loaders import Loader
 from tests.workers.watching import eventually
 
 DATA = noise(2 * MiB + 3)

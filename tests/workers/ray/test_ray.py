@@ -20,7 +20,6 @@ import framewire as fw
 from framewire.batch.run import run_batch
 from framewire.client.client import Client
 from framewire.workers.ray import shared_paths
-from framewire.workers.ray.loader import RayLoader
 from tests.batch.outputs import contents, records
 from tests.support.clips import painted_numbers
 from tests.support.http import FileServer
@@ -28,6 +27,7 @@ from tests.support.loopback import ray_cluster
 from tests.support.needs import need_module
 from tests.support.server import Server
 from tests.workers import jobs
+from tests.workers.loaders import RayLoader
 from tests.workers.watching import eventually, is_gone
 
 pytestmark = pytest.mark.extras

@@ -25,27 +25,25 @@ class WorkerProcess:
     """On Linux it dies with the thread that made it, so that thread must outlast it."""
 
     def __init__(self, tick: Callable[[], None]) -> None:
+        paths = list(map(os.path.abspath, sys.path))
         with _starting:
-            self._start(tick)
-
-    def _start(self, tick: Callable[[], None]) -> None:
-        ours, theirs = socket.socketpair()
-        self.channel = SocketChannel(ours, tick)
-        _channels.add(self.channel)
-        try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                # Ctrl-C is for the parent, which may want to finish what is under way.
-                start_new_session=True,
-            )
-        except BaseException:
-            ours.close()
-            raise
-        finally:
-            theirs.close()
+            ours, theirs = socket.socketpair()
+            self.channel = SocketChannel(ours, tick)
+            _channels.add(self.channel)
+            try:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *paths],
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                    # Ctrl-C is for the parent, which may want to finish what is under way.
+                    start_new_session=True,
+                )
+            except BaseException:
+                ours.close()
+                raise
+            finally:
+                theirs.close()
         self.pid = self._process.pid
 
     def has_ended(self) -> bool:

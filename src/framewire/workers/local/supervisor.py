@@ -89,13 +89,7 @@ class ProcessSupervisor(threading.Thread):
             if process.has_ended():
                 raise Disconnected
             return
-        error: BaseException | None
-        try:
-            call = pack(self._call_for(request.work))
-        except Exception as exc:
-            result, error = None, InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
-        else:
-            result, error = self._run_remotely(process, request, call)
+        result, error = self._run_remotely(process, request)
         self._request = None
         self._queue.finish(request, result, error)
         # Memory that one request left behind must not count against the next.
@@ -112,9 +106,13 @@ class ProcessSupervisor(threading.Thread):
         return call
 
     def _run_remotely(
-        self, process: WorkerProcess, request: QueuedRequest, call: PackedMessage
+        self, process: WorkerProcess, request: QueuedRequest
     ) -> tuple[Any, BaseException | None]:
         work, channel = request.work, process.channel
+        try:
+            call = pack(self._call_for(work))
+        except Exception as exc:
+            return None, InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
         cache: Any = work.keywords.get("cache")
         claimants: set[str] = set()
         try:

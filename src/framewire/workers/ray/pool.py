@@ -59,15 +59,15 @@ class RayPool(QueuedPool):
             raise
 
     def state(self) -> PoolState:
-        totals = [supervisor.totals() for supervisor in self._supervisors]
+        lives = [counts for supervisor in self._supervisors for counts in supervisor.counts]
         return PoolState(
             workers=sum(supervisor.is_up for supervisor in self._supervisors),
             busy=self._queue.busy,
             queued=len(self._queue),
-            restarts=sum(each.restarts for each in totals) + sum(each.losses for each in self._supervisors),
-            cache_hits=sum(each.cache_hits for each in totals),
-            cache_misses=sum(each.cache_misses for each in totals),
-            cache_bytes=sum(supervisor.counts.cache_bytes for supervisor in self._supervisors),
+            restarts=sum(each.restarts for each in lives) + sum(each.losses for each in self._supervisors),
+            cache_hits=sum(each.cache_hits for each in lives),
+            cache_misses=sum(each.cache_misses for each in lives),
+            cache_bytes=sum(supervisor.counts[-1].cache_bytes for supervisor in self._supervisors),
         )
 
     def close(self) -> None:

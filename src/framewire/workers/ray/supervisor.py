@@ -1,6 +1,5 @@
 """The thread that looks after one Ray actor: it sends requests there, and notices when it is lost."""
 
-import dataclasses
 import itertools
 import logging
 import threading
@@ -10,7 +9,7 @@ from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
 from framewire.workers.messages import Progressed, Raised, RemoteCall, Returned, WorkerSignal, Yielded
-from framewire.workers.pool import AHEAD, NO_WORKERS, PoolState, WorkItem, closed_error
+from framewire.workers.pool import AHEAD, NO_WORKERS, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.ray.actor import ActorReply, ActorRequest, pack, unpack
 from framewire.workers.ray.shared_paths import Stamp, content_of, locate
@@ -40,8 +39,8 @@ class ActorSupervisor(threading.Thread):
         self.request: QueuedRequest | None = None
         self.failure: str | None = None
         self.losses = 0
-        # What the present actor last reported, and the sums of those before it.
-        self.counts = self._earlier = NO_WORKERS
+        # What the actor last reported in each of its lives.
+        self.counts = [NO_WORKERS]
         self._ray, self._queue, self._changed = ray, queue, changed
         self._wakeup = threading.Event()
         self._handover = threading.Lock()
@@ -86,7 +85,7 @@ class ActorSupervisor(threading.Thread):
         reason = str(cause).strip().rpartition("\n")[2]
         if was_up and not self._queue.closed:
             self.losses += 1
-            self._earlier, self.counts = self.totals(), NO_WORKERS
+            self.counts.append(NO_WORKERS)
             log.warning("A Ray worker was lost, and its request goes to another. %s", reason)
         elif not was_up:
             self.failure = f"No Ray worker could be started. Every node needs the same framewire. {reason}"
@@ -95,12 +94,6 @@ class ActorSupervisor(threading.Thread):
             error = WorkerCrashed(f"Every Ray worker that took the request died. {reason}")
             self._queue.retry(request, self._queue.workers + 3, error)
         self._changed()
-
-    def totals(self) -> PoolState:
-        """Restarts and cache counts over all the lives of the actor."""
-        names = ("restarts", "cache_hits", "cache_misses")
-        sums = {name: getattr(self._earlier, name) + getattr(self.counts, name) for name in names}
-        return dataclasses.replace(NO_WORKERS, **sums)
 
     def _serve(self) -> None:
         assert self.request is not None
@@ -127,12 +120,11 @@ class ActorSupervisor(threading.Thread):
         reference = self.actor.start.remote(_actor_request(work, attempt, source, expects))
         while True:
             reply: ActorReply
-            reply, self.counts = self._result(reference)
+            reply, self.counts[-1] = self._result(reference)
             match reply:
                 case WorkerSignal.FILE_UNSEEN:
-                    reference = self.actor.start.remote(
-                        _actor_request(work, attempt, content_of(work, source))
-                    )
+                    with_content = _actor_request(work, attempt, content_of(work, source))
+                    reference = self.actor.start.remote(with_content)
                     continue
                 case Progressed(counts):
                     request.report_progress(counts)
@@ -173,9 +165,8 @@ class ActorSupervisor(threading.Thread):
                 raise _Abandoned
             if self._watch.done():
                 raise _ActorLost(self._watch.exception())
-            if request is None:
-                seconds = None
-            else:
+            seconds = None
+            if request is not None:
                 # Nothing announces that the reader of a stream has taken an item.
                 seconds = TICK_SECONDS if request.work.batches else request.work.deadline.remaining()
             if is_over():
