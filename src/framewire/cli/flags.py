@@ -13,7 +13,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command that takes `**flags` one flag for each field of `groups`.
+    """Give a command that takes `**flags` one flag for each field of `groups` that it does not declare.
 
     A flag that was not given arrives as None; `given` drops those, which leaves defaults to the library.
     """
@@ -24,7 +24,7 @@ def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Comm
             _parameter(field, typing.get_type_hints(group)[field.name])
             for group in groups
             for field in dataclasses.fields(group)
-            if field.name not in omit
+            if field.name not in (*omit, *(p.name for p in own))
         ]
         command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in (*own, *added)}

@@ -1,6 +1,7 @@
-"""What the commands that read media share."""
+"""What the commands that read media share: the source, its limits, and notes and warnings about it."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -24,8 +25,20 @@ def with_limits(flags: dict[str, Any]) -> dict[str, Any]:
     return {**others, "limits": pick(Limits, flags)}
 
 
+def same_file(output: Path, source: str) -> bool:
+    try:
+        return output.samefile(source)
+    except (OSError, ValueError):
+        return False
+
+
+def warn(message: object, *_: object, **__: object) -> None:
+    """Print one line. It can stand in for `warnings.showwarning`."""
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def print_notes(report: Report) -> None:
     for damage in report.damage:
-        print(f"warning: {damage}", file=sys.stderr)
+        warn(damage)
     for note in filter(None, [*report.repairs, report.fallback]):
         print(f"note: {note}", file=sys.stderr)

@@ -57,11 +57,7 @@ def command(
     except KeyboardInterrupt:
         print("Interrupted. Run the same command to resume.", file=sys.stderr)
         raise typer.Exit(130) from None
-    counts = {
-        "done before": result.kept,
-        "failed": result.failed,
-        "ignored as not video": result.ignored,
-    }
+    counts = {"done before": result.kept, "failed": result.failed, "ignored as not video": result.ignored}
     parts = [f"{result.written:,} written", *(f"{n:,} {words}" for words, n in counts.items() if n)]
     print(f"{', '.join(parts)} -> {result.manifest}")
     if result.failed:

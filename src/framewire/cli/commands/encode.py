@@ -1,6 +1,6 @@
 """framewire encode: arrays, images or a video, as a video file."""
 
-import sys
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ import framewire as fw
 from framewire._core.options import pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
+from framewire.cli.reading import same_file, warn
 from framewire.encode.destination import numbered, to_path
 from framewire.encode.options import EncodeOptions, PixelOptions, frame_rate
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS, to_audio
@@ -42,7 +43,7 @@ class _Input:
     audio: Callable[[], Audio] | None = None
 
 
-@with_flags(PixelOptions, EncodeOptions, Enhancement, omit=["codec_options"])
+@with_flags(PixelOptions, EncodeOptions, Enhancement)
 def command(
     source: Annotated[
         str, typer.Argument(help="A .npy, a .npz, a folder of images, or a video's path or URL.")
@@ -81,11 +82,11 @@ def command(
     _, format = choose(options, path.suffix)
     if audio is not None and no_audio:
         raise InvalidRequest("--audio and --no-audio contradict each other. Give only one.")
-    if _is_local(source) and path.exists() and path.samefile(source):
+    if same_file(path, source):
         raise InvalidRequest(f"{output} is the source itself. Write to another name.")
 
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _warn(message)
+        warnings.showwarning = warn
         inputs = _read(source, None if fps is None else frame_rate(fps), key, sample_rate, pixels)
         dubbed = None if audio is None else _read_audio(audio, sample_rate)
         for number, item in enumerate(inputs):
@@ -94,7 +95,7 @@ def command(
                 if format.audio_encoder:
                     track = item.audio()
                 else:
-                    _warn(f"A {format.muxer} file holds no sound, so the source's is left out.")
+                    warn(f"A {format.muxer} file holds no sound, so the source's is left out.")
             target = numbered(path, number) if len(inputs) > 1 else path
             with progress_bar(target.name) as progress:
                 fw.save_video(
@@ -108,10 +109,6 @@ def command(
             print(target)
 
 
-def _warn(message: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
-
-
 def named_values(flag: str, texts: list[str] | None) -> dict[str, str]:
     pairs = {}
     for text in texts or ():
@@ -121,13 +118,6 @@ def named_values(flag: str, texts: list[str] | None) -> dict[str, str]:
             raise InvalidRequest(f"{flag} takes NAME=VALUE{example}, not {text!r}.")
         pairs[name] = value
     return pairs
-
-
-def _is_local(source: str) -> bool:
-    try:
-        return Path(source).exists()
-    except OSError:  # A data URL is too long for a name.
-        return False
 
 
 def _chunks(
@@ -146,13 +136,17 @@ def _chunks(
 def _read(
     source: str, fps: Fraction | None, key: str | None, sample_rate: int | None, pixels: PixelOptions
 ) -> list[_Input]:
-    if _is_local(source) and is_array_file(Path(source)):
+    if _is_array_file(source):
         return _read_arrays(Path(source), fps, key, sample_rate, pixels)
-    is_folder = _is_local(source) and Path(source).is_dir()
+    is_folder = os.path.isdir(source)  # noqa: PTH112 (it does not raise for a long data URL)
     item = _read_folder(Path(source), _stated(fps)) if is_folder else _read_video(source, fps)
     if key is not None or pixels != PixelOptions():
         raise InvalidRequest("--key, --layout and --value-range describe arrays, and the source holds none.")
     return [item]
+
+
+def _is_array_file(source: str) -> bool:
+    return os.path.exists(source) and is_array_file(Path(source))  # noqa: PTH110 (a data URL may be too long)
 
 
 def _stated(fps: Fraction | float | None) -> Fraction:
@@ -180,7 +174,7 @@ def _read_arrays(
 def _read_folder(folder: Path, fps: Fraction) -> _Input:
     images, others = list_images(folder)
     if others:
-        _warn(f"Passing over {others[0]}{f' and {len(others) - 1} more' if others[1:] else ''}: not images.")
+        warn(f"Passing over {others[0]}{f' and {len(others) - 1} more' if others[1:] else ''}: not images.")
 
     def frames() -> Iterator[Any]:
         size = None
@@ -209,7 +203,7 @@ def _read_video(source: str, fps: Fraction | None) -> _Input:
             for finding in map(str, (*clip.report.repairs, *clip.report.damage)):
                 if finding not in told:
                     told.add(finding)
-                    _warn(finding)
+                    warn(finding)
             yield clip
 
     audio = (lambda: _read_audio(source, None)) if info.has_audio else None
@@ -218,10 +212,10 @@ def _read_video(source: str, fps: Fraction | None) -> _Input:
 
 
 def _read_audio(source: str, sample_rate: int | None) -> Audio:
-    if _is_local(source) and is_array_file(Path(source)):
+    if _is_array_file(source):
         return to_audio(load_saved(Path(source)).video, sample_rate)
     audio = fw.load_audio(source, limits=_LIMITS)
     if len(audio.samples) not in CHANNEL_LAYOUTS:
-        _warn(f"The audio's {len(audio.samples)} channels are mixed down to stereo.")
+        warn(f"The audio's {len(audio.samples)} channels are mixed down to stereo.")
         return fw.load_audio(source, channels=2, limits=_LIMITS)
     return audio

@@ -13,32 +13,15 @@ from framewire._core.options import field_names
 from framewire.cli.commands.encode import CodecOptionsFlag, named_values
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
+from framewire.cli.reading import warn
 from framewire.encode.destination import to_path
 from framewire.encode.options import EncodeOptions
 from framewire.enhance.options import Enhancement
 from framewire.errors import InvalidRequest
 from framewire.generate import Lora, ModelOptions, Output, Request
 
-_BY_HAND = [
-    "prompt",
-    "num_inference_steps",
-    "num_outputs",
-    "sound",
-    "image",
-    "video",
-    "audio",
-    "lora",
-    "extra",
-]
 
-
-@with_flags(
-    Request,
-    ModelOptions,
-    Enhancement,
-    EncodeOptions,
-    omit=[*_BY_HAND, "enhancement", "encoding", "codec_options", "device"],
-)
+@with_flags(Request, ModelOptions, Enhancement, EncodeOptions, omit=["enhancement", "encoding"])
 def command(
     model: Annotated[
         str, typer.Argument(help="A diffusers pipeline's hub id or folder, or module:object of your own.")
@@ -109,7 +92,7 @@ def command(
         **flags,
     )
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+        warnings.showwarning = warn
         finished: list[Output] = []
         try:
             with generate.Engine(model, **options) as engine, progress_bar(path.name) as progress:
@@ -119,14 +102,10 @@ def command(
         finally:
             # Outputs outlast a later one's failure, and a seed that was drawn is recorded nowhere else.
             for note in dict.fromkeys(note for made in finished for note in made.notes):
-                _tell(f"note: {note}")
+                print(f"note: {note}", file=sys.stderr)
             for made in finished:
-                _tell(_summary(made))
+                print(_summary(made), file=sys.stderr)
     print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(str, result.paths)))
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def _summary(made: Output) -> str:

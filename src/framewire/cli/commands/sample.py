@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +12,7 @@ import typer
 import framewire as fw
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
-from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
+from framewire.cli.reading import SourceArgument, print_notes, same_file, source_of, warn, with_limits
 from framewire.decode.options import Decoding
 from framewire.media import Plan
 from framewire.sampling.options import Sampling, Sizing
@@ -48,7 +47,7 @@ def command(
     suffix = "" if output.endswith(("/", os.sep)) or path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".npz", *_SHEET_SUFFIXES):
         raise fw.InvalidRequest(f"Cannot write {suffix} files. The output is one of these: {_OUTPUT_HELP}")
-    if _same_file(path, source):
+    if same_file(path, source):
         raise fw.InvalidRequest(f"The output {output} is the source itself. Name another with -o.")
 
     options = with_limits(given(flags))
@@ -79,11 +78,8 @@ def command(
 
 def _print_plan(plan: Plan, limits: fw.Limits) -> None:
     print_notes(plan.report)
-    bound, total = (
-        "" if plan.exact else "at most ",
-        f"{'' if plan.info.exact else 'about '}{plan.info.num_frames:,}",
-    )
-    rows = {"frames": f"{bound}{plan.num_frames:,} of {total}"}
+    bound, about = "" if plan.exact else "at most ", "" if plan.info.exact else "about "
+    rows = {"frames": f"{bound}{plan.num_frames:,} of {about}{plan.info.num_frames:,}"}
     if plan.indices is not None and plan.timestamps is not None:
         rows["indices"] = _abridged([str(index) for index in plan.indices])
         rows["seconds"] = _abridged([f"{seconds:.3f}" for seconds in plan.timestamps])
@@ -102,18 +98,11 @@ def _print_plan(plan: Plan, limits: fw.Limits) -> None:
         limits.check_output_frames(plan.num_frames)
         limits.check_output_bytes(plan.output_bytes)
     except fw.LimitExceeded as exc:
-        print(f"warning: {exc}", file=sys.stderr)
+        warn(exc)
 
 
 def _abridged(items: list[str]) -> str:
     return ", ".join(items if len(items) <= 10 else [*items[:6], "...", *items[-3:]])
-
-
-def _same_file(path: Path, source: str) -> bool:
-    try:
-        return path.samefile(source)
-    except (OSError, ValueError):
-        return False
 
 
 def _save_each(clip: fw.Clip, folder: Path, image_format: str) -> None:

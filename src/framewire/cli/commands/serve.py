@@ -1,5 +1,6 @@
 """`framewire serve`."""
 
+import copy
 import dataclasses
 import inspect
 import typing
@@ -33,24 +34,14 @@ _SERVER_MODULES = (
 
 def _renamed(group: type[Any], flags: dict[str, str]) -> type[Any]:
     hints, fields = typing.get_type_hints(group), group.__dataclass_fields__
-    return dataclasses.make_dataclass(
-        group.__name__,
-        [
-            (
-                flag,
-                hints[name],
-                dataclasses.field(default=fields[name].default, metadata=fields[name].metadata),
-            )
-            for flag, name in flags.items()
-        ],
-    )
+    renamed = [(flag, hints[name], copy.copy(fields[name])) for flag, name in flags.items()]
+    return dataclasses.make_dataclass(group.__name__, renamed)
 
 
 def _with_variables(command: Command) -> Command:
     for name, parameter in inspect.signature(command).parameters.items():
         flag = typing.get_args(parameter.annotation)[1]
         flag.envvar, flag.show_envvar = f"FRAMEWIRE_{name.upper()}", False
-        flag.help = flag.help.replace(" Default: ().", "").replace("('*',)", "*")
     return command
 
 

@@ -15,7 +15,7 @@ from framewire.sources.access import Access
 from framewire.workers.pool import PoolOptions
 
 
-@with_flags(Sampling, Sizing, Access, Limits, PoolOptions, omit=("num_frames", "indices", "timestamps"))
+@with_flags(Sampling, Sizing, Access, Limits, PoolOptions, omit=("indices", "timestamps"))
 def command(
     dynamo: Annotated[bool, typer.Option("--dynamo", help="Serve as an endpoint of NVIDIA Dynamo.")] = False,
     endpoint: Annotated[
