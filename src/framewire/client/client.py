@@ -5,8 +5,9 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -54,24 +55,18 @@ class Client:
     @takes(Decoding, omit=("strict", "tone_map", *OPERATOR_ONLY))
     def probe(self, source: Any, *, exact: bool = True, **options: Unpack[RemoteProbeKeywords]) -> VideoInfo:
         """Describe a video as a player shows it. With `exact=False`, count and duration may be estimates."""
-        with self._post("media/probe", source, {"exact": exact, **options}) as reply:
-            return to_info(json.loads(reply.read()))
+        return to_info(json.loads(self._post("media/probe", source, {"exact": exact, **options})))
 
     @takes(*REMOTE_VIDEO, omit=OPERATOR_ONLY)
     def load_video(self, source: Any, **options: Unpack[RemoteVideoKeywords]) -> Clip:
         """Read frames with their true times. The pixels come uncompressed, and so are exact."""
-        with self._post("media/frames", source, {**options, "format": "safetensors"}) as reply:
-            data = bytearray()
-            for chunk in reply.iter_bytes():
-                data += chunk
-        return unpack(data)
+        return unpack(self._post("media/frames", source, {**options, "format": "safetensors"}))
 
     def upload(self, source: Any) -> str:
         """Keep a path, bytes or a file object on the server, and give an id to use as a source."""
         if _is_remote(source):
             raise InvalidRequest("upload takes a path, bytes or a file object. A URL needs no upload.")
-        with self._post("files", source, {}) as reply:
-            return str(json.loads(reply.read())["id"])
+        return str(json.loads(self._post("files", source, {}))["id"])
 
     def close(self) -> None:
         """Close the connections to the server."""
@@ -83,33 +78,31 @@ class Client:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    @contextmanager
-    def _post(self, route: str, source: Any, options: Mapping[str, Any]) -> Iterator[httpx.Response]:
+    def _post(self, route: str, source: Any, options: Mapping[str, Any]) -> bytearray:
         with ExitStack() as stack:
-            content = _content(source, options, stack)
+            attempt = partial(self._attempt, route, _content(source, options, stack))
             try:
-                yield stack.enter_context(closing(self._send(route, content)))
+                return retry(attempt, self._retries, lambda _: 1, _pause)
             except httpx.TimeoutException as exc:
                 raise DeadlineExceeded("The server did not answer in time. Raise timeout_seconds.") from exc
             except httpx.HTTPError as exc:
                 address = self._http.base_url.netloc.decode()
                 raise SourceUnavailable(f"The server at {address} could not be reached: {exc}") from exc
 
-    def _send(self, route: str, content: dict[str, Any]) -> httpx.Response:
-        def attempt() -> httpx.Response:
-            reply = self._http.send(self._http.build_request("POST", route, **content), stream=True)
-            if reply.is_success:
-                return reply
-            reply.read()
-            error = as_library_error(reply)
-            raise Retryable(error, reply.headers) if reply.status_code in (429, 503) else error
+    def _attempt(self, route: str, content: dict[str, Any]) -> bytearray:
+        with self._http.stream("POST", route, **content) as reply:
+            if not reply.is_success:
+                reply.read()
+                error = as_library_error(reply)
+                raise Retryable(error, reply.headers) if reply.status_code in (429, 503) else error
+            data = bytearray()
+            for chunk in reply.iter_bytes():
+                data += chunk
+            return data
 
-        return retry(
-            attempt,
-            self._retries,
-            lambda _: 1,
-            lambda seconds: time.sleep(min(seconds, LONGEST_PAUSE_SECONDS)),
-        )
+
+def _pause(seconds: float) -> None:
+    time.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
 
 
 def _is_remote(source: Any) -> bool:
@@ -145,11 +138,10 @@ def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
 
 def _plain(name: str, value: Any) -> Any:
     try:
-        return json.loads(
-            json.dumps(
-                value, allow_nan=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else list(it)
-            )
+        text = json.dumps(
+            value, allow_nan=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else list(it)
         )
+        return json.loads(text)
     except (TypeError, ValueError):
         raise InvalidRequest(
             f"{name} cannot be sent to a server, which has its own limits and access."
