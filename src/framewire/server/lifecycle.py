@@ -1,13 +1,12 @@
 """Starting a server, and stopping it without losing work."""
 
 import asyncio
-import contextlib
 import dataclasses
 import gc
 import os
 import socket
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from types import FrameType
 from typing import Any
 
@@ -17,12 +16,10 @@ from framewire.errors import InvalidRequest
 from framewire.generate import Engine
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
-from framewire.server.jobs.runner import JobRunner
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, log_to_stderr
-from framewire.server.telemetry.metrics import Metrics
 from framewire.understand.backends.opening import open_backend
 from framewire.workers.loader import Loader
 
@@ -52,24 +49,12 @@ def serve(
             log.info("Opening %s", settings.vlm or "the upstream")
             model = None if settings.vlm == "default" else settings.vlm
             backend = open_backend(model, upstream=settings.upstream, **backend_options)
-        metrics = Metrics()
-        jobs = JobRunner(store, engine, metrics)
-        services = Services(
-            settings=settings,
-            loader=loader,
-            store=store,
-            metrics=metrics,
-            jobs=jobs,
-            engine=engine,
-            backend=backend,
-        )
-        _Server(services).run([listener])
+        _Server(Services(settings, loader, store, engine, backend)).run([listener])
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    listener = socket.socket(
-        socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP
-    )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
@@ -148,7 +133,7 @@ class _Server(uvicorn.Server):
         seconds, jobs = self._services.settings.drain_seconds, self._services.jobs
         log.info("Draining for up to %g s; a second signal stops sooner", seconds)
         jobs.drain()
-        with contextlib.suppress(TimeoutError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._services.traffic.open_requests or jobs.is_working:
                     await asyncio.sleep(0.05)

@@ -1,7 +1,7 @@
 """What the routes share: the Loader, the store and the models."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.requests import HTTPConnection
@@ -17,18 +17,19 @@ from framewire.understand.backends.base import Backend
 from framewire.workers.loader import Loader
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Services:
     settings: Settings
     loader: Loader
     store: Store
-    metrics: Metrics
-    jobs: JobRunner
     engine: Engine | None
     backend: Backend | None
-    traffic: Traffic = field(default_factory=Traffic)
-    # SGLang's realtime socket serves one session at a time.
-    realtime_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __post_init__(self) -> None:
+        self.metrics, self.traffic = Metrics(), Traffic()
+        self.jobs = JobRunner(self.store, self.engine, self.metrics)
+        # SGLang's realtime socket serves one session at a time.
+        self.realtime_lock = asyncio.Lock()
 
     @property
     def generator_name(self) -> str:

@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from framewire.errors import FramewireError
 from framewire.server.http.errors import not_found, shutting_down
 from framewire.server.http.quotas import Quotas, quotas_of
-from framewire.server.http.schemas import response_types
+from framewire.server.http.schemas import only_types
 from framewire.server.services import Services, public_name, services_of
 from framewire.server.telemetry.metrics import Counts
 
@@ -57,7 +57,7 @@ async def stats(request: Request) -> dict[str, Any]:
     }
 
 
-@router.get("/metrics", response_class=Response, responses=response_types("text/plain"))
+@router.get("/metrics", **only_types("text/plain"))
 async def metrics(request: Request) -> Response:
     """Prometheus metrics."""
     text = await asyncio.to_thread(services_of(request).metrics.exposition)

@@ -14,35 +14,24 @@ from framewire._core.cancellation import Cancellation
 from framewire.errors import Cancelled
 from framewire.media import Clip
 from framewire.server.http.quotas import quotas_of
-from framewire.server.services import Services, services_of
+from framewire.server.services import services_of
 from framewire.understand.backends.base import Reply
 
 T = TypeVar("T")
 
 
 class ModelCall:
-    """The server's Loader and model, as the `reader` and `backend` of one request's library call."""
+    """The server's Loader as the `reader` of one request's library call, with its model as `backend`."""
 
     def __init__(self, request: Request) -> None:
-        services, cancellation = services_of(request), Cancellation()
-        self.backend: Any = _CancellableBackend(services.need_backend(), cancellation)
-        self.reader = _CancellableReader(services, cancellation)
-        self.check = partial(_check, cancellation)
+        services, self._cancellation = services_of(request), Cancellation()
+        self.backend: Any = _CancellableBackend(services.need_backend(), self._cancellation)
         quotas_of(request).model_requests.take(request, 1)
-        request.scope["cleanup"].callback(cancellation.cancel)
-
-
-def _check(cancellation: Cancellation) -> None:
-    if cancellation.cancelled:
-        raise Cancelled("The request has ended.")
-
-
-class _CancellableReader:
-    def __init__(self, services: Services, cancellation: Cancellation) -> None:
+        request.scope["cleanup"].callback(self._cancellation.cancel)
         self._loader = loader = services.loader
-        self._metrics, self._cancellation = services.metrics, cancellation
-        self._loop = asyncio.get_running_loop()
+        self._metrics, self._loop = services.metrics, asyncio.get_running_loop()
         self._files: dict[str, io.FileIO] = {}
+        self.check = partial(_check, self._cancellation)
         self.access = loader.access
         self.probe = partial(self._read, loader.aprobe)
         self.load = partial(self._read, loader.aload)
@@ -59,11 +48,11 @@ class _CancellableReader:
 
     def iter_video(self, source: Any, **options: Any) -> Iterator[Clip]:
         for clip in self._loader.iter_video(self._source(source), **options):
-            _check(self._cancellation)
+            self.check()
             yield clip
 
     def _source(self, source: Any) -> Any:
-        _check(self._cancellation)
+        self.check()
         return self._files.get(source, source) if isinstance(source, str) else source
 
     def _read(self, method: Callable[..., Any], source: Any, /, **options: Any) -> Any:
@@ -78,6 +67,11 @@ class _CancellableReader:
         if isinstance(result, Clip):
             self._metrics.count_stages("read", result.report.stage_seconds)
         return result
+
+
+def _check(cancellation: Cancellation) -> None:
+    if cancellation.cancelled:
+        raise Cancelled("The request has ended.")
 
 
 class _CancellableBackend:

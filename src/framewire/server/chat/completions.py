@@ -88,10 +88,9 @@ async def create_chat_completion(request: Request) -> Response:
     _check_parts(body, forwarded=gateway is not None)
     reply_options = None if gateway else _reply_options(body)
     wanted = [part for turn in body.messages for part in turn.parts if part.is_media]
+    for_videos = body.video_config | body.media_io_kwargs.get("video", {})
     with services.metrics.stage("chat", "read"):
-        media = await read_media(
-            request, call, wanted, body.video_config | body.media_io_kwargs.get("video", {})
-        )
+        media = await read_media(request, call, wanted, for_videos)
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
     if gateway:
         return await _forward(request, gateway, fields, body, media)

@@ -69,7 +69,7 @@ def _finishes(event: bytes) -> bool:
 
 def _upstream_error(status: int, body: bytes) -> ApiError:
     if status in (401, 403):
-        # Its own words may quote the key.
+        # The upstream's message may quote the key.
         return ApiError(502, "upstream_error", "The upstream refused this server's key. See --upstream-key.")
     try:
         complaint = error_message(json.loads(body))

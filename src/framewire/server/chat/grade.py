@@ -59,9 +59,7 @@ async def grade_video(request: Request) -> Response:
 
         with services.metrics.stage("grade", "total"):
             options = given(body, _Options.model_fields)
-            grades = grade(
-                source, steps, backend=call.backend, reader=call.reader, progress=progress, **options
-            )
+            grades = grade(source, steps, backend=call.backend, reader=call, progress=progress, **options)
         return dataclasses.replace(grades, model=public_name(grades.model))
 
     if body.stream:

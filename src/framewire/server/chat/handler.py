@@ -44,8 +44,8 @@ async def handle(request: Request) -> dict[str, Any]:
     for key in _MEDIA_KEYS:
         value = getattr(body, key)
         if isinstance(value, list):
-            data[key] = [call.reader.name_for(await resolve(request, each)) for each in value]
+            data[key] = [call.name_for(await resolve(request, each)) for each in value]
         elif value is not None:
-            data[key] = call.reader.name_for(await resolve(request, value))
+            data[key] = call.name_for(await resolve(request, value))
     with services_of(request).metrics.stage("handler", "total"):
-        return await asyncio.to_thread(EndpointHandler(backend=call.backend, reader=call.reader).handle, data)
+        return await asyncio.to_thread(EndpointHandler(backend=call.backend, reader=call).handle, data)

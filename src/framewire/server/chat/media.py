@@ -114,9 +114,7 @@ async def _read_part(
     if any(name in own for name in _RULES):
         shared = {name: value for name, value in shared.items() if name not in _RULES}
     options = _reading_options({**shared, **own})
-    return await asyncio.to_thread(
-        lambda: load_for(call.backend, source, kind=kind, reader=call.reader, **options)
-    )
+    return await asyncio.to_thread(load_for, call.backend, source, kind=kind, reader=call, **options)
 
 
 def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:

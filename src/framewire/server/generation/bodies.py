@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AliasChoices, Field, InstanceOf, WithJsonSchema
+from starlette.requests import Request as HTTPRequest
 
 from framewire.generate import Request
-from framewire.server.http.bodies import json_object, parse, typed
+from framewire.server.http.bodies import json_object, parse, read_fields, typed
 from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, Reference
+from framewire.server.services import services_of
 
 MOST_LORAS = 32
 References = Reference | Annotated[list[Reference], Field(max_length=16)] | None
@@ -140,6 +142,12 @@ class RealtimeInit(VideoBody):
 
 
 G = TypeVar("G", bound=GenerationBody)
+
+
+async def read_generation(request: HTTPRequest, model: type[G]) -> G:
+    """A server without a generator says so before it reads an upload."""
+    services_of(request).need_engine()
+    return parse_generation(model, await read_fields(request))
 
 
 def parse_generation(model: type[G], fields: Mapping[str, Any]) -> G:

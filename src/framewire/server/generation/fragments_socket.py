@@ -11,26 +11,18 @@ from pydantic import Field
 from framewire.encode.live.stream import StreamEncoder
 from framewire.encode.options import EncodeOptions
 from framewire.errors import FramewireError
-from framewire.generate import Stream, StreamChunk
+from framewire.generate import StreamChunk
 from framewire.server.generation.bodies import SessionStart, parse_generation
 from framewire.server.generation.requests import plan_for
-from framewire.server.generation.sessions import (
-    NORMAL,
-    ClientSocket,
-    StreamSession,
-    open_stream,
-    serve_socket,
-)
+from framewire.server.generation.sessions import SocketSession
 from framewire.server.http.bodies import json_object, parse
 from framewire.server.http.errors import ApiError, invalid, too_large
-from framewire.server.http.schemas import Body
+from framewire.server.http.schemas import Body, given
 
 router = APIRouter()
 _START_SECONDS = 10
 _START_BYTES, _CONTROL_BYTES = 4 << 20, 128 << 10
 _MOST_EVENTS = 100_000
-# A player needs some video buffered, or every late chunk is a stutter.
-_LEAD_SECONDS = 0.5
 
 
 class Interaction(Body):
@@ -41,60 +33,55 @@ class Interaction(Body):
 
 @router.websocket("/v1/realtime/video")
 async def stream_fragments(socket: WebSocket) -> None:
-    await serve_socket(socket, _serve, _error)
+    await _FragmentsSession(socket).run()
 
 
-async def _serve(client: ClientSocket) -> None:
-    socket = client.socket
-    try:
-        async with asyncio.timeout(_START_SECONDS):
-            body = parse_generation(SessionStart, _message(await client.receive(), _START_BYTES))
-    except TimeoutError:
-        raise ApiError(408, "request_timeout", f"No session.start came within {_START_SECONDS} s.") from None
-    # The protocol's clients set up their player for video alone.
-    body.generate_sound = bool(body.generate_sound)
-    plan = await plan_for(socket, body)
-    encoding = plan.request.encoding or EncodeOptions()
-    encoder = StreamEncoder(
-        fps=plan.output_fps,
-        sample_rate=plan.traits.sample_rate if body.generate_sound else None,
-        layout="THWC",
-        quality=encoding.quality,
-        codec_options=encoding.codec_options,
-    )
-    async with open_stream(socket, body, plan, endless=False) as stream:
-        await _FragmentsSession(client, stream, encoder, body).run()
-    await client.close(NORMAL)
+class _FragmentsSession(SocketSession):
+    # A player needs some video buffered, or every late chunk is a stutter.
+    _lead_seconds = 0.5
 
-
-class _FragmentsSession(StreamSession):
-    def __init__(
-        self, client: ClientSocket, stream: Stream, encoder: StreamEncoder, body: SessionStart
-    ) -> None:
-        super().__init__(client, stream, paced=body.pacing, lead_seconds=_LEAD_SECONDS)
-        self._encoder, self._body = encoder, body
+    def __init__(self, socket: WebSocket) -> None:
+        super().__init__(socket)
         self._sent, self._stopped = 0, False
         self._event_ids: set[str] = set()
 
-    async def _send_stream(self) -> None:
+    async def _serve(self) -> None:
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                body = parse_generation(SessionStart, _message(await self._receive(), _START_BYTES))
+        except TimeoutError:
+            raise ApiError(
+                408, "request_timeout", f"No session.start came within {_START_SECONDS} s."
+            ) from None
+        # The protocol's clients set up their player for video alone.
+        body.generate_sound = bool(body.generate_sound)
+        plan = await plan_for(self._socket, body)
+        encoding = plan.request.encoding or EncodeOptions()
+        self._encoder = StreamEncoder(
+            fps=plan.output_fps,
+            sample_rate=plan.traits.sample_rate if body.generate_sound else None,
+            layout="THWC",
+            quality=encoding.quality,
+            codec_options=encoding.codec_options,
+        )
+        await self._play(body, plan, lambda: self._send_stream(body), endless=False)
+        await self._close()
+
+    async def _send_stream(self, body: SessionStart) -> None:
         plan = self._stream.plan
-        asked = self._body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
-        chosen = {name: getattr(plan, name) for name in ("width", "height", "fps", "num_frames")}
-        config = {
-            name: value
-            for name, value in (chosen | {"seed": plan.outputs[0][1]} | asked).items()
-            if value is not None
-        }
-        await self._client.send(self._text("video.start", format="m4s", config=config))
+        asked = body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
+        config = given(plan, ["width", "height", "fps", "num_frames"]) | {"seed": plan.outputs[0][1]} | asked
+        await self._send(self._text("video.start", format="m4s", config=config))
         async for chunk in self._chunks_with_frames():
             with self._services.metrics.stage("stream", "encode", span=False):
                 data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
-            await self._pace(chunk)
+            if body.pacing:
+                await self._pace(chunk)
             await self._send_chunk(data, chunk)
         if trailer := await asyncio.to_thread(self._encoder.close):
             await self._send_chunk(trailer, None)
         done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
-        await self._client.send(done)
+        await self._send(done)
 
     async def _handle(self, data: str | bytes) -> None:
         message = _message(data, _CONTROL_BYTES)
@@ -104,9 +91,9 @@ class _FragmentsSession(StreamSession):
                 self._stream.close()
                 self._skip_wait.set()
             case "session.ping":
-                await self._client.send(json.dumps({"type": "session.pong"}))
+                await self._send(json.dumps({"type": "session.pong"}))
             case "session.interaction":
-                await self._client.send(self._interact(message.get("interaction")))
+                await self._send(self._interact(message.get("interaction")))
             case _:
                 raise invalid("A message's type is session.stop, session.ping or session.interaction.")
 
@@ -118,7 +105,7 @@ class _FragmentsSession(StreamSession):
         ids = {"request_id": self._stream.id, "event_id": id}
         if id in self._event_ids:
             used = ApiError(409, "event_id_conflict", "That event_id has been used in this session.")
-            return _error(used, ids)
+            return self._error(used, **ids)
         known = self._stream.plan.traits.events
         # Those that the model does not take go first, so that a refused interaction does nothing at all.
         events = sorted(
@@ -130,7 +117,7 @@ class _FragmentsSession(StreamSession):
             for kind, payload in events:
                 self._stream.send(kind, payload, id=id, transition_chunks=interaction.transition_chunks)
         except FramewireError as exc:
-            return _error(ApiError(400, "interaction_failed", str(exc)), ids)
+            return self._error(ApiError(400, "interaction_failed", str(exc)), **ids)
         self._event_ids.add(id)
         return self._text("session.interaction.queued", event_id=id)
 
@@ -149,11 +136,14 @@ class _FragmentsSession(StreamSession):
             mime_type=self._encoder.mime_type,
             **events,
         )
-        await self._client.send(metadata, data)
+        await self._send(metadata, data)
         self._sent += 1
 
     def _text(self, type: str, **fields: Any) -> str:
         return json.dumps({"type": type, "request_id": self._stream.id, **fields})
+
+    def _error(self, error: ApiError, **ids: str) -> str:
+        return json.dumps({"type": "error", "message": error.message, "code": error.code, **ids})
 
 
 def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
@@ -162,7 +152,3 @@ def _message(data: str | bytes, most_bytes: int) -> dict[str, Any]:
     if len(data) > most_bytes:
         raise too_large(f"This message may have {most_bytes:,} bytes. Refer to media by file id.")
     return json_object(data)
-
-
-def _error(error: ApiError, ids: dict[str, str]) -> str:
-    return json.dumps({"type": "error", "message": error.message, "code": error.code, **ids})

@@ -14,21 +14,13 @@ from pydantic import Field
 
 from framewire.encode.live.realtime import FrameBatch, FrameEncoder
 from framewire.errors import FramewireError
-from framewire.generate import Plan, Stream, StreamChunk, Traits
+from framewire.generate import Plan, StreamChunk, Traits
 from framewire.server.generation.bodies import RealtimeInit, parse_generation
 from framewire.server.generation.requests import plan_for
-from framewire.server.generation.sessions import (
-    NORMAL,
-    RESTARTING,
-    ClientSocket,
-    StreamSession,
-    open_stream,
-    serve_socket,
-)
+from framewire.server.generation.sessions import RESTARTING, SocketSession
 from framewire.server.http.bodies import MOST_VALUES, parse
 from framewire.server.http.errors import ApiError, as_api_error, busy, invalid
 from framewire.server.http.schemas import Body
-from framewire.server.services import services_of
 
 router = APIRouter()
 _LOCK_SECONDS = 1
@@ -46,83 +38,62 @@ class RealtimeEvent(Body):
 
 @router.websocket("/v1/realtime_video/generate")
 async def stream_frames(socket: WebSocket) -> None:
-    await serve_socket(socket, _serve, _error)
+    await _FramesSession(socket).run()
 
 
-async def _take_lock(socket: WebSocket) -> None:
-    services = services_of(socket)
-    try:
-        async with asyncio.timeout(_LOCK_SECONDS):
-            await services.realtime_lock.acquire()
-    except TimeoutError:
-        raise busy("Another realtime session is running. Try again when it has ended.") from None
-    socket.scope["cleanup"].callback(services.realtime_lock.release)
-
-
-async def _serve(client: ClientSocket) -> None:
-    await _take_lock(client.socket)
-    body, plan, encoder = await _await_init(client)
-    async with open_stream(client.socket, body, plan, endless=True) as stream:
-        session = _FramesSession(client, stream, encoder, body)
-        await session.run()
-    await client.close(
-        *((RESTARTING, "server shutting down") if session.cut_short else (NORMAL, "generation complete"))
-    )
-
-
-async def _await_init(client: ClientSocket) -> tuple[RealtimeInit, Plan, FrameEncoder]:
-    """A bad init is answered, and another may follow. Nobody keeps the lock for long without a good one."""
-    services = services_of(client.socket)
-    deadline = asyncio.get_running_loop().time() + services.settings.stall_seconds
-    while True:
-        try:
-            async with asyncio.timeout_at(deadline):
-                data = await client.receive()
-        except TimeoutError:
-            raise ApiError(408, "request_timeout", "No valid init message came in time.") from None
-        try:
-            body = parse_generation(RealtimeInit, _unpack(data))
-            _fill_defaults(body, services.need_engine().traits)
-            encoder = FrameEncoder(
-                body.realtime_output_format,
-                quality=body.output_compression,
-                max_width=body.realtime_preview_max_width or None,
-                layout="THWC",
-            )
-            return body, await plan_for(client.socket, body), encoder
-        except FramewireError as exc:
-            await client.send_error(as_api_error(exc))
-
-
-def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
-    body.generate_sound = False
-    body.seed = _DEFAULT_SEED if body.seed is None else body.seed
-    if body.guidance_scale is None and "guidance_scale" in traits.accepts:
-        body.guidance_scale = 1.0
-    is_sized = any((body.size, body.width, body.height, body.aspect_ratio, body.short_edge))
-    if not is_sized and not any(side % traits.size_multiple for side in _DEFAULT_SIZE):
-        body.width, body.height = _DEFAULT_SIZE
-
-
-class _FramesSession(StreamSession):
-    def __init__(
-        self, client: ClientSocket, stream: Stream, encoder: FrameEncoder, body: RealtimeInit
-    ) -> None:
-        super().__init__(client, stream, paced=body.realtime_output_pacing)
-        self._encoder, self._max_chunks = encoder, body.max_chunks
+class _FramesSession(SocketSession):
+    def __init__(self, socket: WebSocket) -> None:
+        super().__init__(socket)
         self._id = uuid.uuid4().hex
         self._event_id: int | None = None
-        self.cut_short = False
+        self._cut_short = False
 
-    async def _send_stream(self) -> None:
+    async def _serve(self) -> None:
+        lock = self._services.realtime_lock
+        try:
+            async with asyncio.timeout(_LOCK_SECONDS):
+                await lock.acquire()
+        except TimeoutError:
+            raise busy("Another realtime session is running. Try again when it has ended.") from None
+        self._socket.scope["cleanup"].callback(lock.release)
+        body, plan = await self._await_init()
+        await self._play(body, plan, lambda: self._send_stream(body), endless=True)
+        if self._cut_short:
+            await self._close(RESTARTING, "server shutting down")
+        else:
+            await self._close(reason="generation complete")
+
+    async def _await_init(self) -> tuple[RealtimeInit, Plan]:
+        """A bad init is answered, and another may follow. Without a good one, the lock is soon given up."""
+        deadline = asyncio.get_running_loop().time() + self._services.settings.stall_seconds
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    data = await self._receive()
+            except TimeoutError:
+                raise ApiError(408, "request_timeout", "No valid init message came in time.") from None
+            try:
+                body = parse_generation(RealtimeInit, _unpack(data))
+                _fill_defaults(body, self._services.need_engine().traits)
+                self._encoder = FrameEncoder(
+                    body.realtime_output_format,
+                    quality=body.output_compression,
+                    max_width=body.realtime_preview_max_width or None,
+                    layout="THWC",
+                )
+                return body, await plan_for(self._socket, body)
+            except FramewireError as exc:
+                await self._send(self._error(as_api_error(exc)))
+
+    async def _send_stream(self, body: RealtimeInit) -> None:
         sent = 0
         async for chunk in self._chunks_with_frames():
             sent += 1
             # Otherwise an endless session would delay a shutdown by all of --drain-seconds.
-            self.cut_short = self._services.traffic.draining and self._max_chunks is None
-            if sent == self._max_chunks or self.cut_short:
+            self._cut_short = self._services.traffic.draining and body.max_chunks is None
+            if sent == body.max_chunks or self._cut_short:
                 self._stream.close()
-            await self._send_chunk(chunk)
+            await self._send_chunk(chunk, paced=body.realtime_output_pacing)
 
     async def _handle(self, data: str | bytes) -> None:
         if len(data) > _EVENT_BYTES:
@@ -131,17 +102,18 @@ class _FramesSession(StreamSession):
         self._stream.send(event.kind, event.payload, id=event.event_id)
         self._skip_wait.set()
 
-    async def _send_chunk(self, chunk: StreamChunk) -> None:
+    async def _send_chunk(self, chunk: StreamChunk, *, paced: bool) -> None:
         self._event_id = next(
             (id for id in reversed(chunk.started_events) if isinstance(id, int)), self._event_id
         )
         marks = [time.perf_counter()]
         batches = await asyncio.to_thread(self._encoder.encode, chunk.frames)
         marks.append(time.perf_counter())
-        await self._pace(chunk)
+        if paced:
+            await self._pace(chunk)
         marks.append(time.perf_counter())
         for batch in batches:
-            await self._client.send(*self._messages(batch))
+            await self._send(*self._messages(batch))
         marks.append(time.perf_counter())
         building, pacing, writing = (later - earlier for earlier, later in pairwise(marks))
         self._services.metrics.count_stages("stream", {"encode": building})
@@ -167,9 +139,7 @@ class _FramesSession(StreamSession):
             "ws_payload_bytes": sum(len(batch.payload) for batch in batches),
             "content_type": self._encoder.content_type,
         }
-        await self._client.send(
-            msgpack.packb(stats | {name: round(each * 1000) for name, each in seconds.items()})
-        )
+        await self._send(msgpack.packb(stats | {name: round(each * 1000) for name, each in seconds.items()}))
 
     def _messages(self, batch: FrameBatch) -> list[bytes]:
         header = {**batch.header, "request_id": self._stream.id}
@@ -178,6 +148,19 @@ class _FramesSession(StreamSession):
         if len(batch.payload) < _INLINE_BYTES:
             return [msgpack.packb({"type": "frame_batch", **header, "payload": batch.payload})]
         return [msgpack.packb({"type": "frame_batch_header", **header}), batch.payload]
+
+    def _error(self, error: ApiError, **ids: str) -> bytes:
+        return bytes(msgpack.packb({"type": "error", "content": error.message}))
+
+
+def _fill_defaults(body: RealtimeInit, traits: Traits) -> None:
+    body.generate_sound = False
+    body.seed = _DEFAULT_SEED if body.seed is None else body.seed
+    if body.guidance_scale is None and "guidance_scale" in traits.accepts:
+        body.guidance_scale = 1.0
+    is_sized = any((body.size, body.width, body.height, body.aspect_ratio, body.short_edge))
+    if not is_sized and not any(side % traits.size_multiple for side in _DEFAULT_SIZE):
+        body.width, body.height = _DEFAULT_SIZE
 
 
 def _unpack(data: str | bytes) -> dict[str, Any]:
@@ -197,7 +180,3 @@ def _unpack(data: str | bytes) -> dict[str, Any]:
         if isinstance(message, dict):
             return message
     raise invalid(f"This socket takes msgpack maps of up to {MOST_VALUES:,} values, in binary messages.")
-
-
-def _error(error: ApiError, ids: dict[str, str]) -> bytes:
-    return bytes(msgpack.packb({"type": "error", "content": error.message}))

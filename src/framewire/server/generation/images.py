@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from framewire.encode.text import to_base64
-from framewire.server.generation.bodies import ImageBody
-from framewire.server.generation.requests import read_generation, run_to_end
-from framewire.server.http.schemas import request_body, response_types
+from framewire.server.generation.bodies import ImageBody, read_generation
+from framewire.server.generation.requests import run_to_end
+from framewire.server.http.schemas import only_types, request_body
 from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
 
@@ -59,11 +59,7 @@ async def generate_images(request: Request) -> Images:
     )
 
 
-@router.get(
-    "/{image_id}/content",
-    response_class=Response,
-    responses=response_types("image/png", "image/jpeg", "image/webp"),
-)
+@router.get("/{image_id}/content", **only_types("image/png", "image/jpeg", "image/webp"))
 async def image_content(request: Request, image_id: str, variant: int = 0) -> Response:
     record = await find(request, image_id, "image")
     name = record.output_file(variant)

@@ -9,8 +9,10 @@ from framewire.server.http.errors import invalid
 from framewire.server.settings import Settings
 
 
-def allowed_weights(name: str, settings: Settings) -> str:
+def allowed_weights(name: str | None, settings: Settings) -> str | None:
     """The full path of weights in an allowed folder, or a hub id that the operator listed."""
+    if name is None:
+        return None
     folders = [entry for entry in settings.allow_weights if Path(entry).expanduser().is_dir()]
     if name in settings.allow_weights and name not in folders:
         return name

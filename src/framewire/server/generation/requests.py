@@ -5,20 +5,12 @@ import re
 from typing import Any
 
 from starlette.requests import HTTPConnection
-from starlette.requests import Request as HTTPRequest
 
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
-from framewire.server.generation.bodies import (
-    G,
-    GenerationBody,
-    ImageBody,
-    LoraBody,
-    VideoBody,
-    parse_generation,
-)
+from framewire.server.generation.bodies import GenerationBody, ImageBody, LoraBody, VideoBody
 from framewire.server.generation.paths import allowed_output, allowed_weights
-from framewire.server.http.bodies import read_fields, typed
+from framewire.server.http.bodies import typed
 from framewire.server.http.errors import ApiError, invalid
 from framewire.server.http.schemas import given
 from framewire.server.jobs.records import ImageEncoding, JobRecord, JobSpec, Kind
@@ -49,25 +41,9 @@ _REFERENCES = {
 _QUALITIES = {"lossless": 100, "maximum": 100, "high": 90, "hd": 90, "medium": 55, "low": 35}
 # Other options of FFmpeg's can name files to read and write.
 _CODEC_OPTIONS = (
-    "crf",
-    "qp",
-    "preset",
-    "tune",
-    "profile",
-    "level",
-    "g",
-    "bf",
-    "b",
-    "maxrate",
-    "bufsize",
-    "threads",
+    *("crf", "qp", "preset", "tune", "profile", "level"),
+    *("g", "bf", "b", "maxrate", "bufsize", "threads"),
 )
-
-
-async def read_generation(request: HTTPRequest, model: type[G]) -> G:
-    """A server without a generator says so before it reads an upload."""
-    services_of(request).need_engine()
-    return parse_generation(model, await read_fields(request))
 
 
 async def plan_for(connection: HTTPConnection, body: GenerationBody) -> Plan:
@@ -126,7 +102,7 @@ def _quality(body: GenerationBody) -> int | None:
 
 def to_lora(lora: LoraBody, settings: Settings) -> Lora:
     return Lora(
-        path=None if lora.path is None else allowed_weights(lora.path, settings),
+        path=allowed_weights(lora.path, settings),
         nickname=lora.name or lora.path,
         target=lora.target,
         strength=1.0 if lora.scale is None else lora.scale,
@@ -143,7 +119,7 @@ def _keywords(body: GenerationBody, traits: Traits, settings: Settings) -> dict[
     keywords["extra"] = extra | typed(body.diffusers_kwargs or {}) | (body.extra_params or {})
     if body.enable_upscaling:
         keywords["upscale"] = body.upscaling_scale
-        keywords["upscale_model"] = _weights(body.upscaling_model_path, settings)
+        keywords["upscale_model"] = allowed_weights(body.upscaling_model_path, settings)
     if isinstance(body, VideoBody):
         return keywords | _video_keywords(body, settings)
     return keywords | {"num_frames": 1}
@@ -156,7 +132,7 @@ def _video_keywords(body: VideoBody, settings: Settings) -> dict[str, Any]:
     if body.enable_frame_interpolation:
         keywords["interpolation_exp"] = body.frame_interpolation_exp
         keywords["interpolation_scale"] = body.frame_interpolation_scale
-        keywords["interpolation_model"] = _weights(body.frame_interpolation_model_path, settings)
+        keywords["interpolation_model"] = allowed_weights(body.frame_interpolation_model_path, settings)
     return keywords
 
 
@@ -190,10 +166,6 @@ def _image_options(body: ImageBody) -> ImageEncoding:
     if body.background == "transparent":
         raise invalid("Generated images are opaque. Leave background out.", "background")
     return ImageEncoding(format=body.image_format, quality=_quality(body))
-
-
-def _weights(name: str | None, settings: Settings) -> str | None:
-    return None if name is None else allowed_weights(name, settings)
 
 
 async def _references(connection: HTTPConnection, body: GenerationBody) -> dict[str, Any]:

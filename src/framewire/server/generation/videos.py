@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from framewire.server.generation.bodies import VideoBody
-from framewire.server.generation.requests import accept, read_generation, run_to_end
+from framewire.server.generation.bodies import VideoBody, read_generation
+from framewire.server.generation.requests import accept, run_to_end
 from framewire.server.http.errors import ApiError, invalid
-from framewire.server.http.schemas import Deleted, ErrorDetail, Page, Paging, request_body, response_types
+from framewire.server.http.schemas import Deleted, ErrorDetail, Page, Paging, only_types, request_body
 from framewire.server.jobs.records import JobRecord, Status
 from framewire.server.media import tasks
 from framewire.server.media.stored import find, list_page, open_stored, send_stored
@@ -78,12 +78,7 @@ async def create_video(request: Request) -> Video:
     return _video(request, await accept(request, await read_generation(request, VideoBody), "video"))
 
 
-@router.post(
-    "/sync",
-    openapi_extra=request_body(VideoBody),
-    response_class=Response,
-    responses=response_types("video/mp4"),
-)
+@router.post("/sync", openapi_extra=request_body(VideoBody), **only_types("video/mp4"))
 async def create_video_and_wait(request: Request) -> Response:
     """The MP4 itself. Nothing is kept, and a disconnect cancels the job."""
     body = await read_generation(request, VideoBody)
@@ -123,11 +118,7 @@ async def delete_video(request: Request, video_id: str) -> DeletedVideo:
 
 
 @router.head("/{video_id}/content", include_in_schema=False)
-@router.get(
-    "/{video_id}/content",
-    response_class=Response,
-    responses=response_types("video/mp4", "image/webp", "image/jpeg"),
-)
+@router.get("/{video_id}/content", **only_types("video/mp4", "image/webp", "image/jpeg"))
 async def video_content(request: Request, video_id: str, variant: str = "video") -> Response:
     """`variant` is video, thumbnail or spritesheet; an output's index; or both, as in thumbnail_1."""
     asked = re.fullmatch(rf"(video|{'|'.join(_PICTURES)})?(?:(?:^|_)([0-9]{{1,4}}))?", variant)
@@ -159,7 +150,7 @@ def _video(request: Request, record: JobRecord) -> Video:
         "expires_at": record.expires_at and int(record.expires_at),
         "error": record.outcome.to_json() if isinstance(record.outcome, ApiError) else None,
     }
-    # It takes only the fields that it declares.
+    # `Video` drops the stored fields that it does not declare.
     return Video.model_validate(fields)
 
 

@@ -66,12 +66,10 @@ def as_api_error(exc: BaseException) -> ApiError:
         return exc
     if isinstance(exc, FramewireError):
         codes = [_code(kind) for kind in type(exc).__mro__]
-        known = next((code for code in codes if code in _STATUSES), None)
-        if known is None:
-            log.error("%s", exc, exc_info=exc.__cause__)
-        return ApiError(
-            _STATUSES[known] if known else 500, known or _RELEASED_CODES.get(codes[0], codes[0]), str(exc)
-        )
+        if known := next((code for code in codes if code in _STATUSES), None):
+            return ApiError(_STATUSES[known], known, str(exc))
+        log.error("%s", exc, exc_info=exc.__cause__)
+        return ApiError(500, _RELEASED_CODES.get(codes[0], codes[0]), str(exc))
     log.error("Unexpected failure", exc_info=exc)
     if isinstance(exc, OSError) and exc.errno in (errno.ENOSPC, errno.EDQUOT):
         return ApiError(507, "disk_full", "The server's disk is full.")

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, WithJsonSchema, create_model
+from starlette.responses import Response
 
 Upload = Annotated[InstanceOf[io.FileIO], WithJsonSchema({"type": "string", "format": "binary"})]
 
@@ -78,7 +79,7 @@ def model_of(name: str, *groups: type[Any], omit: Collection[str] = ()) -> Any:
     return create_model(name, __base__=Body, **fields)
 
 
-def given(body: BaseModel, names: Collection[str]) -> dict[str, Any]:
+def given(body: object, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(body, name)) is not None}
 
 
@@ -93,6 +94,11 @@ def request_body(model: type[BaseModel], *, json: bool = True, form: bool = True
 def response_types(*media_types: str) -> dict[int | str, dict[str, Any]]:
     """The `responses` of a route that answers with more than JSON."""
     return {200: {"content": {kind: {} for kind in media_types}}}
+
+
+def only_types(*media_types: str) -> dict[str, Any]:
+    """The keywords of a route that never answers with JSON."""
+    return {"response_class": Response, "responses": response_types(*media_types)}
 
 
 @cache

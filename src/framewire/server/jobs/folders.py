@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from framewire._core.progress import Progress
+from framewire.client.arrays import from_fields
 from framewire.encode.destination import replacing, writing
 from framewire.encode.images import encode_image
 from framewire.generate import Engine, GenerationFailed, Job, Output, Request
@@ -64,15 +65,8 @@ def write_output(record: JobRecord, output: Output) -> JobOutput:
     """Write it if it is still in memory, and copy it to the client's `output_path`."""
     spec = record.spec
     path = _write_image(record, output, spec.image_options) if spec.image_options else output.path
-    return JobOutput(
-        **{
-            name: getattr(output, name) for name in ("seed", "width", "height", "num_frames", "fps", "action")
-        },
-        file=path.name if path else None,
-        file_path=_export(record, path, Path(spec.output_path), output.index)
-        if path and spec.output_path
-        else None,
-    )
+    copy = _export(record, path, Path(spec.output_path), output.index) if path and spec.output_path else None
+    return from_fields(JobOutput, vars(output), file=path.name if path else None, file_path=copy)
 
 
 def _write_image(record: JobRecord, output: Output, encoding: ImageEncoding) -> Path:

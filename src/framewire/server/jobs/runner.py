@@ -56,9 +56,6 @@ class JobRunner:
     def is_working(self) -> bool:
         return bool(self._attempts)
 
-    def _wake(self) -> None:
-        self._wakeup.set()
-
     def progress(self, record: JobRecord) -> tuple[str, float]:
         """A job's status, and how far it is from 0 to 1. One that waits behind a stream is still queued."""
         if record.status != "in_progress":
@@ -80,7 +77,7 @@ class JobRunner:
         except asyncio.CancelledError:
             self._spawn(self._withdraw(adding))
             raise
-        self._wake()
+        self._wakeup.set()
         return record
 
     async def _withdraw(self, adding: asyncio.Future[JobRecord]) -> None:
@@ -90,7 +87,7 @@ class JobRunner:
     async def wait(self, record: JobRecord) -> JobRecord:
         """The job when it has ended. If the waiter gives up, the job is deleted."""
         ended = self._awaited[record.id] = asyncio.Event()
-        self._wake()
+        self._wakeup.set()
         try:
             while True:
                 now = await asyncio.to_thread(self._store.get, record.id, record.kind)
@@ -112,7 +109,7 @@ class JobRunner:
         if attempt := self._attempts.get(id):
             attempt.deleted = True
             attempt.cancellation.cancel()
-            self._wake()
+            self._wakeup.set()
         else:
             await asyncio.to_thread(self._store.delete, id)
 
@@ -162,9 +159,8 @@ class JobRunner:
             or not all(attempt.nearly_done for attempt in ahead)
         ):
             return
-        record = await asyncio.to_thread(
-            self._store.next_queued, set(self._awaited) if self._draining else None
-        )
+        among = set(self._awaited) if self._draining else None
+        record = await asyncio.to_thread(self._store.next_queued, among)
         if record is not None and record.id not in self._attempts and not (running and record.attempts):
             attempt = self._attempts[record.id] = _JobAttempt(record)
             self._spawn(self._attempt(self._engine, attempt))
@@ -183,13 +179,13 @@ class JobRunner:
                 await asyncio.to_thread(self._store.delete, record.id)
         except Exception:
             log.exception("The store could not record job %s", record.id)
-            # Or a full disk would have the same job tried in a tight loop.
+            # Without a pause, a full disk would have the same job tried in a tight loop.
             await asyncio.sleep(_RETRY_SECONDS)
         finally:
             del self._attempts[record.id]
             if record.id in self._awaited:
                 self._awaited[record.id].set()
-            self._wake()
+            self._wakeup.set()
 
     async def _run_and_record(self, engine: Engine, attempt: _JobAttempt) -> None:
         record, error = attempt.record, None
@@ -227,11 +223,11 @@ class JobRunner:
                 attempt.ends.append(time.time())
             if done >= total:
                 attempt.nearly_done = True
-                loop.call_soon_threadsafe(self._wake)
+                loop.call_soon_threadsafe(self._wakeup.set)
 
         def let_others_pass() -> None:
             attempt.may_be_passed = attempt.job is None
-            self._wake()
+            self._wakeup.set()
 
         loop.call_later(_READING_SECONDS, let_others_pass)
         while attempt.job is None:

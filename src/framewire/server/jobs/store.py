@@ -86,12 +86,6 @@ class Store:
             raise
         self._recover()
 
-    def _new_id(self, kind: Kind) -> str:
-        """Ids sort by age, so that a listing can go on after one that has since been deleted."""
-        with self._lock:
-            self._last_stamp = max(self._last_stamp + 1, time.time_ns())
-            return f"{_PREFIXES[kind]}{self._last_stamp:016x}{secrets.token_hex(12)}"
-
     def add_file(
         self, fill: Callable[[Path], None], spec: FileSpec, keep_seconds: float | None
     ) -> StoreRecord[FileSpec]:
@@ -101,7 +95,7 @@ class Store:
         return self._add("file", fill, spec, finished_at=now, expires_at=expires_at)
 
     def add_job(self, kind: Kind, fill: Callable[[Path], None], spec: JobSpec) -> JobRecord:
-        return self._add(kind, fill, spec, finished_at=None, expires_at=None)
+        return self._add(kind, fill, spec)
 
     def check_room_for_job(self) -> None:
         if (count := self._unfinished()[0]) >= self._max_jobs:
@@ -192,9 +186,12 @@ class Store:
             self._lock_file.close()
 
     def _add(
-        self, kind: Kind, fill: Callable[[Path], None], spec: FileSpec | JobSpec, **times: float | None
+        self, kind: Kind, fill: Callable[[Path], None], spec: FileSpec | JobSpec, **times: float
     ) -> StoreRecord[Any]:
-        id = self._new_id(kind)
+        with self._lock:
+            # Ids sort by age, so that a listing can go on after one that has since been deleted.
+            self._last_stamp = max(self._last_stamp + 1, time.time_ns())
+            id = f"{_PREFIXES[kind]}{self._last_stamp:016x}{secrets.token_hex(12)}"
         folder = self._items / id
         try:
             part = folder / ("outputs" if kind == "file" else "inputs")
@@ -214,7 +211,7 @@ class Store:
         return record
 
     def _make_room(self, id: str) -> None:
-        """The file or job is on record by now. A failure here must not be taken for its own."""
+        """`id` is stored by now, so a failure to remove older results must not fail it."""
         try:
             self.expire(spare=id)
         except sqlite3.Error:

@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from framewire.server.http.bodies import read_body
-from framewire.server.http.schemas import Body, Deleted, Page, Paging, Upload, request_body, response_types
+from framewire.server.http.schemas import Body, Deleted, Page, Paging, Upload, only_types, request_body
 from framewire.server.jobs.folders import copy_upload
 from framewire.server.jobs.records import FileSpec, StoreRecord
 from framewire.server.media.stored import CONTENT_FILE, find, list_page, send_stored
 from framewire.server.services import services_of
 
 router = APIRouter(prefix="/v1/files", tags=["Files"])
+_MEDIA_TYPE = "application/octet-stream"
 
 
 class Expiry(Body):
@@ -68,14 +69,10 @@ async def retrieve_file(request: Request, file_id: str) -> File:
     return _file(await find(request, file_id, "file"))
 
 
-@router.get(
-    "/{file_id}/content", response_class=Response, responses=response_types("application/octet-stream")
-)
+@router.get("/{file_id}/content", **only_types(_MEDIA_TYPE))
 async def file_content(request: Request, file_id: str) -> Response:
     record = await find(request, file_id, "file")
-    return send_stored(
-        request, record, CONTENT_FILE, "application/octet-stream", filename=record.spec.filename
-    )
+    return send_stored(request, record, CONTENT_FILE, _MEDIA_TYPE, filename=record.spec.filename)
 
 
 @router.delete("/{file_id}")

@@ -59,9 +59,8 @@ async def probe(request: Request) -> Any:
     """Describe a video as a player shows it. The body may be the bare file, with options in the query."""
     body = await read_body(request, ProbeBody, bare="file")
     source = await source_in(request, body)
-    return dataclasses.asdict(
-        await services_of(request).loader.aprobe(source, **given(body, ["exact", "stream"]))
-    )
+    info = await services_of(request).loader.aprobe(source, **given(body, ["exact", "stream"]))
+    return dataclasses.asdict(info)
 
 
 @router.post(
@@ -81,12 +80,8 @@ async def frames(request: Request) -> Response:
             clip = await services.loader.aload_video(source, **options)
             parts, stages = arrays.pack(clip, tasks.clip_facts(clip)), clip.report.stage_seconds
         else:
-            text, stages = await aread_in_worker(
-                services.loader,
-                tasks.frames_as_json,
-                source,
-                {"format": body.format, "quality": body.quality, **options},
-            )
+            options |= {"format": body.format, "quality": body.quality}
+            text, stages = await aread_in_worker(services.loader, tasks.frames_as_json, source, options)
             parts = [memoryview(text)]
     services.metrics.count_stages("read", stages)
     hold(size := sum(map(len, parts)))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -23,16 +24,9 @@ class Metrics:
         self._requests = prometheus.Counter(
             "framewire_requests", "Requests answered.", ["route", "status"], registry=registry
         )
-        self._request_seconds = prometheus.Histogram(
-            "framewire_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=registry
-        )
-        self._stage_seconds = prometheus.Histogram(
-            "framewire_stage_seconds",
-            "Time by stage.",
-            ["work", "stage"],
-            buckets=_BUCKETS,
-            registry=registry,
-        )
+        histogram = partial(prometheus.Histogram, buckets=_BUCKETS, registry=registry)
+        self._request_seconds = histogram("framewire_request_seconds", "Time to answer.", ["route"])
+        self._stage_seconds = histogram("framewire_stage_seconds", "Time by stage.", ["work", "stage"])
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()
