@@ -30,8 +30,7 @@ from framewire.server.media import files
 from framewire.server.media import routes as media
 from framewire.server.page import routes as page
 from framewire.server.services import Services
-from framewire.server.telemetry.exporting import exporting_spans
-from framewire.server.telemetry.tracing import RequestSpans
+from framewire.server.telemetry.tracing import RequestSpans, exporting_spans
 from framewire.understand.backends.remote import RemoteBackend
 
 _ROUTES = (

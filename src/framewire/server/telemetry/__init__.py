@@ -1,1 +1,1 @@
-"""What the server tells its operator: `logs`, `metrics`, and spans (`tracing`, sent by `exporting`)."""
+"""What the server tells its operator: `logs`, `metrics`, and spans (`tracing`)."""

@@ -1,17 +1,22 @@
-"""OpenTelemetry spans: one for each request, and others for work that is over.
+"""OpenTelemetry spans, and their export: one for each request, and others for work that is over.
 
 FastAPI can make request spans too, but not in the versions that vLLM allows, so ours are used with all.
 """
 
+import asyncio
+import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from opentelemetry import context, propagate, trace
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from framewire._core.extras import import_extra
+from framewire.server.telemetry.logs import log
 
 # Polled by machines, so their spans and log lines would bury the rest.
 POLLED = ("/health", "/metrics")
@@ -115,3 +120,51 @@ def _describe(scope: Scope) -> dict[str, Any]:
             "url.query": urlencode(shown),
         }
     return {name: value for name, value in facts.items() if value}
+
+
+@asynccontextmanager
+async def exporting_spans() -> AsyncIterator[None]:
+    """To the collector that the standard OTEL_* variables name, if any. A wrong setting costs only spans."""
+    try:
+        processor = _start_exporter() if _is_export_wanted() else None
+    except Exception as exc:
+        log.warning("No spans will be exported: %s", exc)
+        processor = None
+    try:
+        yield
+    finally:
+        if processor is not None:
+            # It sends the spans that are still waiting.
+            await asyncio.to_thread(processor.shutdown)
+
+
+def _is_export_wanted() -> bool:
+    endpoint, protocol = _otlp_setting("ENDPOINT"), _otlp_setting("PROTOCOL")
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower()
+    if not endpoint or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return False
+    if exporter not in ("", "otlp"):
+        raise ValueError(f"OTEL_TRACES_EXPORTER must be otlp or none, not {exporter!r}.")
+    if protocol not in ("", "http/protobuf"):
+        raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf, not {protocol!r}.")
+    if (url := urlsplit(endpoint)).scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("OTEL_EXPORTER_OTLP_ENDPOINT must be an http or https URL.")
+    return True
+
+
+def _otlp_setting(name: str) -> str:
+    own, shared = f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return os.environ.get(own) or os.environ.get(shared, "")
+
+
+def _start_exporter() -> Any:
+    sdk = import_extra("opentelemetry.sdk.trace", extra="server")
+    export = import_extra("opentelemetry.sdk.trace.export", extra="server")
+    otlp = import_extra("opentelemetry.exporter.otlp.proto.http.trace_exporter", extra="server")
+    # A generator's module may have set a provider of its own, which cannot be replaced.
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        trace.set_tracer_provider(sdk.TracerProvider(shutdown_on_exit=False))
+    provider: Any = trace.get_tracer_provider()
+    processor = export.BatchSpanProcessor(otlp.OTLPSpanExporter())
+    provider.add_span_processor(processor)
+    return processor
