@@ -11,7 +11,7 @@ from framewire._core.suggestions import refuse_unknown
 from framewire.decode import calls as decode
 from framewire.decode.video.clips import Shape
 from framewire.errors import FramewireError, InvalidRequest
-from framewire.integrations import _vllm_versions as versions
+from framewire.integrations import vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels, handover_of
