@@ -18,6 +18,9 @@ import typer
 from mkdocs.structure.files import File
 
 from framewire.cli.app import build_app
+from framewire.integrations.dynamo.nixl_link import Offer
+from framewire.understand.grading.grades import Evidence
+from framewire.understand.grading.rubric import RubricStep
 
 ROOT = Path(__file__).parents[1]
 EMPTY = inspect.Parameter.empty
@@ -51,6 +54,9 @@ def python_reference(page):
         blocks += [heading, re.sub(r"`(\w+)`", rf"[`\1`](#{module.__name__}.\1)", table)]
         for name in re.findall(r"`(\w+)`", table):
             blocks += describe(f"{module.__name__}.{name}", getattr(module, name), described)
+    blocks += ["## Returned values", "Calls give these, and they are not imported by name."]
+    for kind in (Evidence, Offer, RubricStep):
+        blocks += describe(kind.__name__, kind, described)
     return "\n\n".join(filter(None, blocks))
 
 

@@ -2,7 +2,11 @@
 
 import errno
 import pickle
+import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 
 import framewire as fw
@@ -47,5 +51,44 @@ def test_a_refusal_says_what_to_write(clip, keywords, ending):
 
 
 def test_advice_names_no_keyword_that_the_call_lacks(clip):
-    with pytest.raises(fw.InvalidRequest, match="The options are stream, strict"):
+    with pytest.raises(fw.InvalidRequest, match="The options are exact, stream, strict"):
         fw.probe(clip, resize=224)
+
+
+def test_a_missing_batch_input_or_rubric_is_one_too(clip, tmp_path):
+    with pytest.raises(FileNotFoundError) as batch:
+        fw.run_batch(tmp_path / "absent.csv", tmp_path / "out")
+    with pytest.raises(FileNotFoundError) as rubric:
+        fw.grade(clip, tmp_path / "absent.txt")
+    assert [error_name(it.value) for it in (batch, rubric)] == ["SourceUnavailable", "InvalidRequest"]
+
+
+def test_a_calls_own_parameters_are_suggested_too(clip):
+    with pytest.raises(fw.InvalidRequest, match="Did you mean batch_size"):
+        fw.iter_video(clip, batchsize=1)
+    with pytest.raises(fw.InvalidRequest, match="Did you mean backend"):
+        fw.ask(clip, "What?", backnd="a")
+
+
+@pytest.mark.parametrize("name", ["crf", "qp", "bitrate", "bit_rate", "gop"])
+def test_the_encoder_takes_the_setting_that_is_advised(name):
+    frames, value = np.zeros((2, 16, 16, 3), np.uint8), 50_000 if "rate" in name else 18
+    with pytest.raises(fw.InvalidRequest) as caught:
+        fw.encode_video(frames, fps=8, **{name: value})
+    advised = re.search(r'codec_options={"(\w+)"', str(caught.value))[1]
+    assert fw.probe(fw.encode_video(frames, fps=8, codec_options={advised: value})).num_frames == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flags"),
+    [
+        ("sample a.mp4 --resize 224", {"--width", "--height"}),
+        ("encode a.npy --crf 18", {"--quality", "--codec-options"}),
+        ("sample a.mp4 --num-frame 8", {"--num-frames"}),
+    ],
+)
+def test_the_commands_give_the_same_advice(arguments, flags):
+    said = subprocess.run(
+        [sys.executable, "-m", "framewire", *arguments.split()], capture_output=True, text=True
+    )
+    assert set(re.findall(r"--[\w-]+", said.stderr)) == {*flags, arguments.split()[2], "--help"}

@@ -2,8 +2,11 @@
 
 import importlib
 import inspect
+import pydoc
 import re
+import types
 import typing
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pytest
@@ -34,6 +37,8 @@ def own_names():
     return {a or b for a, b in defined}, {part for name, _ in CALLS for part in name.split(".")}
 
 
+# Type checkers are told wider types, so that they take numpy's values and fractions as the calls do.
+WIDER = {typing.SupportsIndex: int, typing.SupportsFloat: float}
 CALLS = sorted(dict(public_calls()).items())
 GATHERING = [(name, call) for name, call in CALLS if call.__code__.co_flags & inspect.CO_VARKEYWORDS]
 
@@ -43,9 +48,12 @@ def each(calls):
 
 
 def spelt(hint):
-    # Type checkers are told `Iterable`, so that they take arrays and tensors as the calls do.
-    members = typing.get_args(hint) if "Union" in repr(typing.get_origin(hint)) else [hint]
-    return sorted(repr(member).replace("Iterable", "Sequence") for member in members)
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return {spelt(member) for member in arguments}
+    if origin in (Iterable, Sequence):
+        return Sequence, WIDER.get(arguments[0], arguments[0])
+    return WIDER.get(hint, hint)
 
 
 @each(GATHERING)
@@ -83,3 +91,13 @@ def test_docstrings_name_only_public_things():
         if (found := private & set(re.findall(r"`(\w+)", thing.__doc__ or "")))
     }
     assert not leaks
+
+
+@each(CALLS)
+def test_a_signature_shows_no_machinery(name, call):
+    assert not re.search("Annotated|Unpack| at 0x", str(inspect.signature(call)))
+
+
+def test_help_explains_the_fields_of_an_option_class():
+    assert "max_source_bytes: Largest source, in bytes." in pydoc.render_doc(fw.Limits)
+    assert inspect.signature(fw.Limits).parameters["max_source_bytes"].annotation == int | None

@@ -71,6 +71,12 @@ def test_the_player_of_long_audio_says_that_it_has_only_the_start():
     assert "first 60 s" in page
 
 
+def test_the_player_stays_small_whatever_the_rate_and_channels():
+    page = fw.Audio(samples=np.zeros((6, 48_000 * 30), np.float32), sample_rate=48_000)._repr_html_()
+    assert len(page) < 6e6
+    assert f"first {played(page).duration:g} s" in page
+
+
 @pytest.mark.extras
 def test_a_real_notebook_shows_both(clip, tmp_path, monkeypatch):
     need_module("ipykernel")

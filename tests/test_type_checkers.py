@@ -22,6 +22,8 @@ from framewire.generate import Engine
 loader = fw.Loader()
 clip = fw.load_video(Path("a.mp4"), indices=np.arange(4), fit="pad", progress=lambda done, total: print(done))
 clip = loader.load_video(b"", fps=2, preset="qwen3-vl", tolerance="auto", limits=fw.Limits())
+clip = fw.load_video("a.mp4", fps=Fraction(1, 2), width=np.int64(64), start=np.float32(1))
+fw.encode_image(clip.frames[0], format="jpg")
 clip = asyncio.run(loader.aload_video("a.mp4", num_frames=8))
 fw.save_video(clip.frames, "b.mp4", fps=Fraction(30000, 1001), codec="h264", codec_options={"crf": "18"})
 answer: str = fw.ask("a.mp4", "What happens?", num_frames=8, max_new_tokens=20, reader=loader).read()

@@ -39,9 +39,13 @@ class SourceUnavailable(FramewireError):
 class SourceNotFound(SourceUnavailable, FileNotFoundError):
     """A missing file. Callers know it by its two bases, so it is not exported."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.errno = errno.ENOENT
+    errno = errno.ENOENT
+
+
+class RubricNotFound(InvalidRequest, FileNotFoundError):
+    """Likewise. The name may have been meant as the steps themselves, so it is the request that is wrong."""
+
+    errno = errno.ENOENT
 
 
 class AccessDenied(FramewireError):
@@ -98,4 +102,4 @@ def error_name(error: BaseException) -> str:
     if not isinstance(error, FramewireError):
         return type(error).__name__
     ours = (kind for kind in type(error).__mro__ if kind.__module__ == __name__)
-    return next(kind.__name__ for kind in ours if kind is not SourceNotFound)
+    return next(kind.__name__ for kind in ours if not issubclass(kind, FileNotFoundError))

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from framewire._core.cancellation import current_cancellation
 from framewire._core.checks import Count, Positive
-from framewire._core.options import Options, option
+from framewire._core.options import Options, option, shows_fields
 from framewire.errors import DeadlineExceeded, LimitExceeded
 
 GiB = 1 << 30
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class Limits(Options):
     """What one request may cost. The defaults admit 8K, three hours and 768 frames; None lifts a limit."""

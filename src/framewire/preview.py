@@ -18,7 +18,7 @@ _TILE_SIDE = 480
 _NARROWEST_CELL = 132
 _GAP, _LABEL_HEIGHT = 6, 22
 # What a notebook shows is saved in its file, so it has to stay small.
-_NOTEBOOK_FRAMES, _NOTEBOOK_SIDE, _NOTEBOOK_SECONDS = 32, 240, 60
+_NOTEBOOK_FRAMES, _NOTEBOOK_SIDE, _NOTEBOOK_SECONDS, _NOTEBOOK_SAMPLES = 32, 240, 60, 2_000_000
 
 
 def contact_sheet(
@@ -57,9 +57,10 @@ def notebook_sheet(frames: Pixels, timestamps: Seconds, indices: Indices) -> byt
 
 
 def notebook_player(samples: NDArray[np.float32], sample_rate: int, caption: str) -> str:
-    played = samples[:, : _NOTEBOOK_SECONDS * sample_rate]
+    seconds = min(_NOTEBOOK_SECONDS, max(1, _NOTEBOOK_SAMPLES // (len(samples) * sample_rate)))
+    played = samples[:, : seconds * sample_rate]
     if played.shape != samples.shape:
-        caption += f" The player has the first {_NOTEBOOK_SECONDS} s."
+        caption += f" The player has the first {seconds} s."
     file = io.BytesIO()
     with wave.open(file, "wb") as writer:
         writer.setparams((len(played), 2, sample_rate, 0, "NONE", ""))

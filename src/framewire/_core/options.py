@@ -9,7 +9,6 @@ tests/test_keywords.py holds the two together.
 import dataclasses
 import functools
 import inspect
-import textwrap
 import typing
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from framewire._core.checks import Rule, rule_for
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Groups = tuple[type[Any], ...]
+_Keywords = dict[str, tuple[inspect.Parameter, str]]
 
 
 class Options:
@@ -59,28 +59,36 @@ def takes(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Function]
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-        added: dict[str, tuple[inspect.Parameter, str]] = {}
+        added: _Keywords = {}
         for group in groups:
             for name, keyword in _keywords(typing.cast(Any, group)).items():
                 if name not in omit and name not in signature.parameters:
                     added.setdefault(name, keyword)
-        shown = signature.replace(parameters=[*own, *(parameter for parameter, _ in added.values())])
-        function.__signature__ = shown  # type: ignore[attr-defined]
-        helps = "\n".join(f"{name}: {text}" for name, (_, text) in added.items())
-        summary = inspect.cleandoc(function.__doc__ or "")
-        function.__doc__ = f"{summary}\n\nKeyword Args:\n{textwrap.indent(helps, '    ')}".lstrip()
+        _show(function, signature.replace(parameters=[*own, *(each for each, _ in added.values())]), added)
         return function
 
     return decorate
 
 
+def shows_fields(group: type[T]) -> type[T]:
+    """Give a public group a constructor that shows plain types and each field's help, as `takes` does."""
+    keywords, signature = _keywords(typing.cast(Any, group)), inspect.signature(group.__init__)
+    parameters = [signature.parameters["self"], *(each for each, _ in keywords.values())]
+    _show(group.__init__, signature.replace(parameters=parameters), keywords)
+    return group
+
+
+def _show(function: Any, signature: inspect.Signature, keywords: _Keywords) -> None:
+    function.__signature__ = signature
+    if helps := "".join(f"\n    {name}: {text}" for name, (_, text) in keywords.items() if text):
+        function.__doc__ = f"{inspect.cleandoc(function.__doc__ or '')}\n\nKeyword Args:{helps}".lstrip()
+
+
 @functools.cache
-def _keywords(group: Any) -> dict[str, tuple[inspect.Parameter, str]]:
+def _keywords(group: Any) -> _Keywords:
     hints, parameters = typing.get_type_hints(group), inspect.signature(group).parameters
-    return {
-        field.name: (parameters[field.name].replace(annotation=hints[field.name]), field.metadata["help"])
-        for field in dataclasses.fields(group)
-    }
+    helps = {field.name: field.metadata.get("help", "") for field in dataclasses.fields(group)}
+    return {name: (parameters[name].replace(annotation=hints[name]), text) for name, text in helps.items()}
 
 
 def gpu_number(device: str) -> int:

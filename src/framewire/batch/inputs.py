@@ -9,7 +9,7 @@ from pathlib import Path
 from framewire._core.paths import checked_path
 from framewire.batch.entries import Entry, on_disk
 from framewire.batch.lists import LIST_SUFFIXES, entry_for_url, read_list
-from framewire.errors import InvalidRequest, SourceUnavailable
+from framewire.errors import InvalidRequest, SourceNotFound, SourceUnavailable
 from framewire.sources.opening import url_scheme
 from framewire.sources.signatures import sniff
 
@@ -49,9 +49,7 @@ class InputFinder:
     def _matches(self, pattern: str) -> Iterator[Entry]:
         matches = sorted(map(os.path.abspath, glob.iglob(pattern, recursive=True)))  # noqa: PTH207
         if not matches:
-            raise SourceUnavailable(
-                f"Nothing is found at {pattern}. Name a folder, a glob, a list or a video."
-            )
+            raise SourceNotFound(f"Nothing is found at {pattern}. Name a folder, a glob, a list or a video.")
         fixed = itertools.takewhile(lambda part: glob.escape(part) == part, Path(pattern).parts)
         root = Path(os.path.abspath(Path(*fixed)))  # noqa: PTH100
         for path in map(Path, matches):

@@ -22,7 +22,7 @@ class FrameSampler:
 
     @takes(*VIDEO)
     def __init__(self, column: str = "path", **options: Unpack[VideoKeywords]) -> None:
-        check_video_keywords(options)
+        check_video_keywords(options, "column")
         self.column = column
         # Ray gives a task one CPU unless it is told otherwise.
         self._options: VideoKeywords = {"threads": 1, **options}

@@ -58,7 +58,7 @@ def run_batch(
     given. `column` names the column of a list that holds the sources. The other keywords are those of
     `load_video`, but `progress` counts videos.
     """
-    check_video_keywords(options)
+    check_video_keywords(options, "workers", "ray", "column")
     workers = checked("workers", workers, Count | None)
     if ray is not None:
         check_address(ray)

@@ -3,11 +3,12 @@
 import importlib
 import pkgutil
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from framewire import __version__
+from framewire._core.suggestions import probably_meant
 from framewire.cli import commands
 from framewire.errors import FramewireError, InvalidRequest
 
@@ -46,7 +47,17 @@ def main() -> None:
         # Typer does not export the base class of its usage errors.
         if not hasattr(exc, "format_message"):
             raise
-        _fail(f"{exc.format_message()} See --help.", 2)
+        _fail(f"{_usage_message(exc)} See --help.", 2)
+
+
+def _usage_message(error: Any) -> str:
+    """Typer's own guess at an unknown flag goes by spelling alone."""
+    if hasattr(error, "possibilities") and error.ctx:
+        parameters = error.ctx.command.get_params(error.ctx)
+        flags = [flag for each in parameters for flag in (*each.opts, *each.secondary_opts) if "--" in flag]
+        name, *known = (flag.lstrip("-").replace("-", "_") for flag in (error.option_name, *flags))
+        error.possibilities = [flags[known.index(meant)] for meant in probably_meant(name, known)]
+    return str(error.format_message())
 
 
 def _fail(message: str, status: int) -> NoReturn:

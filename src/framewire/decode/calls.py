@@ -49,7 +49,7 @@ def probe(source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKey
     estimates.
     """
     checked("exact", exact, Flag)
-    context = start_read(options, PROBE)
+    context = start_read(options, PROBE, "exact")
     with working(), open_reader(context, source, first=None if exact else 1) as reader:
         return reader.info(exact=exact)
 
@@ -63,7 +63,7 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
     """
-    context = start_read(options, VIDEO)
+    context = start_read(options, VIDEO, "out")
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     with working(), open_reader(context, source, sampling.first, sampling.start) as reader:
         return reader.read(sampling, sizing, out)
@@ -91,7 +91,7 @@ def iter_video(
     and the deadline apply to each batch.
     """
     batch_size = checked("batch_size", batch_size, Count)
-    context = start_read(options, VIDEO)
+    context = start_read(options, VIDEO, "batch_size")
     return _batches(context, source, pick(Sampling, options), pick(Sizing, options), batch_size)
 
 

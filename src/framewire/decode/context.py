@@ -62,9 +62,9 @@ class ReadContext:
             raise InvalidMedia(f"Damage in {label}: {damage[0]}. Drop strict to get what decodes.")
 
 
-def start_read(keywords: Mapping[str, Any], groups: Groups) -> ReadContext:
-    """Begin a call whose `keywords` are those of `groups`."""
-    refuse_unknown(keywords, field_names(*groups))
+def start_read(keywords: Mapping[str, Any], groups: Groups, *named: str) -> ReadContext:
+    """Begin a call whose `keywords` are those of `groups`, beside its `named` parameters."""
+    refuse_unknown(keywords, field_names(*groups), *named)
     call = pick(CallOptions, keywords)
     limits = call.limits or Limits()
     deadline = Deadline(limits.deadline_seconds)

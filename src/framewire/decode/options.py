@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias, TypedDict
+from typing import Annotated, Any, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Groups, Options, field_names, option, pick
@@ -87,8 +87,8 @@ class AudioOptions(Options):
 
 
 class _AudioFormKeywords(TypedDict, total=False):
-    sample_rate: int | None
-    channels: int | None
+    sample_rate: SupportsIndex | None
+    channels: SupportsIndex | None
 
 
 # What each call takes: first as groups of options, and then for type checkers.
@@ -109,15 +109,15 @@ class VideoKeywords(SamplingKeywords, ImageKeywords): ...
 
 
 class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
-    start: float | None
-    end: float | None
+    start: SupportsFloat | None
+    end: SupportsFloat | None
 
 
 class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...
 
 
-def check_video_keywords(keywords: Mapping[str, Any]) -> None:
+def check_video_keywords(keywords: Mapping[str, Any], *named: str) -> None:
     """Refuse the keywords that `load_video` would refuse whatever its source."""
-    refuse_unknown(keywords, field_names(*VIDEO))
+    refuse_unknown(keywords, field_names(*VIDEO), *named)
     for group in (CallOptions, Decoding, Sampling, Sizing):
         pick(group, keywords)

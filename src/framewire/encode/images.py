@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.destination import PathLike, numbered, replacing, to_path, writing
-from framewire.encode.options import EncodeImageKeywords, ImageFormat, ImageOptions, PixelOptions
+from framewire.encode.options import EncodeImageKeywords, ImageOptions, PixelOptions
 from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
 from framewire.media import Pixels
@@ -43,12 +43,12 @@ def save_images(images: Any, path: PathLike, **options: Unpack[EncodeImageKeywor
             f"Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or state the format."
         )
     pixel_options, image_options = _split_options({**options, "format": options.get("format") or named})
-    if named not in (None, image_options.format):
+    if named not in (None, image_options.format_name):
         raise InvalidRequest(
-            f"format={image_options.format!r} contradicts the suffix {path.suffix!r}. Give only one."
+            f"format={image_options.format_name!r} contradicts the suffix {path.suffix!r}. Give only one."
         )
     if not path.suffix:
-        path = path.with_suffix("." + image_options.format.replace("jpeg", "jpg"))
+        path = path.with_suffix("." + image_options.format_name.replace("jpeg", "jpg"))
     # Compressed at once, because an iterator may fill one buffer again for its next image.
     files = (compress(still, image_options) for still in _stills(images, pixel_options))
     head = list(itertools.islice(files, 2))
@@ -65,8 +65,6 @@ def save_images(images: Any, path: PathLike, **options: Unpack[EncodeImageKeywor
 def _split_options(keywords: Mapping[str, Any]) -> tuple[PixelOptions, ImageOptions]:
     refuse_unknown(keywords, field_names(PixelOptions, ImageOptions))
     given = {name: value for name, value in keywords.items() if value is not None}
-    if given.get("format") == "jpg":
-        given["format"] = "jpeg"
     return pick(PixelOptions, given), pick(ImageOptions, given)
 
 
@@ -83,12 +81,12 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
     from PIL import Image
 
     height, width, channels = pixels.shape
-    if max(height, width) > _LONGEST_SIDE[options.format]:
+    if max(height, width) > _LONGEST_SIDE[options.format_name]:
         raise InvalidRequest(
-            f"The image is {width}x{height}, and {options.format} allows "
-            f"{_LONGEST_SIDE[options.format]} pixels a side. Write a PNG."
+            f"The image is {width}x{height}, and {options.format_name} allows "
+            f"{_LONGEST_SIDE[options.format_name]} pixels a side. Write a PNG."
         )
-    pixels = packed(pixels, min(channels, 3) if options.format == "jpeg" else channels)
+    pixels = packed(pixels, min(channels, 3) if options.format_name == "jpeg" else channels)
     quality = options.quality
     settings: dict[str, dict[str, Any]] = {
         "png": {"compress_level": options.compress_level},
@@ -97,7 +95,7 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
         "webp": {"quality": quality, "lossless": quality == 100, "method": 0 if realtime else 4},
     }
     image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
-    return _file_bytes(image, options.format, settings[options.format])
+    return _file_bytes(image, options.format_name, settings[options.format_name])
 
 
 def pil_to_png(image: Any) -> bytes:
@@ -105,7 +103,7 @@ def pil_to_png(image: Any) -> bytes:
     return _file_bytes(image, "png", {"compress_level": ImageOptions.compress_level, "exif": image.getexif()})
 
 
-def _file_bytes(image: Any, format: ImageFormat, settings: dict[str, Any]) -> bytes:
+def _file_bytes(image: Any, format: str, settings: dict[str, Any]) -> bytes:
     file = io.BytesIO()
     with writing("the image"):
         image.save(file, format, **settings)

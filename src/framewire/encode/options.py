@@ -16,7 +16,7 @@ from framewire.errors import InvalidRequest
 Layout = Literal["THWC", "TCHW", "CTHW", "THW", "HWC", "CHW"]
 CodecName = Literal["h264", "hevc", "av1", "vp9", "gif", "webp"]
 FormatName = Literal["mp4", "mov", "mkv", "webm", "gif", "webp"]
-ImageFormat = Literal["png", "jpeg", "webp"]
+ImageFormat = Literal["png", "jpeg", "jpg", "webp"]
 Rate = float | Fraction | str
 SampleRate = Annotated[int, Whole(1000, 768_000)]
 
@@ -95,15 +95,19 @@ class EncodeKeywords(PixelKeywords, CodecKeywords, total=False):
 class ImageOptions(Options):
     """How an image is compressed."""
 
-    format: ImageFormat = option("png", "Image format, if not the suffix's.")
+    format: ImageFormat | None = option(None, "Image format. Default: the suffix's, or else png.")
     quality: Percent = option(90, "For JPEG and WebP: from 0 (smallest) to 100 (best; lossless in WebP).")
     compress_level: Annotated[int, Whole(0, 9)] = option(
         1, "For PNG: from 0 (fastest) to 9 (smallest). All are lossless."
     )
 
+    @property
+    def format_name(self) -> str:
+        return (self.format or "png").replace("jpg", "jpeg")
+
 
 class EncodeImageKeywords(PixelKeywords, total=False):
-    format: ImageFormat
+    format: ImageFormat | None
     quality: int
     compress_level: int
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
 from framewire._core.checks import CountOrZero, Positive, Rule, Whole, checked
-from framewire._core.options import Options, option
+from framewire._core.options import Options, option, shows_fields
 from framewire.errors import InvalidRequest
 
 
@@ -31,6 +31,7 @@ _Scale = Annotated[float, _between(0.125, 4)]
 _Factor = Annotated[float, _between(1, 16)]
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class Enhancement(Options):
     """Interpolation and upscaling. The defaults do nothing."""

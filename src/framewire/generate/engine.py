@@ -58,7 +58,7 @@ class Engine:
         limits: Limits | None = None,
         **options: Unpack[ModelKeywords],
     ) -> None:
-        refuse_unknown(options, field_names(ModelOptions))
+        refuse_unknown(options, field_names(ModelOptions), "reader", "access", "limits")
         self.name = (
             str(model) if isinstance(model, str) or hasattr(model, "__fspath__") else type(model).__name__
         )

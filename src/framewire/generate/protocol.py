@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from framewire._core.checks import Count
-from framewire._core.options import Options
+from framewire._core.options import Options, shows_fields
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.options import Layout, SampleRate, ValueRange, default_if_none, frame_rate
 from framewire.errors import InvalidRequest
@@ -28,6 +28,7 @@ OPTIONAL_FIELDS = (
 )
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class Traits(Options):
     """What a generator makes and takes. Requests are checked and completed against this."""

@@ -13,7 +13,7 @@ import numpy as np
 import pybase64
 
 from framewire._core.checks import Count, Flag, NonNegative, OneOf, Positive, Whole
-from framewire._core.options import Options, field_names, option, pick, takes
+from framewire._core.options import Options, field_names, option, pick, shows_fields, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.images import pil_to_png
 from framewire.encode.options import CodecKeywords, EncodeOptions, Rate, frame_rate
@@ -86,6 +86,7 @@ class _FlatKeywords:
     encode_device: str = option("cpu", EncodeOptions.__dataclass_fields__["device"].metadata["help"])
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class Request(Options):
     """What to generate. Whatever is None is left to the model."""

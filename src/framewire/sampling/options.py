@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal, SupportsFloat, SupportsIndex, TypedDict
 
 from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
@@ -25,9 +25,7 @@ Fit = Literal["stretch", "crop", "pad"]
 class Sampling(Options):
     """Which frames to take."""
 
-    num_frames: _Count | None = option(
-        None, "Take this many evenly spaced frames (32 if nothing else is given)."
-    )
+    num_frames: _Count | None = option(None, "Take this many evenly spaced frames.")
     fps: Positive | None = option(None, "Take the frame on screen at each tick of this rate.")
     max_frames: _Count | None = option(
         None, "A ceiling on num_frames or fps, met by thinning the whole span."
@@ -89,23 +87,23 @@ class Sampling(Options):
             )
 
 
+# Wider than the fields, because numpy and torch values and fractions are taken too.
 class SamplingKeywords(TypedDict, total=False):
-    num_frames: int | None
-    fps: float | None
-    max_frames: int | None
-    # Arrays and tensors are taken too, and are no Sequence to a type checker.
-    indices: Iterable[int] | None
-    timestamps: Iterable[float] | None
-    first: int | None
-    last: int | None
-    start: float | None
-    end: float | None
+    num_frames: SupportsIndex | None
+    fps: SupportsFloat | None
+    max_frames: SupportsIndex | None
+    indices: Iterable[SupportsIndex] | None
+    timestamps: Iterable[SupportsFloat] | None
+    first: SupportsIndex | None
+    last: SupportsIndex | None
+    start: SupportsFloat | None
+    end: SupportsFloat | None
     spacing: Spacing
     repeat: bool
-    tolerance: float | Literal["auto"]
+    tolerance: SupportsFloat | Literal["auto"]
     select: Select
     preset: PresetName | None
-    max_visual_tokens: int | None
+    max_visual_tokens: SupportsIndex | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,11 +135,11 @@ class Sizing(Options):
 
 
 class SizingKeywords(TypedDict, total=False):
-    width: int | None
-    height: int | None
+    width: SupportsIndex | None
+    height: SupportsIndex | None
     fit: Fit
-    max_pixels: int | None
-    multiple_of: int | None
+    max_pixels: SupportsIndex | None
+    multiple_of: SupportsIndex | None
 
 
 def check_span(start: float | None, end: float | None) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from framewire._core.options import field_names, option
+from framewire._core.options import field_names, option, shows_fields
 from framewire._core.paths import checked_path
 from framewire.errors import AccessDenied, InvalidRequest
 
@@ -25,6 +25,7 @@ _NEVER_PUBLIC = tuple(
 )
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class Access:
     """Where sources may come from. Start from `Access.trusted()` or `Access.untrusted()`."""

@@ -53,7 +53,7 @@ def ask(
     untrusted input. With a JSON `schema`, the reply is held to it where the backend can do that.
     Unless the keywords say otherwise, the model gets as many frames and pixels as suit it.
     """
-    refuse_unknown(options, field_names(ReplyOptions, *MEDIA))
+    refuse_unknown(options, field_names(ReplyOptions, *MEDIA), "backend", "reader", "schema")
     if not isinstance(question, str) or not question.strip():
         raise InvalidRequest("The question is empty. Say what you want to know.")
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Sample many videos into one .npz each. Run it again to resume.
 
-    Exits with 3 if it finished but some videos failed.
+    Each gives 32 frames, unless flags choose others. Exits with 3 if it finished but some videos failed.
     """
     from framewire.batch.run import run_batch
 

@@ -40,7 +40,7 @@ def command(
     ] = False,
     **flags: Any,
 ) -> None:
-    """Take frames from a video, with their true times."""
+    """Take frames from a video, with their true times: 32, unless flags choose others."""
     from framewire.encode.destination import replacing, writing
 
     path = Path(output)

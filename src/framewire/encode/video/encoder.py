@@ -140,7 +140,7 @@ def set_up(
     keywords: EncodeKeywords, fps: Rate, *, suffix: str = "", live: bool = False
 ) -> tuple[PixelOptions, EncoderSetup, Format]:
     """How to read the frames, how to encode them and what to put them in, from a call's keywords."""
-    refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions))
+    refuse_unknown(keywords, field_names(PixelOptions, EncodeOptions), "fps", "sample_rate")
     pixel_options, options = pick(PixelOptions, keywords), pick(EncodeOptions, keywords)
     codec, format = choose(options, suffix)
     if live and (codec.live_options is None or format is not FORMATS["mp4"]):

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-from framewire._core.options import Options, option
+from framewire._core.options import Options, option, shows_fields
 from framewire.errors import InvalidRequest
 
 Dtype = Literal["float32", "float16", "bfloat16"]
 Offload = Literal["model", "sequential"]
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
     """How a diffusers pipeline is loaded."""

@@ -22,7 +22,7 @@ _SLOWEST_POLL_SECONDS = 0.02
 
 
 class Offer:
-    """A buffer that a peer may read or write once. Send it `metadata`."""
+    """Made by a `NixlLink`: a buffer that a peer may read or write once. Send it `metadata`."""
 
     def __init__(self, agent: Agent, metadata: Metadata, seconds: float) -> None:
         self.metadata = metadata.to_json()

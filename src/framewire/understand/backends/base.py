@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Self, TypeA
 
 from framewire._core.cancellation import Cancellation
 from framewire._core.checks import Count, NonNegative, Positive, Whole
-from framewire._core.options import Options, option
+from framewire._core.options import Options, option, shows_fields
 from framewire.errors import InvalidRequest
 from framewire.media import Clip
 
@@ -39,6 +39,7 @@ class Message(Options):
                 )
 
 
+@shows_fields
 @dataclass(frozen=True, kw_only=True)
 class ReplyOptions(Options):
     """How the model writes its reply."""

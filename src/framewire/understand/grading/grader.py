@@ -43,7 +43,7 @@ def grade(
     never opens a file. `backend` and `reader` are as for `ask`. `progress` is called with (done, total),
     where total is None during the first scan, and may raise to stop the work.
     """
-    refuse_unknown(options, list(GradeKeywords.__annotations__))
+    refuse_unknown(options, list(GradeKeywords.__annotations__), "backend", "reader", "progress")
     chosen = pick(GradeOptions, options)
     if progress is not None and not callable(progress):
         raise InvalidRequest("progress must be a function that takes (done, total).")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from framewire._core.text import encoding_of, rows_by_delimiter
-from framewire.errors import InvalidRequest, LimitExceeded
+from framewire.errors import InvalidRequest, LimitExceeded, RubricNotFound
 
 MAX_BYTES = 1 << 20
 MAX_STEPS = 1000
@@ -52,7 +52,7 @@ def load_rubric(rubric: Any) -> list[RubricStep]:
         with Path(rubric).open("rb") as file:
             return parse_rubric(file.read(MAX_BYTES + 1), name=Path(rubric).name)
     except (OSError, UnicodeEncodeError) as exc:
-        raise InvalidRequest(
+        raise (RubricNotFound if isinstance(exc, FileNotFoundError) else InvalidRequest)(
             f"The rubric file {reprlib.repr(os.fspath(rubric))} could not be read: "
             f"{getattr(exc, 'strerror', exc)}. To give the steps themselves, pass a list or use parse_rubric."
         ) from exc
