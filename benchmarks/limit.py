@@ -59,17 +59,17 @@ def decoder_alone(track, runs):
 
 def whole_call(workload):
     """Our time, and the part of it that goes into resizing."""
-    painting, paint = [], FrameConverter.convert
+    converting, convert = [], FrameConverter.convert
 
     def timed(*arguments):
         began = time.thread_time()
-        paint(*arguments)
-        painting.append(time.thread_time() - began)
+        convert(*arguments)
+        converting.append(time.thread_time() - began)
 
     with mock.patch.object(FrameConverter, "convert", timed):
         began = time.process_time()
         ours(workload.path(), workload.num_frames, threads=1)
-        return time.process_time() - began, sum(painting)
+        return time.process_time() - began, sum(converting)
 
 
 def really_used(track, runs):

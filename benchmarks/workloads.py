@@ -11,6 +11,8 @@ from pathlib import Path
 
 import av
 
+from framewire._core.cpus import keeping_priority
+
 ROOT = Path(__file__).parents[1]
 MEDIA = Path(os.environ.get("FRAMEWIRE_TEST_MEDIA", ROOT.parent / "shared" / "media"))
 CLIPS = Path(os.environ.get("FRAMEWIRE_BENCH_CLIPS", ROOT / "build" / "clips"))
@@ -54,7 +56,7 @@ class Piece:
         return kept(f"{piece.stem}-{seconds}s{piece.suffix}", partial(self._repeat, piece, seconds))
 
     def _encode(self, path: Path) -> None:
-        with av.open(real("bigbuckbunny.mp4")) as source, av.open(path, "w") as out:
+        with av.open(real("bigbuckbunny.mp4")) as source, av.open(path, "w") as out, keeping_priority():
             stream = out.add_stream(self.codec, self.fps, options=self.options)
             (stream.width, stream.height), stream.pix_fmt = self.size, self.pix_fmt
             stream.thread_type = "FRAME"

@@ -8,6 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from framewire._core.cpus import keeping_priority
 from tests.support.needs import need_program
 
 BITS = 12
@@ -57,6 +58,8 @@ def numbered_clip(
         encoder = stream.codec_context
         (encoder.width, encoder.height), encoder.pix_fmt = size, pix_fmt
         encoder.time_base, encoder.thread_count = tick, 1
+        with keeping_priority():
+            out.start_encoding()
         for number in range(frames if times is None else len(times)):
             frame = av.VideoFrame.from_ndarray(paint(number, size), format="rgb24")
             frame.pts, frame.time_base = number if times is None else int(times[number]), tick

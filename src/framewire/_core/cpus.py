@@ -66,3 +66,27 @@ def fair_threads(at_most: int | None = None) -> int:
     """
     share = math.ceil(usable_cpus() / max(1, len(_calls)))
     return min(share, at_most or share)
+
+
+@contextmanager
+def keeping_priority() -> Iterator[None]:
+    """Undo a change to this thread's scheduling, here and in the threads that began meanwhile.
+
+    Where it may, as under root, SVT-AV1 gives the thread that opens it real-time priority for good. Children
+    inherit that, and one that spins can stop the whole machine.
+    """
+    if not hasattr(os, "sched_getscheduler"):
+        yield
+        return
+    policy, priority, earlier = os.sched_getscheduler(0), os.sched_getparam(0), _thread_ids()
+    try:
+        yield
+    finally:
+        if os.sched_getscheduler(0) != policy:
+            for thread in (0, *_thread_ids() - earlier):
+                with suppress(OSError):
+                    os.sched_setscheduler(thread, policy, priority)
+
+
+def _thread_ids() -> set[int]:
+    return {int(path.name) for path in Path("/proc/self/task").glob("*")}

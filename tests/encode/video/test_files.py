@@ -340,3 +340,19 @@ def test_an_ffmpeg_without_x264(monkeypatch):
     with pytest.raises(MissingExtra, match="no libx264"):
         encode_video(NOISE, fps=8)
     assert encode_video(NOISE[:1], fps=8, codec="vp9")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_writing_av1_gives_no_thread_real_time_priority():
+    """Only a privileged user, as in CI, could be given it."""
+    script = """
+import os, numpy as np, framewire as fw
+def frames():
+    for _ in range(3):
+        yield np.zeros((2, 64, 64, 3), np.uint8)
+    print(*{os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task")})
+fw.encode_video(frames(), fps=8, codec="av1")
+print(os.sched_getscheduler(0))
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said.split() == [str(os.sched_getscheduler(0))] * 2

@@ -10,7 +10,7 @@ from typing import Any
 import av
 from av.video.reformatter import ColorRange
 
-from framewire._core.cpus import usable_cpus
+from framewire._core.cpus import keeping_priority, usable_cpus
 from framewire._core.options import field_names, gpu_number, pick
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate, frame_rate
@@ -108,7 +108,8 @@ class EncoderSetup:
         try:
             context.pix_fmt = settings.pop("pix_fmt")
             context.options = settings
-            context.open()
+            with keeping_priority():
+                context.open()
         except (av.FFmpegError, ValueError) as exc:
             advice = f" with codec_options {given}. Check those and the size" if given else ". Check the size"
             raise InvalidRequest(f"{codec.encoder} refuses frames of {size[0]}x{size[1]}{advice}.") from exc
