@@ -11,7 +11,7 @@ from framewire.batch.entries import Entry, on_disk
 from framewire.batch.lists import LIST_SUFFIXES, entry_for_url, read_list
 from framewire.errors import InvalidRequest, SourceNotFound, SourceUnavailable
 from framewire.sources.opening import url_scheme
-from framewire.sources.signatures import sniff
+from framewire.sources.signatures import holds_video
 
 # A file with one of these names is tried whatever it holds, so that a broken video is reported.
 _VIDEO_SUFFIXES = frozenset(
@@ -85,11 +85,4 @@ def _is_video(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix in _VIDEO_SUFFIXES or suffix in _OTHER_SUFFIXES:
         return suffix in _VIDEO_SUFFIXES
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            signature = sniff(file.read(4096))
-    except OSError:
-        return False
-    return signature is not None and signature.kind == "video"
+    return os.path.isfile(path) and holds_video(path)  # noqa: PTH113 (never raises)

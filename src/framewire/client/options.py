@@ -1,4 +1,4 @@
-"""The reading keywords that a server takes from its clients."""
+"""The reading keywords that the server and the encode worker take from their clients."""
 
 from typing import TypedDict
 

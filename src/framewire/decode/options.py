@@ -6,7 +6,7 @@ from typing import Annotated, Any, SupportsFloat, SupportsIndex, TypeAlias, Type
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Groups, Options, field_names, option, pick
-from framewire._core.progress import Progress
+from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
@@ -56,8 +56,7 @@ class CallOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.limits, Limits | None):
             raise InvalidRequest(f"limits must be a Limits, not {type(self.limits).__name__}.")
-        if self.progress is not None and not callable(self.progress):
-            raise InvalidRequest("progress must be a function that takes (done, total).")
+        check_progress(self.progress)
 
 
 class CallKeywords(TypedDict, total=False):

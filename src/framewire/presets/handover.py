@@ -46,8 +46,8 @@ class Handover:
             "do_sample_frames": False,
             "input_data_format": "channels_last",
         }
-        is_nested = _is_transformers_before(PRESETS[self.preset].nests_videos_before)
-        videos = [[frames]] if is_nested else [frames]
+        version = PRESETS[self.preset].nests_videos_before
+        videos = [[frames]] if version and _is_transformers_before(version) else [frames]
         return {"videos": videos, "videos_kwargs": {**settings, **self._no_resizing()}}
 
     def to_vllm(self) -> dict[str, Any]:

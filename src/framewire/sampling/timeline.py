@@ -60,10 +60,10 @@ def is_evenly_spaced(timestamps: Seconds, indices: Indices, fps: float, *, may_d
     """
     if len(timestamps) < 2:
         return False
-    grid, gap = np.linspace(timestamps[0], timestamps[-1], len(timestamps), retstep=True)
     if may_drift:
         gaps = np.diff(timestamps)
         return bool(gaps.min() > 0 and np.ptp(gaps) <= max(gaps.mean() / 4, 1.01 / fps))
+    grid, gap = np.linspace(timestamps[0], timestamps[-1], len(timestamps), retstep=True)
     allowed = min(float(gap) / 4, _UNNOTICED_SECONDS)
     if keeps_rate(timestamps, indices, fps):
         # Even sampling has to round to whole frames.

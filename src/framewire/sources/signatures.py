@@ -1,6 +1,7 @@
 """Telling what bytes hold from how they start."""
 
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["image", "video", "audio", "other"]
@@ -73,6 +74,16 @@ def sniff(head: bytes) -> Signature | None:
         if re.match(pattern, head, re.DOTALL):
             return Signature(kind, name)
     return _as_text(head)
+
+
+def holds_video(path: Path) -> bool:
+    """By its first bytes. The caller makes sure that it is a regular file, since a pipe would block."""
+    try:
+        with path.open("rb") as file:
+            signature = sniff(file.read(4096))
+    except OSError:
+        return False
+    return signature is not None and signature.kind == "video"
 
 
 def mime_type(head: bytes) -> str | None:

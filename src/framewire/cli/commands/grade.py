@@ -13,7 +13,7 @@ from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
-from framewire.sources.signatures import sniff
+from framewire.sources.signatures import holds_video
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.grades import Grades, csv_report, printable
 from framewire.understand.grading.options import GradeOptions
@@ -100,20 +100,11 @@ def _find_videos(folder: Path) -> list[Path]:
         for path in sorted(folder.rglob("*"))
         if path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and (path.suffix.lower() in _VIDEO_SUFFIXES or _holds_video(path))
+        and (path.suffix.lower() in _VIDEO_SUFFIXES or holds_video(path))
     ]
     if not videos:
         raise fw.InvalidRequest(f"There are no videos in {folder}.")
     return videos
-
-
-def _holds_video(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            signature = sniff(file.read(4096))
-    except OSError:
-        return False
-    return signature is not None and signature.kind == "video"
 
 
 def _grade_folder(

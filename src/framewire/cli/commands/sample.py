@@ -14,6 +14,7 @@ from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, same_file, source_of, warn, with_limits
 from framewire.decode.options import Decoding
+from framewire.encode.destination import replacing, writing
 from framewire.media import Plan
 from framewire.sampling.options import Sampling, Sizing
 
@@ -41,8 +42,6 @@ def command(
     **flags: Any,
 ) -> None:
     """Take frames from a video, with their true times: 32, unless flags choose others."""
-    from framewire.encode.destination import replacing, writing
-
     path = Path(output)
     suffix = "" if output.endswith(("/", os.sep)) or path.is_dir() else path.suffix.lower()
     if suffix not in ("", ".npz", *_SHEET_SUFFIXES):
@@ -106,8 +105,6 @@ def _abridged(items: list[str]) -> str:
 
 
 def _save_each(clip: fw.Clip, folder: Path, image_format: str) -> None:
-    from framewire.encode.destination import replacing, writing
-
     listed = []
     with progress_bar("Saving") as progress:
         for slot, frame in enumerate(clip.frames):

@@ -11,12 +11,12 @@ import numpy as np
 from framewire._core.checks import Flag
 from framewire._core.options import Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
-from framewire.decode.options import Decoding
+from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteVideoKeywords
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation
 from framewire.media import Clip, Pixels
-from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords
+from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.loader import Loader
 
 
@@ -25,16 +25,13 @@ class _PadOptions(Options):
     pad: Flag = option(True, "Repeat the last frame of a video that is too short.")
 
 
-class EncodeWorkerKeywords(SamplingKeywords, SizingKeywords, total=False):
-    stream: int | None
-    strict: bool
-    tone_map: bool
+class EncodeWorkerKeywords(RemoteVideoKeywords, total=False):
     pad: bool
 
 
-_GROUPS, _OMITTED = (Sampling, Sizing, Decoding, _PadOptions), ("device", "threads")
+_GROUPS = (*REMOTE_VIDEO, _PadOptions)
 _DEFAULTS = {"num_frames": 8, "width": 336, "height": 336, "pad": True}
-_OPTIONS = [name for name in field_names(*_GROUPS) if name not in _OMITTED]
+_OPTIONS = [name for name in field_names(*_GROUPS) if name not in OPERATOR_ONLY]
 # Giving any of the first of a pair drops the defaults for all of the second.
 _RULES = {"num_frames", "fps", "indices", "timestamps", "first", "last"}
 _SIZES = {"width", "height", "max_pixels"}
@@ -55,7 +52,7 @@ class EncodeWorker:
     The keywords are for requests that do not give their own. With none, that is 8 frames of 336x336, padded.
     """
 
-    @takes(*_GROUPS, omit=_OMITTED)
+    @takes(*_GROUPS, omit=OPERATOR_ONLY)
     def __init__(self, loader: Loader, link: NixlLink, **defaults: Unpack[EncodeWorkerKeywords]) -> None:
         self._loader, self._link = loader, link
         self._defaults = _merged(_DEFAULTS, defaults)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AliasChoices, Field, InstanceOf, WithJsonSchema
 from starlette.requests import Request as HTTPRequest
 
+from framewire.encode.options import ImageOptions
 from framewire.generate import Request
 from framewire.server.http.bodies import json_object, parse, read_fields, typed
 from framewire.server.http.errors import invalid
@@ -93,7 +94,7 @@ class ImageBody(GenerationBody):
 
     @property
     def image_format(self) -> str:
-        return (self.output_format or "png").replace("jpg", "jpeg")
+        return ImageOptions(format=self.output_format).format_name
 
 
 class VideoBody(GenerationBody):

@@ -8,13 +8,12 @@ import numpy as np
 from PIL import Image
 
 from framewire._core.options import field_names, pick, takes
-from framewire._core.progress import Progress
+from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.options import CallOptions, Decoding
 from framewire.decode.reader import Reader, default_reader
 from framewire.encode.images import compress
 from framewire.encode.options import ImageOptions
-from framewire.errors import InvalidRequest
 from framewire.sources.local import rereadable
 from framewire.understand.backends.base import Backend, capacity_of
 from framewire.understand.backends.opening import as_backend
@@ -45,8 +44,7 @@ def grade(
     """
     refuse_unknown(options, list(GradeKeywords.__annotations__), "backend", "reader", "progress")
     chosen = pick(GradeOptions, options)
-    if progress is not None and not callable(progress):
-        raise InvalidRequest("progress must be a function that takes (done, total).")
+    check_progress(progress)
     report: Progress[int | None] = progress or (lambda done, total: None)
     steps = load_rubric(rubric)
     reading = {name: value for name, value in options.items() if name not in field_names(GradeOptions)}
