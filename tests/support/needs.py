@@ -35,3 +35,8 @@ def media(name):
             "the shared/media folder is absent; FRAMEWIRE_TEST_MEDIA can name it", allow_module_level=True
         )
     return MEDIA / name
+
+
+def case(name):
+    """A small file that stands for a kind of fault. These lie beside the real ones."""
+    return media(name).parent.with_name("cases") / name

@@ -14,6 +14,13 @@ class Signature(NamedTuple):
     name: str
 
 
+# Formats that hold their own media. Playlists, concat scripts and image sequences name other files.
+DEMUXERS = (
+    "mov,matroska,avi,flv,live_flv,ogg,asf,mpeg,mpegts,mpegvideo,mxf,ivf,yuv4mpegpipe,nut,rm,wtv,dv,dhav,"
+    "h264,hevc,vvc,m4v,h263,vc1,obu,av1,mjpeg,gif,apng,"
+    "wav,w64,flac,aiff,caf,amr,au,wv,ape,tta,ac3,eac3,dts,aac,loas,mp3"
+)
+
 _PATTERNS: tuple[tuple[Kind, str, bytes], ...] = (
     ("image", "jpeg", rb"\xff\xd8\xff"),
     ("image", "png", rb"\x89PNG\r\n\x1a\n"),

@@ -14,21 +14,15 @@ from framewire.decode.container.callbacks import CallbackFile
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
-from framewire.sources.signatures import Signature, sniff
+from framewire.sources.signatures import DEMUXERS, Signature, sniff
 
 if TYPE_CHECKING:
     Packet = av.Packet[Any]
 else:
     Packet = av.Packet
 
-# Formats that hold their own media. Playlists, concat scripts and image sequences name other files.
-_FORMATS = (
-    "mov,matroska,avi,flv,live_flv,ogg,asf,mpeg,mpegts,mpegvideo,mxf,ivf,yuv4mpegpipe,nut,rm,wtv,dv,dhav,"
-    "h264,hevc,vvc,m4v,h263,vc1,obu,av1,mjpeg,gif,apng,"
-    "wav,w64,flac,aiff,caf,amr,au,wv,ape,tta,ac3,eac3,dts,aac,loas,mp3"
-)
 _OPTIONS = {
-    "format_whitelist": _FORMATS,
+    "format_whitelist": DEMUXERS,
     "protocol_whitelist": "none",
     # FFmpeg would decode the start of every stream just to describe it.
     "codec_whitelist": "none",
