@@ -58,7 +58,7 @@ def test_jobs_and_files_are_listed_and_served_and_unfinished_jobs_run(copy_of):
             assert painted_numbers(fw.load_video(server.http.get(done["url"]).content).frames) == numbers
 
 
-def test_the_cache_answers_without_fetching_or_scanning_again(copy_of):
+def test_the_cache_answers_without_fetching_again(copy_of):
     folder = copy_of("cache")
     cache = fw.Cache(folder=folder / "cache")
     with (
@@ -66,8 +66,8 @@ def test_the_cache_answers_without_fetching_or_scanning_again(copy_of):
         fw.Loader(1, access=fw.Access.trusted(), cache=cache) as loader,
     ):
         assert painted_numbers(loader.load_video(stored.URL).frames) == list(range(12))
-        # One block and one index were served, and neither had to be made.
-        assert (loader.stats().cache_hits, loader.stats().cache_misses) == (2, 0)
+        # The block was served. An index of 0.1.0 may come from a short read, so it is made again.
+        assert (loader.stats().cache_hits, loader.stats().cache_misses) == (1, 1)
     assert [(request.status, request.sent) for request in origin.seen] == [(304, 0)]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
+from framewire.errors import SourceUnavailable
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
 
@@ -36,6 +37,12 @@ class CallbackFile:
                 return b""
             deadline.check()
             data = source.read_at(position, size)
+            if len(data) < min(size, source.size - position):
+                # FFmpeg would take this for the end of the file.
+                raise SourceUnavailable(
+                    f"Cannot read {source.label}: it ended after {position + len(data):,} of its "
+                    f"{source.size:,} bytes. Try again."
+                )
             position += len(data)
             return data
 

@@ -120,6 +120,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
                     if packet.size:
                         failures = 0
                         yield packet
+                self._file.raise_error()
                 return
             except av.FFmpegError:
                 self._file.raise_error()

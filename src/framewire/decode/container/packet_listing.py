@@ -18,12 +18,14 @@ from framewire.decode.container.packet_table import (
     HIDDEN,
     KEY,
     MISSING,
+    PARAMETERS,
     REORDER_MARGIN,
     PacketTable,
 )
 from framewire.sources.base import ByteSource
 
 StopCondition = Callable[[Packet], bool]
+ContentTest = Callable[[memoryview], bool]
 
 
 def first_frames(count: int, start: float) -> StopCondition:
@@ -51,7 +53,13 @@ def first_frames(count: int, start: float) -> StopCondition:
 
 
 def list_packets(
-    source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: StopCondition | None, *, in_place: bool
+    source: ByteSource,
+    demuxer: Demuxer,
+    stream: VideoStream,
+    enough: StopCondition | None,
+    *,
+    in_place: bool,
+    brings_parameters: ContentTest | None = None,
 ) -> PacketTable:
     """`in_place` says that the codec needs nothing that the demuxer adds to a packet, such as a palette."""
     if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream)):
@@ -59,7 +67,7 @@ def list_packets(
     stored = source.recall(_cache_name(stream))
     if stored and (table := PacketTable.from_bytes(stored)):
         return table
-    table = _scan(source, demuxer, stream, enough)
+    table = _scan(source, demuxer, stream, enough, brings_parameters)
     remember(source, stream, table)
     return table
 
@@ -75,7 +83,11 @@ def _cache_name(stream: VideoStream) -> str:
 
 
 def _scan(
-    source: ByteSource, demuxer: Demuxer, stream: VideoStream, enough: StopCondition | None
+    source: ByteSource,
+    demuxer: Demuxer,
+    stream: VideoStream,
+    enough: StopCondition | None,
+    brings_parameters: ContentTest | None,
 ) -> PacketTable:
     """List the packets, from a demuxer that has not been read yet, until the end or until `enough`."""
     holes = MatroskaHoles(source) if demuxer.format == "matroska" else None
@@ -95,6 +107,8 @@ def _scan(
             continue
         hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
+        if brings_parameters and brings_parameters(memoryview(packet)):
+            flags |= PARAMETERS
         pts, dts, pos = packet.pts, packet.dts, packet.pos
         pts, dts = MISSING if pts is None else pts, MISSING if dts is None else dts
         rows.extend((-1 if pos is None else pos, packet.size, pts, dts, flags))

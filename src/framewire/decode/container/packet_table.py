@@ -22,9 +22,12 @@ CORRUPT = 4
 AFTER_GAP = 8
 # The end of the file falls inside it.
 CUT = 16
+# It brings parameter sets. Only a scan can tell, so a table that is `in_place` never says so.
+PARAMETERS = 32
 
 # Part of the name that a cache keeps a table under. Raise it when a field or a flag changes its meaning.
-FORMAT_VERSION = 1
+# A table of version 1 may come from a short read, and list only the start of its file.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
