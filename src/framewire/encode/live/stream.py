@@ -9,6 +9,7 @@ import av
 
 from framewire._core.checks import OneOf
 from framewire._core.options import takes
+from framewire._core.release import releasing
 from framewire.encode.destination import writing
 from framewire.encode.live.fragments import Sample, TrackRun, avc_codec_string, fragment, length_prefixed
 from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate
@@ -72,6 +73,7 @@ class StreamEncoder:
             raise InvalidRequest("The init segment holds the frame size, so it exists after the first write.")
         return self._init_segment
 
+    @releasing()
     def write(self, chunk: Any, audio: Any = None, *, keyframe: bool = True) -> bytes:
         """Encode `chunk` and its audio, and give whole fragments that hold every one of its frames.
 
@@ -108,6 +110,7 @@ class StreamEncoder:
             raise
         return init_segment + self._fragment(runs)
 
+    @releasing()
     def close(self) -> bytes:
         """End the stream, and give the last of the audio. A stream without audio has nothing left."""
         video, audio = self._video, self._audio

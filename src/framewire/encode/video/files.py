@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from framewire._core.options import takes
+from framewire._core.release import releasing
 from framewire.encode.destination import PathLike, replacing, to_path, writing
 from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate
 from framewire.encode.tensors.audio import checked_sample_rate, to_audio
@@ -82,7 +83,7 @@ def _prepare(
                 with writing(label):
                     muxer.add_audio(to_audio(samples, sample_rate), *start)
 
-        with closing(muxer):
+        with releasing(), closing(muxer):
             if not callable(audio):
                 add_audio(audio)
             for frames, paired in map(split_pair, video) if chunked else [(video, None)]:

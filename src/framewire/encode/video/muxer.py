@@ -98,7 +98,8 @@ class Muxer:
         self._container.close()
 
     def close(self) -> None:
-        """Let go of the file, whatever state it is in."""
+        """Let go of the file and of the encoders' threads, whatever state they are in."""
+        self._video = self._audio = None
         with suppress(OSError, av.FFmpegError):
             self._container.close()
         if self._spool:
