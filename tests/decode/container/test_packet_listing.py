@@ -1,12 +1,11 @@
 """What a scan lists, and when a cache may keep it."""
 
-import numpy as np
 import pytest
 
 import framewire as fw
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packet_listing import list_packets
-from framewire.decode.container.packet_table import PARAMETERS
+from framewire.decode.container.packet_table import PacketTable
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
 from tests.support.clips import numbered_clip
@@ -31,10 +30,13 @@ def scan(source, before=lambda: None, **keywords):
         return list_packets(source, demuxer, demuxer.choose_video(None), None, in_place=False, **keywords)
 
 
-def test_packets_that_bring_parameters_are_marked(tmp_path):
+def test_parameters_are_kept_with_their_packets(tmp_path):
     path = numbered_clip(tmp_path / "a.ts", 25, options={"x264-params": "keyint=10:scenecut=0"})
-    table = scan(Remembering(path.read_bytes()), brings_parameters=lambda data: b"\0\0\1\x67" in bytes(data))
-    assert np.flatnonzero(table.has(PARAMETERS)).tolist() == [0, 10, 20]
+    table = scan(
+        Remembering(path.read_bytes()), new_parameters=lambda data: b"ab" * (b"\0\0\1\x67" in bytes(data))
+    )
+    stored = PacketTable.from_bytes(table.to_bytes())
+    assert (bytes(stored.parameters), stored.parameters_at.tolist()) == (b"ababab", [0, 0, 10, 10, 20, 20])
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "avi", "nut"])

@@ -8,8 +8,9 @@ from av.video.stream import VideoStream
 
 from framewire._core import pyav
 from framewire.decode.container import mp4
-from framewire.decode.container.damage import MatroskaHoles, is_cut_short, mark_ts_damage
+from framewire.decode.container.damage import is_cut_short, mark_ts_damage
 from framewire.decode.container.demuxer import BROADCAST, BROADCAST_JUMP_SECONDS, Demuxer, Packet
+from framewire.decode.container.matroska import MatroskaHoles
 from framewire.decode.container.packet_table import (
     AFTER_GAP,
     CORRUPT,
@@ -18,14 +19,14 @@ from framewire.decode.container.packet_table import (
     HIDDEN,
     KEY,
     MISSING,
-    PARAMETERS,
     REORDER_MARGIN,
     PacketTable,
 )
 from framewire.sources.base import ByteSource
 
 StopCondition = Callable[[Packet], bool]
-ContentTest = Callable[[memoryview], bool]
+# Is given every packet in turn, and returns the parameter sets that are new in it.
+NewParameters = Callable[[memoryview], bytes]
 
 
 def first_frames(count: int, start: float) -> StopCondition:
@@ -59,7 +60,7 @@ def list_packets(
     enough: StopCondition | None,
     *,
     in_place: bool,
-    brings_parameters: ContentTest | None = None,
+    new_parameters: NewParameters | None = None,
 ) -> PacketTable:
     """`in_place` says that the codec needs nothing that the demuxer adds to a packet, such as a palette."""
     if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream)):
@@ -67,7 +68,7 @@ def list_packets(
     stored = source.recall(_cache_name(stream))
     if stored and (table := PacketTable.from_bytes(stored)):
         return table
-    table = _scan(source, demuxer, stream, enough, brings_parameters)
+    table = _scan(source, demuxer, stream, enough, new_parameters)
     remember(source, stream, table)
     return table
 
@@ -87,7 +88,7 @@ def _scan(
     demuxer: Demuxer,
     stream: VideoStream,
     enough: StopCondition | None,
-    brings_parameters: ContentTest | None,
+    new_parameters: NewParameters | None,
 ) -> PacketTable:
     """List the packets, from a demuxer that has not been read yet, until the end or until `enough`."""
     holes = MatroskaHoles(source) if demuxer.format == "matroska" else None
@@ -96,7 +97,7 @@ def _scan(
     if enough is None:
         source.will_read_all()
     codec = stream.codec_context.codec.canonical_name
-    rows = array("q")
+    rows, parameters, parameters_at = array("q"), bytearray(), array("q")
     errors, gap, duration, latest, distrust, complete = 0, False, 0, MISSING, "", True
     if not pyav.HAS_PACKET_SIDE_DATA and _may_change_parameters(source, demuxer.format, stream):
         distrust = f"{pyav.NAME} cannot tell where its container changes the codec's parameters"
@@ -107,8 +108,9 @@ def _scan(
             continue
         hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
-        if brings_parameters and brings_parameters(memoryview(packet)):
-            flags |= PARAMETERS
+        if new_parameters and (found := new_parameters(memoryview(packet))):
+            parameters += found
+            parameters_at.extend([len(rows) // 5] * len(found))
         pts, dts, pos = packet.pts, packet.dts, packet.pos
         pts, dts = MISSING if pts is None else pts, MISSING if dts is None else dts
         rows.extend((-1 if pos is None else pos, packet.size, pts, dts, flags))
@@ -148,6 +150,8 @@ def _scan(
         complete=complete,
         truncated=truncated,
         distrust=distrust,
+        parameters=np.array(parameters, np.uint8),
+        parameters_at=np.array(parameters_at, np.int64),
     )
 
 

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,6 @@ CORRUPT = 4
 AFTER_GAP = 8
 # The end of the file falls inside it.
 CUT = 16
-# It brings parameter sets. Only a scan can tell, so a table that is `in_place` never says so.
-PARAMETERS = 32
 
 # Part of the name that a cache keeps a table under. Raise it when a field or a flag changes its meaning.
 # A table of version 1 may come from a short read, and list only the start of its file.
@@ -36,6 +34,9 @@ class PacketTable:
 
     `in_place` means that a packet is just the `size` bytes at `pos`. `complete` is false where only the start
     of the stream was listed. `distrust` says why decoding cannot begin at a keyframe, if it cannot.
+
+    `parameters` are the codec's parameter sets that a scan met, joined. `parameters_at` has, for each of
+    their bytes, the number of its packet.
 
     `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and
     the packets that gave errors.
@@ -51,6 +52,8 @@ class PacketTable:
     complete: bool = True
     truncated: bool = False
     distrust: str = ""
+    parameters: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    parameters_at: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     shown: Indices | None = None
     failed: Indices | None = None
 
@@ -65,7 +68,7 @@ class PacketTable:
         return int(self.has(KEY).argmax())
 
     def to_bytes(self) -> bytes:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {part.name: getattr(self, part.name) for part in fields(self)}
         out = io.BytesIO()
         np.savez(out, **{name: value for name, value in values.items() if value is not None})
         return out.getvalue()

@@ -1,0 +1,76 @@
+"""Matroska's elements, and the holes between them that FFmpeg's demuxer passes over."""
+
+from framewire.decode.container.demuxer import Packet
+from framewire.sources.base import ByteSource
+
+# Matroska's element IDs.
+_BLOCKS = (0xA3, 0xA1)
+# Cluster and block group: their children follow at once. A second file may also be joined on.
+_ENTERED = (0x1F43B675, 0xA0, 0x18538067)
+_SKIPPED = frozenset(
+    (0xA3, 0xA1, 0xE7, 0xA7, 0xAB, 0x5854, 0x9B, 0xFA, 0xFB, 0xA4, 0x75A1, 0x75A2, 0xEC, 0xBF)
+) | {0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469}
+# The headers between two neighbouring blocks take less than this.
+_USUAL_GAP = 40
+
+
+def element(source: ByteSource, at: int) -> tuple[int, int, int]:
+    """An element's ID, where its content starts, and its size, which is 0 if it is not stated."""
+    header = source.read_at(at, 12).ljust(20, b"\0") if at < source.size else bytes(20)
+    id_length = 9 - header[0].bit_length()
+    size_length = 9 - header[id_length].bit_length()
+    unknown = (1 << 7 * size_length) - 1
+    size = int.from_bytes(header[id_length : id_length + size_length]) & unknown
+    return int.from_bytes(header[:id_length]), at + id_length + size_length, size % unknown
+
+
+class MatroskaHoles:
+    """Follows the packets of all streams, and checks that only well-formed elements lie between them.
+
+    FFmpeg's demuxer skips damage without a sign, and later frames decode against the wrong pictures.
+    """
+
+    def __init__(self, source: ByteSource) -> None:
+        self._source = source
+        self._block: int | None = None
+        self._end = 0
+
+    def follows_hole(self, packet: Packet) -> bool:
+        if packet.pos is None or packet.pos == self._block:
+            return False
+        hole = packet.pos - self._end > _USUAL_GAP and not self._leads_to(packet.pos)
+        self._block, self._end = packet.pos, packet.pos + packet.size
+        return hole
+
+    def ends_in_hole(self) -> bool:
+        size = self._source.size
+        # Chrome ends a recording with the first byte of a next block, and loses nothing by it.
+        ends_well = self._leads_to(size) or (
+            self._source.read_at(size - 1, 1) == b"\xa3" and self._leads_to(size - 1)
+        )
+        return not ends_well or self._declared_size() > size
+
+    def _declared_size(self) -> int:
+        _, at, size = element(self._source, 0)
+        _, start, size = element(self._source, at + size)
+        return start + size
+
+    def _leads_to(self, target: int) -> bool:
+        at = self._end_of_block()
+        while at is not None and at < target:
+            kind, start, size = element(self._source, at)
+            if start == target and kind in _BLOCKS:
+                return target < self._source.size
+            if kind not in _ENTERED and kind not in _SKIPPED:
+                return False
+            at = start if kind in _ENTERED else start + size
+        return at in (None, target)
+
+    def _end_of_block(self) -> int | None:
+        """A packet's position is that of its block's content, so the header lies just before it."""
+        for header in range(2, 10) if self._block else ():
+            assert self._block is not None
+            kind, start, size = element(self._source, max(0, self._block - header))
+            if kind in _BLOCKS and start == self._block:
+                return start + size
+        return None
