@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import Image
 
+from framewire._core.release import releasing
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
@@ -25,7 +26,7 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
     if isinstance(source, ByteSource | Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1:
         yield source
         return
-    with context.open(source) as data:
+    with releasing(), context.open(source) as data:
         try:
             yield data
         finally:
