@@ -14,7 +14,7 @@ from framewire.decode.container.callbacks import CallbackFile
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
-from framewire.sources.signatures import DEMUXERS, Signature, sniff
+from framewire.sources.signatures import DEMUXERS, Signature, demuxer_for, signature_of
 
 if TYPE_CHECKING:
     Packet = av.Packet[Any]
@@ -41,7 +41,7 @@ def identify(source: ByteSource) -> Signature | None:
     """What `source` holds, if its first bytes tell. Refuses what is plainly not media."""
     if not source.size:
         raise InvalidMedia(f"Cannot read {source.label}: it is empty (0 bytes).")
-    signature = sniff(source.read_at(0, 4096))
+    signature = signature_of(source)
     if signature and signature.kind == "other":
         raise InvalidMedia(f"Cannot read {source.label}: it is {signature.name}. Send the media file itself.")
     return signature
@@ -55,8 +55,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
         self.errors = 0
         self._file = CallbackFile(source, deadline)
         file: Any = self._file
-        # Left to itself, FFmpeg takes a run of JPEGs for an image sequence, which is not allowed.
-        format = "mjpeg" if source.read_at(0, 3) == b"\xff\xd8\xff" else None
+        format = demuxer_for(source.read_at(0, 16))
         try:
             self.container: InputContainer = av.open(
                 file,
@@ -148,7 +147,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
 
 
 def _why_unreadable(source: ByteSource) -> str:
-    signature = sniff(source.read_at(0, 4096))
+    signature = signature_of(source)
     if signature is None:
         return f"its {source.size:,} bytes are in no known media format. Send a video, an image or audio."
     if signature.name == "mp4":
