@@ -150,3 +150,18 @@ def test_what_is_remembered_of_a_file_goes_when_the_file_changes(tmp_path):
 )
 def test_real_files_are_told_by_their_first_bytes(name, kind, container):
     assert sniff(media(name).read_bytes()[:4096]) == (kind, container)
+
+
+def test_a_source_tells_whether_scattered_reads_are_cheap(tmp_path, server):
+    content, path = noise(MiB), tmp_path / "a"
+    path.write_bytes(content)
+    with path.open("rb") as file:
+        for source in (path, content, file, io.BytesIO(content), Stream(content), server.serve("/a", JPEG)):
+            with opened(source) as data:
+                assert data.is_local
+    with opened(gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(content)))) as data:
+        assert not data.is_local
+    with opened(server.serve("/b", content)) as data:
+        assert not data.is_local
+        data.read_at(0, MiB)
+        assert data.is_local

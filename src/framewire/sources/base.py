@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from framewire.sources.cache.cache import CacheStore, cache_key
 
 _LONGEST_LABEL = 200
+_SMALL_BYTES = 512 << 10
 
 
 class ByteSource(AbstractContextManager["ByteSource"]):
@@ -26,7 +27,15 @@ class ByteSource(AbstractContextManager["ByteSource"]):
 
     @abstractmethod
     def read_at(self, offset: int, size: int) -> bytes:
-        """`size` bytes from `offset`; fewer only at the end of the source."""
+        """`size` bytes from `offset`. Fewer come only at `self.size`; any other shortfall is an error."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether thousands of tiny, scattered reads are cheap."""
+        return self.size <= _SMALL_BYTES or self._is_at_hand()
+
+    def _is_at_hand(self) -> bool:
+        return True
 
     def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
         """Announce (start, stop) ranges in the order that they will be read. Returns at once."""

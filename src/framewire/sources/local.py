@@ -103,6 +103,13 @@ class SeekableSource(ByteSource):
                 self.bytes_read += len(part)
         return b"".join(parts)
 
+    def _is_at_hand(self) -> bool:
+        # Any other may stand for a remote or a compressed file.
+        if isinstance(getattr(self._file, "raw", self._file), io.FileIO | io.BytesIO):
+            return True
+        # A temporary file wraps one of those, and the file that a worker is sent holds a descriptor.
+        return type(self._file).__module__.partition(".")[0] in ("tempfile", "framewire")
+
     def close(self) -> None:
         with self._lock, suppress(Exception):
             self._file.seek(self._position)

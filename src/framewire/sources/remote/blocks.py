@@ -36,6 +36,10 @@ class Blocks:
     def __contains__(self, block: int) -> bool:
         return block in self._offsets
 
+    @property
+    def complete(self) -> bool:
+        return len(self._offsets) == len(blocks_of(0, self.size))
+
     def read(self, start: int, stop: int) -> bytes:
         """Bytes whose blocks have all arrived."""
         parts = []

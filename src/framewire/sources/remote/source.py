@@ -47,6 +47,9 @@ class RemoteSource(ByteSource):
                 self._wait_for(block, needed.stop)
         return self._blocks.read(offset, stop)
 
+    def _is_at_hand(self) -> bool:
+        return self._blocks.complete
+
     def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
         runs = _plan_runs(ranges, self.size)
         with self._changed:
