@@ -7,7 +7,7 @@ import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from framewire._core.paths import is_path
@@ -16,7 +16,7 @@ from framewire.limits import Deadline, Limits
 from framewire.sources.access import ANY, Access, check_path
 from framewire.sources.base import ByteSource, path_label
 from framewire.sources.cache.cache import CacheStore
-from framewire.sources.spool import Spool
+from framewire.sources.spool import Spool, ended_early, read_exactly, spooling, write_all
 
 CHUNK_BYTES = 1 << 20
 
@@ -51,12 +51,7 @@ class FileSource(ByteSource):
         self.size = facts.st_size
 
     def read_at(self, offset: int, size: int) -> bytes:
-        if offset >= self.size:
-            return b""
-        try:
-            data = os.pread(self._file.fileno(), min(size, self.size - offset), offset)
-        except OSError as exc:
-            raise SourceUnavailable(f"Cannot read {self.label}: {exc.strerror}.") from exc
+        data = read_exactly(self._file.fileno(), offset, min(size, self.size - offset), self.label)
         self.bytes_read += len(data)
         return data
 
@@ -101,6 +96,8 @@ class SeekableSource(ByteSource):
                 parts.append(part)
                 size -= len(part)
                 self.bytes_read += len(part)
+        if size > 0:
+            raise ended_early(self.label)
         return b"".join(parts)
 
     def _is_at_hand(self) -> bool:
@@ -161,9 +158,12 @@ def rereadable(source: Any, limits: Limits | None) -> Iterator[Any]:
         yield source
         return
     limits = limits or Limits()
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(chunks_of_file_object(source, limits, Deadline(limits.deadline_seconds)))
-        copy.flush()
+    with ExitStack() as stack:
+        with spooling():
+            copy, size = stack.enter_context(tempfile.TemporaryFile(buffering=0)), 0
+            for chunk in chunks_of_file_object(source, limits, Deadline(limits.deadline_seconds)):
+                write_all(copy.fileno(), chunk, size)
+                size += len(chunk)
         yield copy
 
 
@@ -173,6 +173,9 @@ def chunks_of_file_object(file: Any, limits: Limits, deadline: Deadline) -> Iter
     if not seekable:
         with _callers_errors(label):
             yield from _chunks(lambda size: _read_bytes(file, size), limits, deadline)
+        # What urlopen gives ends quietly when the server hangs up, with bytes still owed.
+        if hasattr(file, "getheader") and getattr(file, "length", None):
+            raise ended_early(label)
         return
     with SeekableSource(file, label) as source:
         limits.check_source_bytes(source.size)

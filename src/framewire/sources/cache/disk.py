@@ -62,8 +62,12 @@ class DiskStore:
             # Counted before it is written, so a crash in between errs towards using less disk.
             os.pwrite(usage, _USAGE.pack(used + cost, ~(used + cost) % (1 << 64)), 0)
             partial = self._folder / "partial"
-            partial.write_bytes(_header(key, data) + data)
-            partial.replace(self._folder / key)
+            try:
+                partial.write_bytes(_header(key, data) + data)
+                partial.replace(self._folder / key)
+            except OSError:
+                # On a full disk, its room is better left to the spool.
+                partial.unlink()
 
     @contextmanager
     def _locked_usage(self) -> Iterator[int]:

@@ -269,6 +269,8 @@ def _conditions(known: Version | None, url: httpx.URL) -> dict[str, str]:
 
 def _version(response: _Response, size: int | None, *, ranged: bool) -> Version:
     url, headers = response.target.url, response.headers
+    # A body that only ends with its connection cannot be told from one that was cut.
+    has_end = size is not None or "transfer-encoding" in headers or bool(_encoding(response))
     return Version(
         size=size,
         ranged=ranged,
@@ -276,7 +278,7 @@ def _version(response: _Response, size: int | None, *, ranged: bool) -> Version:
         modified=headers.get("last-modified", ""),
         place=cache_key(str(url.copy_with(query=None))),
         link=cache_key(str(url)),
-        storable="no-store" not in headers.get("cache-control", "").lower(),
+        storable=has_end and "no-store" not in headers.get("cache-control", "").lower(),
     )
 
 

@@ -1,5 +1,6 @@
 """A remote object as a `ByteSource`: announced ranges download on a few threads while decoding goes on."""
 
+import copy
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -69,7 +70,9 @@ class RemoteSource(ByteSource):
         with self._changed:
             while block not in self._blocks:
                 if block in self._failures:
-                    raise self._failures[block]
+                    # A copy, or the stored error would hold the reader's frames and decoders in a cycle.
+                    failure = self._failures[block]
+                    raise copy.copy(failure).with_traceback(failure.__traceback__) from failure.__cause__
                 wait = self._blocks.waiter.at_most(1.0)
                 if block not in self._in_flight:
                     self._demand(block, needed_stop)
