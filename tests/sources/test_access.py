@@ -159,6 +159,34 @@ def test_a_proxy_serves_only_callers_who_may_reach_any_address(server, other_ser
     assert read_all(url, access=Access.untrusted(allow_hosts=[server.host])) == b"direct"
 
 
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "expected"),
+    [
+        ("127.0.0.1", "example.com, 127.0.0.0/8", b"direct"),
+        ("127.0.0.1", "fd00::/8 127.0.0.9/24", b"direct"),
+        ("127.0.0.1", "127.0.0.1", b"direct"),
+        ("127.0.0.1", "127.0.1.0/24,::/0,127.0.0.0/99,/", b"proxied"),
+        ("::1", "10.0.0.0/8,::/120", b"direct"),
+        ("::1", "[::]/120", b"direct"),
+        ("::1", "::1", b"direct"),
+        ("::1", "fd00::/8,0.0.0.0/0", b"proxied"),
+    ],
+)
+def test_no_proxy_may_name_networks(other_server, monkeypatch, host, no_proxy, expected):
+    try:
+        server = FileServer(host=host)
+    except OSError:
+        pytest.skip("there is no IPv6 loopback")
+    with server:
+        url = server.serve("/a", b"direct")
+        other_server.serve("/a", b"proxied")
+        monkeypatch.setenv("http_proxy", other_server.base)
+        monkeypatch.setenv("NO_PROXY", no_proxy)
+        assert read_all(url) == expected
+        with pytest.raises(AccessDenied):
+            opened(url, access=Access.untrusted())
+
+
 @pytest.mark.parametrize("fault", [403, 503, "garbage", "redirect"])
 def test_errors_and_logs_hold_no_credentials(server, caplog, monkeypatch, fault):
     monkeypatch.setattr("framewire.sources.remote.waiting.RETRY_DELAYS", ())

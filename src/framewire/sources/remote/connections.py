@@ -7,7 +7,6 @@ import socket
 import ssl
 import threading
 import time
-import urllib.request
 from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import lru_cache
@@ -16,6 +15,7 @@ from typing import Any
 import httpcore
 import httpx
 
+from framewire._core.proxies import proxy_for
 from framewire.errors import AccessDenied, SourceUnavailable
 from framewire.sources.access import ANY, Access, allows_address
 from framewire.sources.remote.waiting import Waiter
@@ -113,7 +113,8 @@ _pools_lock = threading.Lock()
 
 def pool_for(access: Access, url: httpx.URL) -> httpcore.ConnectionPool:
     """One pool for each policy, so that a connection made under a loose one never serves a strict one."""
-    proxy = _proxy_for(access, url)
+    # A proxy picks the address itself, so it is used only where every address is allowed.
+    proxy = proxy_for(url) if ANY in access.allow_networks else None
     trust = (os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     context = _tls_context(*trust) if url.scheme == "https" else None
     key = (access.allow_hosts, access.allow_networks, proxy, context)
@@ -132,17 +133,6 @@ def pool_for(access: Access, url: httpx.URL) -> httpcore.ConnectionPool:
                 if connection.is_idle():
                     connection.close()
         return pool
-
-
-def _proxy_for(access: Access, url: httpx.URL) -> str | None:
-    # A proxy picks the address itself, so it is used only where every address is allowed.
-    if ANY not in access.allow_networks:
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _as_proxy(text: str) -> httpcore.Proxy:
