@@ -30,7 +30,7 @@ class ReadContext:
 
     def open(self, source: Source) -> ByteSource:
         with self.stage("open"):
-            return open_source(
+            data = open_source(
                 source,
                 access=Access.trusted() if self.call.access is None else self.call.access,
                 limits=self.limits,
@@ -38,6 +38,8 @@ class ReadContext:
                 headers=self.call.headers,
                 cache=self.call.cache,
             )
+        data.report_fallbacks(self.note_fallback)
+        return data
 
     def threads(self) -> int:
         return fair_threads(self.decoding.threads)

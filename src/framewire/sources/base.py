@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from framewire.sources.cache.cache import CacheStore, cache_key
@@ -45,12 +45,18 @@ class ByteSource(AbstractContextManager["ByteSource"]):
 
     def recall(self, name: str) -> bytes | None:
         """What `remember` stored under `name` for this very content, if a cache still holds it."""
-        return None if self._cache is None else self._cache.get(cache_key(*self._identity, name))
+        return None if self._cache is None else self._cache.get(self._key(name))
 
     def remember(self, name: str, data: bytes) -> None:
         """Offer the cache something worked out from this content, such as a frame index."""
         if self._cache is not None:
-            self._cache.put(cache_key(*self._identity, name), data)
+            self._cache.put(self._key(name), data)
+
+    def _key(self, name: str) -> str:
+        return cache_key(*self._identity, name)
+
+    def report_fallbacks(self, note: Callable[[str], None]) -> None:
+        """Have `note` told if the bytes have to be got in a slower way."""
 
     def close(self) -> None:
         """Release what the source holds. A caller's own file object stays open."""

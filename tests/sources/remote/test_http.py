@@ -146,7 +146,13 @@ def test_an_unknown_host_is_named():
 
 
 @pytest.mark.parametrize(
-    "change", [{"etag": '"new"'}, {"content": DATA + b"more"}, {"etag": None, "modified": "Tue"}], ids=list
+    "change",
+    [
+        {"etag": '"new"', "content": DATA[::-1]},
+        {"content": DATA + b"more"},
+        {"etag": None, "modified": "Tue", "content": DATA[::-1]},
+    ],
+    ids=",".join,
 )
 def test_an_object_that_changes_between_ranges_is_an_error(server, change):
     first = {"etag": None, "modified": "Mon"} if "modified" in change else {}

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 
 from framewire.sources.cache.cache import CacheStore, cache_key
@@ -29,6 +29,10 @@ class Blocks:
         self.waiter = waiter
         self.size = version.size or 0
         self.arrived = threading.Condition()
+        # Whether something worked out from all of `content`, such as an index, came from the cache.
+        self.recalled = False
+        self.note_fallback: Callable[[str], None] = lambda what: None
+        self._changed = False
         self._spool = Spool()
         self._offsets: dict[int, int] = {}
         self._whole_download = threading.Lock()
@@ -77,10 +81,12 @@ class Blocks:
         return block in self
 
     def store(self, block: int, data: bytes) -> None:
+        # Before the test, because `_take_one_copy` gives every block a place and only then renames them.
+        key = self._key(block)
         if block not in self:
             # The cache comes first, because a reader may finish and go away as soon as it has its block.
             if self.cache is not None:
-                self.cache.put(self._key(block), data)
+                self.cache.put(key, data)
             self._add(block, data)
 
     def absorb(self, chunks: Iterable[bytes], run: range) -> None:
@@ -99,7 +105,7 @@ class Blocks:
     def _add(self, block: int, data: bytes) -> None:
         offset = self._spool.append(data)
         with self.arrived:
-            self._offsets[block] = offset
+            self._offsets.setdefault(block, offset)
             self.arrived.notify_all()
 
     def _download(self, run: range) -> None:
@@ -119,7 +125,11 @@ class Blocks:
         while start < stop:
             with closing(self.origin.fetch(start, stop)) as reply:
                 if not reply.version.continues(self.version):
-                    raise self.origin.changed()
+                    if reply.version.size not in (None, self.size):
+                        raise self.origin.changed()
+                    reply.close()
+                    self._take_one_copy()
+                    return
                 if not reply.version.ranged:
                     self._take_whole(reply, start)
                     return
@@ -139,6 +149,52 @@ class Blocks:
         with self._whole_download:
             if needed // BLOCK_BYTES not in self:
                 self.absorb(reply.chunks, blocks_of(0, self.size))
+
+    def _take_one_copy(self) -> None:
+        """Replicas of one file may each have their own validator, but so has a file that was replaced.
+
+        One download is of one piece either way. No reader sees it until all that was given out matches it.
+        """
+        with self._whole_download:
+            if self._changed:
+                raise self.origin.changed()
+            if self.complete:
+                return
+            content, offsets = self._download_aside()
+            with self.arrived:
+                # An index from the cache rests on every block, so each must still be there to compare.
+                self._changed = not (
+                    offsets
+                    and (not self.recalled or all(map(self.restore, offsets)))
+                    and all(
+                        self._at(offsets, block) == self._at(self._offsets, block) for block in self._offsets
+                    )
+                )
+                if self._changed:
+                    raise self.origin.changed()
+                self.note_fallback(
+                    "downloaded the whole file, because its ranges came with differing validators"
+                )
+                self._offsets = offsets
+                self.content = content
+                self.arrived.notify_all()
+
+    def _download_aside(self) -> tuple[str, dict[int, int]]:
+        """A whole copy's name in the cache, and its blocks' places in the spool: none if its size differs."""
+        offsets, size = {}, 0
+        with closing(self.origin.fetch_whole()) as reply:
+            content = self.origin.content_key(reply.version, os.urandom(16).hex())
+            for block, data in enumerate(cut_into_blocks(reply.chunks)):
+                size += len(data)
+                if size > self.size:
+                    break
+                offsets[block] = self._spool.append(data)
+                if self.cache is not None and reply.version.storable and self.size <= self.cache.capacity:
+                    self.cache.put(cache_key(content, block), data)
+        return content, offsets if size == self.size else {}
+
+    def _at(self, offsets: dict[int, int], block: int) -> bytes:
+        return self._spool.read_at(offsets[block], min(BLOCK_BYTES, self.size - block * BLOCK_BYTES))
 
 
 def cut_into_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:

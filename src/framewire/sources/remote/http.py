@@ -52,9 +52,9 @@ class WebOrigin(Origin):
         url = _parse(text)
         if url is None:
             raise InvalidRequest("The source is not a valid URL. Write it as https://host/path.")
+        super().__init__(_label(url))
         self._access, self._limits, self._waiter = access, limits, waiter
         self._first = self._last = _with_userinfo(url, _checked_headers(headers))
-        self.label = _label(url)
         self.identity = cache_key("web", str(self._first.url), sorted(self._first.headers.items()))
         check_host(access, url.raw_host.decode(), _port(url))
 
@@ -68,7 +68,12 @@ class WebOrigin(Origin):
         return self._reply(response)
 
     def fetch(self, start: int, stop: int) -> OriginReply:
-        span = f"bytes={start}-{stop - 1}"
+        return self._fetch(f"bytes={start}-{stop - 1}")
+
+    def fetch_whole(self) -> OriginReply:
+        return self._fetch(None)
+
+    def _fetch(self, span: str | None) -> OriginReply:
         try:
             response = self._get(self._last, span)
         except _ClientError:
@@ -154,7 +159,7 @@ class WebOrigin(Origin):
             if chunk is None:
                 return
             arrived += len(chunk)
-            self.bytes_read += len(chunk)
+            self.count(chunk)
             self._limits.check_source_bytes(arrived)
             yield chunk
 

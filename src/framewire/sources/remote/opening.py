@@ -43,9 +43,9 @@ def open_remote(
 
         origin = WebOrigin(url, headers, access, limits, waiter)
     else:
-        from framewire.sources.remote.stores import StoreOrigin
+        from framewire.sources.remote.stores import store_origin
 
-        origin = StoreOrigin(url, access, waiter)
+        origin = store_origin(url, access, limits, waiter)
     return RemoteSource(_Opening(origin, access, limits, waiter, cache).open())
 
 
@@ -119,9 +119,7 @@ class _Opening:
 
     def _begin(self, reply: OriginReply) -> Blocks:
         version = reply.version
-        # With no validator, only the requests that share this very visit may trust what it brought.
-        state = (version.place, version.validator or self._visit, version.size)
-        content = cache_key(self._origin.identity, *state)
+        content = self._origin.content_key(version, self._visit)
         blocks = Blocks(self._origin, version, content, self._cache, self._waiter)
         try:
             if not version.storable:

@@ -1,10 +1,12 @@
 """What web servers and object stores have in common."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from framewire.errors import SourceUnavailable
+from framewire.sources.cache.cache import cache_key
 
 # The unit of fetching and caching. Larger blocks would waste more at both ends of each range.
 BLOCK_BYTES = 64 << 10
@@ -52,9 +54,12 @@ class OriginReply:
 class Origin(ABC):
     """One remote object. `identity` is a digest of its URL and of the credentials that reach it."""
 
-    label: str
     identity: str
-    bytes_read = 0
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.bytes_read = 0
+        self._counting = threading.Lock()
 
     @abstractmethod
     def open(self, known: Version | None) -> OriginReply:
@@ -63,6 +68,21 @@ class Origin(ABC):
     @abstractmethod
     def fetch(self, start: int, stop: int) -> OriginReply:
         """Ask for a range. The reply may start earlier, and end earlier or later."""
+
+    def fetch_whole(self) -> OriginReply:
+        """All of the object in one reply, since a range came with another validator than the first did."""
+        # A store has one validator for one content.
+        raise self.changed()
+
+    def count(self, data: bytes) -> bytes:
+        with self._counting:
+            self.bytes_read += len(data)
+        return data
+
+    def content_key(self, version: Version, visit: str) -> str:
+        """What names a state of the object in the cache."""
+        # With no validator, only the requests that share this very visit may trust what it brought.
+        return cache_key(self.identity, version.place, version.validator or visit, version.size)
 
     def changed(self) -> SourceUnavailable:
         return SourceUnavailable(f"{self.label} changed while it was being read. Ask again.")

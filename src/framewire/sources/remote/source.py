@@ -3,10 +3,11 @@
 import copy
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from framewire.errors import DeadlineExceeded
 from framewire.sources.base import ByteSource
+from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote.blocks import Blocks
 from framewire.sources.remote.origin import HEAD_BLOCKS, blocks_of
 
@@ -24,7 +25,7 @@ class RemoteSource(ByteSource):
     def __init__(self, blocks: Blocks) -> None:
         self.label = blocks.origin.label
         self.size = blocks.size
-        self._blocks, self._cache, self._identity = blocks, blocks.cache, (blocks.content,)
+        self._blocks, self._cache = blocks, blocks.cache
         self._all = blocks_of(0, self.size)
         # Guards everything below.
         self._changed = blocks.arrived
@@ -47,6 +48,18 @@ class RemoteSource(ByteSource):
             if block not in self._blocks:
                 self._wait_for(block, needed.stop)
         return self._blocks.read(offset, stop)
+
+    def _key(self, name: str) -> str:
+        return cache_key(self._blocks.content, name)
+
+    def recall(self, name: str) -> bytes | None:
+        with self._changed:
+            found = super().recall(name)
+            self._blocks.recalled |= found is not None
+        return found
+
+    def report_fallbacks(self, note: Callable[[str], None]) -> None:
+        self._blocks.note_fallback = note
 
     def _is_at_hand(self) -> bool:
         return self._blocks.complete
