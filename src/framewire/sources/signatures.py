@@ -18,8 +18,8 @@ class Signature(NamedTuple):
     name: str
 
 
-# Stills that FFmpeg decodes and Pillow does not.
-FFMPEG_IMAGES = ("dpx", "exr", "hdr", "pam", "pfm", "xwd")
+# Stills that FFmpeg decodes and Pillow does not, or not in every form.
+FFMPEG_IMAGES = ("dpx", "exr", "hdr", "pam", "pfm", "sgi", "xwd")
 
 # A demuxer is allowed if its format holds its own media, is told by its content, and is a standard or what
 # recorders, editors and audio tools commonly write. That leaves out playlists, scripts and whatever else
@@ -35,8 +35,8 @@ DEMUXERS = (
     "wav,w64,aiff,iff,caf,au,nistsphere,nsp,voc,sox,ircam,avr,pvf,epaf,sds,dsf,flac,wv,ape,tta,tak,shn,"
     "mpc,mpc8,oma,xwma,vqf,qoa,iamf,mmf,amr,qcp,ilbc,dss,"
     # Bare audio.
-    "mp3,aac,loas,ac3,eac3,dts,dtshd,truehd,mlp,spdif,s337m,gsm,"
-) + ",".join(f"{name}_pipe" for name in FFMPEG_IMAGES)
+    "mp3,aac,loas,ac3,eac3,dts,dtshd,truehd,mlp,spdif,s337m,gsm"
+)
 
 _HEAD_BYTES = 4096
 # How far into a file a stream is looked for, behind junk.
@@ -165,7 +165,7 @@ _BEHIND_JUNK = (
         "mpegts",
         rb"G(?=[^G]{2}[\x10-\x3f\x90-\xff])(?=.{0,376}[\0\xff])((.{187}G){7}|(.{191}G){7}|(.{203}G){7})",
     ),
-    ("mpeg", rb"\0\0\x01\xba.{8,17}\0\0\x01[\xbb-\xef]"),
+    ("mpeg", rb"\0\0\x01\xba([\x21-\x2f].{4}[\x80-\xff]..|[D-\x7f].{8}[\xf8-\xff]\xff*)\0\0\x01[\xbb-\xef]"),
     ("mxf", rb"\x06\x0e\x2b\x34\x02\x05\x01\x01\x0d\x01\x02\x01\x01\x02"),
 )
 
