@@ -1,5 +1,8 @@
 """What a scan lists, and when a cache may keep it."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 import framewire as fw
@@ -30,13 +33,18 @@ def scan(source, before=lambda: None, **keywords):
         return list_packets(source, demuxer, demuxer.choose_video(None), None, in_place=False, **keywords)
 
 
-def test_parameters_are_kept_with_their_packets(tmp_path):
+def test_a_watcher_sees_every_packet_and_what_it_adds_is_kept(tmp_path):
+    class Watcher(list):
+        def see(self, number, packet):
+            self += [number] * packet.is_keyframe
+
+        def annotate(self, table):
+            return replace(table, parameters_at=np.array(self))
+
     path = numbered_clip(tmp_path / "a.ts", 25, options={"x264-params": "keyint=10:scenecut=0"})
-    table = scan(
-        Remembering(path.read_bytes()), new_parameters=lambda data: b"ab" * (b"\0\0\1\x67" in bytes(data))
-    )
-    stored = PacketTable.from_bytes(table.to_bytes())
-    assert (bytes(stored.parameters), stored.parameters_at.tolist()) == (b"ababab", [0, 0, 10, 10, 20, 20])
+    source = Remembering(path.read_bytes())
+    scan(source, new_watcher=lambda stream: Watcher([-1]))
+    assert PacketTable.from_bytes(*source.kept.values()).parameters_at.tolist() == [-1, 0, 10, 20]
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "avi", "nut"])

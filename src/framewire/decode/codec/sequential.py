@@ -1,36 +1,55 @@
 """The fallback: every packet from the start, through the container's own decoder, as a player does it."""
 
 import itertools
+import re
 from collections import defaultdict, deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import av
 import numpy as np
+from av.video.codeccontext import VideoCodecContext
 
 from framewire._core import pyav
 from framewire.decode.codec.track import Track
-from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.demuxer import Demuxer, Packet
 from framewire.decode.container.packet_reader import as_packet
-from framewire.decode.container.packet_table import CUT, HIDDEN, MAX_REORDER, PacketTable
+from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, MAX_REORDER, SPLICE, PacketTable
+from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
+Frames = Generator[tuple[int, av.VideoFrame], None, None]
+
+# An MPEG-4 packet this short holds no picture.
+_PLACEHOLDER_BYTES = 8
+_DROPPED_AT_SPLICE = 4
+_WITH_START_CODES = ("mpeg1video", "mpeg2video", "mpeg4")
+_START_CODE, _NOT_BLANK = re.compile(b"\0{2,}\1"), re.compile(b"(?!\0{8})")
+
 
 class SequentialDecoder:
-    """One pass over the packets of `index`. After it, `observed_table` tells what the stream holds."""
+    """One pass over the packets of `index`. After it, `observed_table` tells what the stream holds.
 
-    def __init__(self, context: ReadContext, source: ByteSource, track: Track, index: FrameIndex) -> None:
+    What threads make of damage differs from run to run. So a pass that meets any ends with `needs_one_thread`
+    set, and tells nothing.
+    """
+
+    def __init__(
+        self, context: ReadContext, source: ByteSource, track: Track, index: FrameIndex, one_thread: bool
+    ) -> None:
         self._context, self._source, self._track, self._table = context, source, track, index.table
         self._packet_of = index.packet_of
-        self._threads = context.threads()
+        self._threads = (
+            1 if one_thread or index.damage() or index.table.has(SPLICE).any() else context.threads()
+        )
+        self.needs_one_thread = False
         self._shown: list[int] = []
-        self._corrupt: list[int] = []
-        self._errors: list[int] = []
+        self._failed: set[int] = set()
 
     def stream(self, wanted: Indices) -> Generator[tuple[int, av.VideoFrame], None, list[int]]:
         """Yield the wanted frames with their numbers, and return the packets of those that did not come."""
@@ -51,54 +70,101 @@ class SequentialDecoder:
                         break
         return [int(self._packet_of[number]) for number in left]
 
-    def frames(self) -> Generator[tuple[int, av.VideoFrame], None, None]:
-        """Each frame, with the number of its packet."""
+    def frames(self) -> Frames:
+        """Each frame, with the number of its packet. They stop early if `needs_one_thread` is set."""
         if self._table.complete:
             self._source.will_read_all()
-        with Demuxer(self._source, self._context.deadline) as demuxer:
-            stream: Any = demuxer.container.streams[self._track.stream.index]
-            demuxer.read_only(stream)
-            decoder = self._track.decoder_of(stream, self._threads)
-            # Never read, but needed: it lives as long as `decoder`, in a traceback too.
-            _fork_guard = pyav.LeakedAfterFork(decoder)
-            if self._track.codec == "h264":
-                # Left to guess the depth, the decoder drops the first frame that comes out of order.
-                decoder.options["has_b_frames"] = str(MAX_REORDER)
-            last = len(self._table) - 1
-            last -= int(self._table.flags[last] & (CUT | HIDDEN) == CUT | HIDDEN)
-            needs_key = self._track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
-            first = self._table.first_key if needs_key else 0
-            packets = itertools.islice(demuxer.packets(stream), first, last + 1)
-            # With threads, an error can interrupt the draining, which then has to be asked for again.
-            for number, packet in enumerate(itertools.chain(packets, [None] * (self._threads + 1)), first):
-                self._context.deadline.check()
-                number = min(number, last)
-                try:
-                    frames = decoder.decode(packet and as_packet(packet, number))
-                except EOFError:
-                    continue
-                except av.FFmpegError:
-                    self._errors.append(number)
-                    continue
-                for frame in frames:
-                    own = frame.pts if frame.pts is not None and 0 <= frame.pts <= last else number
-                    self._shown.append(own)
-                    if frame.is_corrupt and not self._table.flags[own] & CUT:
-                        self._corrupt.append(own)
-                    self._context.report.frames_decoded += 1
-                    yield own, frame
+        first = 0
+        for piece in pieces_of(self._table, self._track.stream.index):
+            with Demuxer(piece.within(self._source), self._context.deadline) as demuxer:
+                yield from self._piece(demuxer, piece.stream, range(first, first + piece.packets))
+            if self.needs_one_thread:
+                return
+            first += piece.packets
+
+    def _piece(self, demuxer: Demuxer, number: int, own: range) -> Frames:
+        stream: Any = demuxer.container.streams[number]
+        demuxer.read_only(stream)
+        table = self._table
+        track = Track(stream, self._context.limits) if own.start else self._track
+        # FFmpeg's MPEG-4 decoder does not hand a new header on to all of its threads.
+        has_new_headers = track.codec == "mpeg4" and (len(table.parameters) or table.pieces)
+        decoder = track.decoder_of(stream, 1 if has_new_headers else self._threads)
+        # Never read, but needed: it lives as long as `decoder`, in a traceback too.
+        _fork_guard = pyav.LeakedAfterFork(decoder)
+        if track.codec == "h264":
+            # Left to guess the depth, the decoder drops the first frame that comes out of order.
+            decoder.options["has_b_frames"] = str(MAX_REORDER)
+        stop = own.stop - int(table.flags[own.stop - 1] & (CUT | HIDDEN) == CUT | HIDDEN)
+        needs_key = track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
+        first = own.start + needs_key * int(table.has(KEY)[own.start : stop + 1].argmax())
+        packets = itertools.islice(demuxer.packets(stream), first - own.start, None)
+        splices = (first + 1 + np.flatnonzero(table.has(SPLICE)[first + 1 : stop])).tolist()
+        for run in itertools.starmap(range, itertools.pairwise([first, *splices, stop])):
+            if run and not self.needs_one_thread:
+                yield from self._run(decoder, track.codec, itertools.islice(packets, len(run)), run)
+                decoder.flush_buffers()
+
+    def _run(self, decoder: VideoCodecContext, codec: str, packets: Iterable[Packet], run: range) -> Frames:
+        """Packets that a decoder takes in one go. It is drained after them."""
+        flags, last = self._table.flags, run[-1]
+        key = run.start + int((flags[run.start : run.stop] & KEY).argmax())
+        opening = _START_CODE if codec in _WITH_START_CODES else _NOT_BLANK
+        # Packets before the keyframe may fail, and threads tell of that late.
+        excused = key + self._threads
+        errors, garbled, gave_frame, has_fields = [], [], set(), False
+        for count, packet in enumerate(itertools.chain(packets, [None]), run.start):
+            self._context.deadline.check()
+            number = min(count, last)
+            if packet and packet.size > _PLACEHOLDER_BYTES and not opening.match(memoryview(packet)):
+                garbled.append(number)
+            try:
+                frames = decoder.decode(packet and as_packet(packet, number))
+            except av.FFmpegError:
+                errors.append(number)
+                frames = []
+            if self._gives_up(bool(errors and errors[-1] >= excused) or any(it.is_corrupt for it in frames)):
+                return
+            for frame in frames:
+                own = frame.pts if frame.pts is not None and frame.pts in run else number
+                self._shown.append(own)
+                gave_frame.add(own)
+                if frame.is_corrupt and not flags[own] & CUT:
+                    self._failed.add(own)
+                has_fields = frame.interlaced_frame
+                self._context.report.frames_decoded += 1
+                yield own, frame
+
+        # Some decoders pass over a packet that they make no sense of, with no error.
+        silent = [number for number in garbled if number not in gave_frame and not flags[number] & HIDDEN]
+        if codec in ("h264", "hevc", "mpeg2video"):
+            silent += self._long_silences(range(key + 1, run.stop), gave_frame)
+        # A recording that starts between keyframes is not damaged, and nor is what leads a splice.
+        start = min(key if flags[key] & KEY else last, min(gave_frame, default=last))
+        leading = range(key + 1, min(gave_frame - {key}, default=run.stop) if flags[key] & SPLICE else 0)
+        self._failed = {
+            n for n in (*self._failed, *errors, *silent) if n not in leading and (n >= start or n not in run)
+        }
+        # An error while threads are drained is lost, and so are the frames behind it.
+        unsure = {key, *range(max(key, last - self._threads), run.stop)} - gave_frame
+        unsure = {n for n in unsure if self._table.size[n] > _PLACEHOLDER_BYTES and not flags[n] & HIDDEN}
+        self._gives_up(bool(self._failed) or any(not has_fields or n + 1 in unsure for n in unsure))
+
+    def _long_silences(self, packets: range, gave_frame: set[int]) -> list[int]:
+        """Some decoders drop frames that lack their references. A splice drops few, or by a keyframe."""
+        flags = self._table.flags
+        runs = itertools.groupby(packets, lambda number: number in gave_frame or bool(flags[number] & HIDDEN))
+        silences = (list(run) for is_shown, run in runs if not is_shown)
+        return [run[0] for run in silences if len(run) > _DROPPED_AT_SPLICE and not flags[run[0] - 1] & KEY]
+
+    def _gives_up(self, is_failing: bool) -> bool:
+        self.needs_one_thread = is_failing and self._threads > 1 and self._table.shown is None
+        return self.needs_one_thread
 
     def observed_table(self) -> PacketTable:
-        shown = np.array(self._shown, np.int64)
-        gave_frame = np.zeros(len(self._table), np.bool_)
-        gave_frame[shown] = True
-        failed = set(self._corrupt)
-        for noticed in self._errors:
-            # Threads report an error some packets late. It belongs to one that gave no frame.
-            suspects = range(max(0, noticed - self._threads), noticed + 1)
-            failed.add(next((n for n in suspects if not gave_frame[n] and n not in failed), noticed))
-        # A recording that starts between keyframes is not damaged.
-        first = shown.min() if len(shown) else 0
-        return replace(
-            self._table, shown=shown, failed=np.array(sorted(n for n in failed if n >= first), np.int64)
-        )
+        shown, key = self._shown, self._table.first_key
+        if shown and key in self._failed and key < min(shown):
+            # Times count from the first frame, so it keeps its place although it is lost.
+            shown = [key, *shown]
+        failed = np.array(sorted(self._failed), np.int64)
+        return replace(self._table, shown=np.array(shown, np.int64), failed=failed)

@@ -11,6 +11,8 @@ from av.video.stream import VideoStream
 
 from framewire._core import pyav
 from framewire.decode.container.callbacks import CallbackFile
+from framewire.decode.container.structure.mending import mended_fragments
+from framewire.decode.container.structure.programmes import Programmes
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
@@ -33,6 +35,8 @@ _MAX_ERRORS_IN_A_ROW = 64
 _NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 # Broadcast formats, whose clocks may jump and whose demuxers can start at any byte.
 BROADCAST = ("mpegts", "mpeg")
+# Streams with no container, which keep no times.
+BARE = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu", "mjpeg")
 # A longer step of their clocks is a jump, as in FFmpeg's own player and converter.
 BROADCAST_JUMP_SECONDS = 10.0
 
@@ -51,9 +55,18 @@ class Demuxer(AbstractContextManager["Demuxer"]):
     """An open container. `errors` counts the places where it could not make sense of the file."""
 
     def __init__(self, source: ByteSource, deadline: Deadline) -> None:
-        self.label = source.label
+        self.label, self.deadline, self._source = source.label, deadline, source
         self.errors = 0
-        self._file = CallbackFile(source, deadline)
+        try:
+            self._open(source)
+        except InvalidMedia:
+            if (mended := mended_fragments(source, deadline)) is None:
+                raise
+            self._open(mended)
+        self.format = self.container.format.name.split(",")[0]
+
+    def _open(self, source: ByteSource) -> None:
+        self._file = CallbackFile(source, self.deadline)
         file: Any = self._file
         format = demuxer_for(source.read_at(0, 16))
         try:
@@ -69,7 +82,6 @@ class Demuxer(AbstractContextManager["Demuxer"]):
             self._file.raise_error()
             raise InvalidMedia(f"Cannot read {source.label}: {_why_unreadable(source)}") from exc
         self._file.raise_error()
-        self.format = self.container.format.name.split(",")[0]
 
     def video_streams(self) -> list[VideoStream]:
         return [stream for stream in self.container.streams.video if not stream.disposition & _NOT_VIDEO]
@@ -82,6 +94,9 @@ class Demuxer(AbstractContextManager["Demuxer"]):
             advice = "Read it with load_audio." if self.container.streams.audio else "Send a video."
             raise InvalidMedia(f"There is no video in {self.label}: it holds {found}{art}. {advice}")
         chosen: VideoStream = self._choose(streams, "video", number)
+        if number is None and len(streams) > 1 and self.format in BROADCAST:
+            leading = Programmes(self._source, self.format, self.deadline).leading(chosen.id)
+            chosen = next((it for it in streams if it.id == leading and it.codec_context), chosen)
         return chosen
 
     def choose_audio(self, number: int | None) -> Any:
@@ -119,6 +134,10 @@ class Demuxer(AbstractContextManager["Demuxer"]):
                     if packet.size:
                         failures = 0
                         yield packet
+                self._file.raise_error()
+                return
+            except IndexError:
+                # At the end, PyAV may look for a stream that appeared after opening.
                 self._file.raise_error()
                 return
             except av.FFmpegError:

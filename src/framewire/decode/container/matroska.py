@@ -4,12 +4,13 @@ from framewire.decode.container.demuxer import Packet
 from framewire.sources.base import ByteSource
 
 # Matroska's element IDs.
+_FILE_HEADER = 0x1A45DFA3
 _BLOCKS = (0xA3, 0xA1)
 # Cluster and block group: their children follow at once. A second file may also be joined on.
 _ENTERED = (0x1F43B675, 0xA0, 0x18538067)
 _SKIPPED = frozenset(
     (0xA3, 0xA1, 0xE7, 0xA7, 0xAB, 0x5854, 0x9B, 0xFA, 0xFB, 0xA4, 0x75A1, 0x75A2, 0xEC, 0xBF)
-) | {0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469}
+) | {_FILE_HEADER, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469}
 # The headers between two neighbouring blocks take less than this.
 _USUAL_GAP = 40
 
@@ -34,13 +35,21 @@ class MatroskaHoles:
         self._source = source
         self._block: int | None = None
         self._end = 0
+        self._stream = self._torn_stream = -1
+        # Where other files begin.
+        self.joins: list[int] = []
 
     def follows_hole(self, packet: Packet) -> bool:
         if packet.pos is None or packet.pos == self._block:
             return False
-        hole = packet.pos - self._end > _USUAL_GAP and not self._leads_to(packet.pos)
-        self._block, self._end = packet.pos, packet.pos + packet.size
+        self._torn_stream = -1
+        hole = not 0 <= packet.pos - self._end <= _USUAL_GAP and not self._leads_to(packet.pos)
+        self._block, self._end, self._stream = packet.pos, packet.pos + packet.size, packet.stream_index
         return hole
+
+    def is_torn(self, stream: int) -> bool:
+        """Whether the last hole followed straight on a block of this stream, and so may begin inside it."""
+        return self._torn_stream == stream
 
     def ends_in_hole(self) -> bool:
         size = self._source.size
@@ -56,12 +65,16 @@ class MatroskaHoles:
         return start + size
 
     def _leads_to(self, target: int) -> bool:
-        at = self._end_of_block()
+        at = first = self._end_of_block() if self._block else 0
         while at is not None and at < target:
             kind, start, size = element(self._source, at)
             if start == target and kind in _BLOCKS:
                 return target < self._source.size
-            if kind not in _ENTERED and kind not in _SKIPPED:
+            if kind == _FILE_HEADER and at:
+                self.joins.append(at)
+            # Before the first block there may be elements of any kind.
+            if kind not in _ENTERED and kind not in _SKIPPED and (self._block or kind >> 28 != 1):
+                self._torn_stream = self._stream if at == first else -1
                 return False
             at = start if kind in _ENTERED else start + size
         return at in (None, target)

@@ -77,6 +77,12 @@ def is_truncated(source: ByteSource) -> bool:
     )
 
 
+def is_followed(source: ByteSource) -> bool:
+    """Whether a second file is joined on, which no player shows."""
+    kinds = [kind for kind, _, _ in _boxes(source.read_at, 0, source.size)]
+    return kinds.count(b"ftyp") > 1 and kinds.count(b"moov") > 1
+
+
 def _boxes(read: Read, at: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """Each box's type, and where its content starts and stops."""
     while at + 8 <= end:

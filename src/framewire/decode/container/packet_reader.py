@@ -9,6 +9,7 @@ import numpy as np
 
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.packet_table import KEY, MISSING, PacketTable
+from framewire.decode.container.pieces import pieces_of
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
 
@@ -42,7 +43,10 @@ class _Cursor:
 
 class PacketReader:
     def __init__(self, source: ByteSource, table: PacketTable, stream: int, deadline: Deadline) -> None:
-        self._source, self._table, self._stream, self._deadline = source, table, stream, deadline
+        # Later pieces need decoders of their own, so only a decode from the start reads them.
+        piece = pieces_of(table, stream)[0]
+        self._source, self._stream, self._count = piece.within(source), piece.stream, piece.packets
+        self._table, self._deadline = table, deadline
         self._idle: list[_Cursor] = []
         self._lock = threading.Lock()
 
@@ -67,9 +71,11 @@ class PacketReader:
             for number in range(first, last + 1):
                 yield number, self._source.read_at(int(table.pos[number]), int(table.size[number]))
             return
+        if first >= self._count:
+            raise PacketMismatch
         cursor, packet = self._cursor_at(first)
         try:
-            for number in range(first, last + 1):
+            for number in range(first, min(last + 1, self._count)):
                 packet = packet if number == first else next(cursor.packets, None)
                 if packet is None or packet.size != table.size[number]:
                     raise PacketMismatch

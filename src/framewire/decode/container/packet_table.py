@@ -22,6 +22,12 @@ CORRUPT = 4
 AFTER_GAP = 8
 # The end of the file falls inside it.
 CUT = 16
+# A hole in the file takes part of it.
+TORN = 32
+# The first of a recording that is joined to another.
+JOINED = 64
+# A keyframe of an open GOP, before which packets were cut away or another encode ends.
+SPLICE = 128
 
 # Part of the name that a cache keeps a table under. Raise it when a field or a flag changes its meaning.
 # A table of version 1 may come from a short read, and list only the start of its file.
@@ -35,7 +41,10 @@ class PacketTable:
     `in_place` means that a packet is just the `size` bytes at `pos`. `complete` is false where only the start
     of the stream was listed. `distrust` says why decoding cannot begin at a keyframe, if it cannot.
 
-    `parameters` are the codec's parameter sets that a scan met, joined. `parameters_at` has, for each of
+    `is_followed` means that another file is joined on and was left out, and `guessed` that the times after a
+    hole are estimates. `pieces` is empty where one demuxer over the whole file gives these packets.
+
+    `parameters` are the codec's parameter sets that changed, joined. `parameters_at` has, for each of
     their bytes, the number of its packet.
 
     `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and
@@ -51,7 +60,10 @@ class PacketTable:
     in_place: bool = False
     complete: bool = True
     truncated: bool = False
+    is_followed: bool = False
+    guessed: bool = False
     distrust: str = ""
+    pieces: str = ""
     parameters: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
     parameters_at: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     shown: Indices | None = None

@@ -1,16 +1,30 @@
 """From packets to the frames that a player shows: their order, their times, and what each one needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, HIDDEN, KEY, PacketTable, usual_gap
+from framewire.decode.container.packet_table import (
+    AFTER_GAP,
+    CORRUPT,
+    HIDDEN,
+    JOINED,
+    KEY,
+    MAX_REORDER,
+    SPLICE,
+    TORN,
+    PacketTable,
+    usual_gap,
+)
 from framewire.decode.index.timestamps import Clock, packet_times
 from framewire.media import Damage, Indices
 from framewire.sampling.timeline import FLOAT_SLACK, Timeline
 
+_ESTIMATED = "the file only counts its frames, so times after the damage are estimates"
+_CUT_AWAY = "frames at a splice need pictures that were cut away"
+_MISSING_PART = "part of the file is missing"
 UNDECODABLE = "a frame does not decode"
 
 
@@ -40,8 +54,9 @@ class FrameIndex:
         latest = np.full(len(self.table), -1)
         latest[list(broken)] = list(broken)
         latest = np.maximum.accumulate(latest)[self.packet_of]
-        lost = (latest >= 0) & (latest >= self.key_of[self.packet_of])
-        return replace(self, broken=broken, timeline=replace(self.timeline, lost=lost))
+        lost = (latest >= 0) & (latest >= self.key_of[self.packet_of]) | self.timeline.lost
+        repairs = [*self.repairs, _ESTIMATED] if self.table.guessed and not self.broken else self.repairs
+        return replace(self, broken=broken, timeline=replace(self.timeline, lost=lost), repairs=repairs)
 
     def with_none_lost(self) -> "FrameIndex":
         return replace(self, timeline=replace(self.timeline, lost=np.zeros_like(self.timeline.lost)))
@@ -49,29 +64,49 @@ class FrameIndex:
     def damage(self) -> list[Damage]:
         times = self.timeline.times
         found: list[Damage] = []
-        gaps = _flagged(self.table.has(AFTER_GAP), "part of the file is missing")
+        gaps = _flagged(self.table.has(AFTER_GAP), _MISSING_PART)
         if places := {**gaps, **self.broken}:
             keys = np.flatnonzero(self.table.has(KEY) & (self.frame_of >= 0))
             # The earliest frame that is stored at or after each packet.
             frames = np.where(self.frame_of < 0, len(times) - 1, self.frame_of)
             onward = np.minimum.accumulate(frames[::-1])[::-1]
+            # Unless an index lists every frame, some may be gone, from before those that are stored ahead.
+            margin = 0 if self.table.in_place and self.table.shown is None else 1 + self.reorder_depth
             for packet, reason in sorted(places.items()):
                 later = keys[np.searchsorted(keys, packet + (packet in self.broken)) :]
                 end = float(times[self.frame_of[later[0]]]) if len(later) else None
-                start = float(times[max(0, onward[packet] - (packet in gaps))])
+                start = float(times[max(0, onward[packet] - margin)])
                 if found and (found[-1].end is None or found[-1].end >= start):
                     found[-1] = replace(found[-1], end=end)
                 else:
                     found.append(Damage(start=start, end=end, reason=reason))
+        found = sorted([*found, *self._lost_at_splices()], key=lambda damage: damage.start)
         if self.table.truncated:
-            found.append(Damage(start=float(times[-1]), end=None, reason="the file is cut short"))
+            start = float(times[max(0, len(times) - 1 - self.reorder_depth)])
+            found.append(Damage(start=start, end=None, reason="the file is cut short"))
+        if self.table.is_followed:
+            reason = "another file is joined to its end, and was left out"
+            found.append(Damage(start=self.timeline.duration, end=None, reason=reason))
         return found
+
+    def _lost_at_splices(self) -> Iterator[Damage]:
+        times, flags = self.timeline.times, self.table.flags
+        for key in np.flatnonzero(self.table.has(SPLICE) & (self.frame_of >= 0)).tolist():
+            after, frame = slice(key + 1, key + 1 + MAX_REORDER), self.frame_of[key]
+            # A decoder gives such frames out of order, or not at all.
+            leads = np.logical_and.accumulate((self.frame_of[after] < frame) & (flags[after] & KEY == 0))
+            if len(frames := self.frame_of[after][leads & (flags[after] & HIDDEN == 0)]):
+                start = times[max(0, np.where(frames < 0, frame - 1, frames).min())]
+                yield Damage(start=float(start), end=float(times[frame]), reason=_CUT_AWAY)
 
 
 def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
     """None if the table has no frame to show."""
     if not len(table):
         return None
+    if table.pieces and table.has(JOINED).any():
+        # The clock was made for the first recording's codec.
+        clock = clock._replace(may_reorder=True)
     times = packet_times(table, clock)
     key_of = _keys_needed(table, times.seconds, clock.may_reorder)
     by_time = times.in_order(np.flatnonzero(~table.has(HIDDEN)) if table.shown is None else table.shown)
@@ -91,9 +126,18 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
     # A duration of one tick of a fine clock is what a muxer writes when it does not know.
     last = stated if stated > clock.tick or stated >= gap / 2 else gap
     slack = clock.tick / 2 + FLOAT_SLACK if 0 < clock.tick <= 0.001 else FLOAT_SLACK
+    splices = np.flatnonzero(table.has(SPLICE) & (frame_of >= 0))
+    lost = np.zeros(len(shown), np.bool_)
+    if len(splices):
+        latest = np.maximum.accumulate(np.arange(len(table)) * table.has(SPLICE))[packet_of]
+        lost = (latest > 0) & (np.arange(len(shown)) < frame_of[latest])
+        times.repairs.append(
+            f"the stream is spliced without an IDR frame in {len(splices)} places, first at "
+            f"{shown[frame_of[splices[0]]]:.3f} s, so decoding starts again there"
+        )
     index = FrameIndex(
         table=table,
-        timeline=Timeline(shown, round(float(shown[-1]) + last, 9), np.zeros(len(shown), np.bool_), slack),
+        timeline=Timeline(shown, round(float(shown[-1]) + last, 9), lost, slack),
         origin=origin,
         shifts=times.shifts,
         packet_of=packet_of,
@@ -103,10 +147,11 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
         repairs=times.repairs,
         broken={},
     )
-    broken = _flagged(table.has(AFTER_GAP) & ~table.has(KEY), "part of the file is missing")
+    broken = _flagged(table.has(AFTER_GAP) & ~table.has(KEY), _MISSING_PART)
     broken |= _flagged(table.has(CORRUPT), "the container marks a frame as corrupt")
     if table.failed is not None:
         broken |= dict.fromkeys(table.failed.tolist(), UNDECODABLE)
+    broken |= _flagged(table.has(TORN), _MISSING_PART)
     return index.with_broken(broken) if broken else index
 
 

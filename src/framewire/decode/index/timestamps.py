@@ -3,9 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS
-from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable, usual_gap
+from framewire.decode.container.packet_table import (
+    AFTER_GAP,
+    HIDDEN,
+    JOINED,
+    KEY,
+    MISSING,
+    PacketTable,
+    usual_gap,
+)
 from framewire.media import Indices, Seconds
 
 # As in FFmpeg's own player and converter.
@@ -99,10 +108,28 @@ def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) 
         # An MP4 with no table of keyframes claims that every frame is one.
         overlaps = (back > 0) & (len(starts) < len(seen))
     else:
-        jumps = steps < -JITTER_SECONDS
+        jumps, back = steps < -JITTER_SECONDS, -steps
     if clock.broadcast:
-        jumps |= np.abs(steps) > max(BROADCAST_JUMP_SECONDS, 20 * usual_gap(np.sort(times), clock.rate))
+        longest = max(BROADCAST_JUMP_SECONDS, 20 * usual_gap(np.sort(times), clock.rate))
+        jumps |= (steps < -longest) | (steps > longest + _seconds_in_holes(table, visible, steps, longest))
+    jumps |= _follow(table, JOINED, visible) & (back >= 0)
     return visible[jumps], visible[overlaps & ~jumps]
+
+
+def _follow(table: PacketTable, flag: int, visible: Indices) -> NDArray[np.bool_]:
+    """Which of the `visible` packets have the flag, or come next after a hidden one that has."""
+    counts = np.cumsum(table.has(flag))[visible]
+    return np.diff(counts, prepend=counts[:1]) > 0
+
+
+def _seconds_in_holes(table: PacketTable, visible: Indices, steps: Seconds, longest: float) -> Seconds:
+    """The most time that the bytes before each packet may have held. Time that a hole took is no jump."""
+    is_hole = _follow(table, AFTER_GAP, visible)
+    places = np.maximum.accumulate(table.pos)[visible]
+    sizes = np.diff(places, prepend=places[:1])
+    is_plain = ~is_hole & (np.abs(steps) <= longest)
+    seconds: Seconds = is_hole * sizes * (4 * max(0.0, steps[is_plain].sum()) / max(1, sizes[is_plain].sum()))
+    return seconds
 
 
 def _close_jumps(times: Seconds, visible: Indices, jumps: Indices, rate: float) -> tuple[float, ...]:

@@ -31,6 +31,7 @@ class CodedVideo(OpenedVideo):
     def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None = None) -> None:
         self._context, self._indexed = context, IndexedTrack(context, source, enough)
         self._seeker: SeekingDecoder | None = None
+        self._one_thread = False
         self.view, self.is_partial = self._indexed.first_frame.view, not self._indexed.table.complete
         try:
             with context.stage("index"):
@@ -64,7 +65,7 @@ class CodedVideo(OpenedVideo):
         return sum(span.count for span in self._seeker.plan(wanted))
 
     def settle(self) -> None:
-        if self._seeker is None and self.index.table.shown is None:
+        while self._seeker is None and self.index.table.shown is None:
             with self._context.stage("index"):
                 decoder = self._sequential_decoder()
                 deque(decoder.frames(), maxlen=0)
@@ -89,14 +90,15 @@ class CodedVideo(OpenedVideo):
         self._indexed.close()
 
     def _sequential_decoder(self) -> SequentialDecoder:
-        return SequentialDecoder(self._context, self._indexed.source, self._indexed.track, self.index)
+        indexed = self._indexed
+        return SequentialDecoder(self._context, indexed.source, indexed.track, self.index, self._one_thread)
 
     def _stream_from_start(self, wanted: Indices) -> DecodedFrames:
         decoder = self._sequential_decoder()
         missing = yield from decoder.stream(wanted)
         if self.index.table.shown is None:
             self._adopt_observed(decoder)
-            raise Revised
+            raise Revised(renumbered=decoder.needs_one_thread)
         if missing:
             self._adopt(self.index.with_broken(dict.fromkeys(missing, UNDECODABLE)))
             raise Revised
@@ -126,6 +128,9 @@ class CodedVideo(OpenedVideo):
         self._adopt_unseekable(replace(self._indexed.table, distrust=reason))
 
     def _adopt_observed(self, decoder: SequentialDecoder) -> None:
+        if decoder.needs_one_thread:
+            self._one_thread = True
+            return
         table = decoder.observed_table()
         remember(self._indexed.source, self._indexed.track.stream, table)
         self._adopt_unseekable(table)

@@ -9,6 +9,8 @@ from framewire.decode.codec.track import SEEKABLE, Track
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
+from framewire.decode.container.packet_table import JOINED
+from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.errors import InvalidMedia
 from framewire.media import VideoInfo
@@ -29,6 +31,11 @@ class IndexedTrack:
                 self.track = track = Track(demuxer.choose_video(context.decoding.stream), context.limits)
             with context.stage("index"):
                 table = list_packets(source, demuxer, track.stream, enough, in_place=track.codec in SEEKABLE)
+                if table.pieces and table.has(JOINED).any():
+                    # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
+                    piece = pieces_of(table, track.stream.index)[0]
+                    first = stack.enter_context(Demuxer(piece.within(source), context.deadline))
+                    self.track = track = Track(first.choose_video(piece.stream), context.limits)
                 self.packets = packets = PacketReader(source, table, track.stream.index, context.deadline)
                 stack.enter_context(closing(packets))
                 try:
