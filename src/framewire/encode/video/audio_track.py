@@ -9,6 +9,7 @@ import numpy as np
 from av.container import OutputContainer
 from numpy.typing import NDArray
 
+from framewire._core import pyav
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS
 from framewire.errors import InvalidRequest
 from framewire.media import Audio
@@ -40,6 +41,8 @@ class AudioTrack:
             options=_OPTIONS.get(encoder),
         )
         self._encoder: Any = self.stream.codec_context
+        # An older PyAV resamples for it in a filter graph that has threads.
+        self._fork_guard = pyav.LeakedAfterFork(self._encoder)
         self._encoder.open()
 
     def check(self, audio: Audio) -> None:
