@@ -1,130 +1,89 @@
 """A child that frees an FFmpeg object with threads waits for ever for threads that it does not have."""
 
+import dataclasses
+import json
 import os
 import subprocess
 import sys
-import textwrap
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
+import framewire as fw
+from framewire import generate
+from framewire.encode.video.codecs import CODECS, FORMATS
+from framewire.integrations import qwen
+from tests.fork_cases import CASES, FRAMES
 from tests.support.clips import ffmpeg, numbered_clip
+from tests.support.needs import need_module
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
-# In a new interpreter, and with the collector off, so that the parent's garbage is the child's to free.
-PRELUDE = """
-import gc, os, select, signal, sys, threading
-import numpy as np
-import framewire as fw
-
-gc.disable()
-
-def fork_and_read():
-    ended, alive = os.pipe()
-    if not (child := os.fork()):
-        gc.collect()
-        sys.exit(fw.load_video("clip.mp4", indices=[3], width=32).indices[0].item())
-    os.close(alive)
-    if not select.select([ended], [], [], 30)[0]:
-        os.kill(child, signal.SIGKILL)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-"""
-
-BEFORE_THE_FORK = {
-    "another thread is reading": """
-        reading, forked = threading.Event(), threading.Event()
-
-        def pause(done, total):
-            if done:
-                reading.set()
-                forked.wait()
-
-        options = {"num_frames": 2, "width": 32, "threads": 1, "progress": pause}
-        threading.Thread(target=fw.load_video, args=["clip.mp4"], kwargs=options, daemon=True).start()
-        reading.wait()
-        os.register_at_fork(after_in_parent=forked.set)
-    """,
-    "a read has failed": """
-        def stop(done, total):
-            if done:
-                raise ZeroDivisionError
-
-        try:
-            fw.load_video("clip.mp4", num_frames=30, width=32, threads=2, progress=stop)
-        except ZeroDivisionError:
-            pass
-    """,
-    "a damaged video was iterated": """
-        data = bytearray(open("clip.mp4", "rb").read())
-        middle = (data.index(b"mdat") + data.index(b"moov")) // 2
-        data[middle : middle + 300] = bytes(300)
-        try:
-            list(fw.iter_video(bytes(data), threads=2, strict=True))
-        except fw.InvalidMedia:
-            pass
-        else:
-            sys.exit("no damage was found")
-    """,
-    "errors are kept in cycles": """
-        def stop(done, total):
-            if done:
-                raise ZeroDivisionError
-
-        def frames():
-            yield from np.zeros((8, 64, 64, 3), np.uint8)
-            raise ZeroDivisionError
-
-        def fail(call, *args, **options):
-            try:
-                call(*args, threads=2, **options)
-            except ZeroDivisionError as error:
-                error.itself = error
-            else:
-                sys.exit("nothing failed")
-
-        fail(fw.load_video, "clip.mp4", num_frames=30, progress=stop)
-        fail(fw.load_video, "reordered.avi", num_frames=30, progress=stop)
-        fail(fw.save_video, frames(), "out.mp4", fps=8)
-    """,
-    "iterators were left half way": """
-        left = [fw.iter_video(name, threads=2) for name in ("clip.mp4", "reordered.avi")]
-        for frames in left:
-            next(frames)
-        left.append(left)
-        del left, frames
-    """,
-    "a video was decoded from the start": """
-        assert fw.load_video("reordered.avi", num_frames=3, threads=2).report.fallback
-    """,
-    "files were written, and their audio read": """
-        frames, audio = np.zeros((8, 64, 64, 3), np.uint8), np.zeros((2, 11111), "f4")
-        fw.save_video(frames, "out.gif", fps=8)
-        for name in ("out.mp4", "out.webm"):
-            fw.save_video(frames, name, fps=8, audio=audio, sample_rate=11111)
-            fw.load_audio(name, sample_rate=8000)
-    """,
-    # As diffusers' LTX-2 does with a reference image.
-    "a model has used PyAV": """
-        import av
-        from framewire.generate import Engine, Traits
-
-        class Model:
-            traits = Traits(width=64, height=64, num_frames=2)
-
-            def generate(self, task):
-                av.VideoFrame(64, 64, "rgb24").reformat(format="yuv420p")
-                return np.zeros((2, 64, 64, 3), np.uint8)
-
-        engine = Engine(Model())
-        engine.generate("a")
-    """,
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])}
+WITHOUT_A_CASE = {
+    "Backend": "an interface",
+    "Generator": "an interface",
+    "Reply": "what `ask` gives",
+    "RayLoader": "Ray's connection does not survive a fork",
+    "NixlLink": "nor does NIXL's agent",
+    "EncodeWorker": "it needs a NixlLink",
 }
 
 
-@pytest.mark.parametrize("case", BEFORE_THE_FORK)
-def test_a_forked_child_reads_a_frame_and_exits(tmp_path, case):
-    numbered_clip(tmp_path / "clip.mp4", 30)
-    ffmpeg("-i", tmp_path / "clip.mp4", "-c:v", "libx264", "-bf", "2", tmp_path / "reordered.avi")
-    program = PRELUDE + textwrap.dedent(BEFORE_THE_FORK[case]) + "fork_and_read()"
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "3\n"), done.stderr
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forks")
+    outputs = {
+        "clip.mp4": "-g 10",
+        "reordered.avi": "-c:v libx264 -bf 2 -c:a mp2",
+        "interlaced.mkv": "-c:v mpeg2video -flags +ildct+ilme -top 1 -an",
+        "vp9.webm": "-deadline realtime",
+        "moving.gif": "",
+        "sound.flac": "",
+    }
+    arguments = [part for name, flags in outputs.items() for part in (*flags.split(), folder / name)]
+    ffmpeg("-i", numbered_clip(folder / "silent.mp4", 30), "-f", "lavfi", "-i", "sine=d=1", *arguments)
+    numbered_clip(folder / "av1.mp4", 12, codec="libsvtav1")
+    numbered_clip(folder / "hevc.mov", 12, codec="libx265")
+    Image.fromarray(FRAMES[0]).save(folder / "still.avif")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def outcome_of(folder):
+    command, pipe = [sys.executable, "-m", "tests.fork_cases"], subprocess.PIPE
+    with subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdin=pipe, stdout=pipe, text=True) as server:
+
+        def ask(name):
+            print(name, file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())
+
+        yield ask
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.extras] if it.needs else []) for name, it in CASES.items()]
+)
+def test_no_thread_is_left_and_a_forked_child_works(outcome_of, name):
+    if CASES[name].needs:
+        need_module(CASES[name].needs)
+    outcome = outcome_of(name)
+    assert outcome == {"threads left": 0, "child's exit code": 0}, outcome
+
+
+def test_every_public_callable_has_a_case():
+    public = {name: getattr(module, name) for module in (fw, generate, qwen) for name in module.__all__}
+    acting = {
+        name
+        for name, it in public.items()
+        if not (dataclasses.is_dataclass(it) or (isinstance(it, type) and issubclass(it, Exception)))
+    }
+    covered = {name for it in CASES.values() for name in it.covers}
+    assert acting - covered == set(WITHOUT_A_CASE)
+    assert covered <= set(public)
+
+
+def test_every_format_and_codec_is_written():
+    written = [name.removeprefix("writing-").split(".") for name in CASES if name.startswith("writing-")]
+    assert [set(names) for names in zip(*written, strict=True)] == [set(CODECS), set(FORMATS)]
