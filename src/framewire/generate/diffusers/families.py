@@ -27,7 +27,18 @@ RESERVED = frozenset(
     )
 )
 
-_FPS = {"Wan": 16, "Helios": 24, "Hunyuan": 24, "Mochi": 30, "Latte": 8, "AnimateDiff": 8}
+# The first key that fits counts. HunyuanVideo's examples in diffusers say 15, but its makers save at 24.
+_FPS = {
+    "WanAnimate": 30,
+    "LucyEdit": 24,
+    "Wan": 16,
+    "HunyuanVideoFramepack": 30,
+    "Hunyuan": 24,
+    "Helios": 24,
+    "Mochi": 30,
+    "Latte": 8,
+    "AnimateDiff": 8,
+}
 # These go on from a reference video, or begin with it. Other pipelines redraw the whole of it.
 _CONTINUED_FROM = {
     "Cosmos3": {"video_first": 5},
@@ -105,12 +116,12 @@ def describe(pipeline: Any) -> Traits:
     if pipeline.config.get("expand_timesteps"):
         # The signature's size is Wan 2.1's; the 5B model was trained for this one.
         width, height = 1280, 704
-    redraws = first_of(FRAME_COUNT, taken) is None and first_of(VIDEO, taken) is not None
+    takes_video = any(name in VIDEO or name == "pose_video" for name in taken)
     return Traits(
         layout="TCHW",
         value_range=(0, 1),
         sample_rate=_sample_rate(pipeline),
-        still=not (first_of(FRAME_COUNT, taken) or redraws or "Video" in type(pipeline).__name__),
+        still=not (first_of(FRAME_COUNT, taken) or takes_video or "Video" in type(pipeline).__name__),
         fps=own_fps(pipeline) or Traits.fps,
         width=width if height else None,
         height=height if width else None,
@@ -139,9 +150,8 @@ def _accepts(pipeline: Any, taken: Mapping[str, Any]) -> list[str]:
 
 
 def _size_multiple(pipeline: Any) -> int:
-    scale = _attribute(
-        pipeline, "vae_scale_factor_spatial", "vae_spatial_compression_ratio", "vae_scale_factor"
-    )
+    names = "vae_scale_factor_spatial", "vae_spatial_compression_ratio", "vae_spatial_scale_factor"
+    scale = _attribute(pipeline, *names, "vae_scale_factor")
     patch = getattr(getattr(pipeline, "transformer", None), "config", {}).get("patch_size") or 1
     return scale * int(patch if isinstance(patch, int) else patch[-1])
 
