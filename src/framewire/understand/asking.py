@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
-from framewire.decode.options import MEDIA, MediaKeywords
+from framewire.decode.options import MEDIA, AudioOptions, MediaKeywords
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
@@ -79,7 +79,7 @@ def load_for(
         return source
     reader = reader or default_reader()
     options: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
-    for_image = {name: it for name, it in options.items() if name not in field_names(Sampling)}
+    for_image = {name: it for name, it in options.items() if name not in field_names(Sampling, AudioOptions)}
     if not any(name in options for name in _SIZES):
         for_image["max_pixels"] = IMAGE_PIXELS
     if kind == "image":
