@@ -92,3 +92,8 @@ def test_the_commands_give_the_same_advice(arguments, flags):
         [sys.executable, "-m", "framewire", *arguments.split()], capture_output=True, text=True
     )
     assert set(re.findall(r"--[\w-]+", said.stderr)) == {*flags, arguments.split()[2], "--help"}
+
+
+def test_a_private_class_is_named_by_its_public_base():
+    for base in (fw.AccessDenied, MemoryError):
+        assert error_name(type("_Refused", (base,), {})()) == base.__name__

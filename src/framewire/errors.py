@@ -100,6 +100,6 @@ def unreadable(message: str, cause: BaseException) -> SourceUnavailable:
 def error_name(error: BaseException) -> str:
     """The name that stands for `error` in manifests and replies: of ours, always an exported one."""
     if not isinstance(error, FramewireError):
-        return type(error).__name__
+        return next(kind.__name__ for kind in type(error).__mro__ if not kind.__name__.startswith("_"))
     ours = (kind for kind in type(error).__mro__ if kind.__module__ == __name__)
     return next(kind.__name__ for kind in ours if not issubclass(kind, FileNotFoundError))
