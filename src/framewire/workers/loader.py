@@ -36,6 +36,7 @@ from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
+from framewire.sources.local import chunks_of_file_object
 from framewire.sources.opening import Source
 from framewire.workers.pool import (
     NO_WORKERS,
@@ -242,14 +243,10 @@ class Loader:
         access = _given("access", options.get("access"), Access) or self.access
         limits = _given("limits", options.get("limits"), Limits) or self.limits
         cache = _given("cache", options.get("cache", self.cache), Cache)
-        if isinstance(source, bytes | bytearray | memoryview):
-            limits.check_source_bytes(memoryview(source).nbytes)
-            source = source.tobytes() if isinstance(source, memoryview) else source
-        elif isinstance(source, os.PathLike) and not hasattr(source, "read"):
-            # A directory entry, or a path class of the caller's own, could not be sent to a worker.
-            source = Path(os.fsdecode(source))
+        is_list = isinstance(source, list | tuple)
+        source = [_plain(it, limits) for it in source] if is_list else _plain(source, limits)
         if isinstance(options.get("headers"), Mapping):
-            # Nor could a web framework's own kind of mapping.
+            # A web framework's own kind of mapping could not be sent to a worker.
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
         return WorkItem(function, (source,), keywords, Deadline(limits.deadline_seconds))
@@ -336,17 +333,39 @@ async def _in_thread(function: Callable[..., T], *args: Any) -> T:
     return await asyncio.to_thread(function, *args)
 
 
+def _plain(source: Any, limits: Limits) -> Any:
+    """A view, a directory entry or a path class of the caller's own could not be sent to a worker."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        limits.check_source_bytes(memoryview(source).nbytes)
+        return source.tobytes() if isinstance(source, memoryview) else source
+    return Path(os.fsdecode(source)) if isinstance(source, os.PathLike) and not _is_file(source) else source
+
+
+def _is_file(source: Any) -> bool:
+    return hasattr(source, "read")
+
+
+def _has_files(source: Any) -> bool:
+    return any(map(_is_file, source)) if isinstance(source, list) else _is_file(source)
+
+
 def _sendable(work: WorkItem) -> WorkItem:
-    """The work item, with a file object made into something that can leave this process."""
-    if not hasattr(work.args[0], "read"):
+    """The work item, with its file objects made into something that can leave this process."""
+    source, bounds = work.args[0], (work.keywords["limits"], work.deadline)
+    if not _has_files(source):
         return work
-    return dataclasses.replace(work, args=(sendable(work.args[0], work.keywords["limits"], work.deadline),))
+    if isinstance(source, list):
+        # As bytes, since a long list would use up the descriptors.
+        source = [b"".join(chunks_of_file_object(it, *bounds)) if _is_file(it) else it for it in source]
+    else:
+        source = sendable(source, *bounds)
+    return dataclasses.replace(work, args=(source,))
 
 
 async def _sendable_async(work: WorkItem) -> WorkItem:
     import asyncio
 
-    if not hasattr(work.args[0], "read"):
+    if not _has_files(work.args[0]):
         return work
     try:
         return await asyncio.wait_for(_in_thread(_sendable, work), work.deadline.remaining())

@@ -49,12 +49,10 @@ def locate(work: WorkItem) -> tuple[Any, tuple[str, Stamp] | None]:
     source = work.args[0] if work.args else None
     if isinstance(source, SentFile):
         _check_size(source.size, "The file object")
-    access = work.keywords.get("access")
-    named = None if access is None else path_named_by(source, access)
-    if access is None or named is None:
+    if isinstance(source, list):
+        return _with_contents(work, source), None
+    if (path := _allowed_path(work, source)) is None:
         return source, None
-    check_path(access, named, named if named.isprintable() else ascii(named))
-    path = Path(named).absolute()
     if stamp := stamp_of(path):
         return path, (str(path), stamp)
     try:
@@ -63,6 +61,27 @@ def locate(work: WorkItem) -> tuple[Any, tuple[str, Stamp] | None]:
         is_here = False
     # A pipe can only be read here. What is not here at all may be on the workers' own disks.
     return content_of(work, path) if is_here else path, None
+
+
+def _allowed_path(work: WorkItem, source: object) -> Path | None:
+    access = work.keywords.get("access")
+    if access is None or (named := path_named_by(source, access)) is None:
+        return None
+    check_path(access, named, named if named.isprintable() else ascii(named))
+    return Path(named).absolute()
+
+
+def _with_contents(work: WorkItem, pictures: list[Any]) -> list[Any]:
+    """Pictures are small, so those that are files here are sent rather than looked for."""
+    sent: list[Any] = []
+    size = 0
+    for picture in pictures:
+        if (path := _allowed_path(work, picture)) and stamp_of(path):
+            sent.append(content_of(work, path))
+            _check_size(size := size + len(sent[-1]), "The list of pictures")
+        else:
+            sent.append(path or picture)
+    return sent
 
 
 def content_of(work: WorkItem, path: Path) -> bytes:
