@@ -1,7 +1,6 @@
 """A batch from start to end, or from wherever an earlier run of it stopped."""
 
 import dataclasses
-import logging
 import os
 import shutil
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from framewire._core.checks import Count, checked
+from framewire._core.logs import get_logger
 from framewire._core.options import pick, takes
 from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
@@ -24,7 +24,7 @@ from framewire.errors import InvalidRequest
 from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.ray.cluster import check_address
 
-log = logging.getLogger("framewire.batch")
+log = get_logger("framewire.batch")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

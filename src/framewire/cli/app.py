@@ -8,6 +8,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from framewire import __version__
+from framewire._core.logs import escaped
 from framewire._core.suggestions import probably_meant
 from framewire.cli import commands
 from framewire.errors import FramewireError, InvalidRequest
@@ -61,5 +62,5 @@ def _usage_message(error: Any) -> str:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {' '.join(message.split())}", file=sys.stderr)
+    print(f"error: {escaped(' '.join(message.split()))}", file=sys.stderr)
     sys.exit(status)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from framewire._core.logs import escaped
+
 # Work that ends sooner than this would only make the bar flicker.
 _QUIET_SECONDS = 0.5
 
@@ -25,7 +27,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int | None], None]
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    task = bar.add_task(description, total=None)
+    task = bar.add_task(escaped(description), total=None)
     timer = threading.Timer(_QUIET_SECONDS, bar.start)
     timer.start()
     try:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire._core.logs import escaped
 from framewire._core.options import field_names, pick
 from framewire.limits import Limits
 from framewire.media import Report
@@ -34,11 +35,11 @@ def same_file(output: Path, source: str) -> bool:
 
 def warn(message: object, *_: object, **__: object) -> None:
     """Print one line. It can stand in for `warnings.showwarning`."""
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {escaped(message)}", file=sys.stderr)
 
 
 def print_notes(report: Report) -> None:
     for damage in report.damage:
         warn(damage)
     for note in filter(None, [*report.repairs, report.fallback]):
-        print(f"note: {note}", file=sys.stderr)
+        print(f"note: {escaped(note)}", file=sys.stderr)

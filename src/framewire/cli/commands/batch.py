@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from framewire._core.logs import escaped
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import with_limits
@@ -59,7 +60,7 @@ def command(
         raise typer.Exit(130) from None
     counts = {"done before": result.kept, "failed": result.failed, "ignored as not video": result.ignored}
     parts = [f"{result.written:,} written", *(f"{n:,} {words}" for words, n in counts.items() if n)]
-    print(f"{', '.join(parts)} -> {result.manifest}")
+    print(f"{', '.join(parts)} -> {escaped(result.manifest)}")
     if result.failed:
         raise typer.Exit(_SOME_FAILED)
 

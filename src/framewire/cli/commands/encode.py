@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import framewire as fw
+from framewire._core.logs import escaped
 from framewire._core.options import pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
@@ -106,7 +107,7 @@ def command(
                     layout="THWC",
                     **vars(options),
                 )
-            print(target)
+            print(escaped(target))
 
 
 def named_values(flag: str, texts: list[str] | None) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from framewire import generate
+from framewire._core.logs import escaped
 from framewire._core.options import field_names
 from framewire.cli.commands.encode import CodecOptionsFlag, named_values
 from framewire.cli.flags import given, with_flags
@@ -102,10 +103,10 @@ def command(
         finally:
             # Outputs outlast a later one's failure, and a seed that was drawn is recorded nowhere else.
             for note in dict.fromkeys(note for made in finished for note in made.notes):
-                print(f"note: {note}", file=sys.stderr)
+                print(f"note: {escaped(note)}", file=sys.stderr)
             for made in finished:
                 print(_summary(made), file=sys.stderr)
-    print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(str, result.paths)))
+    print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(escaped, result.paths)))
 
 
 def _summary(made: Output) -> str:
@@ -114,7 +115,7 @@ def _summary(made: Output) -> str:
         facts.append(f"{made.width}x{made.height}")
     if made.num_frames and made.fps:
         facts.append(f"{made.num_frames} frames at {made.fps:g} fps")
-    return f"{made.path or made.action_path}: {', '.join(facts)}"
+    return f"{escaped(made.path or made.action_path)}: {', '.join(facts)}"
 
 
 def _loras(paths: list[str], **settings: list[Any] | None) -> list[Lora]:

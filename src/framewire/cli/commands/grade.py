@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 import framewire as fw
+from framewire._core.logs import escaped
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, with_limits
 from framewire.sources.signatures import holds_video
 from framewire.understand.backends.opening import BackendOptions, open_backend
-from framewire.understand.grading.grades import Grades, csv_report, printable
+from framewire.understand.grading.grades import Grades, csv_report
 from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.rubric import RubricStep, load_rubric
 
@@ -115,11 +116,11 @@ def _grade_folder(
         for number, path in enumerate(videos, 1):
             name = path.relative_to(folder).as_posix()
             try:
-                with progress_bar(f"{number}/{len(videos)} {printable(name)}") as progress:
+                with progress_bar(f"{number}/{len(videos)} {name}") as progress:
                     grades = fw.grade(path, steps, progress=progress, **options)
                 results.append((name, grades.without_evidence()))
             except fw.FramewireError as exc:
-                print(printable(f"error: {name}: {exc}"), file=sys.stderr)
+                print(escaped(f"error: {name}: {exc}"), file=sys.stderr)
                 results.append((name, exc))
                 # A server that is down would fail every other video too, each after its retries.
                 if len(results) >= 3 and all(isinstance(it, fw.ModelError) for _, it in results[-3:]):

@@ -3,7 +3,9 @@
 import logging
 from contextvars import ContextVar
 
-log = logging.getLogger("framewire.server")
+from framewire._core.logs import get_logger
+
+log = get_logger("framewire.server")
 request_id: ContextVar[str] = ContextVar("request_id", default="-")
 
 

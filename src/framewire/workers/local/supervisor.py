@@ -1,6 +1,5 @@
 """The thread that looks after one worker: it hands over requests, watches them, and replaces the process."""
 
-import logging
 import math
 import os
 import threading
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from framewire._core.logs import get_logger
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
 from framewire.sources.cache.cache import store_of
 from framewire.workers import messages
@@ -24,7 +24,7 @@ _ACCEPT_SECONDS = 10.0
 _BACKOFF_SECONDS = 1.0
 _ATTEMPTS = 3
 
-log = logging.getLogger("framewire.workers")
+log = get_logger("framewire.workers")
 
 
 class _KillWorker(Exception):

@@ -8,6 +8,7 @@ import threading
 from typing import Any, NamedTuple
 
 from framewire._core.extras import import_extra
+from framewire._core.logs import get_logger
 from framewire.errors import InvalidRequest, SourceUnavailable
 
 # If any node declares this resource, decoding stays on the nodes that do.
@@ -15,7 +16,7 @@ RESOURCE = "framewire"
 _CONNECT_SECONDS = 5.0
 _joining = threading.Lock()
 
-log = logging.getLogger("framewire.workers")
+log = get_logger("framewire.workers")
 
 
 class WorkerPlacement(NamedTuple):

@@ -1,12 +1,12 @@
 """The thread that looks after one Ray actor: it sends requests there, and notices when it is lost."""
 
 import itertools
-import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from framewire._core.logs import get_logger
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
 from framewire.workers.messages import Progressed, Raised, RemoteCall, Returned, WorkerSignal, Yielded
 from framewire.workers.pool import AHEAD, NO_WORKERS, WorkItem, closed_error
@@ -18,7 +18,7 @@ from framewire.workers.transport.channel import TICK_SECONDS
 # When a machine shuts down, the decoding process may die this much sooner than its actor.
 _SHUTDOWN_SECONDS = 0.5
 
-log = logging.getLogger("framewire.workers")
+log = get_logger("framewire.workers")
 
 
 class _ActorLost(Exception):
