@@ -191,3 +191,13 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(steady, tmp_path):
     assert "max_output_frames allows 4" in result.stderr
     assert "at most 32 of 309" in sample(steady, "--dry-run", "--select", "changes", cwd=tmp_path).stdout
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("preset", [None, "vllm", "llava-next-video"])
+@pytest.mark.parametrize(
+    "asked", [{"indices": [0, 308]}, {"indices": [9, 300]}, {"num_frames": 3}, {}], ids=str
+)
+def test_a_model_is_not_told_of_more_frames_than_the_video_has(steady, preset, asked):
+    clip = fw.load_video(steady, preset=preset, **asked)
+    (metadata,) = clip.to_transformers()["videos_kwargs"]["video_metadata"]
+    assert metadata["total_num_frames"] == clip.info.num_frames

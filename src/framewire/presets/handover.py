@@ -70,8 +70,10 @@ class Handover:
             indices = np.rint(self.timestamps * _MILLISECONDS).astype(np.int64)
         if self.form == "doubled":
             frames, indices = frames.repeat(2, axis=0), indices.repeat(2)
-        elif self.form == "video" and len(self.frames) > 1 and self._may_infer_gap():
-            total = _covered_frames(int(indices[-1] - indices[0]), len(self.frames), total)
+        elif self.form == "video" and len(self.frames) > 1 and not PRESETS[self.preset].reads_times:
+            covered = _covered_frames(int(indices[-1] - indices[0]), len(self.frames), total)
+            # An unnamed model may be one that infers the gap, but is never told of frames that do not exist.
+            total = covered if PRESETS[self.preset].infers_gap else min(covered, total)
         return frames, {
             "total_num_frames": total,
             "fps": fps,
@@ -81,11 +83,6 @@ class Handover:
             "video_backend": "framewire",
             "frames_indices": indices.tolist(),
         }
-
-    def _may_infer_gap(self) -> bool:
-        """Whether the model may reckon times from the frame count. "vllm" gives a whole one as vLLM does."""
-        is_whole = (self.indices[0], self.indices[-1]) == (0, self.info.num_frames - 1)
-        return not PRESETS[self.preset].reads_times and not (self.preset == "vllm" and is_whole)
 
     def _no_resizing(self) -> dict[str, bool]:
         """A processor's own pixel limits would undo the size that was chosen, and with it the token count."""

@@ -46,6 +46,8 @@ class Preset:
     uneven: Form = "images"
     # Its processor writes each frame's time into the prompt.
     reads_times: bool = False
+    # It may take the gap between frames from the video's length, which must then be fitted to the frames.
+    infers_gap: bool = False
     # Before this version of transformers, its processor takes only a list of videos for each prompt.
     nests_videos_before: tuple[int, ...] = ()
 
@@ -154,7 +156,7 @@ def _qwen3_size(displayed: Size, count: int) -> Size:
     return patch_size(displayed, 32, 4096, 25_165_824, frames=math.ceil(count / 2) * 2)
 
 
-_QWEN2 = Preset(frames=_qwen2_frames, size=_qwen2_size, patch=28, fused=2)
+_QWEN2 = Preset(frames=_qwen2_frames, size=_qwen2_size, patch=28, fused=2, infers_gap=True)
 _SMOLVLM = Preset(frames=_smolvlm_frames, uneven="video", reads_times=True, nests_videos_before=(5, 23))
 _ANY_MODEL = Preset(frames=_vllm_frames)
 PRESETS: dict[PresetName | None, Preset] = {
