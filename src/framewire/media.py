@@ -14,6 +14,7 @@ from framewire._core.checks import Count, checked
 from framewire._core.extras import import_extra
 from framewire.presets.handover import Handover
 from framewire.presets.models import PRESETS, Form, form_of
+from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import PresetName
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ class Damage:
     reason: str
 
     def __str__(self) -> str:
-        until = "the end" if self.end is None else f"{self.end:.3f} s"
-        return f"{self.reason} (from {self.start:.3f} s to {until})"
+        until = "the end" if self.end is None else f"{seconds_label(self.end, 3)} s"
+        return f"{self.reason} (from {seconds_label(self.start, 3)} s to {until})"
 
 
 @dataclass(kw_only=True)

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from framewire._core.arrays import Indices, Pixels, Seconds
 from framewire.sampling.frames import evenly
+from framewire.sampling.labels import clock_label
 
 _WIDEST_SHEET = 4096
 _TILE_SIDE = 480
@@ -33,14 +34,16 @@ def contact_sheet(
     scale = min(1, _TILE_SIDE / max(width, height), _WIDEST_SHEET / (columns * width))
     scale = tile_width / width if tile_width else scale
     tile = max(1, round(width * scale)), max(1, round(height * scale))
-    step_x, step_y = max(tile[0], _NARROWEST_CELL) + _GAP, tile[1] + _LABEL_HEIGHT + _GAP
+    font, times = ImageFont.load_default(14), [clock_label(seconds, 3) for seconds in timestamps]
+    label_width = math.ceil(font.getlength(f"{max(times, key=len)}  #{indices.max()}"))
+    step_x, step_y = max(tile[0], _NARROWEST_CELL, label_width) + _GAP, tile[1] + _LABEL_HEIGHT + _GAP
     sheet = Image.new("RGB", (columns * step_x + _GAP, math.ceil(count / columns) * step_y + _GAP), "#16181d")
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
-    for slot, (frame, seconds, index) in enumerate(zip(frames, timestamps, indices, strict=True)):
+    pen = ImageDraw.Draw(sheet)
+    for slot, (frame, time, index) in enumerate(zip(frames, times, indices, strict=True)):
         x, y = _GAP + slot % columns * step_x, _GAP + slot // columns * step_y
         sheet.paste(Image.fromarray(frame).resize(tile, Image.Resampling.BICUBIC, reducing_gap=3), (x, y))
         baseline = y + tile[1] + _LABEL_HEIGHT - 5
-        pen.text((x + 1, baseline), _clock_time(seconds), "white", font, anchor="ls")
+        pen.text((x + 1, baseline), time, "white", font, anchor="ls")
         pen.text((x + step_x - _GAP - 1, baseline), f"#{index}", "#9aa1ad", font, anchor="rs")
     return sheet
 
@@ -67,9 +70,3 @@ def notebook_player(samples: NDArray[np.float32], sample_rate: int, caption: str
         writer.writeframes(np.rint(np.nan_to_num(played.T).clip(-1, 1) * 32767).astype(np.int16).tobytes())
     url = f"data:audio/wav;base64,{base64.b64encode(file.getvalue()).decode()}"
     return f'<audio controls src="{url}"></audio><div>{html.escape(caption)}</div>'
-
-
-def _clock_time(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    whole = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
-    return f"{whole}:{milliseconds / 1000:06.3f}"

@@ -89,8 +89,8 @@ def test_a_rubric(loader, video):
     assert [
         (it["step"], it["completed"], it["timestamp"], it["verdict"]) for it in reply["grading_results"]
     ] == [
-        (5, True, "0:04", "completed"),
-        (6, False, "0:02", "cannot_tell"),
+        (5, True, "0:04.1", "completed"),
+        (6, False, "0:02.1", "cannot_tell"),
         (7, False, None, "not_completed"),
     ]
     assert json.loads(reply["generated_text"]) == reply["grading_results"]

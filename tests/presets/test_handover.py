@@ -10,6 +10,7 @@ from tests.presets.processors import MODELS, count_visual_tokens, processor, pro
 from tests.support.clips import numbered_clip, painted_numbers
 
 UNEVEN = [3, 9, 100, 104, 290]
+UNEVEN_SECONDS = [0.1, 0.3, 3.333333, 3.466667, 9.666667]
 
 
 def hand_over(clip, preset=None):
@@ -65,12 +66,12 @@ def test_qwen2_gets_uneven_frames_as_images_after_their_times(preset, steady):
     assert clip.form == "images"
     assert "pixel_values_videos" not in inputs
     assert painted_numbers(clip.to_transformers()["images"]) == UNEVEN
-    assert numbers(r"Frame at ([\d.]+) s:<\|vision_start", text) == [0.1, 0.3, 3.33, 3.47, 9.67]
+    assert numbers(r"Frame at ([\d.]+) s:<\|vision_start", text) == UNEVEN_SECONDS
 
 
 def test_llava_gets_uneven_frames_as_a_video_with_a_list_of_times(steady):
     clip = fw.load_video(steady, preset="llava-next-video", indices=UNEVEN)
-    assert numbers(r"([\d.]+) s", hand_over(clip)[1]) == [0.1, 0.3, 3.33, 3.47, 9.67]
+    assert numbers(r"([\d.]+) s", hand_over(clip)[1]) == UNEVEN_SECONDS
     assert clip.visual_tokens == 5 * 144
 
 
@@ -98,6 +99,9 @@ def test_times_stay_true_at_a_variable_rate(variable, uneven_times):
 def test_qwen2_5_is_told_the_true_gap_between_frames(preset, asked, steady):
     clip = fw.load_video(steady, preset=preset, **asked)
     gap = np.diff(clip.timestamps).mean()
+    if preset is None:
+        # The gap comes from the length, and an unnamed model is told no more than the true one.
+        gap = min(gap, clip.info.duration / len(clip))
     inputs, text = hand_over(clip, "qwen2.5-vl")
     assert float(inputs["second_per_grid_ts"][0]) == pytest.approx(2 * gap, rel=0.01)
     assert ("runs from 4.00 s to 7.50 s" in text) == ("start" in asked)
@@ -121,7 +125,7 @@ def test_frames_that_do_not_advance_are_never_fused(indices, steady):
 def test_without_a_preset_uneven_frames_go_as_images_to_any_model(steady):
     clip = fw.load_video(steady, indices=UNEVEN)
     assert clip.visual_tokens is None
-    assert numbers(r"Frame at ([\d.]+) s", hand_over(clip, "qwen3-vl")[1]) == [0.1, 0.3, 3.33, 3.47, 9.67]
+    assert numbers(r"Frame at ([\d.]+) s", hand_over(clip, "qwen3-vl")[1]) == UNEVEN_SECONDS
 
 
 def test_an_image_of_the_callers_is_still_resized_beside_the_clip(steady):

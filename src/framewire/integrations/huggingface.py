@@ -13,12 +13,12 @@ from framewire._core.checks import Count, Positive, checked
 from framewire.decode.reader import Reader
 from framewire.errors import FramewireError, InvalidMedia, InvalidRequest, LimitExceeded, error_name
 from framewire.media import Audio, Clip, VideoInfo
+from framewire.sampling.labels import clock_label
 from framewire.sources.access import Access
 from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, capacity_of
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
-from framewire.understand.grading.grades import clock
 from framewire.understand.grading.rubric import parse_rubric
 from framewire.workers.loader import Loader
 
@@ -158,7 +158,7 @@ class EndpointHandler:
             {
                 "step": step.step,
                 "completed": bool(step.completed),
-                "timestamp": None if step.timestamp is None else clock(step.timestamp),
+                "timestamp": None if step.timestamp is None else clock_label(step.timestamp),
                 "notes": step.notes,
                 "verdict": step.verdict,
             }

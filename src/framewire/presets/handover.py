@@ -9,6 +9,7 @@ import numpy as np
 
 from framewire._core.arrays import Indices, Pixels, Seconds, to_images
 from framewire.presets.models import PRESETS, Form, VideoFacts
+from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import PresetName
 from framewire.sampling.timeline import keeps_rate
 
@@ -25,7 +26,7 @@ class Handover:
     form: Form
 
     def chat_content(self) -> list[dict[str, str]]:
-        times = [f"{seconds:.2f} s" for seconds in self.timestamps]
+        times = [f"{seconds_label(seconds)} s" for seconds in self.timestamps]
         video = {"type": "video"}
         if self.form == "images":
             labelled = [(_text(f"\nFrame at {time}:"), {"type": "image"}) for time in times]

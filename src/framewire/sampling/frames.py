@@ -7,6 +7,7 @@ import numpy as np
 from framewire._core.arrays import Indices
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Limits
+from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import Timeline
 
@@ -21,11 +22,9 @@ def choose_frames(timeline: Timeline, sampling: Sampling, limits: Limits) -> Ind
         return np.array(sampling.indices, np.int64)
     if sampling.timestamps is not None:
         if max(sampling.timestamps) > timeline.duration + timeline.slack:
-            raise InvalidRequest(
-                f"Timestamp {max(sampling.timestamps)} s is past the end, at {timeline.duration:.3f} s."
-            )
-        # A frame's own time still names it after a stay in float32, which is torch's default.
-        return timeline.on_screen(np.array(sampling.timestamps, np.float64) * (1 + 2.0**-24))
+            end = seconds_label(timeline.duration, 3)
+            raise InvalidRequest(f"Timestamp {max(sampling.timestamps)} s is past the end, at {end} s.")
+        return timeline.named_by(np.array(sampling.timestamps, np.float64))
     if sampling.fps is not None:
         return _at_rate(timeline, sampling, float(sampling.fps), limits)
     span = timeline.span(sampling.start, sampling.end)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from framewire._core.arrays import Indices, Seconds
 from framewire.errors import InvalidRequest
+from framewire.sampling.labels import LABEL_ERROR, seconds_label
 
 FLOAT_SLACK = 1e-6
 # Matroska and WebM store whole milliseconds.
@@ -35,17 +36,29 @@ class Timeline:
         shown: Indices = np.searchsorted(self.times, np.atleast_1d(seconds) + self.slack, side="right") - 1
         return shown
 
+    def named_by(self, seconds: Seconds) -> Indices:
+        """The frames on screen at a caller's times. A frame's own time names it, however close the next."""
+        own = np.searchsorted(self.times, seconds + LABEL_ERROR, side="right") - 1
+        # That holds after a stay in float32 too, which is torch's default.
+        shown = self.on_screen(seconds * (1 + 2.0**-24))
+        return np.where(seconds - self.times[own] <= LABEL_ERROR, own, shown)
+
     def span(self, start: float | None, end: float | None) -> range:
         """The frames that appear in [start, end), or the one that stays on screen throughout."""
         start = start or 0.0
         if start > 0 and start >= self.duration:
-            raise InvalidRequest(f"start is {start} s, but the video ends at {self.duration:.3f} s.")
-        first = int(np.searchsorted(self.times, start - self.slack))
-        stop = len(self) if end is None else int(np.searchsorted(self.times, end - self.slack))
+            raise InvalidRequest(
+                f"start is {start} s, but the video ends at {seconds_label(self.duration, 3)} s."
+            )
+        first, stop = self._first_from(start), len(self) if end is None else self._first_from(end)
         if first < stop:
             return range(first, stop)
         held = int(self.on_screen(start)[0])
         return range(held, held + 1)
+
+    def _first_from(self, seconds: float) -> int:
+        own, after = np.searchsorted(self.times, [seconds - LABEL_ERROR, seconds + LABEL_ERROR])
+        return int(own if own < after else np.searchsorted(self.times, seconds - self.slack))
 
 
 def keeps_rate(timestamps: Seconds, indices: Indices, fps: float) -> bool:

@@ -31,7 +31,7 @@ def test_the_upstream_gets_frames_with_their_times_and_the_rest_of_the_body_whol
     assert answer(sdk, video(url, num_frames=3), tools=tools, top_k=5) == "I see [0, 29, 59]"
     (request,) = upstream.requests
     assert (request["body"]["tools"], request["body"]["top_k"]) == (tools, 5)
-    assert "Frame at 0.97 s" in json.dumps(request["body"])
+    assert "Frame at 0.966667 s" in json.dumps(request["body"])
     assert url not in json.dumps(request["body"])
     assert request["headers"]["Authorization"] == "Bearer upstream-secret"
 

@@ -70,6 +70,7 @@ def test_the_model_is_asked_about_the_very_frames_on_the_page(page, upstream, cl
     page.locator("[name=count]").fill("4")
     expect(page, "#stat-frames").to_have_text("4 of 60")
     assert shown_frames(page) == [0, 19, 39, 59]
+    expect(page, "#frames span").to_have_text(["0:00.00", "0:00.633333", "0:01.30", "0:01.966667"])
     page.select_option("[name=preset]", "llava-next-video")
     expect(page, "#stat-tokens").to_have_text("576")
     page.select_option("[name=preset]", "")

@@ -11,6 +11,7 @@ from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, source_of, with_limits
 from framewire.decode.options import Decoding
+from framewire.sampling.labels import seconds_label
 
 
 @with_flags(Decoding, fw.Limits, omit=("tone_map", "device", "max_output_frames", "max_output_bytes"))
@@ -32,7 +33,7 @@ def command(
     rows = {
         "size": f"{info.width}x{info.height}",
         "frames": f"{about}{info.num_frames}",
-        "duration": f"{about}{info.duration:.3f} s",
+        "duration": f"{about}{seconds_label(info.duration, 3)} s",
         "rate": f"{about}{info.fps:.5g} fps",
         "codec": f"{info.codec} in {info.container}",
         "stream": f"{info.stream} (video streams: {', '.join(map(str, info.video_streams))})",

@@ -10,12 +10,14 @@ import numpy as np
 import typer
 
 import framewire as fw
+from framewire._core.logs import escaped
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, same_file, source_of, warn, with_limits
 from framewire.decode.options import Decoding
 from framewire.encode.destination import replacing, writing
 from framewire.media import Plan
+from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import Sampling, Sizing
 
 _SHEET_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -69,9 +71,10 @@ def command(
         _save_each(clip, path, image_format)
     count, height, width, _ = clip.frames.shape
     tokens = "" if clip.visual_tokens is None else f" ({clip.visual_tokens:,} visual tokens)"
+    first, last = seconds_label(clip.timestamps.min(), 3), seconds_label(clip.timestamps.max(), 3)
     print(
         f"{count} of {clip.info.num_frames} frames at {width}x{height}{tokens}, "
-        f"{clip.timestamps.min():.3f} to {clip.timestamps.max():.3f} s, read in {seconds:.2f} s -> {output}"
+        f"{first} to {last} s, read in {seconds:.2f} s -> {escaped(output)}"
     )
 
 
@@ -81,7 +84,7 @@ def _print_plan(plan: Plan, limits: fw.Limits) -> None:
     rows = {"frames": f"{bound}{plan.num_frames:,} of {about}{plan.info.num_frames:,}"}
     if plan.indices is not None and plan.timestamps is not None:
         rows["indices"] = _abridged([str(index) for index in plan.indices])
-        rows["seconds"] = _abridged([f"{seconds:.3f}" for seconds in plan.timestamps])
+        rows["seconds"] = _abridged([seconds_label(seconds, 3) for seconds in plan.timestamps])
     rows["size"] = f"{plan.width}x{plan.height}, from {plan.info.width}x{plan.info.height}"
     rows["visual tokens"] = (
         "unknown without a --preset that names a model"

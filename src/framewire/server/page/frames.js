@@ -1,6 +1,6 @@
 // The source, its sampling, and the frames on their timeline.
 
-import { $, call, clock, count, duration, element, showError, showNotes } from "./common.js";
+import { $, call, clock, count, duration, element, frameTime, showError, showNotes } from "./common.js";
 
 const form = $("#sampling");
 const player = $("#player");
@@ -56,7 +56,7 @@ export function startFrames(presets, modelName) {
 export function jumpToEvidence(seconds, url, caption) {
   showingEvidence = true;
   mark(-1);
-  show(url, `${caption} · ${clock(seconds)}`);
+  show(url, `${caption} · ${frameTime(seconds)}`);
   seek(seconds);
   $(".screens").scrollIntoView({ behavior: "smooth", block: "nearest" });
 }
@@ -149,7 +149,7 @@ function draw({ info, report, frames, width, height, visual_tokens: tokens }, ms
   $("#stat-decoded").textContent = count(report.frames_decoded);
   $("#stat-time").textContent = duration(ms);
   $("#stat-time").title = Object.entries(report.stage_seconds).map(([stage, s]) => `${stage} ${duration(s * 1000)}`).join("\n");
-  const damage = report.damage.map((part) => `Damaged from ${clock(part.start)}: ${part.reason}`);
+  const damage = report.damage.map((part) => `Damaged from ${frameTime(part.start)}: ${part.reason}`);
   const { preset, num_frames: asked, select } = current.options;
   const overruled = preset && asked && !select && frames.length !== asked && `With the rules of ${preset}, this gives ${frames.length} frames, not ${asked}.`;
   showNotes($("#read-notes"), [overruled, report.fallback, ...report.repairs, ...damage].filter(Boolean));
@@ -163,7 +163,7 @@ function draw({ info, report, frames, width, height, visual_tokens: tokens }, ms
         "button",
         { type: "button", onclick: () => jumpToFrame(position) },
         element("img", { src: frame.url, alt: `Frame ${frame.index}` }),
-        element("span", {}, clock(frame.timestamp)),
+        element("span", {}, frameTime(frame.timestamp)),
       ),
     ),
   );
@@ -199,7 +199,7 @@ function seek(seconds) {
 function showFrame(position) {
   const frame = current.reply.frames[position];
   mark(position);
-  show(frame.url, `What the model sees · frame ${count(frame.index)} at ${clock(frame.timestamp)}`);
+  show(frame.url, `What the model sees · frame ${count(frame.index)} at ${frameTime(frame.timestamp)}`);
 }
 
 function mark(position) {

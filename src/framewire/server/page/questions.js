@@ -1,6 +1,6 @@
 // Asking about the frames on the page, and grading their video.
 
-import { $, call, clock, count, duration, element, events, stoppable } from "./common.js";
+import { $, call, count, duration, element, events, frameTime, stoppable } from "./common.js";
 import { current, jumpToEvidence } from "./frames.js";
 
 const VERDICTS = new Map([
@@ -74,7 +74,7 @@ function stepRow(step) {
     { type: "button", disabled: !step.evidence },
     element("b", { className, title, ariaLabel: title }, sign),
     element("span", {}, `${step.step}. ${step.description}`),
-    element("time", {}, step.evidence ? clock(step.timestamp) : ""),
+    element("time", {}, step.evidence ? frameTime(step.timestamp) : ""),
     element("small", {}, notes.join(" ")),
   );
   row.onclick = () => {

@@ -12,6 +12,7 @@ from framewire._core.checks import Count, NonNegative, Positive, Whole
 from framewire._core.options import Options, option, shows_fields
 from framewire.errors import InvalidRequest
 from framewire.media import Clip
+from framewire.sampling.labels import seconds_label
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -186,6 +187,6 @@ def expand_clips(parts: Sequence[Part]) -> "list[str | Image]":
             expanded.append(part)
             continue
         for seconds, image in zip(part.timestamps, part.to_pil(), strict=True):
-            expanded += [f"\nFrame at {seconds:.2f} s:", image]
+            expanded += [f"\nFrame at {seconds_label(seconds)} s:", image]
         expanded.append("\n")
     return expanded

@@ -73,7 +73,7 @@ class LocalBackend(StreamingBackend):
     @cached_property
     def capacity(self) -> Capacity:
         with self._lock:
-            pair = self._prepare([Message(["Frame at 100.00 s:", Image.new("RGB", (448, 252))] * 2)])
+            pair = self._prepare([Message(["Frame at 100.033367 s:", Image.new("RGB", (448, 252))] * 2)])
         room = min(self._context * 3 // 4, MAX_VISUAL_TOKENS)
         most = max(1, 2 * room // pair["input_ids"].shape[1])
         return Capacity(

@@ -14,6 +14,7 @@ from typing import Any
 from framewire.changes.finder import Moment
 from framewire.encode.text import to_data_url
 from framewire.media import VideoInfo
+from framewire.sampling.labels import clock_label, seconds_label
 from framewire.understand.grading.rubric import RubricStep
 
 FORMAT_VERSION = 1
@@ -130,7 +131,7 @@ class Grades:
     def to_html(self, title: str = "Grades") -> str:
         """One page that needs no other file, with the evidence beside each step."""
         warnings = "".join(f"<p>Warning: {_html(text)}</p>" for text in self.warnings)
-        about = f"{clock(self.info.duration)} long, {self.changes} changes. "
+        about = f"{clock_label(int(self.info.duration))} long, {self.changes} changes. "
         about += f"Model: {self.model}. Method: {self.method}."
         return f"""<!doctype html>
 <html lang="en">
@@ -165,7 +166,7 @@ def printable(text: str) -> str:
 
 
 def _cells(step: StepGrade) -> list[object]:
-    seconds = "" if step.timestamp is None else f"{step.timestamp:.3f}"
+    seconds = "" if step.timestamp is None else seconds_label(step.timestamp, 3)
     index = "" if step.frame_index is None else step.frame_index
     flags = [str(flag).lower() for flag in (step.out_of_order, step.undone)]
     return [step.step, step.description, step.verdict, seconds, index, *flags, step.notes]
@@ -178,7 +179,7 @@ def _escape_formula(cell: object) -> str:
 
 
 def _facts(step: StepGrade) -> list[str]:
-    time = [] if step.timestamp is None else [f"at {clock(step.timestamp)}"]
+    time = [] if step.timestamp is None else [f"at {clock_label(step.timestamp)}"]
     return [*time, *["out of order"] * step.out_of_order, *["undone"] * step.undone]
 
 
@@ -193,7 +194,7 @@ def _section(step: StepGrade) -> str:
     if step.evidence:
         for picture, caption in [
             (step.evidence.close_up, "What changed: before and after"),
-            (step.evidence.frame, f"Frame {step.frame_index}, at {step.timestamp:.2f} s"),
+            (step.evidence.frame, f"Frame {step.frame_index}, at {seconds_label(step.timestamp or 0)} s"),
         ]:
             if picture:
                 image = f'<img src="{to_data_url(picture)}" alt="{caption}">'
@@ -207,8 +208,3 @@ def _section(step: StepGrade) -> str:
 
 def _html(text: str) -> str:
     return escape(printable(text))
-
-
-def clock(seconds: float) -> str:
-    """As m:ss."""
-    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"

@@ -10,9 +10,10 @@ from PIL import Image
 
 from framewire._core.progress import Progress
 from framewire.changes.finder import Moment
+from framewire.sampling.labels import clock_label
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, Schema, capacity_of
 from framewire.understand.grading.closeup import close_up, overview
-from framewire.understand.grading.grades import Finding, clock
+from framewire.understand.grading.grades import Finding
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric import RubricStep
 
@@ -107,7 +108,7 @@ def _pictures(recording: Recording, window: Sequence[Moment]) -> list[Part]:
         # Each picture is the "before" of the next change.
         if number == 1:
             parts += ["\nAt first:", overview(before.pixels)]
-        parts += [f"\nAfter change {number}, at {clock(after.seconds)}:"]
+        parts += [f"\nAfter change {number}, at {clock_label(after.seconds)}:"]
         if detail := close_up(before.pixels, after.pixels, moment.boxes):
             parts += [overview(after.pixels), f"\nClose-up of change {number}:", detail]
         else:

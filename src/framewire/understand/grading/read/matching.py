@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from framewire.changes.finder import Moment
-from framewire.understand.grading.grades import Finding, clock
+from framewire.sampling.labels import clock_label
+from framewire.understand.grading.grades import Finding
 from framewire.understand.grading.read.wording import Term, Wording, analyse, is_plain, words
 
 # The most changes that one step may take: select a file, open a menu, pick, type, confirm.
@@ -179,7 +180,7 @@ def _found(candidate: _Candidate, events: Sequence[TranscribedAction], asked_for
     if candidate.undone_at is None or candidate.undone_at in asked_for:
         return _finding(True, f"{summary}.", events[candidate.span[-1]])
     undoing = events[candidate.undone_at].moment
-    notes = f"{summary}, but that was undone at {clock(undoing.seconds)}."
+    notes = f"{summary}, but that was undone at {clock_label(undoing.seconds)}."
     return _finding(False, notes, events[candidate.span[-1]], undone=True)
 
 
