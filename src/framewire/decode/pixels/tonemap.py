@@ -1,8 +1,9 @@
 """HDR and wide-gamut pictures to SDR BT.709, through small tables, after they have been shrunk."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,12 @@ from numpy.typing import NDArray
 from framewire.media import Pixels
 
 Floats = NDArray[np.float32]
-PQ, HLG = 16, 18
+Curve = Callable[[NDArray[Any]], NDArray[Any]]
+# Red, green and blue, from 0 to WHITE. That is swscale's full range: 8 bits, shifted up.
+Planes = Sequence[NDArray[np.uint16]]
+WHITE = 255 << 8
+# Transfers, by their H.273 numbers.
+SRGB, PQ, HLG = 13, 16, 18
 HDR_TRANSFERS = (PQ, HLG)
 # Linear RGB in each set of primaries (by its H.273 number: BT.2020 and Display P3) to BT.709.
 TO_BT709 = {
@@ -25,17 +31,36 @@ _PEAK = {PQ: 10_000 / _WHITE_NITS, HLG: 1000 / _WHITE_NITS}
 _KNEE = 0.4
 _GAMMA = 2.4
 _STEPS = 4096
+_SIGNAL = (np.arange(_STEPS) * 16 / WHITE).clip(max=1)
 _STRIP_PIXELS = 1 << 15
 
 
-def to_sdr(rgb: Sequence[NDArray[np.uint16]], transfer: int, primaries: int) -> Pixels:
-    """`rgb` is three planes, full range, still in the source's transfer and primaries."""
+def to_sdr(rgb: Planes, transfer: int, primaries: int) -> Pixels:
+    """`rgb` is still in the source's transfer and primaries."""
     matrix = np.array(TO_BT709.get(primaries, np.eye(3)), np.float32)
+    return _convert(rgb, _to_light(transfer), matrix, _to_code(is_srgb=transfer == SRGB), transfer)
+
+
+def to_srgb(rgb: Planes, to_light: Curve, matrix: NDArray[Any]) -> Pixels:
+    """For SDR with any curve, and a `matrix` from its linear RGB to BT.709's."""
+    light = to_light(_SIGNAL).astype(np.float32)
+    return _convert(rgb, light, matrix.astype(np.float32), _to_code(is_srgb=True), SRGB)
+
+
+def srgb_to_light(signal: NDArray[Any]) -> Any:
+    return np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+
+
+def light_to_srgb(light: NDArray[Any]) -> Any:
+    return np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+
+
+def _convert(rgb: Planes, to_light: Floats, matrix: Floats, to_code: Pixels, transfer: int) -> Pixels:
     out = np.empty((*rgb[0].shape, 3), np.uint8)
     rows = max(1, _STRIP_PIXELS // out.shape[1])
     for top in range(0, len(out), rows):
         codes = np.stack([plane[top : top + rows] >> 4 for plane in rgb]).reshape(3, -1)
-        light = _to_light(transfer).take(codes)
+        light = to_light.take(codes)
         if transfer == HLG:
             # HLG holds the scene's light. A 1000-nit display raises its luminance to the power 1.2.
             light *= _mix(_BT2020_LUMA, light) ** np.float32(0.2) * np.float32(_PEAK[HLG])
@@ -44,7 +69,7 @@ def to_sdr(rgb: Sequence[NDArray[np.uint16]], transfer: int, primaries: int) -> 
             light *= _roll_off(light.max(axis=0), _PEAK[transfer])
         # The table is indexed by the square root, which gives the shadows enough steps.
         steps = (np.sqrt(light.clip(max=1)) * (_STEPS - 1) + 0.5).astype(np.uint16)
-        out[top : top + rows].reshape(-1, 3)[:] = _to_code().take(steps).T
+        out[top : top + rows].reshape(-1, 3)[:] = to_code.take(steps).T
     return out
 
 
@@ -75,7 +100,7 @@ def _bend(peak: float) -> float:
 
 @cache
 def _to_light(transfer: int) -> Floats:
-    signal = (np.arange(_STEPS) * 16 / 65280).clip(max=1)
+    signal = _SIGNAL
     if transfer == PQ:
         root = signal ** (1 / 78.84375)
         light = (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
@@ -84,12 +109,14 @@ def _to_light(transfer: int) -> Floats:
         upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         light = np.where(signal <= 0.5, signal**2 / 3, upper)
     else:
-        light = signal**_GAMMA
+        light = srgb_to_light(signal) if transfer == SRGB else signal**_GAMMA
     table: Floats = light.astype(np.float32)
     return table
 
 
 @cache
-def _to_code() -> Pixels:
-    codes: Pixels = np.rint(255 * np.linspace(0, 1, _STEPS) ** (2 / _GAMMA)).astype(np.uint8)
+def _to_code(*, is_srgb: bool) -> Pixels:
+    roots = np.linspace(0, 1, _STEPS)
+    signal = light_to_srgb(roots**2) if is_srgb else roots ** (2 / _GAMMA)
+    codes: Pixels = np.rint(255 * signal).astype(np.uint8)
     return codes
