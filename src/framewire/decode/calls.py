@@ -13,6 +13,7 @@ from framewire._core.options import pick, takes
 from framewire.decode.audio import read_audio
 from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext, start_read
+from framewire.decode.images.files import read_given, read_image
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -28,7 +29,6 @@ from framewire.decode.options import (
     VideoKeywords,
 )
 from framewire.decode.pixels import images
-from framewire.decode.video import pillow
 from framewire.decode.video.opening import kind_of, opened
 from framewire.decode.video.reading import open_reader
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -38,7 +38,7 @@ from framewire.sources.base import ByteSource
 from framewire.sources.opening import Source
 
 ImageSource = Source | Image.Image | Pixels
-VideoSource = ImageSource | Sequence[Image.Image | Pixels]
+VideoSource = ImageSource | Sequence[ImageSource]
 
 
 @takes(*PROBE)
@@ -62,6 +62,8 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     `max_frames`, `start`, `end`, `spacing`, `repeat`, `tolerance` and `select`. They are sized by `width`,
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
+
+    A list of pictures, as paths, URLs, bytes, PIL images or arrays, is a video of one frame a second.
     """
     context = start_read(options, VIDEO, "out")
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
@@ -110,14 +112,17 @@ def _batches(
                 batch = next(batches, None)
             if batch is None:
                 return
-            batch.report.bytes_read = getattr(data, "bytes_read", 0)
+            batch.report.bytes_read = getattr(data, "bytes_read", batch.report.bytes_read)
             yield dataclasses.replace(batch, preset=sampling.preset)
             context.deadline.restart()
 
 
 @takes(*IMAGE)
 def load_image(source: ImageSource, **options: Unpack[ImageKeywords]) -> Image.Image:
-    """Read an image as upright RGB, sized as a video would be. An animation gives its first frame."""
+    """Read an image as a browser shows it, in RGB, sized as a video would be.
+
+    An animation gives its first frame. `info["repairs"]` lists any flaw that was passed over.
+    """
     context = start_read(options, IMAGE)
     sizing = pick(Sizing, options)
     with opened(context, source) as data:
@@ -125,16 +130,20 @@ def load_image(source: ImageSource, **options: Unpack[ImageKeywords]) -> Image.I
 
 
 def _load_image(context: ReadContext, source: Any, sizing: Sizing) -> Image.Image:
-    if not isinstance(source, ByteSource):
-        return images.resize(pillow.given_picture(context, source), sizing, context.limits)
-    signature = identify(source)
-    if signature is None or signature.kind != "image":
+    if not isinstance(source, ByteSource | list | tuple):
+        image, _ = read_given(context, source)
+    elif isinstance(source, ByteSource) and (signature := identify(source)) and signature.kind == "image":
+        image, _ = read_image(context, source, signature.name)
+    elif isinstance(source, ByteSource):
         kind = kind_of(context, source)
         raise InvalidMedia(f"There is no image in {source.label}: it is {kind}. Read it with load_{kind}.")
-    with images.translating_errors(source.label, signature.name):
-        image = images.upright_rgb(images.open_image(source, signature.name, context.limits))
+    else:
+        raise InvalidRequest("A list of frames is a video. Read it with load_video, or give one of them.")
     context.deadline.check()
-    return images.resize(image, sizing, context.limits)
+    image = images.resize(image, sizing, context.limits)
+    if notes := context.report.notes():
+        image.info["repairs"] = notes
+    return image
 
 
 @takes(*AUDIO)

@@ -1,5 +1,6 @@
 """Telling what a source holds, and opening it as a video."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,6 +11,8 @@ from framewire._core.release import releasing
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
+from framewire.decode.images.pillow import translating_errors
+from framewire.decode.images.png import Png
 from framewire.decode.video import pillow
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
@@ -18,13 +21,17 @@ from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature
 
 _FIRST_JPEG_BYTES = 4 << 20
+_FRAME_LIST = re.compile(r"\s*data:video/jpeg;base64,", re.IGNORECASE)
 
 
 @contextmanager
 def opened(context: ReadContext, source: Any) -> Iterator[Any]:
     """The bytes of `source`, or the source itself where it is frames or is open already."""
+    if isinstance(source, str) and (frames := _frame_list(context, source)):
+        source = frames
     if isinstance(source, ByteSource | Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1:
-        yield source
+        with releasing():
+            yield source
         return
     with releasing(), context.open(source) as data:
         try:
@@ -33,18 +40,30 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
             context.report.bytes_read = data.bytes_read
 
 
+def _frame_list(context: ReadContext, text: str) -> list[str] | None:
+    """The frames of vLLM's form for a video: JPEGs in base64, with commas between."""
+    prefix = _FRAME_LIST.match(text)
+    if prefix is None or not (commas := text.count(",", prefix.end())):
+        return None
+    context.limits.check_source_bytes((len(text) - prefix.end()) // 2)
+    context.limits.check_output_frames(commas)
+    return [f"data:image/jpeg;base64,{frame}" for frame in text[prefix.end() :].split(",") if frame.strip()]
+
+
 def open_video(
     context: ReadContext, source: Any, first: int | None = None, start: float | None = None
 ) -> OpenedVideo:
     """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""
-    video: OpenedVideo
+    video: OpenedVideo | None = None
     if not isinstance(source, ByteSource):
         video = pillow.from_frames(context, source)
-    elif (signature := identify(source)) and _is_for_pillow(source, signature):
+    elif (signature := identify(source)) and signature.kind == "image":
         with context.stage("open"):
-            video = pillow.from_image_file(context, source, signature.name)
-    else:
-        video = open_coded(context, source, first, start)
+            if _is_animated(source, signature):
+                video = pillow.from_animation(context, source, signature.name, None if start else first)
+            else:
+                video = pillow.from_still(context, source, signature.name)
+    video = video or open_coded(context, source, first, start)
     try:
         context.limits.check_frame_size(*video.view.size)
     except LimitExceeded:
@@ -70,6 +89,9 @@ def kind_of(context: ReadContext, source: Any) -> str:
     signature = identify(source)
     if signature and signature.kind == "image" and not _is_animated(source, signature):
         return "image"
+    if signature and signature.name == "png":
+        with translating_errors(source.label, "png"):
+            return "video" if Png(context, source).animation(most=1) else "image"
     if signature and signature.name == "webp":
         return "video"
     with Demuxer(source, context.deadline) as demuxer:
@@ -77,11 +99,6 @@ def kind_of(context: ReadContext, source: Any) -> str:
             packets = demuxer.packets()
             return "video" if next(packets, None) and next(packets, None) else "image"
         return "audio" if demuxer.container.streams.audio and not demuxer.video_streams() else "video"
-
-
-def _is_for_pillow(source: ByteSource, signature: Signature) -> bool:
-    """FFmpeg decodes every kind of animation but WebP's."""
-    return signature.kind == "image" and (signature.name == "webp" or not _is_animated(source, signature))
 
 
 def _is_animated(source: ByteSource, signature: Signature) -> bool:

@@ -1,15 +1,23 @@
-"""Videos that FFmpeg does not decode: an animated WebP, a still image, or the caller's own frames."""
+"""Videos that are read as pictures: a still, most animations, and a list of images."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from framewire.decode.codec.track import DecodedFrames
+from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext
+from framewire.decode.images import gif, webp
+from framewire.decode.images.files import as_picture, decoded_despite_flaws, read_given, read_image
+from framewire.decode.images.heif import Avif
+from framewire.decode.images.picture import Picture, note_repair
+from framewire.decode.images.pillow import translating_errors
+from framewire.decode.images.png import Png
 from framewire.decode.pixels.converter import View, from_pixels
-from framewire.decode.pixels.images import open_image, translating_errors, upright_rgb
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
@@ -17,23 +25,29 @@ from framewire.sampling.size import Size
 from framewire.sampling.timeline import Timeline
 from framewire.sources.base import ByteSource
 
-# Browsers show a frame that asks for 10 ms or less for 100 ms.
-_SHORTEST_MS, _DEFAULT_MS = 10, 100
-_CHANNELS = ((), (1,), (3,), (4,))
+# From a frame's number to its picture in RGB, and whether that was HDR.
+Frames = Callable[[int], tuple[Image.Image, bool]]
 
 
 class PillowVideo(OpenedVideo):
-    """`picture` gives a frame by its number, and is asked in ascending order."""
+    """`names` are those of the codec and the container."""
 
     def __init__(
-        self, context: ReadContext, codec: str, durations: list[float], picture: Callable[[int], Image.Image]
+        self,
+        context: ReadContext,
+        names: tuple[str, str],
+        durations: Sequence[float],
+        frames: Frames,
+        lost: Sequence[bool] | None = None,
     ) -> None:
         if context.decoding.stream:
             raise InvalidRequest(f"stream={context.decoding.stream} is not video. The video streams are [0].")
-        self._context, self._codec, self._picture = context, codec, picture
+        self._context, self._names, self._frames = context, names, frames
         ends = np.round(np.cumsum(durations), 9)
-        self.timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), np.zeros(len(ends), np.bool_))
-        self._first = picture(0)
+        is_lost = np.array(lost or [False] * len(ends))
+        self.timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), is_lost)
+        self._first_number = int(is_lost.argmin())
+        self._first, self._hdr = frames(self._first_number)
         self.view = View(Size(*self._first.size))
 
     def info(self) -> VideoInfo:
@@ -45,88 +59,126 @@ class PillowVideo(OpenedVideo):
             num_frames=count,
             duration=duration,
             fps=count / duration,
-            codec=self._codec,
-            container=self._codec,
+            codec=self._names[0],
+            container=self._names[1],
+            hdr=self._hdr,
         )
 
     def stream(self, wanted: Indices) -> DecodedFrames:
         for number in wanted.tolist():
             self._context.deadline.check()
             self._context.report.frames_decoded += 1
-            yield number, from_pixels(np.asarray(self._picture(number) if number else self._first))
+            image = self._first if number == self._first_number else self._frames(number)[0]
+            yield number, from_pixels(np.asarray(image))
 
 
-def from_image_file(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
-    durations = [1.0]
-    if kind == "webp":
-        source, durations = _webp_animation(context, source)
-    image = open_image(source, kind, context.limits)
+def from_still(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
+    return PillowVideo(context, (kind, kind), [1.0], lambda _: read_image(context, source, kind))
 
-    def picture(number: int) -> Image.Image:
-        with translating_errors(source.label, kind):
-            # One by one, so that a long animation still meets the deadline.
-            for step in range(min(image.tell() + 1, number), number + 1) if len(durations) > 1 else ():
-                context.deadline.check()
-                image.seek(step)
-                image.load()
-            return upright_rgb(image)
 
-    return PillowVideo(context, kind, durations, picture)
+def from_animation(
+    context: ReadContext, source: ByteSource, kind: str, most: int | None
+) -> PillowVideo | None:
+    """None for what FFmpeg plays as a browser does. `most` is how many of the first frames are wanted."""
+    translating = partial(translating_errors, source.label, kind)
+    with translating():
+        if kind == "webp":
+            return _from_webp(context, source)
+        if kind == "avif":
+            return _from_avif(context, source)
+        if kind == "png":
+            source.will_read_all()
+            kind, animation = "apng", Png(context, source).animation()
+            if animation is None:
+                return from_still(context, source, "png")
+        elif kind != "gif" or (animation := gif.with_bare_background(context, source, most)) is None:
+            return None
+    context.set_damage(source.label, animation.damage())
+
+    def frames(number: int) -> tuple[Image.Image, bool]:
+        with translating():
+            return animation.frame(number)
+
+    return PillowVideo(context, (kind, kind), animation.durations, frames, animation.lost)
+
+
+def _from_webp(context: ReadContext, source: ByteSource) -> PillowVideo:
+    source.will_read_all()
+    durations, _, is_cut = webp.layout(context, source)
+    if durations and is_cut:
+        context.set_damage(
+            source.label, [Damage(start=sum(durations[:-1]), end=None, reason="the file is cut short")]
+        )
+    image = decoded_despite_flaws(context, source, "webp")
+    frames = partial(_frame_of, context, source, image, partial(as_picture, context))
+    return PillowVideo(context, ("webp", "webp"), durations or [1.0], frames)
+
+
+def _from_avif(context: ReadContext, source: ByteSource) -> PillowVideo | None:
+    avif = Avif(context, source)
+    if avif.is_plain_video() or context.decoding.stream is not None:
+        return None
+    source.will_read_all()
+    try:
+        image = avif.open()
+    except UnidentifiedImageError:
+        context.note_fallback(
+            "any transparency and colour profile were left out, because the file is damaged"
+        )
+        return None
+    frames = partial(_frame_of, context, source, image, avif.picture)
+    return PillowVideo(context, ("av1", "mov"), avif.durations() or [1.0], frames)
+
+
+def _frame_of(
+    context: ReadContext,
+    source: ByteSource,
+    image: Image.Image,
+    picture_of: Callable[[Image.Image], Picture],
+    number: int,
+) -> tuple[Image.Image, bool]:
+    with translating_errors(source.label, str(image.format).lower()):
+        # One by one, so that a long animation still meets the deadline.
+        for step in range(image.tell() + 1 if number > image.tell() else 0, number + 1):
+            context.deadline.check()
+            image.seek(step)
+            image.load()
+        picture = picture_of(image)
+        return picture.shown(), picture.hdr
+
+
+class _Pictures(PillowVideo):
+    def frames_to_decode(self, wanted: Indices) -> int:
+        return len(wanted)
 
 
 def from_frames(context: ReadContext, frames: Any) -> PillowVideo:
+    """Only the first picture and the wanted ones are opened."""
     if isinstance(frames, Image.Image) or getattr(frames, "ndim", None) in (2, 3):
         frames = [frames]
     if not len(frames):
         raise InvalidMedia("The list of frames is empty. Give at least one.")
     if len(frames) > 1:
-        context.report.repairs.append("the frames came with no times, so they were spaced at 1 a second")
-    return PillowVideo(
-        context, "frames", [1.0] * len(frames), lambda number: given_picture(context, frames[number])
+        note_repair(context, "the frames came with no times, so they were spaced at 1 a second")
+    names = ("frames", "frames")
+    return _Pictures(
+        context, names, [1.0] * len(frames), lambda number: _listed(context, frames[number], number)
     )
 
 
-def given_picture(context: ReadContext, frame: Any) -> Image.Image:
-    """A PIL image or a uint8 array as upright RGB."""
-    if not isinstance(frame, Image.Image):
-        on_cpu = frame.cpu() if hasattr(frame, "ndim") and hasattr(frame, "cpu") else frame
-        pixels = np.asarray(on_cpu) if hasattr(frame, "ndim") else None
-        if pixels is None or pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in _CHANNELS:
-            found = type(frame).__name__ if pixels is None else f"{pixels.dtype} of shape {pixels.shape}"
-            raise InvalidRequest(f"A frame is a PIL image or a uint8 array of shape (H, W, 3), not {found}.")
-        frame = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    if 0 in frame.size:
-        raise InvalidMedia(f"A frame of {frame.width}x{frame.height} has no pixels.")
-    context.limits.check_frame_size(*frame.size)
-    with translating_errors("the frame", "PIL"):
-        return upright_rgb(frame)
-
-
-def _chunks(source: ByteSource) -> Iterator[tuple[bytes, int, int]]:
-    """Each whole chunk of a RIFF file: its type, and where its content starts and stops."""
-    at = 12
-    while at + 8 <= source.size:
-        header = source.read_at(at, 8)
-        size = int.from_bytes(header[4:], "little")
-        if at + 8 + size > source.size:
-            return
-        yield header[:4], at + 8, at + 8 + size + size % 2
-        at += 8 + size + size % 2
-
-
-def _webp_animation(context: ReadContext, source: ByteSource) -> tuple[ByteSource, list[float]]:
-    """A source that Pillow will open, and the frames' durations, which it tells only by decoding."""
-    source.will_read_all()
-    durations, whole = [], 0
-    for kind, start, stop in _chunks(source):
-        context.deadline.check()
-        if kind == b"ANMF":
-            milliseconds = int.from_bytes(source.read_at(start + 12, 3), "little")
-            durations.append((milliseconds if milliseconds > _SHORTEST_MS else _DEFAULT_MS) / 1000)
-            whole = stop
-    if durations and int.from_bytes(source.read_at(4, 4), "little") + 8 > source.size:
-        context.set_damage(
-            source.label, [Damage(start=sum(durations[:-1]), end=None, reason="the file is cut short")]
-        )
-        source = context.open(b"RIFF" + (whole - 8).to_bytes(4, "little") + source.read_at(8, whole - 8))
-    return source, durations or [1.0]
+def _listed(context: ReadContext, frame: Any, number: int) -> tuple[Image.Image, bool]:
+    if not (isinstance(frame, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(frame, "read")):
+        return read_given(context, frame)
+    try:
+        with context.open(frame) as source:
+            signature = identify(source)
+            if signature is None or signature.kind != "image":
+                raise InvalidMedia(
+                    f"There is no image in {source.label}. A list holds the pictures of one video; read "
+                    "several videos one by one."
+                )
+            picture = read_image(context, source, signature.name)
+            context.report.bytes_read += source.bytes_read
+            return picture
+    except InvalidMedia as exc:
+        raise InvalidMedia(f"Frame {number} of the list: {exc}") from exc

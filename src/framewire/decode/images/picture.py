@@ -1,0 +1,117 @@
+"""From an image's stored pixels and tags to upright RGB in sRGB, over white."""
+
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from framewire.decode.context import ReadContext
+from framewire.decode.images import samples
+from framewire.decode.images.colors import COLOR_TAGS, Deep, color_space, is_hdr
+from framewire.decode.pixels.images import over_white
+
+# What Pillow's readers raise on bad bytes.
+FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+FLAWED = "the image has flaws outside its pixels, which were passed over"
+Box = tuple[int, int, int, int]
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_XMP = ("xmp", "XML:com.adobe.xmp")
+_EXIF = ("exif", "Raw profile type exif")
+
+
+def note_repair(context: ReadContext, what: str) -> None:
+    if what not in context.report.repairs:
+        context.report.repairs.append(what)
+
+
+@dataclass
+class Picture:
+    """`image` may be the caller's, and is never changed. `tags` state its colours, as `info` does."""
+
+    context: ReadContext
+    image: Image.Image
+    tags: dict[Any, Any]
+    deep: Deep = lambda: None
+    crop: Box | None = None
+
+    def __post_init__(self) -> None:
+        self._note = partial(note_repair, self.context)
+        self._space = color_space(self.image, self.tags, self._note)
+        self.hdr = is_hdr(self._space)
+
+    def shown(self) -> Image.Image:
+        return self.upright(self.in_srgb())
+
+    def in_srgb(self) -> Image.Image:
+        """RGB, or RGBA where there may be transparency."""
+        image, deep = self.image, self.deep
+        image.load()
+        if image.mode == "F" or image.mode.startswith("I"):
+            image, deep = self._grey_bytes()
+        if image.mode == "La":
+            image = image.convert("LA")
+        if image.has_transparency_data and image.mode != "RGBA":
+            image = image.convert("RGBA")
+        if self._space is not None and self._converts():
+            alpha = image.getchannel("A") if image.mode == "RGBA" else None
+            image = self._space.apply(image, deep)
+            if alpha is not None:
+                image = image.convert("RGB")
+                image.putalpha(alpha)
+        return image if image.mode in ("RGB", "RGBA") else image.convert("RGB")
+
+    def upright(self, image: Image.Image) -> Image.Image:
+        """What `in_srgb` gives, as a new image: over white, cropped and turned."""
+        given, image = image, over_white(image) if image.mode == "RGBA" else image
+        image = image if self.crop is None else image.crop(self.crop)
+        turn, is_tagged = _orientation(self.image)
+        image = image if turn is None else image.transpose(turn)
+        image = image.copy() if image is given else image
+        # The next program must not apply these, or not again.
+        is_converted = self._converts() or self.image.mode == "CMYK"
+        spent = [key for key in COLOR_TAGS if is_converted or key not in self.tags]
+        for key in ("exif", "transparency", "repairs", *spent, *((*_EXIF, *_XMP) if is_tagged else ())):
+            image.info.pop(key, None)
+        return image
+
+    def _converts(self) -> bool:
+        return self._space is not None and self.context.decoding.tone_map
+
+    def _grey_bytes(self) -> tuple[Image.Image, Deep]:
+        """Pillow's own conversion clips these instead of scaling them."""
+        image, values = self.image, np.asarray(self.image)
+        if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
+            return samples.from_numbers(values[..., None], self._note), self.deep
+        grey = Image.fromarray(samples.to_bytes(values, 65535))
+        if isinstance(clear := image.info.get("transparency"), int):
+            grey.putalpha(Image.fromarray(values != clear))
+        return grey, partial(samples.to_planes, values)
+
+
+def _orientation(image: Image.Image) -> tuple[Image.Transpose | None, bool]:
+    """The turn that EXIF asks for, and whether Pillow sees any. It heeds XMP too, which browsers do not."""
+    with suppress(*FAILURES):
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        if turn is not None and any(b"tiff:Orientation" in _as_bytes(image.info.get(key)) for key in _XMP):
+            bare = Image.Image()
+            bare.info = {key: image.info[key] for key in _EXIF if key in image.info}
+            return _orientation(bare)[0], True
+        return turn, turn is not None
+    return None, False
+
+
+def _as_bytes(value: object) -> bytes:
+    return value if isinstance(value, bytes) else str(value).encode(errors="replace")
