@@ -73,13 +73,16 @@ class StreamEncoder:
             raise InvalidRequest("The init segment holds the frame size, so it exists after the first write.")
         return self._init_segment
 
-    @releasing()
     def write(self, chunk: Any, audio: Any = None, *, keyframe: bool = True) -> bytes:
         """Encode `chunk` and its audio, and give whole fragments that hold every one of its frames.
 
         A chunk that is refused leaves the stream as it was. With `keyframe=False` a chunk is smaller,
         but no viewer can join at it.
         """
+        with releasing():
+            return self._write(chunk, audio, keyframe)
+
+    def _write(self, chunk: Any, audio: Any, keyframe: bool) -> bytes:
         if self._closed:
             raise InvalidRequest("The stream is closed. Make a new StreamEncoder.")
         chunk, paired = split_pair(chunk)
@@ -110,15 +113,15 @@ class StreamEncoder:
             raise
         return init_segment + self._fragment(runs)
 
-    @releasing()
     def close(self) -> bytes:
         """End the stream, and give the last of the audio. A stream without audio has nothing left."""
-        video, audio = self._video, self._audio
-        self._release()
-        if video is None or audio is None:
-            return b""
-        with writing("the stream"):
-            return self._fragment(_audio_runs(audio.finish(video.seconds)))
+        try:
+            if self._video is None or self._audio is None:
+                return b""
+            with releasing(), writing("the stream"):
+                return self._fragment(_audio_runs(self._audio.finish(self._video.seconds)))
+        finally:
+            self._release()
 
     def __enter__(self) -> Self:
         return self
