@@ -132,7 +132,7 @@ def reading_audio(name):
 def images(format):
     data = fw.encode_image(FRAMES[0], format=format)
     KEPT.extend([fw.to_base64(data), fw.load_image(fw.to_data_url(data), width=8), fw.load(data)])
-    fw.save_images(FRAMES, f"out.{format}")
+    KEPT.append(fw.load_video(fw.save_images(FRAMES, f"out.{format}")))
     with failing(ZeroDivisionError):
         fw.save_images(failing_frames(), f"out.{format}")
 

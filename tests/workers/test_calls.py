@@ -88,6 +88,16 @@ def test_images_frames_and_sound(call):
     np.testing.assert_array_equal(call("load_audio", wav).samples, [samples / 32768])
 
 
+def test_a_list_of_pictures_of_every_kind(call, folder, tmp_path):
+    files = [fw.encode_image(paint(number)) for number in range(4)]
+    (folder / "0.png").write_bytes(files[0])
+    pictures = (folder / "0.png", files[1], memoryview(files[2]), io.BytesIO(files[3]))
+    assert painted_numbers(call("load_video", pictures).frames) == [0, 1, 2, 3]
+    (tmp_path / "0.png").write_bytes(files[0])
+    with pytest.raises(fw.AccessDenied):
+        call("load_video", [files[1], tmp_path / "0.png"])
+
+
 def test_out_and_progress(call, video):
     out, counts = np.zeros((6, 128, 192, 3), np.uint8), []
     clip = call("load_video", video, first=4, out=out, progress=lambda *pair: counts.append(pair))
