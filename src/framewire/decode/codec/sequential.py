@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,9 +13,10 @@ import numpy as np
 from av.video.codeccontext import VideoCodecContext
 
 from framewire._core import pyav
+from framewire.decode.codec.concealment import MAX_THREADS, draining
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer, Packet
-from framewire.decode.container.packet_reader import as_packet
+from framewire.decode.container.packet_reader import Stored, as_packet
 from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, MAX_REORDER, SPLICE, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
@@ -89,7 +90,8 @@ class SequentialDecoder:
         track = Track(stream, self._context.limits) if own.start else self._track
         # FFmpeg's MPEG-4 decoder does not hand a new header on to all of its threads.
         has_new_headers = track.codec == "mpeg4" and (len(table.parameters) or table.pieces)
-        decoder = track.decoder_of(stream, 1 if has_new_headers else self._threads)
+        most = 1 if has_new_headers else MAX_THREADS if track.codec == "h264" else self._threads
+        decoder = track.decoder_of(stream, min(self._threads, most))
         # Never read, but needed: it lives as long as `decoder`, in a traceback too.
         _fork_guard = pyav.LeakedAfterFork(decoder)
         if track.codec == "h264":
@@ -113,10 +115,15 @@ class SequentialDecoder:
         # Packets before the keyframe may fail, and threads tell of that late.
         excused = key + self._threads
         errors, garbled, gave_frame, has_fields = [], [], set(), False
-        for count, packet in enumerate(itertools.chain(packets, [None]), run.start):
+        for count, packet in enumerate(_then_draining(decoder, packets), run.start):
             self._context.deadline.check()
             number = min(count, last)
-            if packet and packet.size > _PLACEHOLDER_BYTES and not opening.match(memoryview(packet)):
+            if (
+                packet
+                and count <= last
+                and packet.size > _PLACEHOLDER_BYTES
+                and not opening.match(memoryview(packet))
+            ):
                 garbled.append(number)
             try:
                 frames = decoder.decode(packet and as_packet(packet, number))
@@ -168,3 +175,10 @@ class SequentialDecoder:
             shown = [key, *shown]
         failed = np.array(sorted(self._failed), np.int64)
         return replace(self._table, shown=np.array(shown, np.int64), failed=failed)
+
+
+def _then_draining(decoder: VideoCodecContext, packets: Iterable[Packet]) -> Iterator[Packet | None]:
+    last: Stored = b""
+    for last in packets:
+        yield last
+    yield from draining(decoder, last) if last else [None]
