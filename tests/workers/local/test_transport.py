@@ -12,10 +12,13 @@ import numpy as np
 import psutil
 import pytest
 
+import framewire as fw
 from framewire import AccessDenied, InvalidRequest, LimitExceeded, Limits, WorkerCrashed
+from framewire.limits import Deadline
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import store_of
 from framewire.workers.pool import Pool, PoolState, resolve
+from framewire.workers.transport.files import sendable
 from tests.sources.reading import MiB, noise
 from tests.support.http import FileServer
 from tests.workers import jobs
@@ -163,3 +166,13 @@ def test_another_pool_can_stand_in_with_ordinary_pickles():
     with Elsewhere() as loader:
         assert loader._read(jobs.read, io.BytesIO(DATA)) == (DATA, os.getpid())
         assert (loader.stats().restarts, loader.stats().completed) == (7, 1)
+
+
+def test_a_file_that_shrinks_is_not_sent_short(tmp_path):
+    (tmp_path / "file").write_bytes(bytes(100))
+    with (tmp_path / "file").open("r+b") as file:
+        sent = sendable(file, fw.Limits(), Deadline(None))
+        assert pickle.loads(pickle.dumps(sent)) == bytes(100)
+        file.truncate(50)
+        with pytest.raises(fw.SourceUnavailable, match="ended before"):
+            pickle.dumps(sent)

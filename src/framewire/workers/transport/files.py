@@ -8,7 +8,7 @@ from typing import Any
 from framewire.errors import SourceUnavailable
 from framewire.limits import Deadline, Limits
 from framewire.sources.local import chunks_of_file_object
-from framewire.sources.spool import write_all
+from framewire.sources.spool import read_exactly, write_all
 from framewire.workers.transport.shared_memory import Descriptor, new_file
 
 
@@ -25,7 +25,7 @@ class SentFile(io.RawIOBase):
         self._position = 0
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return bytes, (SentFile(self.descriptor, self.name).readall(),)
+        return bytes, (read_exactly(self.descriptor.number, 0, self.size, "the file object"),)
 
     def readable(self) -> bool:
         return True
