@@ -15,6 +15,7 @@ import httpx
 
 from framewire._core.checks import CountOrZero, Positive, checked
 from framewire._core.options import takes
+from framewire._core.proxies import proxy_for
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.client.arrays import to_info, unpack
 from framewire.client.errors import as_library_error
@@ -50,6 +51,7 @@ class Client:
             base_url=url.rstrip("/").removesuffix("/v1") + "/v1",
             headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
             timeout=timeout_seconds,
+            transport=httpx.HTTPTransport(proxy=proxy_for(httpx.URL(url))),
         )
 
     @takes(Decoding, omit=("strict", "tone_map", *OPERATOR_ONLY))

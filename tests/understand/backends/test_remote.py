@@ -3,7 +3,9 @@
 import base64
 import io
 import json
+import os
 import socket
+from unittest import mock
 
 import av
 import numpy as np
@@ -169,3 +171,16 @@ def test_the_name_tells_a_small_model(name, is_small):
 def test_bad_options_are_refused(options):
     with pytest.raises(fw.InvalidRequest):
         open_backend(**options)
+
+
+@pytest.mark.parametrize(("no_proxy", "is_direct"), [("fd00::/8,127.0.0.0/8", True), ("10.0.0.0/8", False)])
+def test_no_proxy_may_name_networks_for_a_backend_and_a_client(no_proxy, is_direct):
+    own = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    with upstream((400, {}, "{}")) as server, upstream((400, {}, "{}")) as proxy:
+        with mock.patch.dict(os.environ, own | {"http_proxy": proxy.url, "NO_PROXY": no_proxy}, clear=True):
+            backend, client = fw.open_backend("served", upstream=server.url), fw.Client(server.url)
+        with pytest.raises(fw.FramewireError):
+            backend.chat([fw.Message("Hello")]).read()
+        with client, pytest.raises(fw.FramewireError):
+            client.probe(f"{server.url}/a.mp4")
+    assert (len(server.requests), len(proxy.requests)) == ((2, 0) if is_direct else (0, 2))

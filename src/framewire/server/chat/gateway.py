@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx
 
+from framewire._core.proxies import proxy_for
 from framewire.server.http.errors import ApiError
 from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import trace_headers
@@ -27,7 +28,9 @@ class Gateway:
             base_url=known.base_url,
             headers=known.headers,
             timeout=known.timeout,
-            limits=httpx.Limits(max_connections=None),
+            transport=httpx.AsyncHTTPTransport(
+                proxy=proxy_for(known.base_url), limits=httpx.Limits(max_connections=None)
+            ),
         )
 
     async def relay(self, body: Mapping[str, Any]) -> AsyncIterator[bytes]:

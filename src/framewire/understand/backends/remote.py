@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from framewire._core.cancellation import Cancellation
+from framewire._core.proxies import proxy_for
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.errors import InvalidRequest, ModelError
 from framewire.understand.backends.base import Capacity, ChatCall, Finish, StreamingBackend, Transport
@@ -49,6 +50,7 @@ class RemoteBackend(StreamingBackend):
             base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(600.0, connect=10.0),
+            transport=httpx.HTTPTransport(proxy=proxy_for(base)),
         )
 
     @cached_property
