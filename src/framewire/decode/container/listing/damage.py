@@ -22,6 +22,8 @@ from framewire.sources.base import ByteSource
 Stretch = tuple[int, int]
 
 _ASF_DATA = bytes.fromhex("3626b2758e66cf11")
+# These demuxers fail at the end of a whole file too.
+_TRAILERS = {"gxf": rb"\0\x01\xfb\0\0\0\x10\0{4}\xe1\xe2\Z", "mpjpeg": rb"\xff\xd9\s*(--\S+\s*)?\Z"}
 # A unit has less than this around its packet.
 _UNIT_OVERHEAD = 32
 
@@ -123,6 +125,8 @@ def with_ending(source: ByteSource, format: str, table: PacketTable, is_cut: boo
     """Tell a cut from other damage, and damage from mere joins."""
     flags = table.flags.copy()
     truncated = table.complete and (table.truncated or is_cut or _is_cut_short(source, format))
+    if truncated and format in _TRAILERS:
+        truncated = not re.search(_TRAILERS[format], source.read_at(max(0, source.size - 96), 96))
     if format == "mpegts":
         # Where two streams are joined the counter jumps, and FFmpeg blames the packets before the keyframe.
         for distance in (1, 2):

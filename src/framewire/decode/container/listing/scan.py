@@ -111,6 +111,9 @@ def scan(
     if codec == "mpeg1video" and is_broadcast:
         # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
         shown_at[places < 0] = decoded_at[places < 0] = MISSING
+    if format == "dirac":
+        # FFmpeg gives the pictures' numbers as their times.
+        shown_at[:] = decoded_at[:] = MISSING
     if format == "mov" and not pyav.KEEPS_LAST_DURATION and (stated := mp4.read_table(source, stream)):
         duration = stated.last_duration
     table = PacketTable(
