@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import struct
 import subprocess
 from contextlib import suppress
 
@@ -81,10 +82,11 @@ def plain_decode(data, kind, demuxer=None):
     return name, np.concatenate(parts) if parts else None
 
 
-def check_video(data, expected, tmp_path, name):
+def check_video(data, expected, tmp_path, name, strict=True):
     count, height, width = expected.shape
-    clip = fw.load_video(data, first=count + 1, width=width, height=height, fit="stretch")
+    clip = fw.load_video(data, first=count + 1, width=width, height=height, fit="stretch", strict=strict)
     assert len(clip.frames) == len(expected), name
+    assert np.allclose(np.diff(clip.timestamps), 0.04, atol=0.03), name
     assert np.abs(clip.frames[..., 1].astype(int) - expected).mean() < 2, name
     (tmp_path / "nameless").write_bytes(data)
     assert holds_video(tmp_path / "nameless") or sniff(data).kind == "image", name
@@ -145,6 +147,8 @@ def test_what_only_the_ffmpeg_command_writes_is_read_too(tmp_path):
     for muxer in videos:
         data = (tmp_path / muxer).read_bytes()
         check_video(data, plain_decode(data, "video")[1], tmp_path, muxer)
+        if muxer in ("gxf", "mpjpeg"):
+            assert fw.load_video(data[:-300]).report.damage
     for muxer in sounds:
         data = (tmp_path / muxer).read_bytes()
         check_audio(data, plain_decode(data, "audio", muxer)[1], muxer)
@@ -185,7 +189,7 @@ FRONTS = {
 def test_media_is_found_behind_what_stands_in_front(front, tmp_path):
     for muxer in ("mpegts", "mpeg"):
         data = FRONTS[front] + write_video(muxer, "mpeg2video", count=50)
-        check_video(data, plain_decode(data, "video")[1], tmp_path, muxer)
+        check_video(data, plain_decode(data, "video")[1], tmp_path, muxer, strict=False)
     data = FRONTS[front] + write_audio("mp2")
     check_audio(data, plain_decode(data, "audio")[1], "mp2")
     (tmp_path / "sound").write_bytes(data)
@@ -262,3 +266,78 @@ def test_avif_and_heic_are_labelled_as_images():
     }
     for kind, data in files.items():
         assert fw.to_data_url(data).startswith(f"data:{kind};base64,")
+
+
+def picture():
+    """Of colours that a palette holds exactly."""
+    pixels = np.zeros((32, 32, 3), np.uint8)
+    pixels[:, :16, 0] = pixels[:8, :, 1] = pixels[20:, 20:, 2] = 255
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("format", "mode", "options"),
+    [
+        *((format, "RGB", {}) for format in ("ICO", "QOI", "PCX", "SGI", "DDS", "TGA")),
+        ("ICO", "RGB", {"bitmap_format": "bmp"}),
+        ("TGA", "RGBA", {"rle": True, "id_section": b"made by a test"}),
+        ("TGA", "P", {}),
+        ("TGA", "L", {}),
+        ("PCX", "P", {}),
+        ("XBM", "1", {}),
+    ],
+)
+def test_stills_that_pillow_writes_are_images(format, mode, options):
+    file, image = io.BytesIO(), Image.fromarray(picture()).convert(mode)
+    image.save(file, format, **options)
+    assert np.array_equal(fw.load(file.getvalue()), image.convert("RGB"))
+
+
+@pytest.mark.parametrize(
+    ("codec", "layout"),
+    [
+        *((codec, "rgb24") for codec in ("dpx", "pam", "xwd", "sgi", "pcx", "qoi")),
+        *((codec, "gbrpf32le") for codec in ("exr", "hdr", "pfm")),
+        *((codec, "bgr24") for codec in ("sunrast", "targa")),
+    ],
+)
+def test_stills_that_ffmpeg_writes_are_images(codec, layout):
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 32, 32, layout
+    [packet] = (
+        encoder.encode(av.VideoFrame.from_ndarray(picture()).reformat(format=layout)) + encoder.encode()
+    )
+    image = fw.load(bytes(packet))
+    assert isinstance(image, Image.Image)
+    assert np.abs(np.asarray(image, int) - picture()).max() <= 2
+
+
+def test_audio_that_nothing_here_can_write_is_read():
+    """A header by each format's description, before noise."""
+    bits = noise(8192)
+    described = struct.pack("<6IQ2I", 1, 0, 1, 1, 2_822_400, 1, 8 * len(bits), 4096, 0)
+    sound = b"SND FS  " + struct.pack(">QI", 4, 2_822_400) + b"CHNL" + struct.pack(">QH", 6, 1) + b"C   "
+    sound += b"CMPR" + struct.pack(">Q", 6) + b"DSD \0\0"
+    dff = (
+        b"DSD FVER"
+        + struct.pack(">QI", 4, 0x01050000)
+        + b"PROP"
+        + struct.pack(">Q", len(sound))
+        + sound
+        + b"DSD "
+        + struct.pack(">Q", len(bits))
+        + bits
+    )
+    files = {
+        "dsf": struct.pack("<4s3Q4sQ", b"DSD ", 28, 92 + len(bits), 0, b"fmt ", 52)
+        + described
+        + struct.pack("<4sQ", b"data", 12 + len(bits))
+        + bits,
+        "iff": b"FRM8" + struct.pack(">Q", len(dff)) + dff,
+        "qoa": struct.pack(">4s2I2H", b"qoaf", 5120, 1 << 24 | 8000, 5120, 2072) + bytes(16) + bits[:2048],
+        "ilbc": b"#!iLBC20\n" + bytes(byte & 0x7E for byte in bits[: 38 * 50]),
+    }
+    for name, data in files.items():
+        demuxer, expected = plain_decode(data, "audio")
+        assert (demuxer, sniff(data).kind) == (name, "audio")
+        check_audio(data, expected, name)
