@@ -176,9 +176,14 @@ class Scaler:
 
 
 class Resampler:
-    """`av.AudioResampler` with options for libswresample, which that takes only from PyAV 18 on."""
+    """`av.AudioResampler` with options for libswresample, which that takes only from PyAV 18 on.
 
-    def __init__(self, like: av.AudioFrame, format: str, layout: str, rate: int, **options: str) -> None:
+    `delay` samples of silence are put before the first frame.
+    """
+
+    def __init__(
+        self, like: av.AudioFrame, format: str, layout: str, rate: int, delay: int, **options: str
+    ) -> None:
         self._graph = graph = new_graph()
         graph.link_nodes(
             graph.add(
@@ -187,6 +192,7 @@ class Resampler:
                 channel_layout=like.layout.name,
                 sample_rate=str(like.sample_rate),
             ),
+            *([graph.add("adelay", delays=f"{delay}S", all="1")] if delay else []),
             graph.add("aresample", **options),
             graph.add("aformat", sample_fmts=format, channel_layouts=layout, sample_rates=str(rate)),
             graph.add("abuffersink"),

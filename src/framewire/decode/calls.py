@@ -10,7 +10,7 @@ from PIL import Image
 from framewire._core.checks import Count, Flag, checked
 from framewire._core.cpus import working
 from framewire._core.options import pick, takes
-from framewire.decode.audio import read_audio
+from framewire.decode.audio.reading import read_audio
 from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext, start_read
 from framewire.decode.images.files import read_given, read_image

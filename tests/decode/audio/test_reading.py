@@ -5,6 +5,8 @@ import pytest
 
 import framewire as fw
 from tests.support.clips import ffmpeg
+from tests.support.needs import case
+from tests.support.sounds import heard_by_ffmpeg
 
 # A white frame and a beep, both from 2.0 to 2.2 s.
 FLASH = ("-f", "lavfi", "-i", "color=black:64x64:r=25:d=4,drawbox=c=white:t=fill:enable='between(n,50,54)'")
@@ -32,15 +34,67 @@ def test_the_beep_meets_the_flash(tmp_path, suffix, late):
     assert (part.samples.shape, part.samples.dtype) == ((1, 38400), np.float32)
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg", "m4a", "opus"])
-def test_samples_equal_ffmpegs_and_a_span_is_a_slice(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
-    ffmpeg("-f", "lavfi", "-i", "aevalsrc='0.5*sin(900*t*t)|0.5*sin(2000*t)':s=48000:d=3", path)
-    theirs = np.frombuffer(ffmpeg("-i", path, "-f", "f32le", "-"), np.float32).reshape(-1, 2).T
-    whole = fw.load(path)
-    assert (whole.sample_rate, whole.duration) == (48000, pytest.approx(3, abs=0.03))
-    assert np.abs(whole.samples[:, :140_000] - theirs[:, :140_000]).max() < 0.005
-    assert np.abs(fw.load_audio(path, start=2, end=2.5).samples - theirs[:, 96_000:120_000]).max() < 0.01
+def test_nothing_past_the_stated_end():
+    audio = fw.load(case("one-second.m4a"))
+    theirs = heard_by_ffmpeg(case("one-second.m4a"), channels=1)
+    np.testing.assert_allclose(audio.samples, theirs[:, :16_000], atol=1e-6)
+
+
+def test_the_length_in_an_itunes_tag(tmp_path):
+    tag = f"iTunSMPB= 00000000 00000400 00000000 {14_321:016X}"
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "sine=d=1:r=16000",
+        "-metadata",
+        tag,
+        "-movflags",
+        "use_metadata_tags",
+        tmp_path / "a.m4a",
+    )
+    assert fw.load_audio(tmp_path / "a.m4a").samples.shape == (1, 14_321)
+
+
+@pytest.mark.parametrize(("name", "channels"), [("vorbis.webm", 1), ("jittery-sound.mp4", 2)])
+def test_no_silence_is_added(name, channels):
+    theirs = heard_by_ffmpeg(case(name), channels=channels)
+    np.testing.assert_allclose(fw.load_audio(case(name)).samples, theirs, atol=1e-6)
+
+
+def test_every_link_of_a_chain(tmp_path):
+    data = case("chained.ogg").read_bytes()
+    (tmp_path / "second.ogg").write_bytes(data[data.rindex(b"OggS\0\2") :])
+    audio = fw.load_audio(data)
+    assert (audio.sample_rate, audio.duration) == (48_000, 4)
+    theirs = heard_by_ffmpeg(tmp_path / "second.ogg", "-ar", 48_000, channels=1)
+    np.testing.assert_allclose(audio.samples[:, 96_000:], theirs, atol=1e-5)
+    assert "rate" in audio.report.repairs[-1]
+
+
+@pytest.mark.parametrize("codec", [b"A_XXX", b"A_AC3"])
+def test_the_default_track_is_one_that_decodes(tmp_path, codec):
+    tones = ("-f", "lavfi", "-i", "sine=500:d=1", "-f", "lavfi", "-i", "sine=1000:d=1", "-map", 0, "-map", 1)
+    ffmpeg(
+        *tones,
+        "-c:0",
+        "aac",
+        "-c:1",
+        "flac",
+        "-disposition:0",
+        "default",
+        "-disposition:1",
+        0,
+        tmp_path / "a.mka",
+    )
+    data = (tmp_path / "a.mka").read_bytes().replace(b"A_AAC", codec)
+    audio = fw.load_audio(data)
+    np.testing.assert_array_equal(
+        audio.samples, heard_by_ffmpeg(tmp_path / "a.mka", "-map", "0:1", channels=1)
+    )
+    assert "stream 0 does not decode" in audio.report.fallback
+    with pytest.raises(fw.InvalidMedia, match="decode"):
+        fw.load_audio(data, stream=0)
 
 
 def test_mixing_down_does_not_clip(tmp_path):

@@ -1,0 +1,124 @@
+"""One read of audio: which stream, and by which way through the file."""
+
+import itertools
+import math
+from contextlib import ExitStack
+from typing import Any
+
+from framewire._core import pyav
+from framewire.decode.audio.clock import Picture
+from framewire.decode.audio.decoding import SeekFailed
+from framewire.decode.audio.joins import find_joins, seems_joined
+from framewire.decode.audio.span import Span
+from framewire.decode.audio.track import Track
+from framewire.decode.container.demuxer import Demuxer, identify
+from framewire.decode.container.pieces import Excerpt, Part
+from framewire.decode.container.structure.mending import mended_fragments
+from framewire.decode.context import ReadContext
+from framewire.decode.options import AudioOptions
+from framewire.errors import InvalidMedia
+from framewire.media import Audio
+from framewire.sources.base import ByteSource
+
+
+def read_audio(context: ReadContext, source: ByteSource, options: AudioOptions) -> Audio:
+    signature = identify(source)
+    if signature and signature.kind == "image":
+        raise InvalidMedia(f"There is no audio in {source.label}: it is a {signature.name} image.")
+    reader, fallback = _Reader(context, source, options), context.report.fallback
+    with context.stage("decode"):
+        while (audio := reader.attempt()) is None:
+            context.report.fallback = fallback
+    return audio
+
+
+class _Reader:
+    """An attempt that fails learns something, which the next one heeds. An ordinary file takes one."""
+
+    def __init__(self, context: ReadContext, source: ByteSource, options: AudioOptions) -> None:
+        self._context, self._source, self._options = context, source, options
+        self._picture = Picture(context, source)
+        self._may_seek = True
+        self._undecodable: list[int] = []
+        # None until they have been looked for.
+        self._joins: list[int] | None = None
+        self._mended: ByteSource | None = None
+
+    def attempt(self) -> Audio | None:
+        context, span = self._context, Span(self._context, self._options)
+        with Demuxer(self._mended or self._source, context.deadline) as demuxer:
+            stream = self._choose(demuxer)
+            picture = self._picture if demuxer.video_streams() else None
+            if demuxer.format == "mov" and picture and not pyav.CAN_SKIP_STREAMS:
+                context.note_fallback(
+                    f"read the video's bytes too, because {pyav.NAME} cannot pass over a stream"
+                )
+            is_walked = demuxer.format == "ogg" and not span.output.start and span.output.end == math.inf
+            if self._joins is None and (is_walked or seems_joined(self._source, demuxer)):
+                self._joins = find_joins(self._source, demuxer, picture)
+            try:
+                if self._joins:
+                    self._read_joined(span, self._joins, picture)
+                elif not self._read_one(span, demuxer, stream, picture):
+                    return None
+            except SeekFailed:
+                self._may_seek = False
+                return None
+            if not span.output.has_format and (
+                span.notes.has_failures or not stream.codec_context.sample_rate
+            ):
+                self._undecodable.append(stream.index)
+                return None
+            return span.result(self._source, stream, picture)
+
+    def _choose(self, demuxer: Demuxer) -> Any:
+        """The stream that was asked for, or the best one that may decode."""
+        streams, asked = demuxer.container.streams, self._context.decoding.stream
+        best = streams.best("audio")
+        ranked = sorted(streams.audio, key=lambda stream: best is None or stream.index != best.index)
+        usable = [it for it in ranked if it.codec_context and it.index not in self._undecodable]
+        if self._undecodable and (asked is not None or not usable):
+            raise InvalidMedia(f"No audio of {demuxer.label} decodes: it is damaged or encrypted.")
+        if asked is not None or not usable:
+            return demuxer.choose_audio(asked)
+        if usable[0] is not ranked[0]:
+            self._context.note_fallback(
+                f"read stream {usable[0].index}, because stream {ranked[0].index} does not decode"
+            )
+        return usable[0]
+
+    def _read_one(self, span: Span, demuxer: Demuxer, stream: Any, picture: Picture | None) -> bool:
+        """False if the file turns out to be joined, or to go on after a hole."""
+        track = Track(self._context, self._source, demuxer, stream, picture)
+        ran_out, losses = span.read(track, 0.0, may_seek=self._may_seek), track.decoder.losses
+        is_odd = track.clock.jumps or span.notes.has_failures or (ran_out and losses.may_go_on())
+        if is_odd and self._joins is None:
+            self._joins = find_joins(self._source, demuxer, picture)
+            if demuxer.format == "mov" and ran_out and not self._joins:
+                self._mended = mended_fragments(self._source, self._context.deadline)
+            if self._joins or self._mended:
+                return False
+        if track.clock.jumps:
+            span.notes.add_repair("the clock jumps, and was made to run on")
+        return True
+
+    def _read_joined(self, span: Span, joins: list[int], picture: Picture | None) -> None:
+        context, asked = self._context, self._context.decoding.stream
+        span.notes.add_repair("the audio is joined from several recordings")
+        video = picture and picture.times(whole=True)
+        for start, stop in itertools.pairwise([0, *joins, self._source.size]):
+            firsts = (seconds for at, seconds in (video.firsts if video else ()) if start <= at < stop)
+            after, part = next(firsts, span.ends_at), Excerpt(self._source, [Part(start, stop)])
+            if span.is_past(after):
+                break
+            with ExitStack() as stack:
+                try:
+                    demuxer = stack.enter_context(Demuxer(part, context.deadline))
+                    if not (numbers := [stream.index for stream in demuxer.container.streams.audio]):
+                        continue
+                    stream = demuxer.choose_audio(asked if asked in numbers else None)
+                except InvalidMedia:
+                    span.notes.add_damage(after, after, "one of the joined recordings cannot be read")
+                    continue
+                own_picture = Picture(context, part) if demuxer.video_streams() else None
+                span.read(Track(context, part, demuxer, stream, own_picture), after, may_seek=self._may_seek)

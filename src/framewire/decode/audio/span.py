@@ -1,0 +1,87 @@
+"""Gathering the span that was asked for, from a file's track or from those of joined files in turn."""
+
+import math
+from contextlib import closing
+from typing import Any
+
+from framewire.decode.audio.clock import Picture
+from framewire.decode.audio.notes import Notes
+from framewire.decode.audio.output import Output
+from framewire.decode.audio.track import Track
+from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.context import ReadContext
+from framewire.decode.index.timestamps import JITTER_SECONDS
+from framewire.decode.options import AudioOptions
+from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.media import Audio
+from framewire.sources.base import ByteSource
+
+# Audio of no stated length is measured once so many times more would exceed the limit.
+_OUTLASTING = 32
+
+
+class Span:
+    """`ends_at` is where the audio that has been read ends."""
+
+    def __init__(self, context: ReadContext, options: AudioOptions) -> None:
+        self._context, self.output = context, Output(options, context.limits)
+        self.notes = Notes(self.output.start, self.output.end)
+        self.ends_at = 0.0
+
+    def is_past(self, seconds: float) -> bool:
+        """What follows the span closely may still overlap it."""
+        return seconds >= self.output.end + JITTER_SECONDS and self.output.has_format
+
+    def read(self, track: Track, after: float, *, may_seek: bool) -> bool:
+        """Add a track whose times count from `after`. True if it ran out."""
+        output, notes = self.output, self.notes
+        stated, checked = after + track.stated_seconds, 0.0
+        with closing(track.blocks(output.start - after, output.end - after, may_seek=may_seek)) as blocks:
+            for block in blocks:
+                block.position += round(after * block.rate)
+                end = block.end
+                if block.frame or not block.damage:
+                    self.ends_at = max(self.ends_at, end)
+                if block.frame and not output.has_format:
+                    output.take_format(block.rate, block.frame.layout)
+                guess = stated if end <= stated else output.start + _OUTLASTING * (end - output.start)
+                if guess > checked and output.has_format:
+                    checked = guess
+                    if output.exceeds_limit(guess):
+                        checked = math.inf
+                        self._check_length(track, after)
+                notes.see(block)
+                output.add(block)
+                if self.is_past(end) and block.start >= output.end:
+                    return False
+        if track.is_cut_short():
+            notes.add_damage(self.ends_at, None, "the file is cut short")
+        return True
+
+    def result(self, source: ByteSource, stream: Any, picture: Picture | None) -> Audio:
+        context, output, ends_at = self._context, self.output, self.ends_at
+        is_short = ends_at < (output.start if output.end == math.inf else output.end)
+        if is_short and picture and (video := picture.times(whole=True)):
+            # Audio that stops before the video does is followed by silence.
+            ends_at = max(ends_at, video.duration)
+        if output.start >= ends_at and (output.start or output.has_format):
+            if damage := self.notes.damage:
+                raise InvalidMedia(f"start is {output.start} s, but {damage[-1]}. Send the whole file.")
+            raise InvalidRequest(f"start is {output.start} s, but the audio ends before that.")
+        output.take_format(stream.codec_context.sample_rate, stream.codec_context.layout)
+        context.report.repairs += self.notes.repairs
+        context.set_damage(source.label, self.notes.damage)
+        return Audio(samples=output.finish(ends_at), sample_rate=output.rate, report=context.report)
+
+    def _check_length(self, track: Track, after: float) -> None:
+        """Refuse a result that is too large before it is decoded. Headers may lie, so the packets decide."""
+        with Demuxer(track.source, self._context.deadline) as demuxer:
+            stream = demuxer.container.streams[track.stream.index]
+            demuxer.read_only(stream)
+            seconds, tick = after - JITTER_SECONDS, float(stream.time_base or 0)
+            for packet in demuxer.packets(stream):
+                # The durations are rounded, so a close call is left to the decoding.
+                seconds += 0 if packet.is_discard else 0.95 * (packet.duration or 0) * tick
+                self.output.check_limit(seconds)
+                if seconds > self.output.end:
+                    break

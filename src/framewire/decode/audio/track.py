@@ -1,0 +1,146 @@
+"""One audio track's blocks, with as little as can be of what lies before a span."""
+
+import itertools
+import math
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import av
+
+from framewire._core import pyav
+from framewire.decode.audio import bare
+from framewire.decode.audio.clock import Clock, Picture
+from framewire.decode.audio.decoding import EVEN, Decoder, SeekFailed
+from framewire.decode.audio.output import REACH_SECONDS
+from framewire.decode.audio.placing import RUN, Block, Placer
+from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.context import ReadContext
+from framewire.sources.base import ByteSource
+
+# A decoder that starts midway needs this much audio to catch up.
+_LEAD_SECONDS = 0.75 + REACH_SECONDS
+# Codecs whose decoders forget what came before that. Any other is decoded from the start.
+_FORGETFUL = ("pcm_", "flac", "alac", "wavpack", "tta", "vorbis", "mp3", "adpcm_ms", "adpcm_ima_wav")
+# These keep a trace of it, in their rounding or in the state of a noise generator. So they start midway only
+# where that saves much.
+_ROUNDING, _NOISY = ("mp2", "opus", "dts"), ("aac", "ac3", "eac3", "wmav")
+_NEAR_SECONDS, _NEAR_BYTES = 30.0, 4 << 20
+# Formats that know their times after a seek. The clocks of others may have jumped on the way.
+_SEEKABLE = ("mov", "matroska", "ogg", "flac", "caf", "wv", "tta", "avi", "nut", "asf")
+
+
+class Track:
+    """One pass over a stream."""
+
+    def __init__(
+        self, context: ReadContext, source: ByteSource, demuxer: Demuxer, stream: Any, picture: Picture | None
+    ) -> None:
+        self._context, self.source, self._demuxer, self.stream = context, source, demuxer, stream
+        demuxer.read_only(stream)
+        self.clock = Clock(demuxer.format, picture)
+        self.decoder = Decoder(source, demuxer, stream, self.clock, context.deadline)
+        self._tick = float(stream.time_base)
+        # By the header, or 0.
+        self.stated_seconds: float = (
+            stream.duration * self._tick
+            if stream.duration
+            else (demuxer.container.duration or 0) / av.time_base
+        )
+
+    def blocks(self, start: float, end: float, *, may_seek: bool) -> Generator[Block, None, None]:
+        """The track's first blocks, which give its form, and then at least those from before `start` on."""
+        decoder, format = self.decoder, self._demuxer.format
+        needed = start - _LEAD_SECONDS if self._may_start_midway(start) else -math.inf
+        if needed < 0:
+            self._will_read(end)
+        placer = Placer(0.0 if decoder.is_bare else self._tick, self._unit())
+        blocks = placer.place(decoder.blocks(self._demuxer.packets(self.stream)))
+        for block in blocks:
+            yield block
+            if placer.is_settled:
+                break
+        else:
+            return
+        if needed > block.end and decoder.codec.startswith(_NOISY):
+            self._context.note_fallback(
+                f"began midway, so the noise that {decoder.codec} fills in may differ from a whole read's"
+            )
+        if may_seek and placer.lattice and (sought := self._seek(placer, block, needed)):
+            yield from sought
+            return
+        decoder.passes_until = needed
+        decoder.may_seek = may_seek and format == "mov" and pyav.HAS_INDEX_ENTRIES and decoder.codec in EVEN
+        if start > _NEAR_SECONDS and not decoder.may_seek:
+            self._context.note_fallback(
+                "read from the start, because a seek could not be exact to the sample"
+            )
+        if needed >= 0:
+            self._will_read(end)
+        yield from blocks
+
+    def is_cut_short(self) -> bool:
+        """Asked once the blocks have run out."""
+        decoder, format = self.decoder, self._demuxer.format
+        if format in ("flac", "wv", "tta"):
+            return self.stated_seconds > (decoder.seconds or 0) + 0.001
+        if format == "mp3" and decoder.first_places:
+            return bare.is_cut_short(self.source, decoder.first_places[0])
+        return decoder.losses.is_cut_short()
+
+    def _unit(self) -> int:
+        """What divides the length of every frame, where the first ones may not show it."""
+        codec = self.decoder.codec
+        if codec.startswith("pcm_") and self._demuxer.format in ("mov", "caf", "avi"):
+            return 1
+        return 64 if codec == "vorbis" else 0
+
+    def _bytes_until(self, seconds: float) -> int:
+        """A guess."""
+        return int(
+            self.source.size * min(1.0, seconds / self.stated_seconds if self.stated_seconds > 0 else 1)
+        )
+
+    def _will_read(self, seconds: float) -> None:
+        # An MP4's video is passed over.
+        if self._demuxer.format != "mov":
+            self.source.will_read([(0, self._bytes_until(seconds))])
+
+    def _may_start_midway(self, start: float) -> bool:
+        if self.decoder.codec.startswith(_ROUNDING + _NOISY):
+            return start > _NEAR_SECONDS or self._bytes_until(start) > _NEAR_BYTES
+        return self.decoder.codec.startswith(_FORGETFUL)
+
+    def _seek(self, placer: Placer, latest: Block, needed: float) -> Iterator[Block] | None:
+        """The blocks from before `needed` on, or None if the demuxer has been left where it was."""
+        decoder, demuxer, rate = self.decoder, self._demuxer, latest.rate
+        needed = min(needed, self.stated_seconds or needed)
+        run_seconds = RUN * placer.longest / rate
+        # A few uneven stamps may spoil the first try.
+        targets = [
+            at for runs in (0.5, 3, 20) if (at := needed - runs * run_seconds) > latest.end + 2 * run_seconds
+        ]
+        constant = None
+        if targets and decoder.is_bare:
+            constant = bare.constant_rate(
+                self.source, decoder.codec, decoder.first_places, decoder.samples, rate
+            )
+        if not targets or not (constant or demuxer.format in _SEEKABLE):
+            return None
+        origin = self.clock.origin or 0.0
+        for target in targets:
+            if constant:
+                number, packets = constant.seek(
+                    demuxer, self.stream, int(target * rate / constant.samples), RUN
+                )
+                decoder.restart(
+                    number * constant.samples / rate - origin, constant.stop and constant.stop / rate - origin
+                )
+            elif demuxer.seek(self.stream, ticks=int(min((origin + target) / self._tick, 2**62))):
+                self.clock.origin, packets = origin, demuxer.packets(self.stream)
+                decoder.restart()
+            else:
+                break
+            blocks = placer.place(decoder.blocks(packets), found_by=needed)
+            if first := next(blocks, None):
+                return itertools.chain([first], blocks)
+        raise SeekFailed
