@@ -133,6 +133,7 @@ def check_requests(rng, path, pixels, times):
         assert np.array_equal(clip.frames, pixels[clip.indices]), request
         assert clip.indices.tolist() == request.get("indices", clip.indices.tolist())
         assert not clip.report.damage
+        assert not any("spliced" in repair for repair in clip.report.repairs)
         # These containers have no presentation times for the plain decode to go by.
         if path.suffix not in (".avi", ".h264"):
             assert clip.timestamps == pytest.approx(times[clip.indices], abs=1e-6)

@@ -9,9 +9,9 @@ import av
 import numpy as np
 
 from framewire._core import pyav
-from framewire.decode.codec.bitstream import NalStream, has_start_codes
+from framewire.decode.codec.headers.nal import NalStream, has_start_codes
 from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
-from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer, Packet
 from framewire.decode.container.packet_reader import PacketReader, as_packet
 from framewire.decode.container.packet_table import (
     CUT,
@@ -30,7 +30,6 @@ from framewire.errors import InvalidMedia
 _PLACEHOLDER_BYTES = 8
 _KEYFRAMES_TRIED = 64
 _DEFAULT_RATE = 25.0
-_BARE_STREAMS = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "obu")
 # Other decoders may learn of interlacing from the container.
 _STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
 
@@ -64,7 +63,7 @@ def decode_first_frame(
 
 def clock_of(demuxer: Demuxer, track: Track, first_frame: FirstFrame) -> Clock:
     stated = [track.stream.average_rate, track.stream.guessed_rate, first_frame.rate]
-    if demuxer.format in _BARE_STREAMS:
+    if demuxer.format in BARE:
         stated.reverse()
     rate = next((float(rate) for rate in stated if rate and 0 < rate < 1000), _DEFAULT_RATE)
     may_reorder = track.codec in REORDERING or first_frame.reorders

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from framewire.decode.container.packet_table import SPLICE
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 
@@ -37,6 +38,7 @@ def plan_spans(
     lasts = np.maximum.reduceat(packets, starts)
     if join:
         apart = np.append(True, keys[starts[1:]] > lasts[:-1] + 1)
+        apart |= index.table.flags[keys[starts]] & SPLICE > 0
         starts = starts[apart]
         lasts = np.maximum.reduceat(packets, starts)
     spans = []

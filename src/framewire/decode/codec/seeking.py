@@ -5,27 +5,30 @@ order that it promised. Anything else is a `SeekFailure`, which `diagnose` puts 
 misleading index.
 """
 
+import itertools
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
 import av
-import numpy as np
 from av.codec.context import Flags
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
 from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
-from framewire.decode.codec.bitstream import NalStream
+from framewire.decode.codec.concealment import MAX_THREADS, draining, output_delay
+from framewire.decode.codec.headers import av1, hevc
+from framewire.decode.codec.headers.bitstream import ParameterSets
+from framewire.decode.codec.headers.common import Trimmed, Unsupported
+from framewire.decode.codec.headers.nal import NalStream
+from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes, SpliceFinder
 from framewire.decode.codec.planning import PacketSpan, plan_spans
-from framewire.decode.codec.references import av1, hevc
-from framewire.decode.codec.references.common import Trimmed, Unsupported
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet
-from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER
+from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER, SPLICE
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
@@ -96,16 +99,19 @@ class SeekingDecoder:
     """Decodes spans of one track, from several threads at once."""
 
     def __init__(
-        self, context: ReadContext, track: Track, index: FrameIndex, reader: PacketReader, first_key: bytes
+        self,
+        context: ReadContext,
+        track: Track,
+        index: FrameIndex,
+        reader: PacketReader,
+        keyframes: Keyframes,
     ) -> None:
         self.index = index
         self.gpu: int | None = None
         # Times that show no reordering may really be decoding times. Decoding one more packet tells.
         self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
-        self._first_key = first_key
-        self._parameters_in_band = track.bitstream.has_parameters(self._first_key)
-        self._parameters: dict[int, bytes | None] = {}
+        self._keyframes = keyframes
         self._warm: list[VideoCodecContext] = []
         self._lock = threading.Lock()
 
@@ -119,47 +125,57 @@ class SeekingDecoder:
         self, span: PacketSpan, threads: int, *, thorough: bool = False, stop: Cancellation | None = None
     ) -> DecodedFrames:
         """The span's wanted frames, with their numbers, in the order that they are shown."""
-        bitstream = self._track.bitstream
-        decoder, reusable = None, not thorough
+        bitstream, table = self._track.bitstream, self.index.table
+        if not self._keyframes.allow_frame_threads():
+            threads = 1
+        elif self._track.codec == "h264":
+            threads = min(threads, MAX_THREADS)
+        # Where all splices are known, no span crosses one.
+        splices = None if self._keyframes.is_complete else SpliceFinder(bitstream)
         try:
             with closing(self._reader.read(span.first, span.last)) as stored_packets:
-                packets, replaced = (stored_packets, {}) if thorough else self._prune(span, stored_packets)
+                _, key = next(stored_packets)
+                key, sets = self._with_inherited_sets(span.first, key)
+                packets: Packets = itertools.chain([(span.first, key)], stored_packets)
+                packets, replaced = (packets, {}) if thorough else self._prune(span, packets, sets)
                 # The HEVC decoder calls a frame corrupt if it misses a picture, even one it does not use.
                 has_gaps = bool(replaced) and self._track.codec == "hevc"
                 checker = _OutputChecker(self.index, span, self._look_ahead, checks_corrupt=not has_gaps)
+                reusable = threads == 1 and not thorough and self._keeps_header(sets)
+                decoder = self._decoder(threads, thorough, may_be_warm=reusable)
+                # Never read, but needed: it lives as long as `decoder`, in a traceback too.
+                _fork_guard = pyav.LeakedAfterFork(decoder)
+                decoder.flags = decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
                 for number, stored in packets:
                     if stop and stop.cancelled:
                         return
                     self._context.deadline.check()
-                    if decoder is None:
-                        decoder = self._decoder(span.first, stored, threads, thorough)
-                        # Never read, but needed: it lives as long as `decoder`, in a traceback too.
-                        _fork_guard = pyav.LeakedAfterFork(decoder)
-                        decoder.flags = (
-                            decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
-                        )
+                    content = memoryview(stored)
+                    if own := bitstream.sets_in(content):
+                        sets, reusable = sets | own, reusable and self._keeps_header(own)
+                    if splices and splices.is_splice(
+                        content, table.pts[number], table.flags[number] & KEY, sets
+                    ):
+                        raise SeekFailure("it is spliced")
                     shows = True
                     if number - span.first in replaced:
                         stored, shows = replaced[number - span.first]
-                    content, is_needed = memoryview(stored), thorough or self._must_see(span, number)
-                    if not content or (not is_needed and bitstream.is_disposable(content)):
+                        content = memoryview(stored)
+                    is_needed = own or thorough or self._must_see(span, number)
+                    if not content or (not is_needed and bitstream.is_disposable(content, sets)):
                         continue
                     if shows:
                         checker.sent(number)
-                    # Parameter sets that replace the container's would stay in the decoder.
-                    reusable = reusable and (
-                        self._parameters_in_band or not bitstream.has_parameters(content)
-                    )
                     with self._lock:
                         self._context.report.frames_decoded += 1
-                    self._feed(decoder, as_packet(stored, number), number, checker)
+                    self._feed(decoder, sent := as_packet(stored, number), number, checker)
                     yield from checker.release(at_end=False)
-            assert decoder is not None
-            self._feed(decoder, None, span.last, checker)
+            for packet in draining(decoder, sent):
+                self._feed(decoder, packet, span.last, checker)
             yield from checker.release(at_end=True)
         except PacketMismatch as exc:
             raise SeekFailure("its container gives other packets after a seek") from exc
-        if reusable and threads == 1:
+        if reusable:
             decoder.flush_buffers()
             self._warm.append(decoder)
 
@@ -171,7 +187,8 @@ class SeekingDecoder:
         index = self.index
         earlier = int(index.key_of[span.first - 1]) if span.first else -1
         is_intact = earlier >= 0 and not any(earlier <= packet < span.first for packet in index.broken)
-        first = earlier if is_intact and self._track.codec not in INTRA_ONLY else span.first
+        starts_afresh = self._track.codec in INTRA_ONLY or index.table.flags[span.first] & SPLICE
+        first = earlier if is_intact and not starts_afresh else span.first
         try:
             deque(self.decode(PacketSpan(first, span.last, frozenset()), 1, thorough=True), maxlen=0)
         except SeekFailure as failure:
@@ -188,7 +205,29 @@ class SeekingDecoder:
     def _must_see(self, span: PacketSpan, number: int) -> bool:
         return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
 
-    def _prune(self, span: PacketSpan, packets: Packets) -> tuple[Packets, dict[int, Trimmed]]:
+    def _with_inherited_sets(self, number: int, key: Stored) -> tuple[Stored, ParameterSets]:
+        """A keyframe with the sets in front that a new decoder would lack, and all that are then in force."""
+        bitstream = self._track.bitstream
+        own = bitstream.sets_in(memoryview(key))
+        if (inherited := self._keyframes.inherited_by(number, own)) is None:
+            raise SeekFailure(TOO_MANY_CHANGES)
+        sets = inherited | own
+        # A new set voids those that depend on it, so every one after it is sent again.
+        lacking = dict(itertools.dropwhile(bitstream.header.items().__contains__, sorted(sets.items())))
+        if lacking.keys() <= own.keys():
+            return key, sets
+        return bitstream.with_sets(list(lacking.values()), memoryview(key)), sets
+
+    def _keeps_header(self, sets: ParameterSets) -> bool:
+        """Whether a decoder is still as good as a new one after these. Even their colour tags would stay."""
+        header = self._track.bitstream.header
+        if not header:
+            return self._track.codec not in REORDERING
+        return all(header.get(name, unit) == unit for name, unit in sets.items())
+
+    def _prune(
+        self, span: PacketSpan, packets: Packets, sets: ParameterSets
+    ) -> tuple[Packets, dict[int, Trimmed]]:
         """The packets, and replacements by position in the span. To find those, all are read beforehand."""
         track = self._track
         if track.codec not in ("hevc", "av1") or 2 * len(span.wanted) > span.count:
@@ -197,13 +236,11 @@ class SeekingDecoder:
             return packets, {}
         held = list(packets)
         contents = [memoryview(stored) for _, stored in held]
-        if self._parameters_in_band and not track.bitstream.has_parameters(contents[0]):
-            return held, {}
         wanted = [at for at in range(span.count) if self._must_see(span, span.first + at)]
         try:
             if isinstance(track.bitstream, NalStream):
-                return held, hevc.prune(track.bitstream, track.extradata, contents, wanted)
-            return held, av1.prune(track.extradata, contents, wanted)
+                return held, hevc.prune(track.bitstream, sets, contents, wanted)
+            return held, av1.prune(contents, wanted)
         except (Unsupported, IndexError, KeyError):
             # The stream is damaged, or uses a feature that the header readers do not follow.
             return held, {}
@@ -220,42 +257,16 @@ class SeekingDecoder:
         for frame in frames:
             checker.received(frame)
 
-    def _decoder(self, key: int, stored: Stored, threads: int, thorough: bool) -> VideoCodecContext:
-        track = self._track
-        primers = []
+    def _decoder(self, threads: int, thorough: bool, *, may_be_warm: bool) -> VideoCodecContext:
         with self._lock:
-            decoder = self._warm.pop() if self._warm and threads == 1 and not thorough else None
-        if decoder is None:
-            decoder = track.new_decoder(threads, gpu=self.gpu)
-            if track.codec == "hevc":
-                # HEVC has no concealment to mark a frame as corrupt, and by default passes over errors.
-                decoder.options["err_detect"] = "explode"
-            if track.codec == "h264":
-                # Left to guess the depth, the decoder drops the first frame that comes out of order.
-                depth = MAX_REORDER if thorough else self.index.reorder_depth
-                decoder.options["has_b_frames"] = str(min(depth, MAX_REORDER))
-                # Only the first packet names the encoder, and the decoder must emulate its known bugs.
-                primers = [self._first_key] if key else []
-        if self._parameters_in_band and not track.bitstream.has_parameters(memoryview(stored)):
-            primers.append(self._parameters_before(key))
-        if primers:
-            decoder.skip_frame = "ALL"
-            for primer in primers:
-                with suppress(av.FFmpegError):
-                    decoder.decode(as_packet(primer, -1))
-            with suppress(av.FFmpegError):
-                decoder.decode(None)
-            decoder.flush_buffers()
-            decoder.skip_frame = "DEFAULT"
+            if may_be_warm and self._warm:
+                return self._warm.pop()
+        decoder = self._track.new_decoder(threads, gpu=self.gpu)
+        if self._track.codec in ("hevc", "mjpeg"):
+            # These have no concealment to mark a frame as corrupt, and by default pass over errors.
+            decoder.options["err_detect"] = "explode"
+        if self._track.codec == "h264":
+            # Left to guess the depth, the decoder drops the first frame that comes out of order.
+            depth = MAX_REORDER if thorough else self.index.reorder_depth
+            decoder.options["has_b_frames"] = str(output_delay(depth, threads))
         return decoder
-
-    def _parameters_before(self, key: int) -> bytes:
-        """The latest keyframe before `key` that brings parameter sets."""
-        for earlier in np.flatnonzero(self.index.table.flags[:key] & KEY)[::-1].tolist():
-            if earlier not in self._parameters:
-                stored = self._reader.one(earlier)
-                brings = self._track.bitstream.has_parameters(memoryview(stored))
-                self._parameters[earlier] = bytes(stored) if brings else None
-            if found := self._parameters[earlier]:
-                return found
-        return self._first_key

@@ -89,7 +89,7 @@ class SequentialDecoder:
         table = self._table
         track = Track(stream, self._context.limits) if own.start else self._track
         # FFmpeg's MPEG-4 decoder does not hand a new header on to all of its threads.
-        has_new_headers = track.codec == "mpeg4" and (len(table.parameters) or table.pieces)
+        has_new_headers = track.codec == "mpeg4" and (table.changes_parameters or table.pieces)
         most = 1 if has_new_headers else MAX_THREADS if track.codec == "h264" else self._threads
         decoder = track.decoder_of(stream, min(self._threads, most))
         # Never read, but needed: it lives as long as `decoder`, in a traceback too.

@@ -13,12 +13,22 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from framewire._core import pyav
-from framewire.decode.codec.bitstream import bitstream_of
+from framewire._core.frame_fields import FrameFields
+from framewire.decode.codec.headers.bitstream import (
+    Av1Stream,
+    Bitstream,
+    JpegStream,
+    Mpeg2Stream,
+    Mpeg4Stream,
+)
+from framewire.decode.codec.headers.nal import H264Stream, HevcStream
+from framewire.decode.container.cropping import Crop
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.pixels.converter import Orientation, View
+from framewire.decode.pixels.converter import Orientation, View, plausible_aspect
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS
 from framewire.errors import LimitExceeded
 from framewire.limits import Limits
+from framewire.sampling.size import Size
 
 # Frames go with their numbers among those that are shown.
 DecodedFrames = Generator[tuple[int, av.VideoFrame], None, None]
@@ -29,6 +39,17 @@ REORDERING = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
 INTRA_ONLY = ("prores", "mjpeg", "dnxhd", "dvvideo", "huffyuv", "ffvhuff", "utvideo", "v210", "jpeg2000")
 # Codecs for which decoding from a keyframe is known to give the same pixels as decoding from the start.
 SEEKABLE = (*REORDERING, *INTRA_ONLY, "av1", "vp8", "vp9", "ffv1")
+_BITSTREAMS = {
+    "h264": H264Stream,
+    "hevc": HevcStream,
+    "mpeg1video": Mpeg2Stream,
+    "mpeg2video": Mpeg2Stream,
+    "mpeg4": Mpeg4Stream,
+    "av1": Av1Stream,
+    "mjpeg": JpegStream,
+}
+# Codecs whose streams state the shape of their pixels, and so may change it.
+_STATE_PIXEL_ASPECT = (*REORDERING, "dvvideo", "vvc", "vc1")
 # FFmpeg's own VP8 and VP9 decoders ignore the alpha plane.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # FFmpeg's usual AV1 decoder, dav1d, cannot use a GPU.
@@ -52,16 +73,20 @@ class FirstFrame:
     waited: bool
 
 
+def bitstream_of(stream: VideoStream) -> Bitstream:
+    context = stream.codec_context
+    return _BITSTREAMS.get(context.codec.canonical_name, Bitstream)(context.extradata or b"")
+
+
 class Track:
-    def __init__(self, stream: VideoStream, limits: Limits) -> None:
+    def __init__(self, stream: VideoStream, limits: Limits, crop: Crop | None = None) -> None:
         context = stream.codec_context
         limits.check_frame_size(context.width, context.height)
         self.stream = stream
         self.codec: str = context.codec.canonical_name
         self.time_base = pyav.fraction(stream.time_base) or Fraction(1, 25)
-        self.extradata = context.extradata or b""
-        self.bitstream = bitstream_of(self.codec, self.extradata)
-        self._limits = limits
+        self.bitstream = bitstream_of(stream)
+        self._limits, self._crop = limits, crop
         self._parameters = {name: getattr(context, name) for name in _COPIED}
         with suppress(UnicodeError):
             if len(context.codec_tag.strip("\0")) == 4:
@@ -139,14 +164,22 @@ class Track:
             )
 
     def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
-        aspect = pyav.fraction(self.stream.sample_aspect_ratio or decoder.sample_aspect_ratio) or Fraction(1)
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
         return FirstFrame(
-            View.of(frame.width, frame.height, aspect if 0.05 < aspect < 20 else Fraction(1), orientation),
+            self._view_of(frame),
             hdr=pyav.color_tags(frame)[1] in HDR_TRANSFERS,
             interlaced=frame.interlaced_frame,
             reorders=decoder.has_b_frames,
             rate=pyav.fraction(decoder.framerate),
             waited=waited,
         )
+
+    def _view_of(self, frame: av.VideoFrame) -> View:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
+        own = plausible_aspect(FrameFields().pixel_aspect(frame))
+        stated = (self._crop and self._crop.pixel_aspect) or pyav.fraction(self.stream.sample_aspect_ratio)
+        aspect = plausible_aspect(stated or own)
+        # A container that only repeats what the first frame says does not overrule later ones.
+        may_change = self.codec in _STATE_PIXEL_ASPECT and abs(aspect / own - 1) < 0.01
+        view = View(Size(frame.width, frame.height), aspect, orientation, self._crop, may_change)
+        return view._replace(size=view.size_of(frame, aspect))

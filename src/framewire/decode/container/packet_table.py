@@ -44,8 +44,8 @@ class PacketTable:
     `is_followed` means that another file is joined on and was left out, and `guessed` that the times after a
     hole are estimates. `pieces` is empty where one demuxer over the whole file gives these packets.
 
-    `parameters` are the codec's parameter sets that changed, joined. `parameters_at` has, for each of
-    their bytes, the number of its packet.
+    `parameters` has a line with the codec's parameter sets for the first keyframe, and for later ones where
+    they have changed. `parameters_at` has, for each of its bytes, the number of that keyframe.
 
     `shown` and `failed` come from decoding everything: the packet of each frame that came out, in order, and
     the packets that gave errors.
@@ -78,6 +78,10 @@ class PacketTable:
     @property
     def first_key(self) -> int:
         return int(self.has(KEY).argmax())
+
+    @property
+    def changes_parameters(self) -> bool:
+        return bool(len(self.parameters_at) and self.parameters_at[-1] > self.parameters_at[0])
 
     def to_bytes(self) -> bytes:
         values = {part.name: getattr(self, part.name) for part in fields(self)}

@@ -11,6 +11,8 @@ from av.video.reformatter import Interpolation
 from PIL import Image
 
 from framewire._core import pyav
+from framewire._core.frame_fields import FrameFields
+from framewire.decode.container.cropping import Crop
 from framewire.decode.pixels.images import over_white
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709, to_sdr
 from framewire.errors import InvalidMedia
@@ -52,16 +54,28 @@ class Orientation(NamedTuple):
 
 
 class View(NamedTuple):
-    """How a video is shown. `size` is the displayed size of its first frame."""
+    """How a video is shown. `size` is the displayed size of its first frame.
+
+    With `aspect_may_change`, each frame states the shape of its own pixels.
+    """
 
     size: Size
     pixel_aspect: Fraction = Fraction(1)
     orientation: Orientation = Orientation()
+    crop: Crop | None = None
+    aspect_may_change: bool = False
 
-    @staticmethod
-    def of(width: int, height: int, pixel_aspect: Fraction, orientation: Orientation) -> "View":
-        size = orientation.turn(Size(max(1, round(width * pixel_aspect)), height))
-        return View(size, pixel_aspect, orientation)
+    def crop_of(self, frame: av.VideoFrame) -> Crop | None:
+        """A frame of another size has been cropped by its codec, or belongs to another piece."""
+        return self.crop if self.crop and self.crop.whole == (frame.width, frame.height) else None
+
+    def size_of(self, frame: av.VideoFrame, pixel_aspect: Fraction) -> Size:
+        shown = self.crop_of(frame) or frame
+        return self.orientation.turn(Size(max(1, round(shown.width * pixel_aspect)), shown.height))
+
+
+def plausible_aspect(pixel_aspect: Fraction | None) -> Fraction:
+    return pixel_aspect if pixel_aspect and 0.05 < pixel_aspect < 20 else Fraction(1)
 
 
 class FrameConverter(threading.local):
@@ -70,12 +84,23 @@ class FrameConverter(threading.local):
     def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
         self._unpacker, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
+        self._fields = FrameFields()
+
+    def close(self) -> None:
+        """Drop this thread's tables, which under an older PyAV have threads. It can still be used."""
+        self._unpacker, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
 
     def convert(self, frame: av.VideoFrame, canvas: Pixels) -> None:
         view, (height, width, _) = self._view, canvas.shape
         self._limits.check_frame_size(frame.width, frame.height)
-        own = View.of(frame.width, frame.height, view.pixel_aspect, view.orientation).size
-        size, x, y = place_frame(own, view.size, Size(width, height), self._fit)
+        if frame.format.name == "cuda" and frame.sw_format is not None:
+            frame = frame.reformat(format=frame.sw_format.name, threads=1)
+        aspect = (
+            plausible_aspect(self._fields.pixel_aspect(frame))
+            if view.aspect_may_change
+            else view.pixel_aspect
+        )
+        size, x, y = place_frame(view.size_of(frame, aspect), view.size, Size(width, height), self._fit)
         self._limits.check_frame_size(*size)
         try:
             picture = view.orientation.apply(self._to_rgb(frame, view.orientation.turn(size)))
@@ -91,15 +116,16 @@ class FrameConverter(threading.local):
         _copy(picture, canvas[y : y + picture.shape[0], x : x + picture.shape[1]])
 
     def _to_rgb(self, frame: av.VideoFrame, size: Size) -> Pixels:
-        if frame.format.name == "cuda" and frame.sw_format is not None:
-            frame = frame.reformat(format=frame.sw_format.name, threads=1)
         primaries, transfer = pyav.color_tags(frame)
         if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
             primaries = _BT2020_PRIMARIES
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
-            frame = _deinterlace(frame)
+            # Without its neighbours, so that a frame is the same whichever others are read.
+            frame = _filter(frame, "yadif", "mode=send_frame")
         if not (frame.format.is_rgb or frame.format.has_palette):
             frame.colorspace = _matrix_of(frame, primaries)
+        if crop := self._view.crop_of(frame):
+            frame = _filter(frame, "crop", f"w={crop.width}:h={crop.height}:x={crop.x}:y={crop.y}:exact=1")
         has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         if has_alpha:
             # Before scaling, so that the colours of unseen pixels do not bleed into their neighbours.
@@ -147,16 +173,15 @@ def from_pixels(pixels: Pixels) -> av.VideoFrame:
     return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
 
 
-def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
-    """Without its neighbours, so that a frame is the same whichever others are read."""
+def _filter(frame: av.VideoFrame, name: str, arguments: str) -> av.VideoFrame:
     graph = pyav.new_graph()
     entry = graph.add_buffer(
         width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
     )
-    graph.link_nodes(entry, graph.add("yadif", "mode=send_frame"), graph.add("buffersink")).configure()
+    graph.link_nodes(entry, graph.add(name, arguments), graph.add("buffersink")).configure()
     tags = frame.colorspace, frame.color_range
     graph.vpush(frame)
     graph.vpush(None)
-    whole = graph.vpull()
-    whole.colorspace, whole.color_range = tags
-    return whole
+    filtered = graph.vpull()
+    filtered.colorspace, filtered.color_range = tags
+    return filtered

@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -52,7 +53,8 @@ class ClipBuilder:
                     self._progress(done, len(picks))
 
         if slots_of:
-            with self._context.stage("decode"):
+            # An error's traceback keeps `take`, and with it the converter.
+            with self._context.stage("decode"), closing(self._converter):
                 self._video.deliver(np.array(sorted(slots_of)), take)
         return self._clip(frames[: len(picks)] if len(picks) < len(frames) else frames, picks)
 

@@ -47,7 +47,7 @@ class CodedVideo(OpenedVideo):
         if table.distrust or self.timeline.lost.all():
             self._fall_back(table.distrust or _ALL_DAMAGED)
             return
-        self._seeker = SeekingDecoder(context, track, self.index, indexed.packets, indexed.first_keyframe)
+        self._seeker = SeekingDecoder(context, track, self.index, indexed.packets, indexed.keyframes)
         if context.decoding.device != "cpu":
             try_gpu(context, track, self._seeker)
 
@@ -81,7 +81,12 @@ class CodedVideo(OpenedVideo):
         pixels = self.view.size.width * self.view.size.height
         if self._seeker is None:
             super().deliver(wanted, take)
-        elif failed := decode_in_parallel(self._context, self._seeker, wanted, pixels, take):
+            return
+        with self._indexed.keyframes.guessing():
+            failed = decode_in_parallel(self._context, self._seeker, wanted, pixels, take)
+        if self._indexed.keyframes.guessed_wrong():
+            raise Revised(renumbered=True)
+        if failed:
             raise self._revise(self._seeker, failed)
 
     def close(self) -> None:
@@ -108,6 +113,12 @@ class CodedVideo(OpenedVideo):
         index = self.index
         for span in sorted(failed, key=lambda span: span.first):
             failure = seeker.diagnose(span)
+            # For a remote file, damage is no reason to fetch all of it.
+            if (
+                failure.packet is None or self._indexed.source.is_local
+            ) and self._indexed.keyframes.see_all():
+                self._choose_decoder(self._indexed)
+                return Revised(renumbered=True)
             # Damage that was known already does not explain this, and would be found again for ever.
             if failure.packet is None or failure.packet in index.broken:
                 self._fall_back(failure.reason)
@@ -123,6 +134,7 @@ class CodedVideo(OpenedVideo):
         if self._context.decoding.device.startswith("cuda"):
             raise InvalidRequest(f'This video has to be decoded on the CPU: {reason}. Use device="auto".')
         self._seeker = None
+        self._indexed.keyframes.see_all()
         where = " on the CPU" if self._context.decoding.device == "auto" else ""
         self._context.note_fallback(f"decoded from the start{where}, because {reason}")
         self._adopt_unseekable(replace(self._indexed.table, distrust=reason))

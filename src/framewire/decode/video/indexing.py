@@ -5,11 +5,13 @@ from contextlib import ExitStack, closing
 import av
 
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
-from framewire.decode.codec.track import SEEKABLE, Track
+from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
+from framewire.decode.codec.track import SEEKABLE, Track, bitstream_of
+from framewire.decode.container.cropping import stated_crop
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
-from framewire.decode.container.packet_table import JOINED
+from framewire.decode.container.packet_table import JOINED, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.errors import InvalidMedia
@@ -28,24 +30,37 @@ class IndexedTrack:
         with ExitStack() as stack:
             with context.stage("open"):
                 self._demuxer = demuxer = stack.enter_context(Demuxer(source, context.deadline))
-                self.track = track = Track(demuxer.choose_video(context.decoding.stream), context.limits)
+                stream = demuxer.choose_video(context.decoding.stream)
+                crop = stated_crop(source, demuxer.format, stream)
+                self.track = track = Track(stream, context.limits, crop)
             with context.stage("index"):
-                table = list_packets(source, demuxer, track.stream, enough, in_place=track.codec in SEEKABLE)
+                table = list_packets(
+                    source,
+                    demuxer,
+                    stream,
+                    enough,
+                    in_place=track.codec in SEEKABLE,
+                    new_watcher=lambda scanned: KeyframeWatcher(bitstream_of(scanned)),
+                )
                 if table.pieces and table.has(JOINED).any():
                     # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
                     piece = pieces_of(table, track.stream.index)[0]
                     first = stack.enter_context(Demuxer(piece.within(source), context.deadline))
-                    self.track = track = Track(first.choose_video(piece.stream), context.limits)
+                    self.track = track = Track(first.choose_video(piece.stream), context.limits, crop)
                 self.packets = packets = PacketReader(source, table, track.stream.index, context.deadline)
                 stack.enter_context(closing(packets))
                 try:
                     self.first_frame = decode_first_frame(context, source.label, track, table, packets)
                     self.clock = clock_of(demuxer, track, self.first_frame)
-                    self.table = table = check_packets(demuxer, track, table, packets, self.first_frame)
-                    self.first_keyframe = b"" if table.distrust else bytes(packets.one(table.first_key))
+                    table = check_packets(demuxer, track, table, packets, self.first_frame)
                 except PacketMismatch as exc:
                     raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
+                self.keyframes = Keyframes(context, source, track.bitstream, table)
             self.close = stack.pop_all().close
+
+    @property
+    def table(self) -> PacketTable:
+        return self.keyframes.table
 
     def info(self, timeline: Timeline) -> VideoInfo:
         stream, size = self.track.stream, self.first_frame.view.size

@@ -4,11 +4,13 @@ A picture's reference set names all that the decoder must keep, but only the fir
 reference lists. The others can be missing without changing a pixel.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from framewire.decode.codec.bitstream import Data, NalStream
-from framewire.decode.codec.references.common import BitReader, Trimmed, closure, require
+from framewire.decode.codec.headers.bitstream import Data, ParameterSets
+from framewire.decode.codec.headers.common import BitReader, Trimmed, closure, require
+from framewire.decode.codec.headers.nal import NalStream, payload, skip_hevc_profile
 
 _SPS, _PPS, _END_OF_SEQUENCE, _END_OF_STREAM = 33, 34, 36, 37
 _RASL, _IDR, _CRA, _FIRST_IRAP, _FIRST_NON_SLICE = (8, 9), (19, 20), 21, 16, 32
@@ -45,6 +47,7 @@ class _Picture(NamedTuple):
     order_low: int
     order_range: int
     uses: list[int]
+    keeps: list[int]
 
     @property
     def anchors_order(self) -> bool:
@@ -59,11 +62,9 @@ class _Picture(NamedTuple):
 
 
 def prune(
-    stream: NalStream, extradata: bytes, packets: Sequence[Data], wanted: Collection[int]
+    stream: NalStream, sets: ParameterSets, packets: Sequence[Data], wanted: Collection[int]
 ) -> dict[int, Trimmed]:
-    parameters = _Parameters()
-    for unit in _units_of_record(stream, extradata):
-        parameters.read(unit)
+    parameters = _Parameters(sets)
     pictures, orders, needs, lasting = [], [], [], {0}
     by_order: dict[int, int] = {}
     anchor = None
@@ -76,7 +77,7 @@ def prune(
             if kind < _FIRST_NON_SLICE:
                 slices.append(at)
             elif kind <= _PPS:
-                parameters.read(data[at : at + _PARAMETER_BYTES])
+                parameters.read(bytes(data[at : at + _PARAMETER_BYTES]))
                 lasting.add(number)
         require(all(data[at + 2] < 0x80 for at in slices[1:]))
         picture = parameters.picture(data[slices[0] : slices[0] + _HEADER_BYTES], len(slices))
@@ -102,37 +103,35 @@ def prune(
     return {number: Trimmed() for number in range(len(packets)) if number not in kept}
 
 
-def _units_of_record(stream: NalStream, extradata: bytes) -> Iterator[bytes]:
-    if extradata[:1] != b"\1":
-        yield from (extradata[at:] for at in stream.units(extradata))
-        return
-    at = 23
-    for _ in range(extradata[22]):
-        count, at = int.from_bytes(extradata[at + 1 : at + 3]), at + 3
-        for _ in range(count):
-            size = int.from_bytes(extradata[at : at + 2])
-            yield extradata[at + 2 : at + 2 + size]
-            at += 2 + size
+def is_open(key: bytes) -> bool:
+    """Whether the pictures before a keyframe stay in the decoder."""
+    return key[0] >> 1 == _CRA
 
 
-def _payload(unit: Data) -> BitReader:
-    return BitReader(bytes(unit[2:_PARAMETER_BYTES]).replace(b"\0\0\3", b"\0\0"))
+def is_splice(sets: ParameterSets, key: bytes, previous: bytes, latest: bytes) -> bool:
+    """Given the first slices of a keyframe, of the packet before, and of the latest that is shown before."""
+    parameters = _Parameters(sets)
+    picture, before = parameters.picture(key, 0), parameters.picture(latest, 0)
+    step = picture.order_after(before.order_low) - before.order_low
+    # It may keep no picture that is later than the latest.
+    return step <= 0 or any(-step < delta < 0 for delta in picture.keeps)
 
 
 class _Parameters:
-    def __init__(self) -> None:
+    def __init__(self, sets: ParameterSets) -> None:
         self._sps: dict[int, _Sps] = {}
         self._pps: dict[int, _Pps] = {}
+        for unit in sets.values():
+            self.read(unit[:_PARAMETER_BYTES])
 
-    def read(self, unit: Data) -> None:
-        require(not (unit[0] & 1 or unit[1] >> 3))
+    def read(self, unit: bytes) -> None:
         if unit[0] >> 1 == _SPS:
-            self._sps.update([_read_sps(_payload(unit))])
+            self._sps.update([_read_sps(unit)])
         elif unit[0] >> 1 == _PPS:
-            self._pps.update([_read_pps(_payload(unit))])
+            self._pps.update([_read_pps(unit)])
 
     def picture(self, unit: Data, num_slices: int) -> _Picture:
-        kind, layer, bits = unit[0] >> 1, (unit[1] & 7) - 1, _payload(unit)
+        kind, layer, bits = unit[0] >> 1, (unit[1] & 7) - 1, payload(unit, 2)
         require(bits.take())
         bits.take(kind >= _FIRST_IRAP)
         pps = self._pps[bits.golomb()]
@@ -141,7 +140,7 @@ class _Parameters:
         slice_type = bits.golomb(_I_SLICE)
         bits.take(pps.output_flag + 2 * sps.separate_planes)
         if kind in _IDR:
-            return _Picture(kind, layer, 0, 1 << sps.order_bits, [])
+            return _Picture(kind, layer, 0, 1 << sps.order_bits, [], [])
         order_low = bits.take(sps.order_bits)
         sets = sps.reference_sets
         chosen = sets[bits.take((len(sets) - 1).bit_length())] if bits.take() else _read_set(bits, sets, True)
@@ -151,7 +150,8 @@ class _Parameters:
         if num_slices == 1 and slice_type != _I_SLICE:
             bits.take(sps.temporal_motion + sps.offset_filter * (1 + sps.has_chroma))
             uses = _listed(bits, pps, uses, slice_type == _B_SLICE)
-        return _Picture(kind, layer, order_low, 1 << sps.order_bits, uses if kind < _FIRST_IRAP else [])
+        uses, keeps = uses if kind < _FIRST_IRAP else [], [delta for delta, _ in chosen]
+        return _Picture(kind, layer, order_low, 1 << sps.order_bits, uses, keeps)
 
 
 def _listed(bits: BitReader, pps: _Pps, uses: list[int], two_lists: bool) -> list[int]:
@@ -182,12 +182,10 @@ def _read_set(bits: BitReader, earlier: list[ReferenceSet], in_slice: bool) -> R
     return found
 
 
-def _read_sps(bits: BitReader) -> tuple[int, _Sps]:
-    bits.take(4)
-    upper_layers = bits.take(3)
-    bits.take(1 + 96)
-    layer_bits = sum(88 * bits.take() + 8 * bits.take() for _ in range(upper_layers))
-    bits.take(layer_bits + (2 * (8 - upper_layers) if upper_layers else 0))
+@lru_cache(16)
+def _read_sps(unit: bytes) -> tuple[int, _Sps]:
+    bits = payload(unit, 2)
+    upper_layers = skip_hevc_profile(bits)
     number, chroma_format = bits.golomb(), bits.golomb()
     separate_planes = bits.take(chroma_format == 3)
     bits.skip_golombs(2)
@@ -211,7 +209,9 @@ def _read_sps(bits: BitReader) -> tuple[int, _Sps]:
     return number, _Sps(separate_planes, has_chroma, order_bits, offset_filter, sets, long_term, bits.take())
 
 
-def _read_pps(bits: BitReader) -> tuple[int, _Pps]:
+@lru_cache(16)
+def _read_pps(unit: bytes) -> tuple[int, _Pps]:
+    bits = payload(unit, 2)
     number, sps = bits.golomb(), bits.golomb()
     _, output_flag, extra_bits, _ = bits.take(), bits.take(), bits.take(3), bits.take(2)
     list_lengths = bits.golomb(15) + 1, bits.golomb(15) + 1

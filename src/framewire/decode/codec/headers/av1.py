@@ -6,8 +6,8 @@ A packet holds one frame to show, often after several hidden ones, so packets ar
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from framewire.decode.codec.bitstream import Data
-from framewire.decode.codec.references.common import BitReader, Trimmed, closure, require
+from framewire.decode.codec.headers.bitstream import Data
+from framewire.decode.codec.headers.common import BitReader, Trimmed, closure, require
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _REPEATED_HEADER = 1, 3, 4, 6, 7
 _KEY, _INTRA_ONLY, _SWITCH = 0, 2, 3
@@ -28,10 +28,8 @@ class _FrameHeader(NamedTuple):
     shown: bool
 
 
-def prune(extradata: bytes, packets: Sequence[Data], wanted: Collection[int]) -> dict[int, Trimmed]:
+def prune(packets: Sequence[Data], wanted: Collection[int]) -> dict[int, Trimmed]:
     sequence = None
-    for kind, _, payload in _units(extradata[4:] if extradata[:1] == b"\x81" else extradata):
-        sequence = _read_sequence(payload) if kind == _SEQUENCE_HEADER else sequence
     slots: dict[int, int] = {}
     needs: list[list[int]] = []
     shown: list[int] = []

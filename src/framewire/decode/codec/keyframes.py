@@ -1,0 +1,218 @@
+"""What a keyframe does not tell where streams were joined or cut: its parameter sets, and if it is a splice.
+
+A decoder that starts at a keyframe lacks the sets that came since the container's header, and with the wrong
+ones it may give wrong pixels and no error. A decoder that runs through a splice drops, reorders or garbles
+frames. A scan shows every packet to a `KeyframeWatcher`. An MP4 is not scanned, so the heads of its packets
+are read instead, as far as that is cheap.
+"""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from framewire.decode.codec.headers import h264, hevc
+from framewire.decode.codec.headers.bitstream import Bitstream, Mpeg4Stream, ParameterSets, Sliced
+from framewire.decode.codec.headers.common import Unsupported
+from framewire.decode.codec.headers.nal import H264Stream, NalStream
+from framewire.decode.container.demuxer import Packet
+from framewire.decode.container.packet_table import KEY, SPLICE, PacketTable
+from framewire.decode.context import ReadContext
+from framewire.media import Indices
+from framewire.sources.base import ByteSource
+
+# An MP4 with no more packets has them all looked at when it is opened, in a few milliseconds.
+_FEW_PACKETS = 2048
+# Each keyframe of a remote MP4 costs a request.
+_FEW_KEYFRAMES = 32
+_HEADERS_BYTES = 1024
+_MAX_RECORDED_BYTES = 1 << 20
+TOO_MANY_CHANGES = "its parameter sets change too often"
+
+
+class SpliceFinder:
+    """Is shown packets in decoding order."""
+
+    def __init__(self, bitstream: Bitstream) -> None:
+        self._stream = bitstream if isinstance(bitstream, NalStream) else None
+        self._previous: Sliced | None = None
+        self._latest: tuple[int, Sliced] = (0, b"")
+
+    def is_splice(self, data: Sliced, pts: int | None, is_key: bool, sets: ParameterSets) -> bool:
+        previous, (latest_pts, latest) = self._previous, self._latest
+        self._previous = data
+        if is_key or previous is None or pts is None or pts >= latest_pts:
+            self._latest = pts or 0, data
+        if not is_key or previous is None or self._stream is None:
+            return False
+        is_open, is_splice = (
+            (h264.is_open, h264.is_splice)
+            if isinstance(self._stream, H264Stream)
+            else (hevc.is_open, hevc.is_splice)
+        )
+        try:
+            key = self._stream.first_slice(data)
+            return is_open(key) and is_splice(
+                sets, key, self._stream.first_slice(previous), self._stream.first_slice(latest)
+            )
+        except (Unsupported, IndexError, KeyError):
+            # Damage, which the decoder will meet.
+            return False
+
+
+class KeyframeWatcher:
+    """Notes the splices, the sets at the first keyframe, and those that later ones inherit if they differ."""
+
+    def __init__(self, bitstream: Bitstream, *, finds_splices: bool = True) -> None:
+        self._bitstream, self._finder = bitstream, SpliceFinder(bitstream) if finds_splices else None
+        self._sets, self._recorded = dict(bitstream.header), ParameterSets()
+        self._records, self._record_at, self._count = bytearray(), list[int](), 0
+        self._splices: list[int] = []
+
+    def see(self, number: int, packet: Packet) -> None:
+        self.see_content(number, memoryview(packet), packet.pts, packet.is_keyframe)
+
+    def see_content(self, number: int, data: Sliced, pts: int | None, is_key: bool) -> None:
+        if own := self._bitstream.sets_in(data):
+            self._sets |= own
+        if self._finder and self._finder.is_splice(data, pts, is_key, self._sets):
+            self._splices.append(number)
+        if is_key and len(self._records) <= _MAX_RECORDED_BYTES:
+            # The first change is recorded even if it is not inherited, to tell that there was one.
+            told = self._sets.items() - own.items() if self._count > 1 else self._sets.items()
+            if not self._count or not told <= self._recorded.items():
+                self._record(number)
+
+    def _record(self, number: int) -> None:
+        self._recorded, self._count = dict(self._sets), self._count + 1
+        self._records += (
+            json.dumps([(*name, unit.hex()) for name, unit in self._sets.items()]).encode() + b"\n"
+        )
+        self._record_at += [number] * (len(self._records) - len(self._record_at))
+
+    def annotate(self, table: PacketTable) -> PacketTable:
+        flags = table.flags.copy()
+        flags[self._splices] |= SPLICE
+        return replace(
+            table,
+            flags=flags,
+            parameters=np.array(self._records, np.uint8),
+            parameters_at=np.array(self._record_at, np.int64),
+            distrust=TOO_MANY_CHANGES if len(self._records) > _MAX_RECORDED_BYTES else table.distrust,
+        )
+
+
+class _PacketInFile:
+    def __init__(self, source: ByteSource, start: int, size: int) -> None:
+        self._read, self._start, self._size = source.read_at, start, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, part: slice, /) -> bytes:
+        start = part.start or 0
+        return self._read(self._start + start, min(part.stop, self._size) - start)
+
+
+class Keyframes:
+    """Those of one track. `is_complete` is false while some of an MP4's packets have not been seen."""
+
+    def __init__(
+        self, context: ReadContext, source: ByteSource, bitstream: Bitstream, table: PacketTable
+    ) -> None:
+        self._context, self._source, self._bitstream, self.table = context, source, bitstream, table
+        self.is_complete = not table.in_place or type(bitstream) is Bitstream
+        self._lock = threading.Lock()
+        self._keyframes_seen: PacketTable | None = None
+        self._may_guess = self._has_guessed = False
+        is_affordable = len(table) <= _FEW_PACKETS or context.decoding.strict
+        # In other codecs only keyframes bring sets.
+        if isinstance(bitstream, NalStream) and is_affordable and source.is_local:
+            self.see_all()
+
+    def see_all(self) -> bool:
+        """Look at every packet, and tell whether that found a splice or a change of sets."""
+        if self.is_complete:
+            return False
+        self._source.will_read_all()
+        self.table, self.is_complete = self._watch(np.arange(len(self.table))), True
+        return bool(self.table.has(SPLICE).any() or self.table.changes_parameters)
+
+    def inherited_by(self, key: int, own: ParameterSets) -> ParameterSets | None:
+        """The sets in force before a keyframe that brings its `own`. None if there were too many to keep."""
+        header, table = self._bitstream.header, self.table
+        if not self.is_complete:
+            first = self._sets_of_first_keyframe
+            needs_nothing = key == table.first_key or own.keys() >= (header or first).keys()
+            if needs_nothing or (seen := self._from_keyframes()) is None:
+                return header | first
+            table = seen
+        if table.distrust:
+            return None
+        records = table.parameters[: np.searchsorted(table.parameters_at, key, "right")].tobytes()
+        latest = json.loads(records[:-1].rpartition(b"\n")[2] or b"[]")
+        return header | {(kind, id): bytes.fromhex(unit) for kind, id, unit in latest}
+
+    def allow_frame_threads(self) -> bool:
+        """FFmpeg's MPEG-4 decoder does not hand a new header on to all of its threads."""
+        if not isinstance(self._bitstream, Mpeg4Stream):
+            return True
+        table = self.table if self.is_complete else self._from_keyframes()
+        return table is not None and not table.changes_parameters
+
+    @contextmanager
+    def guessing(self) -> Iterator[None]:
+        """Let decoding go on while a remote file's keyframes are fetched. `guessed_wrong` must follow."""
+        self._may_guess = not self._source.is_local
+        try:
+            yield
+        finally:
+            self._may_guess = False
+
+    def guessed_wrong(self) -> bool:
+        has_guessed, self._has_guessed = self._has_guessed, False
+        return has_guessed and (seen := self._from_keyframes()) is not None and seen.changes_parameters
+
+    @cached_property
+    def _sets_of_first_keyframe(self) -> ParameterSets:
+        table, key = self.table, self.table.first_key
+        return self._bitstream.sets_in(_PacketInFile(self._source, int(table.pos[key]), int(table.size[key])))
+
+    @cached_property
+    def _keys_to_see(self) -> Indices | None:
+        """None for a long remote file, which is trusted to keep to MP4's rule that no keyframe inherits."""
+        keys, header = np.flatnonzero(self.table.has(KEY)), self._bitstream.header
+        has_sets_in_band = not header or self._sets_of_first_keyframe.keys() & header.keys()
+        is_cheap = self._source.is_local or len(keys) <= _FEW_KEYFRAMES
+        if not (is_cheap or has_sets_in_band or self._context.decoding.strict):
+            return None
+        self._source.will_read([(start, start + _HEADERS_BYTES) for start in self.table.pos[keys].tolist()])
+        return keys
+
+    def _from_keyframes(self) -> PacketTable | None:
+        with self._lock:
+            if self._keyframes_seen is None and self._keys_to_see is not None:
+                if self._may_guess:
+                    self._has_guessed = True
+                else:
+                    self._keyframes_seen = self._watch(self._keys_to_see, finds_splices=False)
+            return self._keyframes_seen
+
+    def _watch(self, numbers: Indices, *, finds_splices: bool = True) -> PacketTable:
+        watcher, table = KeyframeWatcher(self._bitstream, finds_splices=finds_splices), self.table
+        columns = (
+            numbers,
+            table.pos[numbers],
+            table.size[numbers],
+            table.pts[numbers],
+            table.has(KEY)[numbers],
+        )
+        for number, start, size, pts, is_key in zip(*(column.tolist() for column in columns), strict=True):
+            if not number & 0xFF or is_key:
+                self._context.deadline.check()
+            watcher.see_content(number, _PacketInFile(self._source, start, size), pts, is_key)
+        return watcher.annotate(table)
