@@ -8,7 +8,7 @@ from framewire._core import pyav
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS, Demuxer, Packet
 from framewire.decode.container.listing.joins import list_joined
-from framewire.decode.container.listing.recording import Recording
+from framewire.decode.container.listing.recording import CheckedScan
 from framewire.decode.container.listing.scan import NewWatcher
 from framewire.decode.container.listing.scan import StopCondition as StopCondition
 from framewire.decode.container.packet_table import FORMAT_VERSION, REORDER_MARGIN, PacketTable
@@ -54,7 +54,7 @@ def list_packets(
     stored = source.recall(_cache_name(stream))
     if stored and (table := PacketTable.from_bytes(stored)):
         return table
-    found = Recording(source, demuxer, stream, enough, new_watcher)
+    found = CheckedScan(source, demuxer, stream, enough, new_watcher)
     if found.joins:
         table = list_joined(source, demuxer, stream, found)
     else:

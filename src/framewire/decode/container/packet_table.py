@@ -24,7 +24,7 @@ AFTER_GAP = 8
 CUT = 16
 # A hole in the file takes part of it.
 TORN = 32
-# The first of a recording that is joined to another.
+# The first of one of several recordings that are joined.
 JOINED = 64
 # A keyframe of an open GOP, before which packets were cut away or another encode ends.
 SPLICE = 128

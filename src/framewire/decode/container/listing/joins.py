@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.container.demuxer import BROADCAST, Demuxer
-from framewire.decode.container.listing.recording import Recording
+from framewire.decode.container.listing.recording import CheckedScan
 from framewire.decode.container.packet_table import (
     AFTER_GAP,
     CUT,
@@ -38,7 +38,7 @@ class _Listed(NamedTuple):
     form: tuple[object, ...]
 
 
-def list_joined(source: ByteSource, demuxer: Demuxer, stream: VideoStream, whole: Recording) -> PacketTable:
+def list_joined(source: ByteSource, demuxer: Demuxer, stream: VideoStream, whole: CheckedScan) -> PacketTable:
     listed: list[_Listed] = []
     flags: list[NDArray[np.uint8]] = []
     follows_loss = False
@@ -47,7 +47,7 @@ def list_joined(source: ByteSource, demuxer: Demuxer, stream: VideoStream, whole
             follows_loss = True
             continue
         own = found.table.flags.copy()
-        own[0] |= JOINED * bool(listed) | AFTER_GAP * follows_loss
+        own[0] |= JOINED | AFTER_GAP * follows_loss
         if flags and flags[-1][-1] & CUT:
             flags[-1][-1] ^= CUT | TORN
         listed.append(found)
@@ -104,7 +104,7 @@ def _agree(one: PacketTable, other: PacketTable) -> bool:
 
 
 def _recordings(
-    source: ByteSource, outer: Demuxer, wanted: VideoStream, whole: Recording
+    source: ByteSource, outer: Demuxer, wanted: VideoStream, whole: CheckedScan
 ) -> Iterator[_Listed | None]:
     """None for one that gives no video. The first may turn out to hold more joins."""
     left = _between(0, source.size, whole.joins)
@@ -117,7 +117,7 @@ def _recordings(
                 is_same = wanted.index in numbers and not (start and outer.format in BROADCAST)
                 stream = demuxer.choose_video(wanted.index if is_same else None)
                 found, context = (
-                    Recording(excerpt, demuxer, stream, None, whole.new_watcher),
+                    CheckedScan(excerpt, demuxer, stream, None, whole.new_watcher),
                     stream.codec_context,
                 )
                 tick = pyav.fraction(stream.time_base) or Fraction(1, 25)

@@ -24,7 +24,7 @@ _COUNTED = ("avi", "mxf", "yuv4mpegpipe", "dv")
 _ALWAYS_WALKED = ("mov", "gif", "yuv4mpegpipe", "dv", "rm")
 
 
-class Recording:
+class CheckedScan:
     """`table` holds only if there are no `joins`, which are the places where other recordings begin."""
 
     def __init__(

@@ -53,7 +53,7 @@ def matches(source: ByteSource, pattern: bytes, start: int, stop: int, deadline:
 def breaks(source: ByteSource, layout: Layout, at: int, stop: int, deadline: Deadline) -> Iterator[Break]:
     """From the unit at `at` on, until one starts at or after `stop`."""
     previous = None
-    while at < min(stop, source.size) or (at == stop < source.size and not layout.size_at(at)):
+    while at < source.size and (at < stop or not layout.size_at(at)):
         deadline.check()
         size = layout.size_at(at)
         # Some writers leave out the four bytes that follow the last FLV tag.
