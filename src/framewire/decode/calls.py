@@ -130,17 +130,19 @@ def load_image(source: ImageSource, **options: Unpack[ImageKeywords]) -> Image.I
 
 
 def _load_image(context: ReadContext, source: Any, sizing: Sizing) -> Image.Image:
+    def resize(image: Image.Image) -> Image.Image:
+        context.deadline.check()
+        return images.resize(image, sizing, context.limits)
+
     if not isinstance(source, ByteSource | list | tuple):
-        image, _ = read_given(context, source)
+        image, _ = read_given(context, source, resize)
     elif isinstance(source, ByteSource) and (signature := identify(source)) and signature.kind == "image":
-        image, _ = read_image(context, source, signature.name)
+        image, _ = read_image(context, source, signature.name, resize)
     elif isinstance(source, ByteSource):
         kind = kind_of(context, source)
         raise InvalidMedia(f"There is no image in {source.label}: it is {kind}. Read it with load_{kind}.")
     else:
         raise InvalidRequest("A list of frames is a video. Read it with load_video, or give one of them.")
-    context.deadline.check()
-    image = images.resize(image, sizing, context.limits)
     if notes := context.report.notes():
         image.info["repairs"] = notes
     return image

@@ -25,7 +25,11 @@ def gap(ours, theirs):
 
 def heic(values, primaries=1, transfer=13, **options):
     file, mode = io.BytesIO(), "RGBA"[: values.shape[2]] + (";16" if values.itemsize > 1 else "")
-    tags = {"color_primaries": primaries, "transfer_characteristics": transfer, "matrix_coefficients": 0}
+    tags = {
+        "color_primaries": primaries,
+        "transfer_characteristics": transfer,
+        "matrix_coefficients": 9 if values.itemsize > 1 else 0,
+    }
     image = pillow_heif.from_bytes(mode, values.shape[1::-1], values.tobytes())
     image.save(file, quality=-1, chroma=444, **tags, **options)
     return file.getvalue()
@@ -88,9 +92,9 @@ def test_png_and_heic_equal_the_video(primaries, transfer):
         profile = pictures.rgb_profile(cicp=(primaries, transfer, 0, 1))
         stills.append(png(deep, pictures.iccp(profile), bits=16))
     for still in stills:
-        image = fw.load_image(still)
-        assert gap(image, expected) <= 2 or "libheif" in image.info["repairs"][0]
-        assert gap(fw.load_image(still, tone_map=False), deep / 257) <= 1
+        # HEIC goes through 10-bit YUV, whose rounding shows where a channel is almost empty.
+        assert (np.abs(fw.load_image(still) - expected.astype(int)) <= np.where(expected < 48, 12, 3)).all()
+        assert gap(fw.load_image(still, tone_map=False), deep / 257) <= 2
         assert fw.probe(still).hdr == (transfer >= 16)
 
 
@@ -176,3 +180,10 @@ def test_a_broken_profile_is_reported():
     clip = fw.load_video(saved(blocks(), "PNG", icc_profile=ADOBE[:200]))
     assert gap(clip.frames[0], blocks()) == 0
     assert clip.report.repairs == ["the colour profile is broken, and was ignored"]
+
+
+@pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])
+def test_a_profile_applies_at_any_size(fit):
+    data, sizing = png(blocks(side=32), pictures.iccp(ADOBE)), {"width": 64, "height": 40, "fit": fit}
+    expected = np.asarray(fw.load_image(fw.load_image(data), **sizing), int)
+    assert np.abs(fw.load_image(data, **sizing) - expected).mean() < 1

@@ -119,3 +119,15 @@ def test_changed_bytes_give_only_typed_errors(seed):
         with contextlib.suppress(fw.FramewireError):
             read += bool(fw.load(changed.tobytes(), limits=fw.Limits(max_frame_pixels=1 << 16)))
     assert read
+
+
+def test_a_gif_without_its_trailer_is_whole():
+    for disposal in (1, 2):
+        frames = [
+            (frame[:side, :side, 0] // 2, 0, 0, disposal, None)
+            for frame, side in zip(FRAMES, (32, 16, 8), strict=False)
+        ]
+        data = pictures.gif((32, 32), frames)
+        clip = fw.load_video(data[:-1], strict=True)
+        assert len(clip) == 3
+        assert np.array_equal(clip.frames, fw.load_video(data).frames)

@@ -44,7 +44,7 @@ class Animation:
         self, context: ReadContext, size: tuple[int, int], layers: Sequence[Layer], *, is_cut: bool = False
     ) -> None:
         context.limits.check_frame_size(*size)
-        self._context, self._size, self._layers, self._is_cut = context, size, layers, is_cut
+        self._context, self._size, self.layers, self._is_cut = context, size, layers, is_cut
         self.durations = [layer.seconds for layer in layers]
         self.lost: list[bool] = []
         is_spoilt = False
@@ -73,12 +73,12 @@ class Animation:
             self._canvas, self._next = None, 0
         whole = (0, 0, *self._size)
         needed = []
-        for layer in reversed(self._layers[self._next : number]):
+        for layer in reversed(self.layers[self._next : number]):
             if layer.disposal is not Disposal.RESTORE:
                 needed.append(layer)
                 if layer.hides(whole):
                     break
-        last = self._layers[number]
+        last = self.layers[number]
         if last.disposal is Disposal.RESTORE or not last.hides(whole):
             for layer in reversed(needed):
                 self._context.deadline.check()
@@ -94,7 +94,8 @@ class Animation:
         image = picture.in_srgb()
         if layer.box == (0, 0, *self._size) and not layer.blends:
             return image
-        canvas = Image.new("RGBA", self._size) if self._canvas is None else self._canvas.convert("RGBA")
+        below = Image.new("RGBA", self._size) if self._canvas is None else self._canvas
+        canvas = below.copy() if below.mode == image.mode else below.convert("RGBA")
         if layer.blends and image.mode == "RGBA":
             canvas.alpha_composite(image, layer.box[:2])
         else:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from framewire.decode.context import ReadContext
 from framewire.decode.images import bmp, ffmpeg, gif, heif, jpeg, tiff, webp
-from framewire.decode.images.picture import FLAWED, Picture, note_repair
+from framewire.decode.images.picture import FLAWED, Picture, Resize, note_repair, unchanged
 from framewire.decode.images.pillow import decoded, read_whole, translating_errors, unless_refused
 from framewire.decode.images.png import Png
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -22,20 +22,21 @@ _CHANNELS = ((), (1,), (3,), (4,))
 _PARTLY_KEPT = ("PNG", "AVIF", "GIF", "BMP")
 
 
-def read_image(context: ReadContext, source: ByteSource, kind: str) -> tuple[Image.Image, bool]:
+def read_image(
+    context: ReadContext, source: ByteSource, kind: str, resize: Resize = unchanged
+) -> tuple[Image.Image, bool]:
     """The picture or an animation's first frame, as upright RGB, and whether it is HDR."""
     source.will_read_all()
     with translating_errors(source.label, kind):
-        if kind == "png":
-            png = Png(context, source)
-            if animation := png.animation(most=1):
-                return animation.frame(animation.lost.index(False))
-            picture = png.still()
-        elif kind == "gif" and (animation := gif.with_bare_background(context, source, 1, whole=False)):
-            return animation.frame(0)
-        else:
-            picture = _read(context, source, kind)
-        return picture.shown(), picture.hdr
+        png = Png(context, source) if kind == "png" else None
+        animation = png.animation(most=1) if png else None
+        if kind == "gif":
+            animation = gif.with_bare_background(context, source, 1, whole=False)
+        if animation:
+            image, hdr = animation.frame(0)
+            return resize(image), hdr
+        picture = png.still() if png else _read(context, source, kind)
+        return picture.shown(resize), picture.hdr
 
 
 def _read(context: ReadContext, source: ByteSource, kind: str) -> Picture:
@@ -77,7 +78,7 @@ def decoded_despite_flaws(context: ReadContext, source: ByteSource, kind: str) -
     return image
 
 
-def read_given(context: ReadContext, frame: Any) -> tuple[Image.Image, bool]:
+def read_given(context: ReadContext, frame: Any, resize: Resize = unchanged) -> tuple[Image.Image, bool]:
     """A PIL image or a uint8 array as upright RGB, and whether it is HDR."""
     if not isinstance(frame, Image.Image):
         on_cpu = frame.cpu() if hasattr(frame, "ndim") and hasattr(frame, "cpu") else frame
@@ -96,11 +97,11 @@ def read_given(context: ReadContext, frame: Any) -> tuple[Image.Image, bool]:
         if frame.format not in _PARTLY_KEPT or not _is_unread(frame):
             with unless_refused():
                 picture = as_picture(context, frame)
-                return picture.shown(), picture.hdr
+                return picture.shown(resize), picture.hdr
         if frame.format not in (*_PARTLY_KEPT, "JPEG") or not _is_unread(frame):
             raise ValueError("the image does not load")
         frame.fp.seek(0)
-        return read_image(context, MemorySource(frame.fp.read(), "the frame"), frame.format.lower())
+        return read_image(context, MemorySource(frame.fp.read(), "the frame"), frame.format.lower(), resize)
 
 
 def _is_unread(image: Any) -> bool:

@@ -44,13 +44,10 @@ def read_heic(context: ReadContext, source: ByteSource) -> Picture:
         bits = heif.info["bit_depth"]
         if bits <= 8 or heif.mode == "RGBa":
             return None
-        values = np.asarray(pillow_heif.open_heif(as_file(source), convert_hdr_to_8bit=False))
-        values = values[:, : image.width]
-        # An older libheif garbles these where they were coded as RGB, but not their 8-bit form.
-        if values.ndim == 3 and np.abs(values[::16] / 256 - np.asarray(image)[::16]).mean() > 4:
-            context.note_fallback("mapped from 8 bits, because libheif could not give more")
-            return None
-        return samples.to_planes(values, (1 << 16) - (1 << 16 - bits))
+        # It has to outlive the array: in older versions the buffer does not keep its owner.
+        owner = pillow_heif.open_heif(as_file(source), convert_hdr_to_8bit=False)
+        values = np.asarray(owner)
+        return samples.to_planes(values[:, : image.width], (1 << 16) - (1 << 16 - bits))
 
     return Picture(context, image, heif.info, deep)
 

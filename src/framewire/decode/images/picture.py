@@ -1,6 +1,7 @@
 """From an image's stored pixels and tags to upright RGB in sRGB, over white."""
 
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +12,14 @@ from PIL import ExifTags, Image
 
 from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
-from framewire.decode.images.colors import COLOR_TAGS, Deep, color_space, is_hdr
+from framewire.decode.images.colors import COLOR_TAGS, Deep, Profile, color_space, is_hdr
 from framewire.decode.pixels.images import over_white
 
 # What Pillow's readers raise on bad bytes.
 FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
 FLAWED = "the image has flaws outside its pixels, which were passed over"
 Box = tuple[int, int, int, int]
+Resize = Callable[[Image.Image], Image.Image]
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -30,6 +32,10 @@ _TURNS = {
 }
 _XMP = ("xmp", "XML:com.adobe.xmp")
 _EXIF = ("exif", "Raw profile type exif")
+
+
+def unchanged(image: Image.Image) -> Image.Image:
+    return image
 
 
 def note_repair(context: ReadContext, what: str) -> None:
@@ -52,8 +58,15 @@ class Picture:
         self._space = color_space(self.image, self.tags, self._note)
         self.hdr = is_hdr(self._space)
 
-    def shown(self) -> Image.Image:
-        return self.upright(self.in_srgb())
+    def shown(self, resize: Resize = unchanged) -> Image.Image:
+        image, space = self.image, self._space
+        is_photo = isinstance(space, Profile) and image.mode == "RGB" and not image.has_transparency_data
+        if space is not None and is_photo and self._converts():
+            # A profile costs several times what decoding a JPEG does, so it gets the smaller picture.
+            converted = space.apply(resize(self.upright(image)), lambda: None)
+            converted.info.clear()
+            return converted
+        return resize(self.upright(self.in_srgb()))
 
     def in_srgb(self) -> Image.Image:
         """RGB, or RGBA where there may be transparency."""

@@ -43,9 +43,11 @@ class Png:
     def __init__(self, context: ReadContext, source: ByteSource) -> None:
         self._context, self._source = context, source
         self._header: dict[bytes, bytes] = {}
+        self._controls: list[bytes] = []
         for chunk in self._chunks():
             if chunk.kind == b"IDAT":
                 break
+            self._controls += [chunk.kind] if chunk.kind in (b"acTL", b"fcTL") else []
             size = chunk.stop - chunk.start
             if chunk.kind in _LENGTHS and chunk.kind not in self._header and size <= _MAX_HEADER_BYTES:
                 if _LENGTHS[chunk.kind] in (None, size) and (content := self._checked(chunk)) is not None:
@@ -55,7 +57,7 @@ class Png:
         width, height, self._bits, self._color_type = struct.unpack_from(">IIBB", self._header[b"IHDR"])
         self._size = width, height
         context.limits.check_frame_size(width, height)
-        self._tags = self._color_tags()
+        self._tags, self._has_no_delay = self._color_tags(), False
 
     def still(self) -> Picture:
         """The picture that a program shows if it knows nothing of animation."""
@@ -91,6 +93,20 @@ class Png:
         animation = Animation(self._context, self._size, layers, is_cut=is_cut)
         return None if all(animation.lost) else animation
 
+    def is_plain_video(self, animation: Animation) -> bool:
+        """Whether FFmpeg, which decodes on several threads, plays these frames as a browser does."""
+        layers = animation.layers
+        is_opaque = layers[0].covers((0, 0, *self._size)) and layers[0].disposal is Disposal.KEEP
+        is_opaque = is_opaque and all(layer.disposal is not Disposal.CLEAR for layer in layers)
+        return (
+            self._bits == 8
+            and (self._color_type == _RGBA or (self._color_type == _RGB and is_opaque))
+            and not self._header.keys() & {b"tRNS", b"eXIf", b"iCCP", b"cICP", b"gAMA"}
+            and self._controls == [b"acTL", b"fcTL"]
+            and not (self._has_no_delay or animation.damage() or self._context.report.repairs)
+            and self._source.read_at(self._source.size - 8, 4) == b"IEND"
+        )
+
     def _layers(self) -> Iterator[Layer]:
         """Raises ValueError where the frames stop before the file's end chunk."""
         control, expected = None, 0
@@ -123,6 +139,7 @@ class Png:
             0 < width <= self._size[0] - x and 0 < height <= self._size[1] - y and disposal in _DISPOSALS
         ):
             raise ValueError("a frame's header is broken")
+        self._has_no_delay |= not ticks
         return Layer(
             (x, y, x + width, y + height),
             ticks / (rate or 100) or _DEFAULT_SECONDS,

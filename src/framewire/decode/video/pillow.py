@@ -1,4 +1,4 @@
-"""Videos that are read as pictures: a still, most animations, and a list of images."""
+"""Videos that are read as pictures: a still, a list of images, or what FFmpeg would show wrongly."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -81,18 +81,25 @@ def from_animation(
 ) -> PillowVideo | None:
     """None for what FFmpeg plays as a browser does. `most` is how many of the first frames are wanted."""
     translating = partial(translating_errors, source.label, kind)
+    if most is None and kind in ("png", "gif"):
+        source.will_read_all()
     with translating():
         if kind == "webp":
             return _from_webp(context, source)
         if kind == "avif":
             return _from_avif(context, source)
         if kind == "png":
-            source.will_read_all()
-            kind, animation = "apng", Png(context, source).animation()
+            png = Png(context, source)
+            kind, animation = "apng", png.animation(most)
             if animation is None:
                 return from_still(context, source, "png")
-        elif kind != "gif" or (animation := gif.with_bare_background(context, source, most)) is None:
-            return None
+            if png.is_plain_video(animation):
+                return None
+            animation = png.animation() if most else animation
+        else:
+            animation = gif.with_bare_background(context, source, most) if kind == "gif" else None
+    if animation is None:
+        return None
     context.set_damage(source.label, animation.damage())
 
     def frames(number: int) -> tuple[Image.Image, bool]:
