@@ -2,6 +2,7 @@
 
 import functools
 import io
+import pickle
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image, ImageCms
 
 import framewire as fw
+from framewire.decode.images.files import picklable
 from tests.support import pictures
 from tests.support.needs import case
 from tests.support.pictures import blocks, png, saved
@@ -187,3 +189,9 @@ def test_a_profile_applies_at_any_size(fit):
     data, sizing = png(blocks(side=32), pictures.iccp(ADOBE)), {"width": 64, "height": 40, "fit": fit}
     expected = np.asarray(fw.load_image(fw.load_image(data), **sizing), int)
     assert np.abs(fw.load_image(data, **sizing) - expected).mean() < 1
+
+
+def test_an_unread_image_keeps_its_tags_on_the_way_to_another_process():
+    data = png(blocks(), pictures.cicp(9, 16))
+    sent = pickle.loads(pickle.dumps(picklable(Image.open(io.BytesIO(data)))))
+    assert gap(fw.load_image(sent), fw.load_image(data)) == 0

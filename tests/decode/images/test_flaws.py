@@ -131,3 +131,18 @@ def test_a_gif_without_its_trailer_is_whole():
         clip = fw.load_video(data[:-1], strict=True)
         assert len(clip) == 3
         assert np.array_equal(clip.frames, fw.load_video(data).frames)
+
+
+def test_an_image_whose_file_is_closed(tmp_path):
+    Image.fromarray(NOISE).save(tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as image:
+        pass
+    with pytest.raises(fw.InvalidMedia):
+        fw.load_image(image)
+
+
+def test_ffmpegs_formats_are_held_to_the_limit():
+    data = b"P7\nWIDTH 400\nHEIGHT 400\nDEPTH 1\nMAXVAL 255\nTUPLTYPE GRAYSCALE\nENDHDR\n" + bytes(400 * 400)
+    assert fw.load_image(data).size == (400, 400)
+    with pytest.raises(fw.LimitExceeded):
+        fw.load_image(data, limits=fw.Limits(max_frame_pixels=1000))

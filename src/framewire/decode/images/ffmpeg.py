@@ -1,5 +1,6 @@
 """Stills that only FFmpeg decodes. Each of its decoders takes a whole file as one packet."""
 
+import errno
 import re
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
 from framewire.decode.images.picture import Picture, note_repair
 from framewire.decode.pixels.tonemap import light_to_srgb
+from framewire.errors import LimitExceeded
 
 # OpenEXR and Radiance hold linear light, in which 1 is white.
 _LINEAR = ("exr", "hdr")
@@ -61,7 +63,12 @@ def decode_one(context: ReadContext, decoder: Any, packet: Any) -> av.VideoFrame
     try:
         frame: av.VideoFrame = (decoder.decode(packet) or decoder.decode(None))[0]
     except av.FFmpegError as exc:
-        raise ValueError("the picture does not decode, or is too large") from exc
+        if most and exc.errno == errno.EINVAL:
+            raise LimitExceeded(
+                f"The picture's size is not valid, or more than max_frame_pixels allows ({most:,}). Use a "
+                "smaller one, or raise the limit."
+            ) from exc
+        raise ValueError("the picture does not decode") from exc
     context.limits.check_frame_size(frame.width, frame.height)
     return frame
 

@@ -1,11 +1,13 @@
 """The picture in an image file or a caller's own image, whatever its format."""
 
+import io
 import re
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from framewire.decode.context import ReadContext
 from framewire.decode.images import bmp, ffmpeg, gif, heif, jpeg, tiff, webp
@@ -20,6 +22,8 @@ from framewire.sources.signatures import FFMPEG_IMAGES
 _CHANNELS = ((), (1,), (3,), (4,))
 # Pillow keeps only some of what these formats state, so a caller's image is read from its file if it can be.
 _PARTLY_KEPT = ("PNG", "AVIF", "GIF", "BMP")
+# A JPEG is too, if Pillow refuses it.
+_REREAD = (*_PARTLY_KEPT, "JPEG")
 
 
 def read_image(
@@ -98,12 +102,33 @@ def read_given(context: ReadContext, frame: Any, resize: Resize = unchanged) -> 
             with unless_refused():
                 picture = as_picture(context, frame)
                 return picture.shown(resize), picture.hdr
-        if frame.format not in (*_PARTLY_KEPT, "JPEG") or not _is_unread(frame):
+        if frame.format not in _REREAD or not _is_unread(frame):
             raise ValueError("the image does not load")
-        frame.fp.seek(0)
-        return read_image(context, MemorySource(frame.fp.read(), "the frame"), frame.format.lower(), resize)
+        return read_image(context, MemorySource(_file_of(frame), "the frame"), frame.format.lower(), resize)
+
+
+def picklable(image: Any) -> object:
+    """What to send to another process for a caller's image. Pickling would decode it, and lose tags."""
+    if not (isinstance(image, ImageFile.ImageFile) and image.format in _REREAD and _is_unread(image)):
+        return image
+    return _Unread(_file_of(image), image.format)
+
+
+@dataclass(frozen=True)
+class _Unread:
+    data: bytes
+    format: str | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Image.open, (io.BytesIO(self.data), "r", [self.format])
+
+
+def _file_of(image: Any) -> bytes:
+    image.fp.seek(0)
+    return bytes(image.fp.read())
 
 
 def _is_unread(image: Any) -> bool:
     """Whether an image is just as `Image.open` gave it."""
-    return bool(getattr(image, "tile", None) and image.fp and not image.tell() and not image.decoderconfig)
+    is_open = getattr(image, "tile", None) and image.fp and not getattr(image.fp, "closed", False)
+    return bool(is_open and not image.tell() and not image.decoderconfig)

@@ -111,7 +111,7 @@ class Avif:
 
     def _crop(self, width: int, height: int) -> Box | None:
         """The clean aperture: a size, and its centre's offset from the picture's, as fractions."""
-        with suppress(ZeroDivisionError, *FAILURES):
+        with suppress(*FAILURES):
             parts = struct.unpack(">4IiIiI", self._properties[b"clap"])
             across, down, x, y = (top / bottom for top, bottom in zip(parts[::2], parts[1::2], strict=True))
             left, top = int(x + (width - across) / 2), int(y + (height - down) / 2)

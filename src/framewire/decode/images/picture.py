@@ -15,8 +15,11 @@ from framewire.decode.images import samples
 from framewire.decode.images.colors import COLOR_TAGS, Deep, Profile, color_space, is_hdr
 from framewire.decode.pixels.images import over_white
 
-# What Pillow's readers raise on bad bytes.
-FAILURES = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, struct.error)
+# What Pillow's readers raise on bad bytes, or on an image whose file is closed.
+FAILURES = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError),
+    *(ArithmeticError, AssertionError, struct.error),
+)
 FLAWED = "the image has flaws outside its pixels, which were passed over"
 Box = tuple[int, int, int, int]
 Resize = Callable[[Image.Image], Image.Image]
