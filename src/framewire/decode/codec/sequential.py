@@ -30,7 +30,7 @@ Frames = Generator[tuple[int, av.VideoFrame], None, None]
 _PLACEHOLDER_BYTES = 8
 _DROPPED_AT_SPLICE = 4
 _WITH_START_CODES = ("mpeg1video", "mpeg2video", "mpeg4")
-_START_CODE, _NOT_BLANK = re.compile(b"\0{2,}\1"), re.compile(b"(?!\0{8})")
+_START_CODE = re.compile(b"\0{2,}\1")
 
 
 class SequentialDecoder:
@@ -111,7 +111,7 @@ class SequentialDecoder:
         """Packets that a decoder takes in one go. It is drained after them."""
         flags, last = self._table.flags, run[-1]
         key = run.start + int((flags[run.start : run.stop] & KEY).argmax())
-        opening = _START_CODE if codec in _WITH_START_CODES else _NOT_BLANK
+        has_codes = codec in _WITH_START_CODES
         # Packets before the keyframe may fail, and threads tell of that late.
         excused = key + self._threads
         errors, garbled, gave_frame, has_fields = [], [], set(), False
@@ -119,10 +119,10 @@ class SequentialDecoder:
             self._context.deadline.check()
             number = min(count, last)
             if (
-                packet
-                and count <= last
+                has_codes
+                and packet
                 and packet.size > _PLACEHOLDER_BYTES
-                and not opening.match(memoryview(packet))
+                and not _START_CODE.match(memoryview(packet))
             ):
                 garbled.append(number)
             try:

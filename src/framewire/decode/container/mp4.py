@@ -5,6 +5,7 @@ left to FFmpeg, and any disagreement with it sends the file to the ordinary scan
 that index, a single edit is applied here by FFmpeg's rules.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -79,7 +80,9 @@ def is_truncated(source: ByteSource) -> bool:
 
 def is_followed(source: ByteSource) -> bool:
     """Whether a second file is joined on, which no player shows."""
-    kinds = [kind for kind, _, _ in _boxes(source.read_at, 0, source.size)]
+    boxes = (kind for kind, _, _ in _boxes(source.read_at, 0, source.size))
+    # Files with fragments are read on.
+    kinds = list(itertools.takewhile(lambda kind: kind != b"moof", boxes))
     return kinds.count(b"ftyp") > 1 and kinds.count(b"moov") > 1
 
 

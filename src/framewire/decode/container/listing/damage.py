@@ -92,15 +92,16 @@ def unaccounted(found: Scan) -> list[Break]:
 
 def with_holes(table: PacketTable, holes: Iterable[Break], reach: int) -> PacketTable:
     """The packets that a hole touches are torn, and the next one comes after a gap."""
-    flags, places, truncated = table.flags.copy(), places_of(table), table.truncated
+    flags, places, truncated = table.flags.copy(), np.maximum.accumulate(places_of(table)), table.truncated
+    ends = np.maximum.accumulate(places + table.size) + _UNIT_OVERHEAD
     for _, start, stop in holes:
-        later = np.flatnonzero(places >= stop)
-        after = int(later[0]) if len(later) else len(table)
-        if reach:
-            first = np.flatnonzero(places[:after] <= start - reach).max(initial=0)
-            flags[first:after] |= TORN
-        else:
-            flags[:after][(places + table.size + _UNIT_OVERHEAD > start)[:after]] |= TORN
+        after = int(np.searchsorted(places, stop))
+        first = (
+            np.searchsorted(places, start - reach, "right") - 1
+            if reach
+            else np.searchsorted(ends, start, "right")
+        )
+        flags[max(0, int(first)) : after] |= TORN
         flags[after : after + 1] |= AFTER_GAP
         truncated = truncated or (table.complete and after == len(table) and not (flags[-1:] & TORN).any())
     return replace(table, flags=flags, truncated=truncated)

@@ -1,5 +1,6 @@
 """The packet table of one recording: a scan, a look for what it passed over, and another if that helps."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from framewire.decode.container.listing.scan import NewWatcher, Scan, StopCondit
 from framewire.decode.container.packet_table import AFTER_GAP, MISSING, PacketTable, usual_gap
 from framewire.decode.container.pieces import Excerpt, Piece, to_text
 from framewire.decode.container.structure import mending
-from framewire.decode.container.structure.layouts import layout_of
+from framewire.decode.container.structure.layouts import WITH_UNITS, layout_of
 from framewire.decode.container.structure.programmes import Programmes
 from framewire.decode.container.structure.units import Break, Layout, breaks
+from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.sources.base import ByteSource
 
 # Formats whose demuxers stop at a hole, or make up packets from it.
@@ -42,15 +44,14 @@ class CheckedScan:
         table = found.table
         first = (max(0, int(table.pos[0])), int(table.size[0])) if len(table) else ()
         layout = layout_of(source, self._format, *first) if first or self._format == "mov" else None
-        flaws = self._flaws(layout, found) if layout else damage.unaccounted(found) * self._has_no_checks()
+        flaws = self._flaws(layout, found) if layout else []
+        if self._format not in (*WITH_UNITS, "matroska"):
+            flaws = damage.unaccounted(found)
         self.joins += [start for kind, start, _ in flaws if kind == "join"]
         if self._format in BROADCAST and len(table):
             self.joins += self._changes_of_programme(found)
         if not self.joins:
             self.table = self._with_damage(layout, flaws)
-
-    def _has_no_checks(self) -> bool:
-        return self._format not in ("mov", "matroska", "mpeg", "asf")
 
     def _flaws(self, layout: Layout, found: Scan) -> list[Break]:
         source, table, format = self._source, found.table, self._format
@@ -101,12 +102,13 @@ class CheckedScan:
             if flaw.kind == "junk" and layout and (is_short or not layout.may_end_at(flaw.start))
         ]
         is_cut = any(flaw.kind == "cut" for flaw in flaws)
+        marked = holes + ends
         if holes and format in _MENDED:
-            # What the header counts beyond a cut was not lost in a hole.
-            table, holes = self._mended(holes, ends, None if is_cut or ends else self._stated())
-        else:
-            holes += ends
-        table = damage.with_holes(table, holes, layout.reach if layout else 0)
+            # The first scan stands if the holes took what the stream is known by.
+            with suppress(InvalidMedia, InvalidRequest):
+                # What the header counts beyond a cut was not lost in a hole.
+                table, marked = self._mended(holes, ends, None if is_cut or ends else self._stated())
+        table = damage.with_holes(table, marked, layout.reach if layout else 0)
         if format == "mjpeg":
             table = damage.with_merged_jpegs(source, table)
         if format == "ogg" and holes:
@@ -124,6 +126,12 @@ class CheckedScan:
         table, moved = self._scan_again(holes + ends, covers)
         if self._format == "avi":
             lost, is_sure = mending.frames_lost(holes, self._listed(table), self._source.size, stated)
+            if stated and not any(lost) and stated == self._listed(table):
+                # No frame is missing: some capture programs leave bytes between the chunks.
+                return table, []
+            indexed = mending.avi_frames_lost(self._source, self._stream.index, holes)
+            if sum(indexed) == sum(lost):
+                lost, is_sure = indexed, True
             counts = zip(holes + ends, lost + [0] * len(ends), strict=True)
             covers = [mending.avi_cover(hole, self._stream.index, count) for hole, count in counts]
             table, moved = self._scan_again(holes + ends, covers)

@@ -38,6 +38,8 @@ def layout_of(source: ByteSource, format: str, packet_at: int = 0, packet_size: 
             return _asf(read, source.size, packet_at)
         case "ogg":
             return _ogg(read, source.size)
+        case "mxf":
+            return _mxf(read, packet_at)
         case "yuv4mpegpipe":
             return _y4m(read, packet_size)
         case "dv":
@@ -117,8 +119,10 @@ def _program_stream(read: Read) -> Layout | None:
     def size_at(at: int) -> int:
         header = read(at, 14)
         if header[:3] != b"\0\0\1":
-            # A Video CD has zeros after each pack of audio, and whole sectors of them.
-            return next((size for size in (2324, 20) if not read(at, size).strip(b"\0")), 0)
+            # Zeros may lead up to a pack, or fill a Video CD's sector. A DVD's sector of them is lost.
+            found = re.match(rb"(\0+)\0\0\x01\xba|(\0{2324})", read(at, 2348))
+            size = len(found[1] or found[2]) if found else 0
+            return size if size != 2048 else 0
         if header[3] == 0xBA:
             return 14 + (header[13] & 7) if header[4] >> 6 == 1 else 12
         return 4 if header[3] == 0xB9 else (6 + int.from_bytes(header[4:6])) * (header[3] > 0xBA)
@@ -166,7 +170,7 @@ def _ogg(read: Read, file_size: int) -> Layout:
         return read(at, 4) != b"OggS" and bool(re.search(rb"OggS\0[\x04-\x07]", before))
 
     first = 0
-    while read(first, 6) == b"OggS\0\2":
+    while read(first, 6) in (b"OggS\0\2", b"OggS\0\6"):
         first += page_size(first)
     return Layout(size_at, b"OggS", first, rb"OggS\0\x02", may_end_at, reach=1)
 
@@ -175,15 +179,20 @@ def _avi(read: Read) -> Layout:
     def size_at(at: int) -> int:
         header = read(at, 12)
         if header[:4] in (b"RIFF", b"LIST"):
+            if header[8:] in (b"hdrl", b"INFO"):
+                return 8 + (_little(header[4:8]) + 1 & ~1)
             return 0 if header[8:] == b"AVI " else 12
         size = _little(header[4:8])
-        return 8 + size + size % 2 if _is_name(header[:4]) else 0
+        # Some writers leave out the byte that makes a size even.
+        size += size % 2 and not re.match(rb"\d\d[a-z]{2}", read(at + 8 + size, 4))
+        return 8 + size if _is_name(header[:4]) else 0
 
-    movie = read(0, 1 << 16).find(b"movi")
-    return Layout(size_at, rb"\d\d(d[bc]|wb)|idx1", movie + 4 if movie > 0 else 12, rb"RIFF....AVI ")
+    return Layout(size_at, rb"\d\d(d[bc]|wb)|idx1", 12, rb"RIFF....AVI ")
 
 
-def _mxf(read: Read) -> Layout:
+def _mxf(read: Read, packet_at: int) -> Layout | None:
+    """None where one unit holds all the frames."""
+
     def size_at(at: int) -> int:
         header = read(at, 25)
         if not header.startswith(b"\x06\x0e\x2b\x34") or header[16] > 0x88:
@@ -191,7 +200,7 @@ def _mxf(read: Read) -> Layout:
         value_at = 17 + max(0, header[16] - 0x80)
         return value_at + (int.from_bytes(header[17:value_at]) if header[16] >= 0x80 else header[16])
 
-    return Layout(size_at, rb"\x06\x0e\x2b\x34", 0 if size_at(0) else None)
+    return Layout(size_at, rb"\x06\x0e\x2b\x34", 0 if size_at(0) else None) if size_at(packet_at) else None
 
 
 def _ivf(read: Read) -> Layout:
@@ -244,7 +253,7 @@ def _is_asf_packet(data: bytes) -> bool:
     return bool(payloads & 0x3F)
 
 
-def _realmedia(read: Read) -> Layout:
+def _realmedia(read: Read) -> Layout | None:
     def size_at(at: int) -> int:
         header = read(at, 12)
         if header[:4] in (b"DATA", b"INDX"):
@@ -257,7 +266,9 @@ def _realmedia(read: Read) -> Layout:
     at = 0
     while (header := read(at, 8))[:4] in (b".RMF", b"PROP", b"CONT", b"MDPR") and at < 1 << 20:
         at += max(8, int.from_bytes(header[4:]))
-    first, end = at if header[:4] == b"DATA" else None, at + int.from_bytes(header[4:])
+    if header[:4] != b"DATA":
+        return None
+    first, end = at, at + int.from_bytes(header[4:])
     # FFmpeg's own writer counts a few bytes too many.
     return Layout(size_at, rb"\0[\0\x01](?!\0\0)..\0", first, rb"\.RMF\0", lambda at: at + 32 >= end, reach=1)
 
@@ -275,7 +286,7 @@ def _dv(read: Read, packet_at: int, packet_size: int) -> Layout | None:
 
     def channel_size(at: int) -> int:
         header = read(at, 4)
-        return 12000 * (12 if header[3] & 0x80 else 10) * header.startswith(b"\x1f\x07\0")
+        return 12000 * (12 if header[3] & 0x80 else 10) * (header[0] >> 4 == 1 and header[1:3] == b"\7\0")
 
     channels = packet_size // (channel_size(packet_at) or packet_size + 1)
     if not channels:
@@ -314,7 +325,6 @@ _BY_HEADER: dict[str, Callable[[Read], Layout | None]] = {
     "flv": _flv,
     "live_flv": _flv,
     "avi": _avi,
-    "mxf": _mxf,
     "ivf": _ivf,
     "rm": _realmedia,
     "gif": _gif,

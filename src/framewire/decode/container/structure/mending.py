@@ -1,5 +1,6 @@
 """A file as a demuxer has to see it to read past its holes, and true times where frames are only counted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from framewire.decode.container.structure.layouts import layout_of
 from framewire.decode.container.structure.units import Break, breaks
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
+
+_MAX_INDEX_BYTES = 64 << 20
 
 
 def mend(size: int, holes: Sequence[Break], covers: Sequence[bytes]) -> tuple[list[Part], list[Break]]:
@@ -62,6 +65,21 @@ def frames_lost(holes: Sequence[Break], listed: int, size: int, stated: int | No
     total = stated - listed if stated is not None and is_stated else total
     lost = np.diff(np.rint(np.cumsum(sizes) / sizes.sum() * min(total, 1 << 20)), prepend=0)
     return lost.astype(np.int64).tolist(), is_stated and len(holes) == 1
+
+
+def avi_frames_lost(source: ByteSource, stream: int, holes: Sequence[Break]) -> list[int]:
+    """How many frames the index has in each hole. All 0 if there is no index where it should be."""
+    found = re.search(rb"LIST(....)movi", source.read_at(0, 1 << 16), re.DOTALL)
+    at = min(found.start() + 8 + int.from_bytes(found[1], "little"), source.size) if found else 0
+    header = source.read_at(at, 8)
+    size = min(int.from_bytes(header[4:], "little"), _MAX_INDEX_BYTES) if header[:4] == b"idx1" else 0
+    data = source.read_at(at + 8, size) if size and at + 8 < source.size else b""
+    entries = np.frombuffer(data, "S2,S2,<u4,<u4,<u4", len(data) // 16)
+    # Offsets count from the start of the file or of the list. Either way the first is the list's first chunk.
+    places = entries["f3"].astype(np.int64)
+    places = (places - places[:1] + (found.end() if found else 0))[entries["f0"] == b"%02d" % stream]
+    bounds = np.searchsorted(np.sort(places), [(start, stop) for _, start, stop in holes])
+    return [int(stop - start) for start, stop in bounds]
 
 
 def delayed(table: PacketTable, delays: dict[int, int]) -> PacketTable:
