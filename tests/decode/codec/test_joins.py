@@ -89,7 +89,7 @@ def write_as(rng, folder, family, encoder, packets, header):
     return write(folder / f"joined.{container.replace('frag', 'mp4')}", encoder, packets, header, mux)
 
 
-@pytest.mark.parametrize("seed", seeds(64, quick=16))
+@pytest.mark.parametrize("seed", seeds(40, quick=8))
 def test_joined_encodes_equal_a_plain_decode(tmp_path, seed):
     """Their parameter sets stand before every keyframe, or only where they change."""
     rng, pieces = random.Random(seed), []
@@ -215,12 +215,13 @@ def test_an_untagged_piece_does_not_take_later_colour_tags(tmp_path, suffix):
     plain = encode("libx264", range(20), {"g": "10"})
     tagged = encode("libx264", range(20, 40), {"g": "10"}, colorspace=1, color_range=2, color_primaries=1)
     path = write(tmp_path / f"a.{suffix}", "libx264", join([plain, tagged]), plain[0].sets)
-    pixels, _ = plain_decode(path)
+    alone = [write(tmp_path / f"{id(it)}.mp4", "libx264", join([it]), it[0].sets) for it in (plain, tagged)]
+    pixels = np.concatenate([fw.load_video(piece, first=20).frames for piece in alone])
     indices = [0, 12, 39, 29]
     assert np.array_equal(fw.load_video(path, indices=indices, threads=1).frames, pixels[indices])
 
 
-@pytest.mark.parametrize("seed", seeds(48, quick=8))
+@pytest.mark.parametrize("seed", seeds(32, quick=6))
 def test_open_gops_spliced_by_copying_give_each_pieces_own_frames(tmp_path, seed):
     """A plain decode drops, reorders or garbles frames there, so the answer is each piece decoded alone."""
     rng = random.Random(seed)

@@ -2,6 +2,7 @@
 
 import struct
 
+import av
 import numpy as np
 import pytest
 
@@ -58,15 +59,20 @@ def test_a_clean_aperture_is_applied():
     [
         ((64, 1, 32, 1, 0, 1, 0, 1), slice(16, 48), slice(16, 80)),
         ((128, 2, 96, 3, -20, 2, 6, 1), slice(22, 54), slice(6, 70)),
-        # Too large, outside the picture, and no number at all: players show the whole.
-        ((200, 1, 32, 1, 0, 1, 0, 1), slice(None), slice(None)),
-        ((64, 1, 32, 1, 40, 1, 0, 1), slice(None), slice(None)),
-        ((64, 0, 32, 1, 0, 1, 0, 0), slice(None), slice(None)),
     ],
 )
 def test_apertures_anywhere(tmp_path, terms, rows, columns):
     path = with_aperture(tmp_path / "a.mov", *terms)
     assert_shows(path, plain_decode(path)[0][:, rows, columns])
+
+
+@pytest.mark.skipif(av.__version__.startswith("15."), reason="FFmpeg 7 cannot open these")
+@pytest.mark.parametrize(
+    "terms", [(200, 1, 32, 1, 0, 1, 0, 1), (64, 1, 32, 1, 40, 1, 0, 1), (64, 0, 32, 1, 0, 1, 0, 0)]
+)
+def test_an_aperture_that_is_not_within_the_picture_is_ignored(tmp_path, terms):
+    path = with_aperture(tmp_path / "a.mov", *terms)
+    assert_shows(path, plain_decode(path)[0])
 
 
 def test_an_odd_aperture_is_exact(tmp_path):

@@ -20,7 +20,7 @@ from framewire.decode.codec.headers.bitstream import Bitstream, Mpeg4Stream, Par
 from framewire.decode.codec.headers.common import Unsupported
 from framewire.decode.codec.headers.nal import H264Stream, NalStream
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packet_table import KEY, SPLICE, PacketTable
+from framewire.decode.container.packet_table import KEY, MISSING, SPLICE, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
@@ -139,7 +139,7 @@ class Keyframes:
         if self.is_complete:
             return False
         self._source.will_read_all()
-        self.table, self.is_complete = self._watch(np.arange(len(self.table))), True
+        self.table, self.is_complete = self._watch(self._packets_that_tell()), True
         return bool(self.table.has(SPLICE).any() or self.table.changes_parameters)
 
     def inherited_by(self, key: int, own: ParameterSets) -> ParameterSets | None:
@@ -201,6 +201,24 @@ class Keyframes:
                 else:
                     self._keyframes_seen = self._watch(self._keys_to_see, finds_splices=False)
             return self._keyframes_seen
+
+    def _packets_that_tell(self) -> Indices:
+        """All but lone slices. Of those, a splice is told by the last and the latest before each keyframe."""
+        table, stream, read = self.table, self._bitstream, self._source.read_at
+        tells, keys = table.has(KEY), np.flatnonzero(table.has(KEY))
+        if not isinstance(stream, NalStream):
+            return keys
+        tells[keys - 1] = True
+        group = np.cumsum(table.has(KEY))
+        latest = np.full(len(keys) + 1, MISSING)
+        np.maximum.at(latest, group, table.pts)
+        tells |= table.pts == latest[group]
+        for at in range(0, len(table), _FEW_PACKETS):
+            self._context.deadline.check()
+            part = slice(at, at + _FEW_PACKETS)
+            heads = [read(start, 5) for start in table.pos[part].tolist()]
+            tells[part] |= ~stream.are_lone_slices(heads, table.size[part])
+        return np.flatnonzero(tells)
 
     def _watch(self, numbers: Indices, *, finds_splices: bool = True) -> PacketTable:
         watcher, table = KeyframeWatcher(self._bitstream, finds_splices=finds_splices), self.table

@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
 from framewire.decode.codec.headers.bitstream import HEAD_BYTES, Bitstream, Data, ParameterSets, Sliced
 from framewire.decode.codec.headers.common import BitReader, Unsupported
+from framewire.media import Indices
 
 _X264_VERSION = re.compile(rb".{16}x264 - core \d{1,4}", re.DOTALL)
 _START_CODE = re.compile(b"\0\0\1")
@@ -51,6 +55,12 @@ class NalStream(Bitstream):
     def first_slice(self, data: Sliced) -> bytes:
         """The start of the packet's first slice, if it has one."""
         return next(self._find(data, self._slices, _SLICE_HEADER_BYTES), b"")
+
+    def are_lone_slices(self, heads: list[bytes], sizes: Indices) -> NDArray[np.bool_]:
+        """Which packets hold one slice and nothing else, by their first five bytes."""
+        rows = np.array(heads, "S5").view([("length", ">u4"), ("kind", "u1")])
+        is_lone: NDArray[np.bool_] = (rows["length"] == sizes - 4) & (self._length_size == 4)
+        return is_lone & np.isin(rows["kind"], list(self._slices))
 
     def with_sets(self, sets: list[bytes], data: Data) -> bytes:
         step = 0 if has_start_codes(data) else self._length_size
