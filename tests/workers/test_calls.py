@@ -15,6 +15,7 @@ from PIL import Image
 import framewire as fw
 from tests.support.clips import numbered_clip, paint, painted_numbers
 from tests.support.http import FileServer
+from tests.support.needs import case
 from tests.workers.watching import allow_a_slow_stop, eventually
 
 LAYOUTS = {"index at the end": {}, "index first": {"movflags": "faststart"}}
@@ -96,6 +97,12 @@ def test_a_list_of_pictures_of_every_kind(call, folder, tmp_path):
     (tmp_path / "0.png").write_bytes(files[0])
     with pytest.raises(fw.AccessDenied):
         call("load_video", [files[1], tmp_path / "0.png"])
+
+
+@pytest.mark.parametrize("name", ["pq.avif", "no-end-marker.jpg"])
+def test_an_opened_image_is_read_as_its_file_is(loader, name):
+    with Image.open(case(name)) as image:
+        assert loader.load_image(image).tobytes() == fw.load_image(case(name)).tobytes()
 
 
 def test_out_and_progress(call, video):

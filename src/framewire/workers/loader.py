@@ -17,6 +17,7 @@ from PIL.Image import Image
 from framewire._core.options import takes
 from framewire.decode import calls as decode
 from framewire.decode.calls import ImageSource, VideoSource
+from framewire.decode.images.files import picklable
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -338,7 +339,9 @@ def _plain(source: Any, limits: Limits) -> Any:
     if isinstance(source, bytes | bytearray | memoryview):
         limits.check_source_bytes(memoryview(source).nbytes)
         return source.tobytes() if isinstance(source, memoryview) else source
-    return Path(os.fsdecode(source)) if isinstance(source, os.PathLike) and not _is_file(source) else source
+    if isinstance(source, os.PathLike) and not _is_file(source):
+        return Path(os.fsdecode(source))
+    return picklable(source)
 
 
 def _is_file(source: Any) -> bool:
