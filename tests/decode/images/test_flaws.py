@@ -137,8 +137,17 @@ def test_an_image_whose_file_is_closed(tmp_path):
     Image.fromarray(NOISE).save(tmp_path / "a.png")
     with Image.open(tmp_path / "a.png") as image:
         pass
-    with pytest.raises(fw.InvalidMedia):
+    with pytest.raises(fw.InvalidMedia, match="closed"):
         fw.load_image(image)
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "AVIF", "TIFF"])
+def test_a_callers_image_gives_the_frame_that_it_is_at(format):
+    first, *rest = (Image.new("RGB", (16, 16), (level,) * 3) for level in (0, 100, 200))
+    image = Image.open(io.BytesIO(saved(first, format, save_all=True, append_images=rest)))
+    for number in (0, 2, 1, 0):
+        image.seek(number)
+        assert fw.load_image(image).getpixel((0, 0)) == pytest.approx((100 * number,) * 3, abs=2)
 
 
 def test_ffmpegs_formats_are_held_to_the_limit():

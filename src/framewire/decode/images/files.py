@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,11 +100,12 @@ def read_given(context: ReadContext, frame: Any, resize: Resize = unchanged) -> 
     context.limits.check_frame_size(*frame.size)
     with translating_errors("the frame", "PIL"):
         if frame.format not in _PARTLY_KEPT or not _is_unread(frame):
-            with unless_refused():
+            # That is what Pillow 11 raises when the file is closed.
+            with unless_refused(), suppress(AttributeError):
                 picture = as_picture(context, frame)
                 return picture.shown(resize), picture.hdr
         if frame.format not in _REREAD or not _is_unread(frame):
-            raise ValueError("the image does not load")
+            raise InvalidMedia("Cannot read the PIL image: its file is damaged, cut short or closed.")
         return read_image(context, MemorySource(_file_of(frame), "the frame"), frame.format.lower(), resize)
 
 

@@ -15,7 +15,7 @@ from framewire.decode.images import samples
 from framewire.decode.images.colors import COLOR_TAGS, Deep, Profile, color_space, is_hdr
 from framewire.decode.pixels.images import over_white
 
-# What Pillow's readers raise on bad bytes, or on an image whose file is closed.
+# What Pillow's readers raise on bad bytes.
 FAILURES = (
     *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError),
     *(ArithmeticError, AssertionError, struct.error),
