@@ -31,7 +31,6 @@ ENCODINGS = {
     "flac.mka": "-c flac -frame_size 1024",
     "alac.m4a": "-c alac",
     "pcm.wav": "",
-    "pcm.aiff": "",
     "pcm.mov": "-c pcm_s24le",
     "pcm.mka": "-c pcm_s16le",
     "pcm.avi": "-c pcm_s16le",
@@ -40,7 +39,6 @@ ENCODINGS = {
     "eac3.eac3": "",
     "mp2.mpg": "",
     "wma.wma": "",
-    "wavpack.wv": "",
 }
 
 

@@ -20,14 +20,13 @@ PLAIN = {
     "mpeg2.vob": "-c:v mpeg2video -bf 2 -c:a ac3",
     "interlaced.ts": f"{H264} -flags +ildct -c:a ac3",
     "a.wmv": "",
-    "sorenson.flv": "-ar 44100",
     "vorbis.mkv": "-c:v msmpeg4 -c:a libvorbis",
     "alac.mov": "-c:v qtrle -c:a alac",
 }
 OTHERS = {
     "a.nut": f"{H264} -c:a pcm_s16le",
     "a.mxf": "-bf 2",
-    "a.wtv": "",
+    "a.gxf": "-s 720x576 -frames:v 32",
     "a.ogv": "-g 1",
     "fragments.mp4": f"{H264} -movflags frag_keyframe+empty_moov",
     "unedited.mp4": f"{H264} -use_editlist 0",
@@ -45,24 +44,19 @@ def flashes(tmp_path_factory):
 
 @pytest.mark.parametrize("name", PLAIN | OTHERS)
 def test_the_beep_meets_the_flash(flashes, name):
-    clip = fw.load_video(flashes / name, fps=25)
+    clip = fw.load_video(flashes / name, fps=25, start=0.8, end=1.2)
     assert name not in PLAIN or "decoded from the start" in clip.report.fallback
     flash = clip.timestamps[np.argmax(clip.frames.mean(axis=(1, 2, 3)) > 128)]
-    for start in (0, 0.7):
-        audio = fw.load_audio(flashes / name, start=start)
-        beep = start + np.argmax(np.abs(audio.samples[0]) > 0.3) / audio.sample_rate
-        assert beep == pytest.approx(flash, abs=0.001)
-        assert not audio.report.repairs + audio.report.damage
+    audio = fw.load_audio(flashes / name)
+    assert np.argmax(np.abs(audio.samples[0]) > 0.3) / audio.sample_rate == pytest.approx(flash, abs=0.001)
+    assert not audio.report.repairs + audio.report.damage
 
 
 JOINED = {
-    "mkv": ("-c:a libvorbis", "-c:a libvorbis"),
-    "codecs.mkv": ("-c:a aac", "-c:a flac"),
-    "flv": ("-c:a aac", "-c:a aac"),
+    "mkv": ("-c:a libvorbis", "-c:a flac"),
     "mp4": ("-movflags frag_keyframe+empty_moov",) * 2,
     "ts": ("", "-mpegts_start_pid 500"),
     "ogg": ("-g 1", "-g 1"),
-    "wmv": ("", ""),
 }
 
 

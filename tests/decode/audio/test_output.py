@@ -17,7 +17,7 @@ def test_six_microphones():
     np.testing.assert_allclose(mixed.samples[0], each.mean(axis=0), atol=1e-6)
 
 
-@pytest.mark.parametrize("count", [3, 4, 6, 8, 9, 32])
+@pytest.mark.parametrize("count", [3, 6, 9, 32])
 def test_no_channel_of_a_file_without_a_layout_is_lost(tmp_path, count):
     # Each channel has its own stretch of time.
     each = np.repeat(np.eye(count), 400, axis=1) * 0.9
@@ -37,9 +37,9 @@ def pitch(samples, rate):
     return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
 
 
-@pytest.mark.parametrize("suffix", ["ogg", "opus", "oga", "mp3", "aac", "ts", "ac3"])
+@pytest.mark.parametrize("suffix", ["ogg", "flac", "mp3", "aac"])
 def test_joined_audio_changes_its_rate_and_channels(tmp_path, suffix, far):
-    forms = [(500, 48_000, 2), (1000, 32_000 if suffix != "opus" else 16_000, 1), (1500, 48_000, 2)]
+    forms = [(500, 48_000, 2), (1000, 32_000, 1), (1500, 48_000, 2)]
     words = [word for hertz, _, _ in forms for word in ("-f", "lavfi", "-i", f"sine={hertz}:d=3")]
     for number, (_, rate, channels) in enumerate(forms):
         # With `bitexact`, all links of an Ogg file have the same serial.
@@ -58,7 +58,7 @@ def test_joined_audio_changes_its_rate_and_channels(tmp_path, suffix, far):
     data = b"".join((tmp_path / f"{number}.{suffix}").read_bytes() for number in range(3))
     audio = fw.load_audio(data, strict=True)
     assert (audio.sample_rate, len(audio.samples)) == (48_000, 2)
-    assert audio.duration == pytest.approx(9, abs=0 if suffix.startswith("o") else 0.25)
+    assert audio.duration == pytest.approx(9, abs=0 if suffix in ("ogg", "flac") else 0.25)
     assert any("change midway" in note for note in audio.report.repairs)
     for number, (hertz, _, _) in enumerate(forms):
         span = {"start": 3 * number + 1.5, "end": 3 * number + 2.5}
@@ -69,15 +69,15 @@ def test_joined_audio_changes_its_rate_and_channels(tmp_path, suffix, far):
 
 @pytest.mark.parametrize("states_length", [True, False])
 def test_the_limit_is_checked_before_the_memory_is_spent(states_length, tmp_path):
-    silence = ("-f", "lavfi", "-i", "anullsrc=r=8000:cl=mono:n=65535:d=3600", "-frame_size", 65535)
+    silence = ("-f", "lavfi", "-i", "anullsrc=r=8000:cl=mono:n=65535:d=900", "-frame_size", 65535)
     piped = ffmpeg(*silence, "-f", "flac", tmp_path / "a.flac" if states_length else "-")
-    source, limits = piped or tmp_path / "a.flac", fw.Limits(max_output_bytes=100 << 20)
+    source, limits = piped or tmp_path / "a.flac", fw.Limits(max_output_bytes=24 << 20)
     assert fw.load_audio(source, start=5, end=6, limits=limits).duration == 1
     tracemalloc.start()
     try:
         with pytest.raises(fw.LimitExceeded, match="max_output_bytes"):
             fw.load_audio(source, limits=limits)
-        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()
 

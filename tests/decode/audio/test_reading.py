@@ -40,6 +40,14 @@ def test_nothing_past_the_stated_end():
     np.testing.assert_allclose(audio.samples, theirs[:, :16_000], atol=1e-6)
 
 
+@pytest.mark.parametrize("milliseconds", [500, 990])
+def test_nothing_past_the_end_of_an_edit(milliseconds):
+    data = bytearray(case("one-second.m4a").read_bytes())
+    at = data.index(b"elst") + 12
+    data[at : at + 4] = (int.from_bytes(data[at : at + 4]) * milliseconds // 1000).to_bytes(4)
+    assert fw.load_audio(data).samples.shape == (1, 16 * milliseconds)
+
+
 def test_the_length_in_an_itunes_tag(tmp_path):
     tag = f"iTunSMPB= 00000000 00000400 00000000 {14_321:016X}"
     ffmpeg(

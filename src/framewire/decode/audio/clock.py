@@ -78,8 +78,8 @@ class Picture:
     def _shown_origin(self, video: CodedVideo) -> float | None:
         """Frames that go by their decoding times are shown later, since the decoder holds them back."""
         with Demuxer(self._source, self._context.deadline) as demuxer:
-            # There, both streams start at once, whatever the decoder does.
-            if demuxer.format == "avi":
+            # Others, such as AVI, start both streams at once, whatever the decoder does.
+            if demuxer.format not in (*BROADCAST, "asf"):
                 return None
             stream = demuxer.choose_video(None)
             stream.codec_context.thread_count = 1

@@ -20,6 +20,8 @@ from framewire.sources.base import ByteSource
 # Codecs whose packets all have one length, until the stream's parameters change.
 EVEN = ("aac", "mp3", "mp2", "ac3", "eac3")
 _UNDECODABLE = "some audio does not decode"
+# Vorbis is stamped this far off where its block size changes.
+_WOBBLE_SECONDS = 0.015
 
 
 class SeekFailed(Exception):
@@ -47,6 +49,7 @@ class Decoder:
         # Of the latest packet, except the first, which priming may shorten.
         self.samples, self._rate = 0, 0
         self._kind: object = None
+        self._stamp: int | None = None
         if self.codec == "flac":
             stream.codec_context.options["err_detect"] = "crccheck+explode"
 
@@ -116,7 +119,7 @@ class Decoder:
             self.samples, self._rate = sum(frame.samples for frame in frames), first.sample_rate
             self._kind = self._kind_of(packet) if len(frames) == 1 and self.passes_until > expected else None
         seconds = self._time_of(first.pts)
-        times_skip = expected is not None and (seconds - expected) * first.sample_rate > first.samples / 2
+        times_skip = expected is not None and seconds - expected > _WOBBLE_SECONDS
         if is_last and self._format == "mov" and first.pts is not None and packet.pts is not None:
             self._padding_at = min(self._padding_at, seconds + self._stated_rest(packet, first.pts))
         yield from self._block(first, seconds, MISSING if times_skip and self.losses.follows_hole() else "")
@@ -136,7 +139,9 @@ class Decoder:
         return Block(seconds, samples, self._rate, None, damage)
 
     def _time_of(self, stamp: int | None) -> float:
-        if self.seconds is not None and (stamp is None or self.is_bare):
+        # Some writers give a run of packets one stamp.
+        is_repeated, self._stamp = stamp == self._stamp, self._stamp if stamp is None else stamp
+        if self.seconds is not None and (stamp is None or is_repeated or self.is_bare):
             return self.seconds
         return self._clock.seconds((stamp or 0) * self._tick, self.seconds)
 

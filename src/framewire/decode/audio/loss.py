@@ -16,6 +16,7 @@ MISSING = "part of the file is missing"
 # Formats that count their samples, and have no pauses.
 _UNBROKEN = ("flac", "wv", "tta")
 _AVI_CHUNK_HEADER = 8
+_PADDING_BYTES = 64
 
 
 class Losses:
@@ -79,7 +80,7 @@ class Losses:
             return latest is not None
         if self._format == "wav":
             # A stream that is still being written claims nearly all that the field holds.
-            return source.size + 64 < int.from_bytes(source.read_at(4, 4), "little") < 0x7F00_0000
+            return source.size + _PADDING_BYTES < int.from_bytes(source.read_at(4, 4), "little") < 0x7F00_0000
         if self._format == "matroska":
             holes = MatroskaHoles(source)
             holes.follows_hole(latest)
@@ -92,10 +93,11 @@ class Losses:
             return True
         later = [it for it in self._breaks(at, source.size) if it.stop > at]
         self._is_followed = any(it.kind == "join" for it in later)
-        return any(
-            kind in ("cut", "hole") or (kind == "junk" and layout and not layout.may_end_at(start))
-            for kind, start, _ in later
-        )
+        if not later or not layout:
+            return False
+        kind, start, stop = later[0]
+        is_hole = kind == "hole" and stop - start > _PADDING_BYTES
+        return is_hole or kind == "cut" or (kind == "junk" and not layout.may_end_at(start))
 
     def may_go_on(self) -> bool:
         """Asked after that: whether another recording may follow the track's last packet."""
@@ -109,19 +111,29 @@ class Losses:
             return None
         return layout_of(self._source, self._format, self._first_at)
 
+    @cached_property
+    def _fragment_breaks(self) -> list[Break]:
+        """A sample's place does not lead to its box, so these are found from the first box on."""
+        source, layout = self._source, self._layout
+        return (
+            list(breaks(source, layout, layout.first or 0, source.size, self._demuxer.deadline))
+            if layout
+            else []
+        )
+
     def _breaks(self, start: int, stop: int) -> list[Break]:
         """From the unit that holds `start` on."""
         if (layout := self._layout) is None:
             return []
         if self._format == "mov":
-            start = layout.first or 0
-        elif self._format == "avi":
+            return [it for it in self._fragment_breaks if it.start < stop]
+        if self._format == "avi":
             start, stop = start - _AVI_CHUNK_HEADER, stop - _AVI_CHUNK_HEADER
-            # FFmpeg splits a long chunk into several packets.
-            if not layout.size_at(start):
-                return []
         elif self._format == "ogg":
             start += max(0, self._source.read_at(start, 1 << 16).find(layout.marker))
+        # FFmpeg splits a long unit into several packets.
+        if self._format in ("avi", "mxf") and not layout.size_at(start):
+            return []
         return list(breaks(self._source, layout, start, stop, self._demuxer.deadline))
 
     def _lost_in_avi(self, before: Packet, after: Packet) -> float:

@@ -19,6 +19,8 @@ from framewire.sources.base import ByteSource
 
 # A decoder that starts midway needs this much audio to catch up.
 _LEAD_SECONDS = 0.75 + REACH_SECONDS
+# In its mode for speech, Opus predicts a held tone from long before.
+_OPUS_LEAD_SECONDS = 4.0
 # Codecs whose decoders forget what came before that. Any other is decoded from the start.
 _FORGETFUL = ("pcm_", "flac", "alac", "wavpack", "tta", "vorbis", "mp3", "adpcm_ms", "adpcm_ima_wav")
 # These keep a trace of it, in their rounding or in the state of a noise generator. So they start midway only
@@ -50,7 +52,8 @@ class Track:
     def blocks(self, start: float, end: float, *, may_seek: bool) -> Generator[Block, None, None]:
         """The track's first blocks, which give its form, and then at least those from before `start` on."""
         decoder, format = self.decoder, self._demuxer.format
-        needed = start - _LEAD_SECONDS if self._may_start_midway(start) else -math.inf
+        lead = _OPUS_LEAD_SECONDS if decoder.codec == "opus" else _LEAD_SECONDS
+        needed = start - lead if self._may_start_midway(start) else -math.inf
         if needed < 0:
             self._will_read(end)
         placer = Placer(0.0 if decoder.is_bare else self._tick, self._unit())
@@ -61,11 +64,12 @@ class Track:
                 break
         else:
             return
-        if needed > block.end and decoder.codec.startswith(_NOISY):
+        sought = self._seek(placer, block, needed) if may_seek and placer.lattice else None
+        if decoder.codec.startswith(_NOISY) and (sought or (decoder.codec in EVEN and needed > block.end)):
             self._context.note_fallback(
                 f"began midway, so the noise that {decoder.codec} fills in may differ from a whole read's"
             )
-        if may_seek and placer.lattice and (sought := self._seek(placer, block, needed)):
+        if sought:
             yield from sought
             return
         decoder.passes_until = needed
