@@ -84,7 +84,9 @@ def _seems_chained(source: ByteSource, deadline: Deadline) -> bool:
     """By pages from all over an Ogg file. Its streams all begin at its start, and their page numbers rise."""
     firsts = itertools.takewhile(lambda page: page.begins_stream, _pages(source, 0, deadline))
     numbers = {page.serial: page.number for page in firsts}
-    pages = [next(_pages(source, int(source.size * share), deadline), None) for share in _PROBES]
+    places = [int(source.size * share) for share in _PROBES]
+    source.will_read([(at, at + _SEARCHED_BYTES) for at in places])
+    pages = [next(_pages(source, at, deadline), None) for at in places]
     pages += _pages(source, max(0, source.size - _LONGEST_PAGE), deadline)
     for page in sorted(set(filter(None, pages))):
         is_first = (
