@@ -97,6 +97,9 @@ class SequentialDecoder:
         if track.codec == "h264":
             # Left to guess the depth, the decoder drops the first frame that comes out of order.
             decoder.options["has_b_frames"] = str(MAX_REORDER)
+        if track.codec == "mpeg4" and decoder.thread_count > 1 and table.shown is None:
+            # Its threads lose the mark of a concealed frame. An error has the pass repeated with one.
+            decoder.options["err_detect"] = "explode"
         stop = own.stop - int(table.flags[own.stop - 1] & (CUT | HIDDEN) == CUT | HIDDEN)
         needs_key = track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
         first = own.start + needs_key * int(table.has(KEY)[own.start : stop + 1].argmax())

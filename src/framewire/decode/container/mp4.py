@@ -6,7 +6,6 @@ that index, a single edit is applied here by FFmpeg's rules.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from framewire._core import pyav
+from framewire.decode.container.boxes import boxes as boxes_in
+from framewire.decode.container.boxes import children
 from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, REORDER_MARGIN, PacketTable
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
-Read = Callable[[int, int], bytes]
 _MAX_INDEX_BYTES = 256 << 20
 _MAX_SAME_SIZED = 1 << 22
 
@@ -74,49 +74,30 @@ def has_one_description(source: ByteSource, stream: VideoStream) -> bool:
 def is_truncated(source: ByteSource) -> bool:
     return any(
         stop > source.size and kind in (b"mdat", b"moof")
-        for kind, _, stop in _boxes(source.read_at, 0, source.size)
+        for kind, _, stop in boxes_in(source.read_at, 0, source.size)
     )
 
 
 def is_followed(source: ByteSource) -> bool:
     """Whether a second file is joined on, which no player shows."""
-    boxes = (kind for kind, _, _ in _boxes(source.read_at, 0, source.size))
+    found = (kind for kind, _, _ in boxes_in(source.read_at, 0, source.size))
     # Files with fragments are read on.
-    kinds = list(itertools.takewhile(lambda kind: kind != b"moof", boxes))
+    kinds = list(itertools.takewhile(lambda kind: kind != b"moof", found))
     return kinds.count(b"ftyp") > 1 and kinds.count(b"moov") > 1
-
-
-def _boxes(read: Read, at: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """Each box's type, and where its content starts and stops."""
-    while at + 8 <= end:
-        header = read(at, 16)
-        size, start = int.from_bytes(header[:4]), at + 8
-        if size == 1:
-            size, start = int.from_bytes(header[8:]), at + 16
-        stop = at + size if size else end
-        if stop < start or not header[4:8].strip(b"\0"):
-            return
-        yield header[4:8], start, stop
-        at = stop
-
-
-def _children(box: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    for kind, start, stop in _boxes(lambda at, size: bytes(box[at : at + size]), 0, len(box)):
-        yield kind, box[start:stop]
 
 
 def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
     """The movie's boxes and those within one of its tracks, by type."""
-    start, stop = next(box[1:] for box in _boxes(source.read_at, 0, source.size) if box[0] == b"moov")
+    start, stop = next(box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
     if stop - start > _MAX_INDEX_BYTES:
         raise _UnusualLayout
-    movie = list(_children(memoryview(source.read_at(start, stop - start))))
-    for track in (dict(_children(box)) for kind, box in movie if kind == b"trak"):
+    movie = list(children(memoryview(source.read_at(start, stop - start))))
+    for track in (dict(children(box)) for kind, box in movie if kind == b"trak"):
         if _after_dates(track[b"tkhd"]) == track_id:
             boxes = dict(movie) | track
             for kind in (b"mdia", b"minf", b"stbl"):
-                boxes |= _children(boxes[kind])
-            return boxes | dict(_children(track.get(b"edts", memoryview(b""))))
+                boxes |= children(boxes[kind])
+            return boxes | dict(children(track.get(b"edts", memoryview(b""))))
     raise _UnusualLayout
 
 

@@ -13,6 +13,7 @@ from framewire.decode.container.packet_table import (
     JOINED,
     KEY,
     MAX_REORDER,
+    MISSING,
     SPLICE,
     TORN,
     PacketTable,
@@ -72,10 +73,13 @@ class FrameIndex:
             onward = np.minimum.accumulate(frames[::-1])[::-1]
             # Unless an index lists every frame, some may be gone, from before those that are stored ahead.
             margin = 0 if self.table.in_place and self.table.shown is None else 1 + self.reorder_depth
+            # A frame with no time of its own was placed as if there were no hole beside it.
+            has_time = ((self.table.pts != MISSING) | (self.table.dts != MISSING))[self.packet_of]
+            timed = np.maximum.accumulate(np.arange(len(times)) * (has_time | ~has_time.any()))
             for packet, reason in sorted(places.items()):
                 later = keys[np.searchsorted(keys, packet + (packet in self.broken)) :]
                 end = float(times[self.frame_of[later[0]]]) if len(later) else None
-                start = float(times[max(0, onward[packet] - margin)])
+                start = float(times[timed[max(0, onward[packet] - margin)]])
                 if found and (found[-1].end is None or found[-1].end >= start):
                     found[-1] = replace(found[-1], end=end)
                 else:

@@ -59,7 +59,7 @@ def test_frames_are_true_or_their_loss_is_reported(written, name):
     data, rng = written(name), random.Random(name)
     intact = read(data, strict=True)
     # Nothing tells that a bare stream lacks bytes, or has wrong ones, unless its decoder objects.
-    for how in ("zeroed", "zeroed", *(() if name.startswith("bare") else ("removed", "random"))):
+    for how in ("zeroed",) * 2 if name.startswith("bare") else ("zeroed", "removed", "random"):
         spoilt = holes.spoil(data, rng, how, lowest=0.25)
         clip = read(spoilt, threads=1)
         loss = holes.compare(clip, intact)
@@ -116,6 +116,12 @@ def test_a_long_hole_in_a_transport_stream_is_no_jump_of_the_clock(tmp_path):
     clip = read(zeroed(data, (at[12], at[42])))
     assert (clip.timestamps * 2).tolist() == painted_numbers(clip.frames)
     assert clip.timestamps[-1] == 29.5
+
+
+@pytest.mark.parametrize(("name", "first", "last"), [("fragments.mp4", 0, 9), ("mpeg4.nut", 71, 73)])
+def test_a_hole_at_either_end_is_reported(written, name, first, last):
+    at = places(written(name))
+    assert read(zeroed(written(name), (at[first] + 30, at[last]))).report.damage
 
 
 def test_one_fragments_index_is_spoilt(written):

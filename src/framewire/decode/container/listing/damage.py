@@ -76,18 +76,15 @@ def doubtful_stretches(table: PacketTable, layout: Layout, size: int, *, is_even
 def unaccounted(found: Scan) -> list[Break]:
     """For any format: a step in an otherwise even clock, across many more bytes than the packets hold."""
     table = found.table
-    before, after, skipped = steps(table, is_even=True)
+    before, _, skipped = steps(table, is_even=True)
     if not len(before) or 10 * len(before) > len(table):
         return []
-    spare = places_of(table) - (np.cumsum(table.size) - table.size) - found.others
-    usual = np.sort(np.diff(spare))[len(table) * 3 // 4 - 1]
-    is_hole = (skipped > 0) & (
-        spare[after] - spare[before] > 2 * max(usual, _UNIT_OVERHEAD) * (after - before)
-    )
-    ends = (table.pos + table.size)[before[is_hole]]
-    return [
-        Break("hole", int(at), int(stop)) for at, stop in zip(ends, table.pos[after[is_hole]], strict=True)
-    ]
+    places = places_of(table)
+    spare = np.diff(places) - table.size[:-1] - np.diff(found.others)
+    large = np.flatnonzero(spare > 2 * max(np.sort(spare)[len(spare) * 3 // 4], _UNIT_OVERHEAD))
+    # Where frames are reordered, the step may come a few packets late.
+    is_hole = np.isin(large[:, None] + np.arange(4), before[skipped > 0]).any(axis=1)
+    return [Break("hole", int(places[at] + table.size[at]), int(places[at + 1])) for at in large[is_hole]]
 
 
 def with_holes(table: PacketTable, holes: Iterable[Break], reach: int) -> PacketTable:

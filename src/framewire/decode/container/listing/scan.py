@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import av
 import numpy as np
 from av.video.stream import VideoStream
 
@@ -70,6 +71,7 @@ def scan(
     is_alone, is_broadcast, may_hide_holes = (
         format in it for it in (WITH_UNITS, BROADCAST, _CUT_AT_START_CODES)
     )
+    awaits_key, other_packet = codec in ("h264", "hevc"), None
     if is_alone:
         demuxer.read_only(stream)
     if enough is None:
@@ -84,11 +86,13 @@ def scan(
             if holes and holes.is_torn(stream.index):
                 rows[-1] |= TORN
         if packet.stream_index != stream.index:
-            others += packet.size
+            others, other_packet = others + packet.size, packet
             continue
         hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
-        if may_hide_holes and _holds_hole(bytes(packet)):
+        # A hole in the first keyframe takes its flag, as if the recording had begun between two.
+        awaits_key = awaits_key and not flags & KEY
+        if (may_hide_holes or awaits_key) and _holds_hole(bytes(packet)):
             flags |= TORN
         if is_broadcast and (start := CODEC_STARTS.match(memoryview(packet))) and start.lastindex != form:
             recoded += [len(rows) // 6] * bool(form)
@@ -116,6 +120,8 @@ def scan(
         shown_at[:] = decoded_at[:] = MISSING
     if format == "mov" and not pyav.KEEPS_LAST_DURATION and (stated := mp4.read_table(source, stream)):
         duration = stated.last_duration
+    if format == "nut" and complete and len(places):
+        gap = gap or _ends_early(demuxer, latest * float(stream.time_base or 0), other_packet)
     table = PacketTable(
         pos=places,
         size=sizes,
@@ -134,6 +140,13 @@ def scan(
         recoded,
         beside,
     )
+
+
+def _ends_early(demuxer: Demuxer, seconds: float, other: Packet | None) -> bool:
+    """A NUT's index states its last time. The demuxer just stops at a hole with no sync point after it."""
+    if other is not None and other.pts is not None:
+        seconds = max(seconds, float(other.pts * other.time_base))
+    return (demuxer.container.duration or 0) / av.time_base - seconds > 0.1
 
 
 def _holds_hole(data: bytes) -> bool:
