@@ -17,7 +17,17 @@ from framewire.decode.codec.concealment import MAX_THREADS, draining
 from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Demuxer, Packet
 from framewire.decode.container.packet_reader import Stored, as_packet
-from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, MAX_REORDER, SPLICE, PacketTable
+from framewire.decode.container.packet_table import (
+    AFTER_GAP,
+    CORRUPT,
+    CUT,
+    HIDDEN,
+    KEY,
+    MAX_REORDER,
+    SPLICE,
+    TORN,
+    PacketTable,
+)
 from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
@@ -104,7 +114,11 @@ class SequentialDecoder:
         needs_key = track.codec == "hevc" and not pyav.DROPS_HEVC_BEFORE_KEYFRAME
         first = own.start + needs_key * int(table.has(KEY)[own.start : stop + 1].argmax())
         packets = itertools.islice(demuxer.packets(stream), first - own.start, None)
-        splices = (first + 1 + np.flatnonzero(table.has(SPLICE)[first + 1 : stop])).tolist()
+        # Across a hole, H.264's decoder shuffles later frames in among the intact ones that it holds.
+        parts_at_holes = track.codec == "h264" and not table.flags[table.first_key] & (TORN | CORRUPT)
+        splices = (
+            first + 1 + np.flatnonzero(table.has(SPLICE | AFTER_GAP * parts_at_holes)[first + 1 : stop])
+        ).tolist()
         for run in itertools.starmap(range, itertools.pairwise([first, *splices, stop])):
             if run and not self.needs_one_thread:
                 yield from self._run(decoder, track.codec, itertools.islice(packets, len(run)), run)

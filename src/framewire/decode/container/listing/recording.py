@@ -9,7 +9,7 @@ from av.video.stream import VideoStream
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
 from framewire.decode.container.listing import damage
 from framewire.decode.container.listing.scan import NewWatcher, Scan, StopCondition, scan
-from framewire.decode.container.packet_table import AFTER_GAP, MISSING, PacketTable, usual_gap
+from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, KEY, MISSING, PacketTable, usual_gap
 from framewire.decode.container.pieces import Excerpt, Piece, to_text
 from framewire.decode.container.structure import mending
 from framewire.decode.container.structure.layouts import WITH_UNITS, layout_of
@@ -90,6 +90,13 @@ class CheckedScan:
         if table.complete:
             pauses.add((int(places[-1]), size))
         recoded = [programmes.opening(int(places[at - 1]), int(places[at])) for at in found.recoded]
+        if not recoded and found.codec:
+            # A demuxer that keeps its parser cuts the new codec's packets in the wrong places.
+            breaks_at = np.union1d(before[is_long], np.flatnonzero(table.has(CORRUPT)))
+            around = zip(places[breaks_at], places[(breaks_at + 4).clip(max=len(table) - 1)], strict=True)
+            recoded = programmes.other_codec(
+                self._stream.id, found.codec, ((int(a), int(b)) for a, b in around)
+            )
         return [*programmes.changes(self._stream.id, int(places[0]), sorted(pauses)), *recoded]
 
     def _with_damage(self, layout: Layout | None, flaws: list[Break]) -> PacketTable:
@@ -135,7 +142,11 @@ class CheckedScan:
             counts = zip(holes + ends, lost + [0] * len(ends), strict=True)
             covers = [mending.avi_cover(hole, self._stream.index, count) for hole, count in counts]
             table, moved = self._scan_again(holes + ends, covers)
-            table = replace(table, guessed=not is_sure)
+            flags = table.flags.copy()
+            if table.has(KEY).all() and not self._stream.codec_context.codec.intra_only:
+                # With its index lost, every frame passes for a keyframe.
+                flags[table.pos > moved[0].start] &= 0xFF ^ KEY
+            table = replace(table, flags=flags, guessed=not is_sure)
         elif self._format in _COUNTED:
             table = self._counted_on(table, holes, stated, moved)
         return table, moved

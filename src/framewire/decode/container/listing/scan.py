@@ -48,6 +48,7 @@ _NOT_ZERO = re.compile(b"[^\0]")
 class Scan(NamedTuple):
     """`joins` are places where another file begins, and `recoded` are packets that start another codec.
 
+    `codec` is the group of `CODEC_STARTS` that was seen last.
     Where the format's units are not known, `others` has the other streams' bytes before each packet.
     """
 
@@ -55,6 +56,7 @@ class Scan(NamedTuple):
     errors: int
     joins: list[int]
     recoded: list[int]
+    codec: int
     others: Indices
 
 
@@ -92,7 +94,8 @@ def scan(
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
         # A hole in the first keyframe takes its flag, as if the recording had begun between two.
         awaits_key = awaits_key and not flags & KEY
-        if (may_hide_holes or awaits_key) and _holds_hole(bytes(packet)):
+        is_blank = awaits_key and not any(memoryview(packet))
+        if is_blank or ((may_hide_holes or awaits_key) and _holds_hole(bytes(packet))):
             flags |= TORN
         if is_broadcast and (start := CODEC_STARTS.match(memoryview(packet))) and start.lastindex != form:
             recoded += [len(rows) // 6] * bool(form)
@@ -138,6 +141,7 @@ def scan(
         demuxer.errors,
         holes.joins if holes else [],
         recoded,
+        form,
         beside,
     )
 

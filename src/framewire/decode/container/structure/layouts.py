@@ -296,22 +296,29 @@ def _dv(read: Read, packet_at: int, packet_size: int) -> Layout | None:
 
 
 def _gif(read: Read) -> Layout:
+    fills_blocks = False
+
     def palette_size(flags: int) -> int:
         return 6 << (flags & 7) if flags & 0x80 else 0
 
     def size_at(at: int) -> int:
+        nonlocal fills_blocks
         header = read(at, 10)
         if header[0] not in b"!,":
             # The trailer, or one of the stray zeros that browsers pass over.
             return int(header[0] == 0x3B or (not header[0] and any(header[:4])))
         size = 2 if header[0] == 0x21 else 11 + palette_size(header[9])
-        while True:
+        lengths, blocks, offset = [], b"", 0
+        while offset >= len(blocks):
             blocks, offset = read(at + size, min(4 * size, 4096)), 0
-            while offset < len(blocks) and blocks[offset]:
-                offset += blocks[offset] + 1
+            while offset < len(blocks) and (length := blocks[offset]):
+                lengths.append(length)
+                offset += length + 1
             size += offset
-            if offset < len(blocks):
-                return size + 1
+        # Wrong bytes pass for blocks of any length, and may well lead back to a true one.
+        kinds = set(lengths[:-1])
+        fills_blocks = fills_blocks or (len(lengths) > 3 and kinds in ({254}, {255}))
+        return 0 if fills_blocks and header[0] == 0x2C and len(kinds) > 8 else size + 1
 
     def may_end_at(at: int) -> bool:
         return read(at - 1, 1) == b";" or _is_padding(read, at)

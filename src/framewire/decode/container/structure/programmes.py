@@ -49,6 +49,18 @@ class Programmes:
                 first_at = stop
                 break
 
+    def other_codec(self, own: int, codec: int, stretches: Iterable[tuple[int, int]]) -> list[int]:
+        """The first change from `codec`, which is a group of `CODEC_STARTS`, in one of these stretches."""
+        for start, stop in stretches:
+            starts = [at for at, id in self._video_starts(start, stop + 1) if id == own]
+            for previous, at in itertools.pairwise(starts):
+                data = self._source.read_at(at, 188)
+                header = re.search(_VIDEO_START + rb"..[\x80-\xbf].(.)", data, re.DOTALL)
+                found = header and CODEC_STARTS.match(data, header.end() + header[1][0])
+                if found and found.lastindex != codec:
+                    return [self.opening(previous, at)]
+        return []
+
     def opening(self, previous: int, packet_at: int) -> int:
         """Where the tables or the pack begin that lead up to a packet, after the `previous` one."""
         pattern = rb"G\x40\0(?=.{185}G|.{189}G|.{201}G)" if self._is_ts else rb"\0\0\x01\xba"
