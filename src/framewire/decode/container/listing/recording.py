@@ -92,11 +92,10 @@ class CheckedScan:
         recoded = [programmes.opening(int(places[at - 1]), int(places[at])) for at in found.recoded]
         if not recoded and found.codec:
             # A demuxer that keeps its parser cuts the new codec's packets in the wrong places.
-            breaks_at = np.union1d(before[is_long], np.flatnonzero(table.has(CORRUPT)))
-            around = zip(places[breaks_at], places[(breaks_at + 4).clip(max=len(table) - 1)], strict=True)
-            recoded = programmes.other_codec(
-                self._stream.id, found.codec, ((int(a), int(b)) for a, b in around)
-            )
+            near = {*before[is_long].tolist(), *np.flatnonzero(table.has(CORRUPT)).tolist(), len(table) - 1}
+            bounds = np.append(places, size if table.complete else places[-1]).tolist()
+            around = ((bounds[at], bounds[min(at + 4, len(table))]) for at in sorted(near))
+            recoded = programmes.other_codec(self._stream.id, found.codec, around)
         return [*programmes.changes(self._stream.id, int(places[0]), sorted(pauses)), *recoded]
 
     def _with_damage(self, layout: Layout | None, flaws: list[Break]) -> PacketTable:

@@ -52,7 +52,9 @@ class Programmes:
     def other_codec(self, own: int, codec: int, stretches: Iterable[tuple[int, int]]) -> list[int]:
         """The first change from `codec`, which is a group of `CODEC_STARTS`, in one of these stretches."""
         for start, stop in stretches:
-            starts = [at for at, id in self._video_starts(start, stop + 1) if id == own]
+            starts = [
+                at for at, id in self._video_starts(start, min(stop + 1, self._source.size)) if id == own
+            ]
             for previous, at in itertools.pairwise(starts):
                 data = self._source.read_at(at, 188)
                 header = re.search(_VIDEO_START + rb"..[\x80-\xbf].(.)", data, re.DOTALL)
