@@ -15,7 +15,7 @@ from framewire.decode.container import mp4
 from framewire.decode.container.listing.scan import Scan
 from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, CUT, KEY, MISSING, TORN, PacketTable
 from framewire.decode.container.structure.layouts import TS_UNIT_SIZES
-from framewire.decode.container.structure.units import Break, Layout
+from framewire.decode.container.structure.units import Break, UnitLayout
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
@@ -46,7 +46,7 @@ def steps(table: PacketTable, *, is_even: bool = False) -> tuple[Indices, Indice
     return known[found], known[found + 1], skipped[found]
 
 
-def doubtful_stretches(table: PacketTable, layout: Layout, size: int, *, is_even: bool) -> list[Stretch]:
+def doubtful_stretches(table: PacketTable, layout: UnitLayout, size: int, *, is_even: bool) -> list[Stretch]:
     """From unit to unit: around each step in time, and before the first packet and after the last."""
     places = places_of(table)
     before, after, _ = steps(table, is_even=is_even)

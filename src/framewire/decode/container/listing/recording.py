@@ -14,7 +14,7 @@ from framewire.decode.container.pieces import Excerpt, Piece, to_text
 from framewire.decode.container.structure import mending
 from framewire.decode.container.structure.layouts import WITH_UNITS, layout_of
 from framewire.decode.container.structure.programmes import Programmes
-from framewire.decode.container.structure.units import Break, Layout, breaks
+from framewire.decode.container.structure.units import Break, UnitLayout, breaks
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.sources.base import ByteSource
 
@@ -53,7 +53,7 @@ class CheckedScan:
         if not self.joins:
             self.table = self._with_damage(layout, flaws)
 
-    def _flaws(self, layout: Layout, found: Scan) -> list[Break]:
+    def _flaws(self, layout: UnitLayout, found: Scan) -> list[Break]:
         source, table, format = self._source, found.table, self._format
 
         def walk(start: int, stop: int) -> list[Break]:
@@ -98,7 +98,7 @@ class CheckedScan:
             recoded = programmes.other_codec(self._stream.id, found.codec, around)
         return [*programmes.changes(self._stream.id, int(places[0]), sorted(pauses)), *recoded]
 
-    def _with_damage(self, layout: Layout | None, flaws: list[Break]) -> PacketTable:
+    def _with_damage(self, layout: UnitLayout | None, flaws: list[Break]) -> PacketTable:
         source, table, format = self._source, self.table, self._format
         is_short = format in ("avi", "ivf", "mxf") and max(self._listed(table), len(table)) < self._stated()
         holes = [flaw for flaw in flaws if flaw.kind == "hole"]

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 
-from framewire.decode.container.structure.units import Layout
+from framewire.decode.container.structure.units import UnitLayout
 from framewire.sources.base import ByteSource
 
 # As many bytes as were asked for, with zeros past the end.
@@ -23,7 +23,7 @@ _MAX_FRAGMENT_HEADER = 16 << 20
 _is_name = re.compile(rb"[\w ]{4}").fullmatch
 
 
-def layout_of(source: ByteSource, format: str, packet_at: int = 0, packet_size: int = 0) -> Layout | None:
+def layout_of(source: ByteSource, format: str, packet_at: int = 0, packet_size: int = 0) -> UnitLayout | None:
     """Some formats are told by their first packet. None where the units are not known, or do not matter."""
 
     def read(at: int, size: int) -> bytes:
@@ -55,7 +55,7 @@ def _is_padding(read: Read, at: int) -> bool:
     return not read(at, 1 << 20).strip(b"\0")
 
 
-def _fragments(read: Read, file_size: int) -> Layout | None:
+def _fragments(read: Read, file_size: int) -> UnitLayout | None:
     """An MP4's boxes after its index, if fragments may be among them."""
 
     def box(at: int) -> tuple[bytes, int]:
@@ -82,7 +82,7 @@ def _fragments(read: Read, file_size: int) -> Layout | None:
         at += found[1]
     if not 0 < found[1] <= file_size - at or b"mvex" not in read(at, found[1]):
         return None
-    return Layout(size_at, rb"\0...(moof|mfra)", at + found[1], rb"\0\0\0.ftyp", may_end_at)
+    return UnitLayout(size_at, rb"\0...(moof|mfra)", at + found[1], rb"\0\0\0.ftyp", may_end_at)
 
 
 def _adds_up(boxes: bytes) -> bool:
@@ -100,7 +100,7 @@ def _lacks_sizes(run: bytes) -> bool:
     return bool(int.from_bytes(run[:4]) & 0x200) and bytes(32) in run
 
 
-def _transport_stream(source: ByteSource, packet_at: int) -> Layout | None:
+def _transport_stream(source: ByteSource, packet_at: int) -> UnitLayout | None:
     """Every unit starts with "G", which Blu-ray puts after four bytes of time."""
     sample = source.read_at(packet_at, 5 * max(TS_UNIT_SIZES))
     forms = [(size, lead) for size in TS_UNIT_SIZES for lead in (0, 4)]
@@ -112,10 +112,10 @@ def _transport_stream(source: ByteSource, packet_at: int) -> Layout | None:
 
     marker = b".{%d}G(?=.{%d}G.{%d}G)" % (lead, size - 1, size - 1)
     start = re.search(marker, source.read_at(0, 4 * size), re.DOTALL)
-    return Layout(size_at, marker, start.start() if start else None, reach=size)
+    return UnitLayout(size_at, marker, start.start() if start else None, reach=size)
 
 
-def _program_stream(read: Read) -> Layout | None:
+def _program_stream(read: Read) -> UnitLayout | None:
     def size_at(at: int) -> int:
         header = read(at, 14)
         if header[:3] != b"\0\0\1":
@@ -131,17 +131,19 @@ def _program_stream(read: Read) -> Layout | None:
     # The sectors of a disc image have headers of their own between the packs.
     if start == b"RIFF":
         return None
-    return Layout(size_at, rb"\0\0\x01[\xba\xc0\xe0]", 0 if start == b"\0\0\1\xba" else None, reach=2048)
+    return UnitLayout(size_at, rb"\0\0\x01[\xba\xc0\xe0]", 0 if start == b"\0\0\1\xba" else None, reach=2048)
 
 
-def _flv(read: Read) -> Layout:
+def _flv(read: Read) -> UnitLayout:
     def size_at(at: int) -> int:
         header = read(at, 11)
         is_tag = header[0] & 0xDF in (8, 9, 15, 18) and not any(header[8:11])
         return 11 + int.from_bytes(header[1:4]) + 4 if is_tag else 0
 
     first, end = int.from_bytes(read(5, 4)) + 4, stated_flv_size(read(0, 4096))
-    return Layout(size_at, rb"[\x08\x09].{7}\0\0\0", first, rb"FLV\x01.\0\0\0\x09", lambda at: at + 4 >= end)
+    return UnitLayout(
+        size_at, rb"[\x08\x09].{7}\0\0\0", first, rb"FLV\x01.\0\0\0\x09", lambda at: at + 4 >= end
+    )
 
 
 def stated_flv_size(head: bytes) -> float:
@@ -149,7 +151,7 @@ def stated_flv_size(head: bytes) -> float:
     return float(struct.unpack(">d", found[1])[0]) if found else 0
 
 
-def _ogg(read: Read, file_size: int) -> Layout:
+def _ogg(read: Read, file_size: int) -> UnitLayout:
     def page_size(at: int) -> int:
         header = read(at, 27 + 255)
         return 27 + header[26] + sum(header[27 : 27 + header[26]]) if header.startswith(b"OggS") else 0
@@ -172,10 +174,10 @@ def _ogg(read: Read, file_size: int) -> Layout:
     first = 0
     while read(first, 6) in (b"OggS\0\2", b"OggS\0\6"):
         first += page_size(first)
-    return Layout(size_at, b"OggS", first, rb"OggS\0\x02", may_end_at, reach=1)
+    return UnitLayout(size_at, b"OggS", first, rb"OggS\0\x02", may_end_at, reach=1)
 
 
-def _avi(read: Read) -> Layout:
+def _avi(read: Read) -> UnitLayout:
     def size_at(at: int) -> int:
         header = read(at, 12)
         if header[:4] in (b"RIFF", b"LIST"):
@@ -187,10 +189,10 @@ def _avi(read: Read) -> Layout:
         size += size % 2 and not re.match(rb"\d\d[a-z]{2}", read(at + 8 + size, 4))
         return 8 + size if _is_name(header[:4]) else 0
 
-    return Layout(size_at, rb"\d\d(d[bc]|wb)|idx1", 12, rb"RIFF....AVI ")
+    return UnitLayout(size_at, rb"\d\d(d[bc]|wb)|idx1", 12, rb"RIFF....AVI ")
 
 
-def _mxf(read: Read, packet_at: int) -> Layout | None:
+def _mxf(read: Read, packet_at: int) -> UnitLayout | None:
     """None where one unit holds all the frames."""
 
     def size_at(at: int) -> int:
@@ -200,19 +202,21 @@ def _mxf(read: Read, packet_at: int) -> Layout | None:
         value_at = 17 + max(0, header[16] - 0x80)
         return value_at + (int.from_bytes(header[17:value_at]) if header[16] >= 0x80 else header[16])
 
-    return Layout(size_at, rb"\x06\x0e\x2b\x34", 0 if size_at(0) else None) if size_at(packet_at) else None
+    return (
+        UnitLayout(size_at, rb"\x06\x0e\x2b\x34", 0 if size_at(0) else None) if size_at(packet_at) else None
+    )
 
 
-def _ivf(read: Read) -> Layout:
+def _ivf(read: Read) -> UnitLayout:
     def size_at(at: int) -> int:
         header = read(at, 12)
         is_frame = any(header) and header[3] < 16 and header[10:] in (b"\0\0", b"\xff\xff")
         return 12 + _little(header[:4]) if is_frame else 0
 
-    return Layout(size_at, rb"(?!\0{4})...\0.{6}\0\0", max(32, _little(read(6, 2))), rb"DKIF\0\0")
+    return UnitLayout(size_at, rb"(?!\0{4})...\0.{6}\0\0", max(32, _little(read(6, 2))), rb"DKIF\0\0")
 
 
-def _asf(read: Read, file_size: int, packet_at: int) -> Layout | None:
+def _asf(read: Read, file_size: int, packet_at: int) -> UnitLayout | None:
     data_at = _little(read(16, 8))
     header, properties = read(data_at, 24), read(0, 4096).find(bytes.fromhex("a1dcab8c47a9cf11"))
     size, end = _little(read(properties + 96, 4)), data_at + _little(header[16:])
@@ -224,7 +228,9 @@ def _asf(read: Read, file_size: int, packet_at: int) -> Layout | None:
 
     if not any(size_at(packet_at + size * number) for number in range(8)):
         return None
-    return Layout(size_at, rb"\x82\0\0", data_at + 50, re.escape(_ASF_HEADER), lambda at: at >= end, reach=1)
+    return UnitLayout(
+        size_at, rb"\x82\0\0", data_at + 50, re.escape(_ASF_HEADER), lambda at: at >= end, reach=1
+    )
 
 
 def _is_asf_packet(data: bytes) -> bool:
@@ -253,7 +259,7 @@ def _is_asf_packet(data: bytes) -> bool:
     return bool(payloads & 0x3F)
 
 
-def _realmedia(read: Read) -> Layout | None:
+def _realmedia(read: Read) -> UnitLayout | None:
     def size_at(at: int) -> int:
         header = read(at, 12)
         if header[:4] in (b"DATA", b"INDX"):
@@ -270,18 +276,20 @@ def _realmedia(read: Read) -> Layout | None:
         return None
     first, end = at, at + int.from_bytes(header[4:])
     # FFmpeg's own writer counts a few bytes too many.
-    return Layout(size_at, rb"\0[\0\x01](?!\0\0)..\0", first, rb"\.RMF\0", lambda at: at + 32 >= end, reach=1)
+    return UnitLayout(
+        size_at, rb"\0[\0\x01](?!\0\0)..\0", first, rb"\.RMF\0", lambda at: at + 32 >= end, reach=1
+    )
 
 
-def _y4m(read: Read, frame_size: int) -> Layout:
+def _y4m(read: Read, frame_size: int) -> UnitLayout:
     def size_at(at: int) -> int:
         line = re.match(rb"FRAME[ -~]*\n", read(at, 80))
         return line.end() + frame_size if line else 0
 
-    return Layout(size_at, b"FRAME", read(0, 4096).find(b"\n") + 1, b"YUV4MPEG2 ")
+    return UnitLayout(size_at, b"FRAME", read(0, 4096).find(b"\n") + 1, b"YUV4MPEG2 ")
 
 
-def _dv(read: Read, packet_at: int, packet_size: int) -> Layout | None:
+def _dv(read: Read, packet_at: int, packet_size: int) -> UnitLayout | None:
     """A frame has ten or twelve sequences in each of its channels, and its fourth byte tells which."""
 
     def channel_size(at: int) -> int:
@@ -292,10 +300,12 @@ def _dv(read: Read, packet_at: int, packet_size: int) -> Layout | None:
     if not channels:
         return None
     is_padding = partial(_is_padding, read)
-    return Layout(lambda at: channels * channel_size(at), rb"\x1f\x07\0", packet_at, may_end_at=is_padding)
+    return UnitLayout(
+        lambda at: channels * channel_size(at), rb"\x1f\x07\0", packet_at, may_end_at=is_padding
+    )
 
 
-def _gif(read: Read) -> Layout:
+def _gif(read: Read) -> UnitLayout:
     fills_blocks = False
 
     def palette_size(flags: int) -> int:
@@ -324,10 +334,10 @@ def _gif(read: Read) -> Layout:
         return read(at - 1, 1) == b";" or _is_padding(read, at)
 
     first = 13 + palette_size(read(10, 1)[0])
-    return Layout(size_at, rb"!\xf9\x04....\0[!,]", first, rb"GIF8[79]a", may_end_at)
+    return UnitLayout(size_at, rb"!\xf9\x04....\0[!,]", first, rb"GIF8[79]a", may_end_at)
 
 
-_BY_HEADER: dict[str, Callable[[Read], Layout | None]] = {
+_BY_HEADER: dict[str, Callable[[Read], UnitLayout | None]] = {
     "mpeg": _program_stream,
     "flv": _flv,
     "live_flv": _flv,

@@ -12,7 +12,7 @@ _LONGEST_PATTERN = 1024
 _UNITS_IN_A_ROW = 3
 
 
-class Layout(NamedTuple):
+class UnitLayout(NamedTuple):
     """How one file is made of units that state their own size.
 
     `size_at` is 0 where no unit starts. `marker` is a pattern for a unit from which reading can resume, and
@@ -50,7 +50,7 @@ def matches(source: ByteSource, pattern: bytes, start: int, stop: int, deadline:
             offset = match.start() + 1
 
 
-def breaks(source: ByteSource, layout: Layout, at: int, stop: int, deadline: Deadline) -> Iterator[Break]:
+def breaks(source: ByteSource, layout: UnitLayout, at: int, stop: int, deadline: Deadline) -> Iterator[Break]:
     """From the unit at `at` on, until one starts at or after `stop`."""
     previous = None
     while at < source.size and (at < stop or not layout.size_at(at)):
@@ -73,11 +73,13 @@ def breaks(source: ByteSource, layout: Layout, at: int, stop: int, deadline: Dea
         previous, at = None, resumed
 
 
-def _is_header(source: ByteSource, layout: Layout, at: int) -> bool:
+def _is_header(source: ByteSource, layout: UnitLayout, at: int) -> bool:
     return bool(re.match(layout.header, source.read_at(at, 32), re.DOTALL))
 
 
-def _resume(source: ByteSource, layout: Layout, start: int, deadline: Deadline, headers: bool = True) -> int:
+def _resume(
+    source: ByteSource, layout: UnitLayout, start: int, deadline: Deadline, headers: bool = True
+) -> int:
     """The next place where units follow each other, or another file begins, or else the end."""
     pattern = b"%b|%b" % (layout.marker, layout.header)
     for at in matches(source, pattern, start, source.size, deadline):
@@ -89,7 +91,7 @@ def _resume(source: ByteSource, layout: Layout, start: int, deadline: Deadline, 
     return source.size
 
 
-def _starts_chain(source: ByteSource, layout: Layout, at: int) -> bool:
+def _starts_chain(source: ByteSource, layout: UnitLayout, at: int) -> bool:
     for _ in range(_UNITS_IN_A_ROW):
         if at == source.size or _is_header(source, layout, at):
             break
