@@ -9,7 +9,7 @@ from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
 from framewire.decode.container.matroska import MatroskaHoles
 from framewire.decode.container.structure.layouts import layout_of
-from framewire.decode.container.structure.units import Break, Layout, breaks
+from framewire.decode.container.structure.units import Break, UnitLayout, breaks
 from framewire.sources.base import ByteSource
 
 MISSING = "part of the file is missing"
@@ -105,7 +105,7 @@ class Losses:
         return self._is_followed or (self._format in BROADCAST and unread > 4 * self._longest_step + 4096)
 
     @cached_property
-    def _layout(self) -> Layout | None:
+    def _layout(self) -> UnitLayout | None:
         # The units of these are told by a packet of video.
         if self._format in ("dv", "rm"):
             return None
