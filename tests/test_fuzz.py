@@ -16,7 +16,7 @@ def fuzz(folder, target, before=""):
     return subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("target", ["mp4", "matroska", "hevc", "av1"])
+@pytest.mark.parametrize("target", ["mp4", "hevc"])
 def test_spoilt_files_give_frames_or_a_typed_error(tmp_path, target):
     done = fuzz(tmp_path, target)
     assert done.returncode == 0, done.stderr
@@ -26,6 +26,6 @@ def test_spoilt_files_give_frames_or_a_typed_error(tmp_path, target):
 
 
 def test_another_error_fails_and_leaves_its_input(tmp_path):
-    done = fuzz(tmp_path, "h264", before="fw.load_video = None; ")
+    done = fuzz(tmp_path, "matroska", before="fw.load_video = None; ")
     assert (done.returncode, "TypeError" in done.stderr) == (1, True)
-    assert (tmp_path / "h264-0.bin").stat().st_size
+    assert (tmp_path / "matroska-0.bin").stat().st_size

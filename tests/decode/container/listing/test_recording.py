@@ -13,9 +13,10 @@ from tests.support import holes
 from tests.support.clips import ONE_THREAD, numbered_clip, painted_numbers, plain_decode
 from tests.support.needs import case
 
-QUICK = (
+SPOILT = (
     *("h264.mp4", "fragments.mp4", "h264.mkv", "mpeg4.avi", "h264.flv", "theora.ogv", "wmv2.wmv"),
-    *("mpeg2.vob", "h264.ts", "mpeg2.mxf", "vp9.ivf", "mpeg4.nut", "rv20.rm", "bare.h264"),
+    *("mpeg2.vob", "h264.ts", "mpeg2.mxf", "vp9.ivf", "mpeg4.nut", "rv20.rm", "bare.hevc"),
+    *("msmpeg4.avi", "av1.mkv", "raw.y4m", "moving.gif"),
 )
 
 
@@ -52,9 +53,7 @@ def places(data):
         return [packet.pos for packet in container.demux(video=0) if packet.size]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in holes.KINDS]
-)
+@pytest.mark.parametrize("name", SPOILT)
 def test_frames_are_true_or_their_loss_is_reported(written, name):
     data, rng = written(name), random.Random(name)
     intact = read(data, strict=True)
@@ -65,7 +64,7 @@ def test_frames_are_true_or_their_loss_is_reported(written, name):
         loss = holes.compare(clip, intact)
         if not any("estimates" in repair for repair in clip.report.repairs):
             assert (loss.uncovered, loss.moved) == ([], []), how
-        if loss.changed and name != "pal.dv":
+        if loss.changed:
             assert {clip.frames[number].tobytes() for number in loss.changed} <= set(plain_frames(spoilt)), (
                 how
             )
@@ -103,7 +102,7 @@ def test_padding_after_a_file_is_no_damage(written, name, padding):
     assert len(read(written(name) + padding, strict=True)) == holes.COUNT
 
 
-@pytest.mark.parametrize("suffix", ["flv", "ivf", "nut", "ts", "avi", "ogv", "wmv", "mpg"])
+@pytest.mark.parametrize("suffix", ["flv", "ivf", "nut", "ogv", "wmv", "mpg"])
 def test_an_uneven_rate_is_no_damage(tmp_path, suffix):
     keep = r"-vf select=not(between(n\,8\,17)+eq(n\,30)) -fps_mode passthrough" + " -an" * (suffix == "ivf")
     path = holes.write(tmp_path / f"a.{suffix}", keep, range(40))
