@@ -30,6 +30,8 @@ OTHERS = {
     "a.ogv": "-g 1",
     "fragments.mp4": f"{H264} -movflags frag_keyframe+empty_moov",
     "unedited.mp4": f"{H264} -use_editlist 0",
+    "cmaf.mp4": f"{H264} -movflags cmaf -c:a alac",
+    "negative-fragments.mp4": f"{H264} -movflags frag_keyframe+delay_moov+negative_cts_offsets",
     "negative.mp4": f"{H264} -movflags negative_cts_offsets",
 }
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from framewire.decode.audio.fragment_delay import added_ticks
 from framewire.decode.container.demuxer import BROADCAST, BROADCAST_JUMP_SECONDS, Demuxer
 from framewire.decode.container.packet_table import JOINED, MISSING
 from framewire.decode.container.pieces import pieces_of
@@ -73,6 +74,9 @@ class Picture:
         index = video.index
         goes_by_dts = (index.table.pts == MISSING).sum() > (index.table.dts == MISSING).sum()
         origin = self._shown_origin(video) if goes_by_dts and index.table.distrust else None
+        if ticks := added_ticks(self._source, index.table):
+            with Demuxer(self._source, self._context.deadline) as demuxer:
+                origin = index.origin - float(ticks * (demuxer.choose_video(None).time_base or 0))
         return VideoTimes(index.origin if origin is None else origin, video.timeline.duration, index.shifts)
 
     def _shown_origin(self, video: CodedVideo) -> float | None:
