@@ -6,7 +6,7 @@ import pytest
 import framewire as fw
 from tests.support.clips import ffmpeg
 from tests.support.needs import case
-from tests.support.sounds import heard_by_ffmpeg
+from tests.support.sounds import heard_by_ffmpeg, sound, write_wav
 
 # A white frame and a beep, both from 2.0 to 2.2 s.
 FLASH = ("-f", "lavfi", "-i", "color=black:64x64:r=25:d=4,drawbox=c=white:t=fill:enable='between(n,50,54)'")
@@ -146,3 +146,12 @@ def test_a_long_gap_in_a_transport_streams_sound_is_no_jump_of_the_clock(tmp_pat
     sound = ("-f", "lavfi", "-i", BEEP.format(14, 15), "-af", "aselect='not(between(t,1,13))'")
     ffmpeg(*picture, *sound, tmp_path / "a.ts")
     assert onset(fw.load_audio(tmp_path / "a.ts")) == pytest.approx(14, abs=0.008)
+
+
+@pytest.mark.parametrize(("rate", "count"), [(16_000, 100), (16_000, 1500), (16_000, 8000), (44_100, 22_000)])
+def test_vorbis_that_fits_in_one_page(tmp_path, rate, count):
+    signal = sound(count / rate, rate)[1:]
+    ffmpeg("-i", write_wav(tmp_path / "a.wav", signal, rate), "-c", "libvorbis", "-q", 9, tmp_path / "a.ogg")
+    np.testing.assert_allclose(fw.load_audio(tmp_path / "a.ogg", strict=True).samples, signal, atol=0.1)
+    chained = fw.load_audio((tmp_path / "a.ogg").read_bytes() * 2, strict=True)
+    np.testing.assert_allclose(chained.samples, np.tile(signal, 2), atol=0.1)

@@ -48,6 +48,7 @@ class Decoder:
         self._padding_at = self._stated_by_itunes()
         # Of the latest packet, except the first, which priming may shorten.
         self.samples, self._rate = 0, 0
+        self._began = 0.0
         self._kind: object = None
         self._stamp: int | None = None
         if self.codec == "flac":
@@ -95,6 +96,10 @@ class Decoder:
 
     def _decode(self, packet: Packet, *, is_last: bool) -> Iterator[Block]:
         decoder = self._stream.codec_context
+        # Where one page holds all of a Vorbis stream, FFmpeg misjudges the padding by a packet's length.
+        ends_only_page = is_last and (self._format, self.codec) == ("ogg", "vorbis") and self._stream.duration
+        if ends_only_page := ends_only_page and packet.pos == self.first_places[0]:
+            packet = _without_side_data(packet)
         try:
             # Opus would take zeros for a frame of silence.
             is_blank = self.codec == "opus" and packet.size > 8 and not any(memoryview(packet))
@@ -120,6 +125,10 @@ class Decoder:
             self._kind = self._kind_of(packet) if len(frames) == 1 and self.passes_until > expected else None
         seconds = self._time_of(first.pts)
         times_skip = expected is not None and seconds - expected > _WOBBLE_SECONDS
+        if expected is None:
+            self._began = seconds
+        if ends_only_page:
+            self._padding_at = self._began + self._stream.duration * self._tick
         if is_last and self._format == "mov" and first.pts is not None and packet.pts is not None:
             self._padding_at = min(self._padding_at, seconds + self._stated_rest(packet, first.pts))
         yield from self._block(first, seconds, MISSING if times_skip and self.losses.follows_hole() else "")
@@ -201,3 +210,9 @@ class Decoder:
         # A file that was converted may still carry its source's tag.
         is_own = self.codec == "aac" and 0 < ((self._stream.duration or 0) - ticks) * self._tick < 0.3
         return ticks * self._tick if is_own else math.inf
+
+
+def _without_side_data(packet: Packet) -> Packet:
+    copy = Packet(bytes(packet))
+    copy.pts = packet.pts
+    return copy
