@@ -87,3 +87,10 @@ def test_the_limit_goes_by_the_result_and_not_by_the_header(sounds):
     assert fw.load_audio(data[: len(data) // 4], limits=fw.Limits(max_output_bytes=1 << 20)).duration < 2.5
     exact = fw.Limits(max_output_bytes=8 * 44_100)
     assert fw.load_audio(data, start=3, end=4, limits=exact).samples.nbytes == 8 * 44_100
+
+
+@pytest.mark.parametrize("layout", ["FL+LFE", "FL+FC", "BL+BR"])
+def test_speakers_that_ffmpeg_cannot_mix_are_all_heard(tmp_path, layout):
+    path = write_wav(tmp_path / "a.wav", np.repeat(np.eye(2), 400, axis=1) * 0.8, 8000)
+    ffmpeg("-i", path, "-af", f"channelmap=0|1:{layout}", tmp_path / "b.wav")
+    np.testing.assert_allclose(fw.load_audio(tmp_path / "b.wav", channels=1).samples, 0.4, atol=1e-4)

@@ -156,11 +156,20 @@ def _form_of(frame: av.AudioFrame) -> tuple[str, str, int]:
 
 
 def _can_mix(*layouts: str) -> bool:
-    """Whether all of them name their speakers. One or two channels need no names."""
+    """Whether all of them name their speakers, in pairs. One or two channels need no names."""
     return all(
-        name in ("1 channels", "2 channels") or not (name.endswith("channels") or "ambisonic" in name)
+        name in ("1 channels", "2 channels")
+        or not (name.endswith("channels") or "ambisonic" in name or _is_lopsided(name))
         for name in layouts
     )
+
+
+def _is_lopsided(layout: str) -> bool:
+    """With a speaker that lacks its twin, or with none in front."""
+    names = {channel.name for channel in av.AudioLayout(layout).channels}
+    pairs = (("FL", "FR"), ("SL", "SR"), ("BL", "BR"), ("FLC", "FRC"), ("TFL", "TFR"))
+    is_uneven = any((left in names) != (right in names) for left, right in pairs)
+    return len(names) > 1 and (is_uneven or names.isdisjoint(("FL", "FC", "DL")))
 
 
 def _fold(samples: Samples, channels: int) -> Samples:
