@@ -1,5 +1,7 @@
 """Holes and cuts are reported, and what follows a hole keeps its time."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,21 @@ def test_sound_goes_on_after_a_hole_in_fragments():
     audio = fw.load_audio(case("hole-in-fragments.mp4"))
     assert audio.duration == pytest.approx(fw.probe(case("hole-in-fragments.mp4")).duration, abs=0.1)
     assert audio.samples[:, -8000:-4000].std() > 0.01
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_part_copied_out_of_a_flac_file_is_not_damaged(sounds, tmp_path, start):
+    ffmpeg("-i", sounds / "flac.flac", "-ss", start, "-t", 1, "-c", "copy", tmp_path / "a.flac")
+    data = (tmp_path / "a.flac").read_bytes()
+    audio = fw.load_audio(data, strict=True)
+    assert audio.duration == pytest.approx(1, abs=0.03)
+    assert "header states more" in audio.report.fallback
+    for cut in (data[:-1], data + b"\xff\xf8", data + bytes(500)):
+        assert fw.load_audio(cut).report.damage
+
+
+def test_the_byte_that_pads_a_wav_file_is_no_damage():
+    form = struct.pack("<HHIIHHHH", 0x31, 1, 8000, 1625, 65, 0, 2, 320)
+    chunks = b"WAVEfmt \x14\0\0\0" + form + b"data" + struct.pack("<I", 196) + bytes(196)
+    audio = fw.load_audio(b"RIFF" + struct.pack("<I", len(chunks)) + chunks, strict=True)
+    assert audio.samples.shape == (1, 3 * 320)

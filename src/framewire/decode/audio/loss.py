@@ -17,6 +17,7 @@ MISSING = "part of the file is missing"
 _UNBROKEN = ("flac", "wv", "tta")
 _AVI_CHUNK_HEADER = 8
 _PADDING_BYTES = 64
+_LONG_FLAC_FRAME = 1 << 17
 
 
 class Losses:
@@ -52,7 +53,8 @@ class Losses:
     def is_lost(self, packet: Packet, *, has_begun: bool) -> bool:
         """Of a packet that does not decode. A recording may begin within a frame."""
         if self._format in bare.FORMATS:
-            return has_begun and not bare.holds_tag(packet)
+            # One byte pads a WAV file's odd length.
+            return has_begun and packet.size > 1 and not bare.holds_tag(packet)
         return not packet.is_discard and (has_begun or self._format not in BROADCAST)
 
     def follows_hole(self) -> bool:
@@ -98,6 +100,19 @@ class Losses:
         kind, start, stop = later[0]
         is_hole = kind == "hole" and stop - start > _PADDING_BYTES
         return is_hole or kind == "cut" or (kind == "junk" and not layout.may_end_at(start))
+
+    def ends_with_flac_frame(self) -> bool:
+        """Whether the file ends with its last frame's checksum, which a cut would hardly leave."""
+        last = self._latest
+        if last is None or (last.pos or 0) + last.size != self._source.size or last.size > _LONG_FLAC_FRAME:
+            return False
+        data, crc = bytes(last), 0
+        for byte in data:
+            crc ^= byte << 8
+            for _ in range(8):
+                crc = crc << 1 ^ (0x18005 if crc & 0x8000 else 0)
+        # Zeros after a frame would keep its sum.
+        return not crc and any(data[-2:])
 
     def may_go_on(self) -> bool:
         """Asked after that: whether another recording may follow the track's last packet."""

@@ -86,7 +86,12 @@ class Track:
         """Asked once the blocks have run out."""
         decoder, format = self.decoder, self._demuxer.format
         if format in ("flac", "wv", "tta"):
-            return self.stated_seconds > (decoder.seconds or 0) + 0.001
+            is_short = self.stated_seconds > (decoder.seconds or 0) + 0.001
+            # A part that FFmpeg copies out of a FLAC file keeps the length of the whole in its header.
+            if is_short and format == "flac" and decoder.losses.ends_with_flac_frame():
+                self._context.note_fallback("ended with the last frame, though the header states more audio")
+                return False
+            return is_short
         if format == "mp3" and decoder.first_places:
             return bare.is_cut_short(self.source, decoder.first_places[0])
         return decoder.losses.is_cut_short()
