@@ -255,6 +255,21 @@ def test_open_gops_spliced_by_copying_give_each_pieces_own_frames(tmp_path, seed
         assert len(clip.report.damage) == bool(leading)
 
 
+@pytest.mark.parametrize("family", [x264, x265])
+@pytest.mark.parametrize("timed", ["not at all", "by decoding"])
+def test_open_gops_with_no_presentation_times_are_not_taken_for_splices(tmp_path, family, timed):
+    encoder, options = family(random.Random(0), **{"open-gop": 1, "bframes": 3, "keyint": 11})
+    packets = encode(encoder, range(60), options)
+    path = tmp_path / "a.mp4"
+    if timed == "by decoding":
+        write(path, encoder, [replace(it, pts=at, dts=at) for at, it in enumerate(packets)], packets[0].sets)
+    else:
+        path.write_bytes(b"".join(unit for packet in packets for unit in packet.sets + packet.rest))
+    clip = fw.load_video(path, num_frames=60, strict=True)
+    assert painted_numbers(clip.frames) == list(range(60))
+    assert not any("spliced" in note for note in clip.report.notes())
+
+
 def test_a_change_of_pixel_shape_keeps_a_square_square():
     for selection in ({"first": 1}, {"last": 1}):
         white = fw.load_video(case("pixel-shape-changes.ts"), **selection).frames[0].min(axis=-1) > 200

@@ -8,19 +8,19 @@ are read instead, as far as that is cheap.
 
 import json
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from framewire.decode.codec.headers import h264, hevc
 from framewire.decode.codec.headers.bitstream import Bitstream, Mpeg4Stream, ParameterSets, Sliced
-from framewire.decode.codec.headers.common import Unsupported
-from framewire.decode.codec.headers.nal import H264Stream, NalStream
+from framewire.decode.codec.headers.nal import NalStream
+from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
 from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packet_table import KEY, MISSING, SPLICE, PacketTable
+from framewire.decode.container.packet_table import KEY, SPLICE, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
@@ -34,52 +34,25 @@ _MAX_RECORDED_BYTES = 1 << 20
 TOO_MANY_CHANGES = "its parameter sets change too often"
 
 
-class SpliceFinder:
-    """Is shown packets in decoding order."""
-
-    def __init__(self, bitstream: Bitstream) -> None:
-        self._stream = bitstream if isinstance(bitstream, NalStream) else None
-        self._previous: Sliced | None = None
-        self._latest: tuple[int, Sliced] = (0, b"")
-
-    def is_splice(self, data: Sliced, pts: int | None, is_key: bool, sets: ParameterSets) -> bool:
-        previous, (latest_pts, latest) = self._previous, self._latest
-        self._previous = data
-        if is_key or previous is None or pts is None or pts >= latest_pts:
-            self._latest = pts or 0, data
-        if not is_key or previous is None or self._stream is None:
-            return False
-        is_open, is_splice = (
-            (h264.is_open, h264.is_splice)
-            if isinstance(self._stream, H264Stream)
-            else (hevc.is_open, hevc.is_splice)
-        )
-        try:
-            key = self._stream.first_slice(data)
-            return is_open(key) and is_splice(
-                sets, key, self._stream.first_slice(previous), self._stream.first_slice(latest)
-            )
-        except (Unsupported, IndexError, KeyError):
-            # Damage, which the decoder will meet.
-            return False
-
-
 class KeyframeWatcher:
     """Notes the splices, the sets at the first keyframe, and those that later ones inherit if they differ."""
 
-    def __init__(self, bitstream: Bitstream, *, finds_splices: bool = True) -> None:
-        self._bitstream, self._finder = bitstream, SpliceFinder(bitstream) if finds_splices else None
+    def __init__(self, bitstream: Bitstream) -> None:
+        self._bitstream, self._recent = bitstream, deque[Seen](maxlen=RECENT)
         self._sets, self._recorded = dict(bitstream.header), ParameterSets()
         self._records, self._record_at, self._count = bytearray(), list[int](), 0
         self._splices: list[int] = []
 
     def see(self, number: int, packet: Packet) -> None:
-        self.see_content(number, memoryview(packet), packet.pts, packet.is_keyframe)
+        data, is_key = memoryview(packet), packet.is_keyframe
+        if is_key or not self._bitstream.is_only_picture(data):
+            self.examine(number, data, is_key, self._recent)
+        self._recent.append((data, packet.pts, is_key))
 
-    def see_content(self, number: int, data: Sliced, pts: int | None, is_key: bool) -> None:
+    def examine(self, number: int, data: Sliced, is_key: bool, before: Iterable[Seen]) -> None:
         if own := self._bitstream.sets_in(data):
             self._sets |= own
-        if self._finder and self._finder.is_splice(data, pts, is_key, self._sets):
+        if is_key and is_splice(self._bitstream, self._sets, data, before):
             self._splices.append(number)
         if is_key and len(self._records) <= _MAX_RECORDED_BYTES:
             # The first change is recorded even if it is not inherited, to tell that there was one.
@@ -179,8 +152,7 @@ class Keyframes:
 
     @cached_property
     def _sets_of_first_keyframe(self) -> ParameterSets:
-        table, key = self.table, self.table.first_key
-        return self._bitstream.sets_in(_PacketInFile(self._source, int(table.pos[key]), int(table.size[key])))
+        return self._bitstream.sets_in(self._packet(self.table.first_key))
 
     @cached_property
     def _keys_to_see(self) -> Indices | None:
@@ -203,34 +175,27 @@ class Keyframes:
             return self._keyframes_seen
 
     def _packets_that_tell(self) -> Indices:
-        """All but lone slices. Of those, a splice is told by the last and the latest before each keyframe."""
+        """Keyframes, and in H.264 and HEVC all others that hold more than one slice."""
         table, stream, read = self.table, self._bitstream, self._source.read_at
-        tells, keys = table.has(KEY), np.flatnonzero(table.has(KEY))
-        if not isinstance(stream, NalStream):
-            return keys
-        tells[keys - 1] = True
-        group = np.cumsum(table.has(KEY))
-        latest = np.full(len(keys) + 1, MISSING)
-        np.maximum.at(latest, group, table.pts)
-        tells |= table.pts == latest[group]
+        tells = table.has(KEY)
         for at in range(0, len(table), _FEW_PACKETS):
             self._context.deadline.check()
-            part = slice(at, at + _FEW_PACKETS)
-            heads = [read(start, 5) for start in table.pos[part].tolist()]
-            tells[part] |= ~stream.are_lone_slices(heads, table.size[part])
+            if isinstance(stream, NalStream):
+                part = slice(at, at + _FEW_PACKETS)
+                heads = [read(start, 5) for start in table.pos[part].tolist()]
+                tells[part] |= ~stream.are_lone_slices(heads, table.size[part])
         return np.flatnonzero(tells)
 
     def _watch(self, numbers: Indices, *, finds_splices: bool = True) -> PacketTable:
-        watcher, table = KeyframeWatcher(self._bitstream, finds_splices=finds_splices), self.table
-        columns = (
-            numbers,
-            table.pos[numbers],
-            table.size[numbers],
-            table.pts[numbers],
-            table.has(KEY)[numbers],
-        )
-        for number, start, size, pts, is_key in zip(*(column.tolist() for column in columns), strict=True):
-            if not number & 0xFF or is_key:
-                self._context.deadline.check()
-            watcher.see_content(number, _PacketInFile(self._source, start, size), pts, is_key)
+        watcher, table = KeyframeWatcher(self._bitstream), self.table
+        for number, is_key in zip(numbers.tolist(), table.has(KEY)[numbers].tolist(), strict=True):
+            self._context.deadline.check()
+            before = range(max(0, number - RECENT), number) if finds_splices else ()
+            watcher.examine(number, self._packet(number), is_key, map(self._seen, before))
         return watcher.annotate(table)
+
+    def _packet(self, number: int) -> Sliced:
+        return _PacketInFile(self._source, int(self.table.pos[number]), int(self.table.size[number]))
+
+    def _seen(self, number: int) -> Seen:
+        return self._packet(number), int(self.table.pts[number]), bool(self.table.flags[number] & KEY)

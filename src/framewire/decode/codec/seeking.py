@@ -23,7 +23,8 @@ from framewire.decode.codec.headers import av1, hevc
 from framewire.decode.codec.headers.bitstream import ParameterSets
 from framewire.decode.codec.headers.common import Trimmed, Unsupported
 from framewire.decode.codec.headers.nal import NalStream
-from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes, SpliceFinder
+from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
+from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes
 from framewire.decode.codec.planning import PacketSpan, plan_spans
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
@@ -131,7 +132,7 @@ class SeekingDecoder:
         elif self._track.codec == "h264":
             threads = min(threads, MAX_THREADS)
         # Where all splices are known, no span crosses one.
-        splices = None if self._keyframes.is_complete else SpliceFinder(bitstream)
+        recent = None if self._keyframes.is_complete else deque[Seen](maxlen=RECENT)
         try:
             with closing(self._reader.read(span.first, span.last)) as stored_packets:
                 _, key = next(stored_packets)
@@ -153,10 +154,11 @@ class SeekingDecoder:
                     content = memoryview(stored)
                     if own := bitstream.sets_in(content):
                         sets, reusable = sets | own, reusable and self._keeps_header(own)
-                    if splices and splices.is_splice(
-                        content, table.pts[number], table.flags[number] & KEY, sets
-                    ):
-                        raise SeekFailure("it is spliced")
+                    if recent is not None:
+                        is_key = bool(table.flags[number] & KEY)
+                        if is_key and is_splice(bitstream, sets, content, recent):
+                            raise SeekFailure("it is spliced")
+                        recent.append((content, table.pts[number], is_key))
                     shows = True
                     if number - span.first in replaced:
                         stored, shows = replaced[number - span.first]
@@ -264,6 +266,9 @@ class SeekingDecoder:
         decoder = self._track.new_decoder(threads, gpu=self.gpu)
         if self._track.codec in ("hevc", "mjpeg"):
             # These have no concealment to mark a frame as corrupt, and by default pass over errors.
+            decoder.options["err_detect"] = "explode"
+        if self._track.codec == "mpeg4" and threads > 1:
+            # Its threads lose the mark of a concealed frame.
             decoder.options["err_detect"] = "explode"
         if self._track.codec == "h264":
             # Left to guess the depth, the decoder drops the first frame that comes out of order.

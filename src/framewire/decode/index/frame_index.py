@@ -21,6 +21,7 @@ from framewire.decode.container.packet_table import (
 )
 from framewire.decode.index.timestamps import Clock, packet_times
 from framewire.media import Damage, Indices
+from framewire.sampling.labels import seconds_label
 from framewire.sampling.timeline import FLOAT_SLACK, Timeline
 
 _ESTIMATED = "the file only counts its frames, so times after the damage are estimates"
@@ -136,8 +137,8 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
         latest = np.maximum.accumulate(np.arange(len(table)) * table.has(SPLICE))[packet_of]
         lost = (latest > 0) & (np.arange(len(shown)) < frame_of[latest])
         times.repairs.append(
-            f"the stream is spliced without an IDR frame in {len(splices)} places, first at "
-            f"{shown[frame_of[splices[0]]]:.3f} s, so decoding starts again there"
+            f"the stream is spliced without an IDR frame at {seconds_label(shown[frame_of[splices[0]]], 3)} s"
+            f"{f' and {len(splices) - 1} more' * (len(splices) > 1)}, so decoding starts again there"
         )
     index = FrameIndex(
         table=table,

@@ -10,6 +10,8 @@ ParameterSets = dict[tuple[int, int], bytes]
 # How far into a packet its headers are looked for, and the longest of them.
 HEAD_BYTES = 1 << 14
 _MPEG2_PICTURE = re.compile(b"\0\0\1\0.(.)", re.DOTALL)
+# A picture's header, its coding extension, and a slice.
+_MPEG2_ONLY_PICTURE = re.compile(b"\0\0\1\0.{4,6}?(\0\0\1\xb5[\x80-\x8f].{4,7}?)?\0\0\1\1", re.DOTALL)
 _MPEG2_SLICE = re.compile(b"\0\0\1[\1-\xaf]")
 # A sequence header, its two extensions, and a picture's quantiser matrices.
 _MPEG2_LASTING = re.compile(b"\0\0\1(?:\xb3|\xb5[\x10-\x3f]).*?(?=\0\0\1|\\Z)", re.DOTALL)
@@ -37,6 +39,10 @@ class Bitstream:
         """Whether no other frame refers to this packet's, while `sets` are in force."""
         return False
 
+    def is_only_picture(self, data: memoryview) -> bool:
+        """A quick test that a packet which is no keyframe brings no sets. False may also mean "unsure"."""
+        return True
+
     def sets_in(self, data: Sliced) -> ParameterSets:
         return {}
 
@@ -50,6 +56,9 @@ class Bitstream:
 
 
 class Mpeg2Stream(Bitstream):
+    def is_only_picture(self, data: memoryview) -> bool:
+        return bool(_MPEG2_ONLY_PICTURE.match(data))
+
     def is_disposable(self, data: Data, sets: ParameterSets) -> bool:
         picture = _MPEG2_PICTURE.search(data)
         return bool(picture and picture[1][0] >> 3 & 7 == 3)
@@ -68,6 +77,9 @@ class Mpeg2Stream(Bitstream):
 
 
 class Mpeg4Stream(Bitstream):
+    def is_only_picture(self, data: memoryview) -> bool:
+        return bytes(data[:4]) == b"\0\0\1\xb6"
+
     def is_disposable(self, data: Data, sets: ParameterSets) -> bool:
         return len(data) > 4 and data[:4] == b"\0\0\1\xb6" and data[4] >> 6 == 2
 

@@ -26,6 +26,8 @@ class NalStream(Bitstream):
     # By a unit's first byte.
     _slices: frozenset[int]
     _lasting: frozenset[int]
+    # The first byte of the first unit that is not a delimiter.
+    _first_unit: re.Pattern[bytes]
 
     def __init__(self, extradata: bytes) -> None:
         self._length_size, units = self._read_record(extradata) if extradata[:1] == b"\1" else (0, [])
@@ -42,6 +44,12 @@ class NalStream(Bitstream):
                 starts.append(at + step)
             at += step + int.from_bytes(data[at : at + step])
         return iter(starts if at == end else ())
+
+    def is_only_picture(self, data: memoryview) -> bool:
+        if self._length_size == 4 and len(data) > 4 and int.from_bytes(data[:4]) == len(data) - 4:
+            return data[4] in self._slices
+        start = self._first_unit.match(data)
+        return bool(start and start[1][0] in self._slices)
 
     def sets_in(self, data: Sliced) -> ParameterSets:
         sets: ParameterSets = {}
@@ -97,6 +105,7 @@ class NalStream(Bitstream):
 
 class H264Stream(NalStream):
     _slices = frozenset(byte for byte in range(128) if byte & 0x1F in (1, 5))
+    _first_unit = re.compile(b"\0\0\0\1(?:\x09.\0\0\0?\1)?(.)", re.DOTALL)
     _lasting = frozenset(byte for byte in range(128) if byte & 0x1F in (6, 7, 8))
 
     def is_disposable(self, data: Data, sets: ParameterSets) -> bool:
@@ -128,6 +137,7 @@ class H264Stream(NalStream):
 
 class HevcStream(NalStream):
     _slices = frozenset(range(0, 64, 2))
+    _first_unit = re.compile(b"\0\0\0\1(?:\x46..\0\0\0?\1)?(.)", re.DOTALL)
     _lasting = frozenset((64, 66, 68))
 
     def is_disposable(self, data: Data, sets: ParameterSets) -> bool:
