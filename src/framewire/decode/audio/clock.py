@@ -41,7 +41,7 @@ class VideoTimes(NamedTuple):
     firsts: tuple[tuple[int, float], ...] = ()
 
 
-class Picture:
+class VideoBeside:
     """The video beside the audio, listed only as far as it is asked about."""
 
     def __init__(self, context: ReadContext, source: ByteSource) -> None:
@@ -99,10 +99,10 @@ class Picture:
         return statistics.median_low(origins) if origins else None
 
 
-class Clock:
+class AudioClock:
     """Follows the packets in order, and closes the jumps that the video's clock closes."""
 
-    def __init__(self, format: str, picture: Picture | None) -> None:
+    def __init__(self, format: str, picture: VideoBeside | None) -> None:
         video = picture and picture.times(whole=False)
         # With no video, time counts from the first sample, which is known once it has been decoded.
         self.origin = video.origin if video else None

@@ -10,7 +10,7 @@ import av
 
 from framewire._core import pyav
 from framewire.decode.audio import bare
-from framewire.decode.audio.clock import Clock
+from framewire.decode.audio.clock import AudioClock
 from framewire.decode.audio.loss import MISSING, Losses
 from framewire.decode.audio.placing import RUN, Block
 from framewire.decode.container.demuxer import Demuxer, Packet
@@ -35,7 +35,7 @@ class Decoder:
     """
 
     def __init__(
-        self, source: ByteSource, demuxer: Demuxer, stream: Any, clock: Clock, deadline: Deadline
+        self, source: ByteSource, demuxer: Demuxer, stream: Any, clock: AudioClock, deadline: Deadline
     ) -> None:
         self._demuxer, self._stream, self._clock, self._deadline = demuxer, stream, clock, deadline
         self._format, self._tick = demuxer.format, float(stream.time_base)

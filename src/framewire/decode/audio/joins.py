@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from framewire.decode.audio.clock import Picture
+from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.container.demuxer import BROADCAST, Demuxer
 from framewire.decode.container.matroska import MatroskaHoles
 from framewire.decode.container.structure.layouts import layout_of
@@ -35,7 +35,7 @@ class _Page(NamedTuple):
     number: int
 
 
-def find_joins(source: ByteSource, demuxer: Demuxer, picture: Picture | None) -> list[int]:
+def find_joins(source: ByteSource, demuxer: Demuxer, picture: VideoBeside | None) -> list[int]:
     """Where the files after the first begin. This goes through all of the source."""
     if demuxer.format == "ogg":
         source.will_read_all()

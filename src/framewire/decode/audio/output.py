@@ -20,7 +20,7 @@ REACH_SECONDS = 0.25
 _BATCH = 1 << 14
 
 
-class Output:
+class SpanSamples:
     """Keeps only the span. What is not asked for is taken from the track's first frame."""
 
     def __init__(self, options: AudioOptions, limits: Limits) -> None:

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from framewire._core import pyav
-from framewire.decode.audio.clock import Picture
+from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.decoding import SeekFailed
 from framewire.decode.audio.joins import find_joins, seems_joined
-from framewire.decode.audio.span import Span
-from framewire.decode.audio.track import Track
+from framewire.decode.audio.span import AudioSpan
+from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.pieces import Excerpt, Part
 from framewire.decode.container.structure.mending import mended_fragments
@@ -37,7 +37,7 @@ class _Reader:
 
     def __init__(self, context: ReadContext, source: ByteSource, options: AudioOptions) -> None:
         self._context, self._source, self._options = context, source, options
-        self._picture = Picture(context, source)
+        self._picture = VideoBeside(context, source)
         self._may_seek = True
         self._undecodable: list[int] = []
         # None until they have been looked for.
@@ -45,7 +45,7 @@ class _Reader:
         self._mended: ByteSource | None = None
 
     def attempt(self) -> Audio | None:
-        context, span = self._context, Span(self._context, self._options)
+        context, span = self._context, AudioSpan(self._context, self._options)
         with Demuxer(self._mended or self._source, context.deadline) as demuxer:
             stream = self._choose(demuxer)
             picture = self._picture if demuxer.video_streams() else None
@@ -87,9 +87,9 @@ class _Reader:
             )
         return usable[0]
 
-    def _read_one(self, span: Span, demuxer: Demuxer, stream: Any, picture: Picture | None) -> bool:
+    def _read_one(self, span: AudioSpan, demuxer: Demuxer, stream: Any, picture: VideoBeside | None) -> bool:
         """False if the file turns out to be joined, or to go on after a hole."""
-        track = Track(self._context, self._source, demuxer, stream, picture)
+        track = TrackPass(self._context, self._source, demuxer, stream, picture)
         ran_out, losses = span.read(track, 0.0, may_seek=self._may_seek), track.decoder.losses
         is_odd = track.clock.jumps or span.notes.has_failures or (ran_out and losses.may_go_on())
         if is_odd and self._joins is None:
@@ -102,7 +102,7 @@ class _Reader:
             span.notes.add_repair("the clock jumps, and was made to run on")
         return True
 
-    def _read_joined(self, span: Span, joins: list[int], picture: Picture | None) -> None:
+    def _read_joined(self, span: AudioSpan, joins: list[int], picture: VideoBeside | None) -> None:
         context, asked = self._context, self._context.decoding.stream
         span.notes.add_repair("the audio is joined from several recordings")
         video = picture and picture.times(whole=True)
@@ -120,5 +120,7 @@ class _Reader:
                 except InvalidMedia:
                     span.notes.add_damage(after, after, "one of the joined recordings cannot be read")
                     continue
-                own_picture = Picture(context, part) if demuxer.video_streams() else None
-                span.read(Track(context, part, demuxer, stream, own_picture), after, may_seek=self._may_seek)
+                own_picture = VideoBeside(context, part) if demuxer.video_streams() else None
+                span.read(
+                    TrackPass(context, part, demuxer, stream, own_picture), after, may_seek=self._may_seek
+                )

@@ -4,10 +4,10 @@ import math
 from contextlib import closing
 from typing import Any
 
-from framewire.decode.audio.clock import Picture
+from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.notes import Notes
-from framewire.decode.audio.output import Output
-from framewire.decode.audio.track import Track
+from framewire.decode.audio.output import SpanSamples
+from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.context import ReadContext
 from framewire.decode.index.timestamps import JITTER_SECONDS
@@ -20,11 +20,11 @@ from framewire.sources.base import ByteSource
 _OUTLASTING = 32
 
 
-class Span:
+class AudioSpan:
     """`ends_at` is where the audio that has been read ends."""
 
     def __init__(self, context: ReadContext, options: AudioOptions) -> None:
-        self._context, self.output = context, Output(options, context.limits)
+        self._context, self.output = context, SpanSamples(options, context.limits)
         self.notes = Notes(self.output.start, self.output.end)
         self.ends_at = 0.0
 
@@ -32,7 +32,7 @@ class Span:
         """What follows the span closely may still overlap it."""
         return seconds >= self.output.end + JITTER_SECONDS and self.output.has_format
 
-    def read(self, track: Track, after: float, *, may_seek: bool) -> bool:
+    def read(self, track: TrackPass, after: float, *, may_seek: bool) -> bool:
         """Add a track whose times count from `after`. True if it ran out."""
         output, notes = self.output, self.notes
         stated, checked = after + track.stated_seconds, 0.0
@@ -58,7 +58,7 @@ class Span:
             notes.add_damage(self.ends_at, None, "the file is cut short")
         return True
 
-    def result(self, source: ByteSource, stream: Any, picture: Picture | None) -> Audio:
+    def result(self, source: ByteSource, stream: Any, picture: VideoBeside | None) -> Audio:
         context, output, ends_at = self._context, self.output, self.ends_at
         is_short = ends_at < (output.start if output.end == math.inf else output.end)
         if is_short and picture and (video := picture.times(whole=True)):
@@ -73,7 +73,7 @@ class Span:
         context.set_damage(source.label, self.notes.damage)
         return Audio(samples=output.finish(ends_at), sample_rate=output.rate, report=context.report)
 
-    def _check_length(self, track: Track, after: float) -> None:
+    def _check_length(self, track: TrackPass, after: float) -> None:
         """Refuse a result that is too large before it is decoded. Headers may lie, so the packets decide."""
         with Demuxer(track.source, self._context.deadline) as demuxer:
             stream = demuxer.container.streams[track.stream.index]

@@ -9,7 +9,7 @@ import av
 
 from framewire._core import pyav
 from framewire.decode.audio import bare
-from framewire.decode.audio.clock import Clock, Picture
+from framewire.decode.audio.clock import AudioClock, VideoBeside
 from framewire.decode.audio.decoding import EVEN, Decoder, SeekFailed
 from framewire.decode.audio.output import REACH_SECONDS
 from framewire.decode.audio.placing import RUN, Block, Placer
@@ -31,15 +31,20 @@ _NEAR_SECONDS, _NEAR_BYTES = 30.0, 4 << 20
 _SEEKABLE = ("mov", "matroska", "ogg", "flac", "caf", "wv", "tta", "avi", "nut", "asf")
 
 
-class Track:
+class TrackPass:
     """One pass over a stream."""
 
     def __init__(
-        self, context: ReadContext, source: ByteSource, demuxer: Demuxer, stream: Any, picture: Picture | None
+        self,
+        context: ReadContext,
+        source: ByteSource,
+        demuxer: Demuxer,
+        stream: Any,
+        picture: VideoBeside | None,
     ) -> None:
         self._context, self.source, self._demuxer, self.stream = context, source, demuxer, stream
         demuxer.read_only(stream)
-        self.clock = Clock(demuxer.format, picture)
+        self.clock = AudioClock(demuxer.format, picture)
         self.decoder = Decoder(source, demuxer, stream, self.clock, context.deadline)
         self._tick = float(stream.time_base)
         # By the header, or 0.
