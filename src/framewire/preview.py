@@ -17,7 +17,7 @@ from framewire.sampling.labels import clock_label
 _WIDEST_SHEET = 4096
 _TILE_SIDE = 480
 _NARROWEST_CELL = 132
-_GAP, _LABEL_HEIGHT = 6, 22
+_GAP, _LABEL_HEIGHT, _LABEL_MARGIN = 6, 22, 12
 # What a notebook shows is saved in its file, so it has to stay small.
 _NOTEBOOK_FRAMES, _NOTEBOOK_SIDE, _NOTEBOOK_SECONDS, _NOTEBOOK_SAMPLES = 32, 240, 60, 2_000_000
 
@@ -35,7 +35,7 @@ def contact_sheet(
     scale = tile_width / width if tile_width else scale
     tile = max(1, round(width * scale)), max(1, round(height * scale))
     font, times = ImageFont.load_default(14), [clock_label(seconds, 3) for seconds in timestamps]
-    label_width = math.ceil(font.getlength(f"{max(times, key=len)}  #{indices.max()}"))
+    label_width = math.ceil(font.getlength(f"{max(times, key=len)} #{indices.max()}")) + _LABEL_MARGIN
     step_x, step_y = max(tile[0], _NARROWEST_CELL, label_width) + _GAP, tile[1] + _LABEL_HEIGHT + _GAP
     sheet = Image.new("RGB", (columns * step_x + _GAP, math.ceil(count / columns) * step_y + _GAP), "#16181d")
     pen = ImageDraw.Draw(sheet)
@@ -44,7 +44,7 @@ def contact_sheet(
         sheet.paste(Image.fromarray(frame).resize(tile, Image.Resampling.BICUBIC, reducing_gap=3), (x, y))
         baseline = y + tile[1] + _LABEL_HEIGHT - 5
         pen.text((x + 1, baseline), time, "white", font, anchor="ls")
-        pen.text((x + step_x - _GAP - 1, baseline), f"#{index}", "#9aa1ad", font, anchor="rs")
+        pen.text((x + 1 + font.getlength(f"{time} "), baseline), f"#{index}", "#9aa1ad", font, anchor="ls")
     return sheet
 
 

@@ -14,7 +14,7 @@ from PIL import ImageDraw
 import framewire as fw
 from framewire.cli.app import build_app
 from framewire.sampling.frames import choose_frames
-from framewire.sampling.labels import clock_label, seconds_label
+from framewire.sampling.labels import clock_label, parse_time, seconds_label
 from framewire.sampling.options import Sampling
 from framewire.sampling.timeline import FLOAT_SLACK, Timeline
 from framewire.understand.backends.base import expand_clips
@@ -103,9 +103,10 @@ def test_a_contact_sheet_whose_labels_do_not_overlap(ntsc):
         assert selected(ntsc, seconds_in(" ".join(it.args[1] for it in text.mock_calls))) == [1, 2, 37]
         clip.timestamps[:] += 36_000
         clip.indices[:] += 1_000_000
-        clip.contact_sheet()
-    (left, time, _, font), (right, index, _, _) = (it.args for it in text.mock_calls[-2:])
-    assert font.getlength(time + index) < right[0] - left[0]
+        clip.contact_sheet(columns=3, width=8)
+    (left, time, _, font), (right, index, _, _), (later, *_) = (it.args for it in text.mock_calls[-4:-1])
+    within, between = right[0] - left[0] - font.getlength(time), later[0] - right[0] - font.getlength(index)
+    assert 0 < 3 * within < between
 
 
 def test_damage_and_each_form_of_grades(ntsc):
@@ -132,3 +133,17 @@ def test_the_commands(ntsc, tmp_path, capsys):
     listed = json.loads((tmp_path / "frames.json").read_text())
     assert selected(ntsc, [it["seconds"] for it in listed]) == [1, 37]
     assert selected(ntsc, times_after(r"duration(.*)", "probe", ntsc)) == [39]
+
+
+def test_the_commands_take_a_sheets_times(ntsc, capsys):
+    def indices(*arguments):
+        build_app()(["sample", str(ntsc), "--dry-run", *arguments], standalone_mode=False)
+        return re.findall(r"\d+", re.search(r"indices(.*)", capsys.readouterr().out)[1])
+
+    first, second, last = map(clock_label, fw.load_video(ntsc, indices=[1, 2, 4]).timestamps)
+    assert indices("--timestamps", f"{second},{first},0") == ["2", "1", "0"]
+    assert indices("--start", first, "--end", last) == ["1", "2", "3"]
+    assert [parse_time(it) for it in ("1:02.5", "1:00:00.033367", "90:00")] == [62.5, 3600.033367, 5400]
+    for text in ("1:60", "-1:00", "1:70:00", "1:", "1:2:3:4"):
+        with pytest.raises(ValueError, match="float"):
+            parse_time(text)

@@ -9,7 +9,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
+from framewire.sampling.labels import parse_time
+
 Command = TypeVar("Command", bound=Callable[..., None])
+# These also take a time as a contact sheet shows it.
+_TIMES = ("start", "end", "timestamps")
 
 
 def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -50,7 +54,11 @@ def _parameter(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
         annotation: Any = Annotated[bool | None, typer.Option(declared, help=text)]
     else:
         metavar = "|".join(map(_metavar, kinds))
-        flag_option = typer.Option(f"--{flag}", help=text, metavar=metavar, parser=_parser(kinds, metavar))
+        if is_time := field.name in _TIMES:
+            metavar, text = metavar.replace("NUMBER", "TIME"), f"{text} Such as 62.5 or 1:02.5."
+        flag_option = typer.Option(
+            f"--{flag}", help=text, metavar=metavar, parser=_parser(kinds, metavar, is_time)
+        )
         annotation = Annotated[str | None, flag_option]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -64,11 +72,11 @@ def _metavar(kind: Any) -> str:
     return {int: "N", str: "TEXT"}.get(kind, "NUMBER")
 
 
-def _parser(kinds: list[Any], metavar: str) -> Callable[[str], Any]:
+def _parser(kinds: list[Any], metavar: str, is_time: bool) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         for kind in kinds:
             try:
-                return _convert(text, kind)
+                return _convert(text, kind, is_time)
             except (ValueError, ZeroDivisionError):
                 continue
         raise typer.BadParameter(f"expected {metavar}, not {text!r}.")
@@ -76,10 +84,10 @@ def _parser(kinds: list[Any], metavar: str) -> Callable[[str], Any]:
     return parse
 
 
-def _convert(text: str, kind: Any) -> Any:
+def _convert(text: str, kind: Any, is_time: bool) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Literal:
         return arguments[list(map(str, arguments)).index(text)]
     if origin in (Sequence, tuple):
-        return tuple(_convert(part, arguments[0]) for part in text.split(","))
-    return kind(text)
+        return tuple(_convert(part, arguments[0], is_time) for part in text.split(","))
+    return parse_time(text) if is_time else kind(text)

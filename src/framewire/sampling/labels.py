@@ -4,6 +4,9 @@ Rounded down, a time would fall on the frame before, and rounded up it would be 
 is kept to the microsecond, as ffprobe prints it, and only zeros are left off. The web page does the same.
 """
 
+import re
+from decimal import Decimal
+
 # How far a label can be from its time, with room for the error of floats.
 LABEL_ERROR = 0.51e-6
 
@@ -20,3 +23,11 @@ def clock_label(seconds: float, min_decimals: int = 0) -> str:
     minutes, rest = divmod(int(whole), 60)
     head = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
     return f"{head}:{rest:02}{point}{decimals}"
+
+
+def parse_time(text: str) -> float:
+    """Seconds, from a number or from what `clock_label` gives. Raises ValueError for anything else."""
+    clock = re.fullmatch(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)", text.strip())
+    if clock is None:
+        return float(text)
+    return float(3600 * int(clock[1] or 0) + 60 * int(clock[2]) + Decimal(clock[3]))
