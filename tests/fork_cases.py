@@ -29,12 +29,23 @@ from framewire._core.cancellation import Cancellation
 from framewire.encode.video.codecs import FORMATS
 from tests.support.generators import PATIENCE, Scripted, numbered
 from tests.support.http import FileServer
+from tests.support.pictures import FFMPEG_STILLS
 from tests.support.upstream import ScriptedBackend, upstream
 
 FRAMES = numbered(0, 4, (64, 64))
 # No encoder has this rate, so each resamples.
 SOUND = {"audio": np.zeros((2, 5555), "f4"), "sample_rate": 11111}
 VIDEOS = ("clip.mp4", "reordered.avi", "interlaced.mkv", "av1.mp4", "vp9.webm", "hevc.mov", "moving.gif")
+ANIMATIONS = (
+    "alpha.avif",
+    "profile.avif",
+    "plain.avif",
+    "alpha.webp",
+    "profile.png",
+    "plain.png",
+    "bare.gif",
+)
+PILLOW_STILLS = ("jpg", "png", "webp", "bmp", "tiff", "jp2", "avif", "gif")
 # Errors and results stay referenced, as a caller's log or retry loop would keep them.
 KEPT = []
 
@@ -142,6 +153,43 @@ def images_that_ffmpeg_reads(name):
     KEPT.append(fw.load_image(name))
 
 
+@case(each=ANIMATIONS)
+def reading_an_animation_fails(name):
+    KEPT.extend([fw.load_video(name, threads=2), fw.load_image(name), fw.probe(name)])
+    with failing(fw.InvalidRequest):
+        fw.load_video(name, indices=[999], threads=2)
+    for limits in ({"max_output_frames": 1}, {"max_frame_pixels": 9}):
+        with failing(fw.LimitExceeded):
+            fw.load_video(name, limits=fw.Limits(**limits))
+    with failing(ZeroDivisionError):
+        fw.load_video(name, progress=midway(fail))
+    with (cancellation := Cancellation()).in_force(), failing(fw.FramewireError):
+        fw.load_video(name, progress=midway(cancellation.cancel))
+    an_iterator_is_dropped_or_closed(name)
+    keep_spoilt(name)
+
+
+@case(each=(*PILLOW_STILLS, "heic", *FFMPEG_STILLS))
+def reading_a_still_fails(suffix):
+    name = f"still.{suffix}"
+    KEPT.extend([fw.load_image(name), fw.load_video([name, name])])
+    with failing(fw.LimitExceeded):
+        fw.load_image(name, limits=fw.Limits(max_output_bytes=100))
+    with failing(fw.InvalidRequest):
+        fw.load_video(name, indices=[999], threads=2)
+    keep_spoilt(name)
+
+
+def keep_spoilt(name):
+    """Whether these fail depends on the format."""
+    data = Path(name).read_bytes()
+    for spoilt in (data[:-30], data[:-30] + bytes(30), data[: len(data) * 2 // 3].ljust(len(data), b"\xff")):
+        try:
+            KEPT.append(fw.load_video(spoilt, strict=True))
+        except fw.InvalidMedia as error:
+            KEPT.append(error)
+
+
 @case(each=VIDEOS[:4])
 def a_callback_fails(name):
     with failing(ZeroDivisionError):
@@ -201,7 +249,7 @@ def an_iterator_is_dropped_or_closed(name):
         batches.throw(ZeroDivisionError())
 
 
-@case(each=VIDEOS[:4], unfinished=True)
+@case(each=(*VIDEOS[:4], *ANIMATIONS[:4]), unfinished=True)
 def an_iterator_is_left_in_a_cycle(name):
     next(batches := fw.iter_video(name, batch_size=2))
     abandon(batches)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -14,7 +15,8 @@ import framewire as fw
 from framewire import generate
 from framewire.encode.video.codecs import CODECS, FORMATS
 from framewire.integrations import qwen
-from tests.fork_cases import CASES, FRAMES
+from tests.fork_cases import ANIMATIONS, CASES, FRAMES, PILLOW_STILLS
+from tests.support import pictures
 from tests.support.clips import ffmpeg, numbered_clip
 from tests.support.needs import need_module
 
@@ -46,7 +48,21 @@ def folder(tmp_path_factory):
     ffmpeg("-i", numbered_clip(folder / "silent.mp4", 30), "-f", "lavfi", "-i", "sine=d=1", *arguments)
     numbered_clip(folder / "av1.mp4", 12, codec="libsvtav1")
     numbered_clip(folder / "hevc.mov", 12, codec="libx265")
-    Image.fromarray(FRAMES[0]).save(folder / "still.avif")
+    images = [Image.fromarray(frame) for frame in FRAMES]
+    for suffix in PILLOW_STILLS:
+        images[0].save(folder / f"still.{suffix}")
+    for codec, layout in pictures.FFMPEG_STILLS.items():
+        (folder / f"still.{codec}").write_bytes(pictures.by_ffmpeg(FRAMES[0], codec, layout))
+    pillow_heif.from_pillow(images[0]).save(folder / "still.heic")
+    for name in ANIMATIONS:
+        first, *rest = (image.copy() for image in images)
+        for image in (first, *rest) if name.startswith("alpha") else ():
+            image.putalpha(128)
+        options = {"icc_profile": pictures.rgb_profile(1.8)} if name.startswith("profile") else {}
+        first.save(folder / name, save_all=True, append_images=rest, duration=40, speed=10, **options)
+    (folder / "bare.gif").write_bytes(
+        pictures.gif((80, 80), [(it[..., 0] // 2, 0, 0, 1, None) for it in FRAMES])
+    )
     return folder
 
 

@@ -5,6 +5,7 @@ import itertools
 import struct
 import zlib
 
+import av
 import numpy as np
 from PIL import Image
 
@@ -269,3 +270,19 @@ def tiff(values, *, order="<", planar=False, tile=None, predictor=1, extra=None)
         body += struct.pack(f"{order}{len(numbers)}I", *numbers)
     start = (b"II*\0" if order == "<" else b"MM\0*") + struct.pack(f"{order}I", 8 + len(body))
     return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+def by_ffmpeg(rgb, codec, pixel_format, **options):
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.height, encoder.width = rgb.shape[:2]
+    encoder.pix_fmt, encoder.options, encoder.time_base = pixel_format, options, 1
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
+    return b"".join(map(bytes, encoder.encode(frame) + encoder.encode()))
+
+
+# The stills that FFmpeg decodes for us, each with a layout that it writes.
+FFMPEG_STILLS = {
+    **dict.fromkeys(("exr", "hdr"), "gbrpf32le"),
+    **dict.fromkeys(("dpx", "pam", "sgi", "xwd", "jpegls"), "rgb24"),
+    "ljpeg": "bgr24",
+}

@@ -13,7 +13,8 @@ from framewire._core.options import pick, takes
 from framewire.decode.audio.reading import read_audio
 from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext, start_read
-from framewire.decode.images.files import read_given, read_image
+from framewire.decode.images.files import read_image
+from framewire.decode.images.given import read_given
 from framewire.decode.options import (
     AUDIO,
     IMAGE,

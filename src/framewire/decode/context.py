@@ -27,6 +27,8 @@ class ReadContext:
     limits: Limits
     deadline: Deadline
     report: Report = field(default_factory=Report)
+    # Black and white for each kind of sample that states none. One guess holds for all of a video's frames.
+    sample_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def open(self, source: Source) -> ByteSource:
         with self.stage("open"):

@@ -26,7 +26,7 @@ class Decoding(Options):
         None, "The stream to read, by its number in the file. Default: the best one."
     )
     strict: Flag = option(False, "Fail on damage, instead of giving what decodes.")
-    tone_map: Flag = option(True, "Map HDR and wide-gamut video to SDR BT.709.")
+    tone_map: Flag = option(True, "Map HDR, wide gamuts and colour profiles to SDR BT.709 or sRGB.")
     device: Device = option(
         "cpu", "Where to decode: cpu, cuda or cuda:N for NVDEC, or auto to try that first."
     )

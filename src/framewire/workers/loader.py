@@ -17,7 +17,7 @@ from PIL.Image import Image
 from framewire._core.options import takes
 from framewire.decode import calls as decode
 from framewire.decode.calls import ImageSource, VideoSource
-from framewire.decode.images.files import picklable
+from framewire.decode.images.given import picklable
 from framewire.decode.options import (
     AUDIO,
     IMAGE,

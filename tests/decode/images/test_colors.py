@@ -11,7 +11,7 @@ import pytest
 from PIL import Image, ImageCms
 
 import framewire as fw
-from framewire.decode.images.files import picklable
+from framewire.decode.images.given import picklable
 from tests.support import pictures
 from tests.support.needs import case
 from tests.support.pictures import blocks, png, saved

@@ -155,3 +155,50 @@ def test_ffmpegs_formats_are_held_to_the_limit():
     assert fw.load_image(data).size == (400, 400)
     with pytest.raises(fw.LimitExceeded):
         fw.load_image(data, limits=fw.Limits(max_frame_pixels=1000))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_gif_may_end_in_any_way_after_its_pixels(count):
+    images = [Image.fromarray(np.roll(NOISE, shift, 0)) for shift in range(count)]
+    data = saved(images[0], "GIF", save_all=True, append_images=images[1:], duration=50)
+    whole = fw.load_video(data)
+    for flawed in (data[:-2], data[:-1] + b"junk", data[:-1] + b"\0\0junk"):
+        for options in ({}, {"first": count}):
+            clip = fw.load_video(flawed, strict=True, **options)
+            assert np.array_equal(clip.frames, whole.frames)
+            assert np.allclose(clip.timestamps, whole.timestamps)
+            assert clip.report.repairs
+    for stop in range(len(data) - 300, len(data) - 6, 1 if count == 1 else 50):
+        with pytest.raises(fw.InvalidMedia):
+            fw.load_video(data[:stop], strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize(
+    ("codec", "layout", "options"),
+    [
+        *((*still, {}) for still in pictures.FFMPEG_STILLS.items()),
+        ("exr", "gbrpf32le", {"compression": "zip16"}),
+        ("tiff", "ya16le", {}),
+    ],
+)
+def test_a_cut_still_is_refused_or_has_every_pixel(codec, layout, options):
+    grey = NOISE[..., :1].repeat(3, 2)
+    grey[-8:] = 200
+    data = pictures.by_ffmpeg(grey, codec, layout, **options)
+    whole, levels = np.asarray(fw.load_image(data, strict=True), int), grey / 255
+    if codec in ("exr", "hdr"):
+        levels = np.where(levels < 0.003, 12.92 * levels, 1.055 * levels ** (1 / 2.4) - 0.055)
+    assert np.abs(whole - 255 * levels).max() <= 2
+    for stop in (len(data) // 3, len(data) * 9 // 10, *range(len(data) - 60, len(data))):
+        with contextlib.suppress(fw.InvalidMedia):
+            assert np.array_equal(fw.load_image(data[:stop]), whole), stop
+
+
+def test_a_hole_between_a_webps_frames_is_reported():
+    images = [Image.fromarray(frame) for frame in FRAMES]
+    data = saved(images[0], "WEBP", save_all=True, append_images=images[1:], duration=50, lossless=True)
+    at = data.rindex(b"ANMF")
+    clip = fw.load_video(data[:at] + bytes(16) + data[at + 16 :])
+    assert np.array_equal(clip.frames, FRAMES[:-1])
+    assert clip.report.damage

@@ -31,7 +31,8 @@ def test_the_float_case_is_a_ramp():
 def test_each_usual_range(dtype, black, white):
     values = black + RAMP * (white - black)
     image = Image.fromarray((values if dtype == "f4" else values.round()).astype(dtype))
-    for source in (image, saved(image, "TIFF"), saved(image, "TIFF", compression="tiff_lzw")):
+    files = saved(image, "TIFF"), saved(image, "TIFF", compression="tiff_lzw")
+    for source in files if white == 8 else (image, *files):
         clip = fw.load_video(source)
         assert np.abs(clip.frames[0, ..., 1] - RAMP * 255).max() <= 1
         assert bool(clip.report.repairs) == ((black, white) != (0, 1))
@@ -99,3 +100,29 @@ def test_radiance_is_linear_light():
 def test_a_pfm_is_stored_from_the_bottom_up(scale, dtype):
     data = b"PF\n32 32\n" + scale + b"\n" + (blocks()[::-1] / 255).astype(dtype).tobytes()
     assert np.array_equal(fw.load_image(data), blocks())
+
+
+@pytest.mark.parametrize("levels", [(20.5, 31.5, 32.5), (0, 0.9, 8.5, 255), (2.5,)])
+def test_a_callers_floats_to_255_give_what_pillow_gives(levels):
+    frames = [Image.new("F", (8, 8), level) for level in levels]
+    clip = fw.load_video(frames)
+    assert np.array_equal(clip.frames, [frame.convert("RGB") for frame in frames])
+    assert any("255 for white" in note for note in clip.report.repairs)
+
+
+@pytest.mark.parametrize(
+    ("mode", "levels"), [("I", (200, 255, 256, 60000)), ("F", (20.5, 31.5, 32.5)), ("F", (0.5, 1.4, 2, 40))]
+)
+def test_one_range_holds_whichever_frames_are_chosen(mode, levels):
+    images = [Image.new(mode, (8, 8), level) for level in levels]
+    for frames in (images, [saved(image, "TIFF") for image in images]):
+        clip = fw.load_video(frames)
+        shown = clip.frames[:, 0, 0, 0].tolist()
+        assert shown == sorted(shown)
+        assert [fw.load_video(frames, indices=[n]).frames.max() for n in range(len(frames))] == shown
+        assert any("no range" in note for note in clip.report.repairs)
+
+
+def test_an_xbms_set_bits_are_black():
+    data = b"#define a_width 8\n#define a_height 1\nstatic char a_bits[] = {\n0x03};\n"
+    assert np.asarray(fw.load_image(data))[0, :, 0].tolist() == [0] * 2 + [255] * 6

@@ -17,17 +17,22 @@ _MAX_PROFILE_BYTES = 16 << 20
 
 
 def read(context: ReadContext, source: ByteSource) -> Picture:
-    header, tags = source.read_at(_FILE_HEADER, _VERSION_5), {}
-    if header[0] == _VERSION_5 and header[56:60] == b"DEBM":
-        offset, size = struct.unpack_from("<II", header, 112)
-        at = min(_FILE_HEADER + offset, source.size)
-        tags["icc_profile"] = source.read_at(at, min(size, _MAX_PROFILE_BYTES))
+    tags = {"icc_profile": profile_of(source)}
     with unless_refused():
         return Picture(context, decoded(context, source, "bmp"), tags)
-    return Picture(context, _by_masks(context, source, header), tags)
+    return Picture(context, _by_masks(context, source), tags)
 
 
-def _by_masks(context: ReadContext, source: ByteSource, header: bytes) -> Image.Image:
+def profile_of(source: ByteSource) -> bytes | None:
+    header = source.read_at(_FILE_HEADER, _VERSION_5)
+    if header[0] != _VERSION_5 or header[56:60] != b"DEBM":
+        return None
+    offset, size = struct.unpack_from("<II", header, 112)
+    return source.read_at(min(_FILE_HEADER + offset, source.size), min(size, _MAX_PROFILE_BYTES))
+
+
+def _by_masks(context: ReadContext, source: ByteSource) -> Image.Image:
+    header = source.read_at(_FILE_HEADER, _VERSION_5)
     size, width, height, bits, compression = struct.unpack_from("<Iii2xHI", header)
     if compression not in (_MASKS, _ALPHA_MASKS) or bits not in (16, 32) or width <= 0 or not height:
         raise ValueError("the pixels are not told by masks")

@@ -2,7 +2,7 @@
 
 import errno
 import re
-from functools import partial
+import struct
 from typing import Any
 
 import av
@@ -14,32 +14,73 @@ from PIL import Image
 from framewire._core import pyav
 from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
-from framewire.decode.images.picture import Picture, note_repair
+from framewire.decode.images.picture import Picture, from_numbers
 from framewire.decode.pixels.tonemap import light_to_srgb
 from framewire.errors import LimitExceeded
 
 # OpenEXR and Radiance hold linear light, in which 1 is white.
 _LINEAR = ("exr", "hdr")
+# These decoders make up the end of a row that is cut, and only then do further bytes matter.
+_RUN_LENGTH, _FILLER = ("hdr", "sgi"), b"\xff" * 4096
+_EXR_ATTRIBUTE = re.compile(rb"[^\0]{1,255}\0[^\0]{1,255}\0(.{4})", re.DOTALL)
 
 
 def read(context: ReadContext, data: bytes, kind: str) -> Picture:
     if kind == "pfm":
         return _read_pfm(context, data)
-    frame = decode_one(context, av.CodecContext.create(kind, "r"), av.Packet(data))
-    floats = _floats(frame)
-    if floats is None:
-        has_alpha = any(part.is_alpha for part in frame.format.components)
-        packed = convert(frame, "rgba" if has_alpha else "rgb24")
-        return Picture(context, Image.fromarray(packed.to_ndarray()), {})
-    if kind in _LINEAR:
-        floats = np.nan_to_num(floats.astype(np.float32)).clip(0, 1)
-        if floats.shape[2] in (2, 4):
-            # OpenEXR's colours are premultiplied.
-            color, alpha = floats[..., :-1], floats[..., -1:]
-            floats = np.dstack((light_to_srgb((color / alpha.clip(min=1e-6)).clip(max=1)), alpha))
-        else:
-            floats = light_to_srgb(floats)
-    return Picture(context, samples.from_numbers(floats, partial(note_repair, context)), {})
+    if kind == "exr":
+        _check_exr_chunks(context, data)
+    values = decoded(context, data, kind)
+    if kind in _RUN_LENGTH and not np.array_equal(values, decoded(context, data + _FILLER, kind)):
+        raise EOFError("the last row stops short")
+    if values.dtype == np.uint8:
+        return Picture(context, Image.fromarray(values), {})
+    if kind not in _LINEAR:
+        return Picture(context, from_numbers(context, values), {})
+    values = np.nan_to_num(values.astype(np.float32)).clip(0, 1)
+    if values.shape[2] in (2, 4):
+        # OpenEXR's colours are premultiplied.
+        color, alpha = values[..., :-1], values[..., -1:]
+        values = np.dstack((light_to_srgb((color / alpha.clip(min=1e-6)).clip(max=1)), alpha))
+    else:
+        values = light_to_srgb(values)
+    return Picture(context, samples.to_image(samples.to_bytes(values, 1)), {})
+
+
+def decoded(context: ReadContext, data: bytes, codec: str) -> NDArray[Any]:
+    """(H, W, channels): floats as they are stored, and anything else as bytes of RGB or RGBA."""
+    decoder = av.CodecContext.create(codec, "r")
+    decoder.options["err_detect"] = "explode"
+    frame = decode_one(context, decoder, av.Packet(data))
+    if (floats := _floats(frame)) is not None:
+        return floats
+    has_alpha = any(part.is_alpha for part in frame.format.components)
+    return convert(frame, "rgba" if has_alpha else "rgb24").to_ndarray()
+
+
+def _check_exr_chunks(context: ReadContext, data: bytes) -> None:
+    """FFmpeg leaves the rows of a missing chunk black. A table of their offsets follows the headers."""
+    has_parts, is_tiled, at = data[5] & 0x10, data[5] & 0x02, 8
+    while data[at]:
+        while attribute := _EXR_ATTRIBUTE.match(data, at):
+            context.deadline.check()
+            at = attribute.end() + int.from_bytes(attribute[1], "little")
+        at += 1
+        if not has_parts:
+            break
+    else:
+        at += 1
+    # A chunk's size comes after its part's number, and its row or its tile's four numbers.
+    skips, first = (8, 20) if has_parts else (16,) if is_tiled else (4,), len(data)
+    while at < first:
+        context.deadline.check()
+        (offset,) = struct.unpack_from("<Q", data, at)
+        at, first = at + 8, min(first, offset)
+        starts = [offset + skip + 4 for skip in skips]
+        if offset < at or not any(
+            0 < int.from_bytes(data[start - 4 : start], "little") <= len(data) - start for start in starts
+        ):
+            raise EOFError("a chunk is missing")
 
 
 def _read_pfm(context: ReadContext, data: bytes) -> Picture:
@@ -51,7 +92,7 @@ def _read_pfm(context: ReadContext, data: bytes) -> Picture:
     context.limits.check_frame_size(width, height)
     # The sign of the scale tells the byte order, and the bottom row comes first.
     floats = np.frombuffer(data, "<f4" if float(header[3]) < 0 else ">f4", width * height * 3, header.end())
-    image = samples.from_numbers(floats.reshape(height, width, 3)[::-1], partial(note_repair, context))
+    image = from_numbers(context, floats.reshape(height, width, 3)[::-1])
     return Picture(context, image, {})
 
 

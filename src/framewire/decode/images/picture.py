@@ -1,13 +1,14 @@
 """From an image's stored pixels and tags to upright RGB in sRGB, over white."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from framewire.decode.context import ReadContext
@@ -35,6 +36,8 @@ _TURNS = {
 }
 _XMP = ("xmp", "XML:com.adobe.xmp")
 _EXIF = ("exif", "Raw profile type exif")
+# The keys of `Image.info` that bear on how a picture looks.
+SHOWN_BY = (*COLOR_TAGS, *_EXIF, "transparency")
 
 
 def unchanged(image: Image.Image) -> Image.Image:
@@ -44,6 +47,10 @@ def unchanged(image: Image.Image) -> Image.Image:
 def note_repair(context: ReadContext, what: str) -> None:
     if what not in context.report.repairs:
         context.report.repairs.append(what)
+
+
+def from_numbers(context: ReadContext, values: NDArray[Any]) -> Image.Image:
+    return samples.from_numbers(values, context, partial(note_repair, context))
 
 
 @dataclass
@@ -103,6 +110,15 @@ class Picture:
             image.info.pop(key, None)
         return image
 
+    def edited(self, edits: Mapping[str, Any]) -> "Picture":
+        """For an image that is not the caller's: with these entries of `info` set, or gone where None."""
+        for stated in (self.image.info, self.tags):
+            stated.update(edits)
+            for key in edits:
+                if edits[key] is None:
+                    del stated[key]
+        return replace(self)
+
     def _converts(self) -> bool:
         return self._space is not None and self.context.decoding.tone_map
 
@@ -110,21 +126,40 @@ class Picture:
         """Pillow's own conversion clips these instead of scaling them."""
         image, values = self.image, np.asarray(self.image)
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
-            return samples.from_numbers(values[..., None], self._note), self.deep
+            return samples.from_numbers(values[..., None], self.context, self._note, is_given=True), self.deep
         grey = Image.fromarray(samples.to_bytes(values, 65535))
         if isinstance(clear := image.info.get("transparency"), int):
             grey.putalpha(Image.fromarray(values != clear))
         return grey, partial(samples.to_planes, values)
 
 
+def info_of(image: Image.Image) -> dict[Any, Any]:
+    """A copy of `info`, with any orientation that was set through `getexif` alone."""
+    info = dict(image.info)
+    if getattr(image, "_exif", None) is not None and (turn := _orientation(image)[0]) != _turn_in(info):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = next((key for key in _TURNS if _TURNS[key] == turn), 1)
+        info["exif"] = exif.tobytes()
+    return info
+
+
+def _turn_in(info: Mapping[Any, Any]) -> Image.Transpose | None:
+    bare = Image.Image()
+    bare.info = {key: info[key] for key in _EXIF if key in info}
+    return _orientation(bare)[0]
+
+
 def _orientation(image: Image.Image) -> tuple[Image.Transpose | None, bool]:
     """The turn that EXIF asks for, and whether Pillow sees any. It heeds XMP too, which browsers do not."""
     with suppress(*FAILURES):
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        # A PNG's own `getexif` would decode the pixels.
+        exif, stated = Image.Image.getexif(image), image.info.get("exif")
+        # Pillow keeps what it parsed first, whatever becomes of `info`.
+        if stated != getattr(exif, "_loaded_exif", stated) and (stated or not image.info.keys() & _EXIF):
+            exif.load(stated or b"")
+        turn = _TURNS.get(exif.get(ExifTags.Base.Orientation, 1))
         if turn is not None and any(b"tiff:Orientation" in _as_bytes(image.info.get(key)) for key in _XMP):
-            bare = Image.Image()
-            bare.info = {key: image.info[key] for key in _EXIF if key in image.info}
-            return _orientation(bare)[0], True
+            return _turn_in(image.info), True
         return turn, turn is not None
     return None, False
 

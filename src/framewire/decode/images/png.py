@@ -93,6 +93,13 @@ class Png:
         animation = Animation(self._context, self._size, layers, is_cut=is_cut)
         return None if all(animation.lost) else animation
 
+    def is_plain_still(self) -> bool:
+        """Whether Pillow keeps all that bears on how it looks."""
+        is_keyed = b"tRNS" in self._header and self._bits < 8 and self._color_type == _GREY
+        # Pillow heeds these after the pixels too, and browsers do not.
+        late = {chunk.kind for chunk in self._chunks()} & _LENGTHS.keys() - self._header.keys() - {b"eXIf"}
+        return self._bits < 16 and not (is_keyed or late or self._header.keys() & {b"cICP", b"acTL"})
+
     def is_plain_video(self, animation: Animation) -> bool:
         """Whether FFmpeg, which decodes on several threads, plays these frames as a browser does."""
         layers = animation.layers

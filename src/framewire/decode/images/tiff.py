@@ -1,9 +1,8 @@
-"""TIFFs of floats and wide integers, which Pillow refuses or gives without their scale."""
+"""TIFFs of floats, wide integers or 16-bit grey with alpha, which Pillow refuses or does not scale."""
 
 import io
 import struct
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL.ExifTags import Base
 
 from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
-from framewire.decode.images.picture import Picture, note_repair
+from framewire.decode.images.picture import Picture, from_numbers
 from framewire.decode.images.pillow import as_file, decoded, read_whole
 from framewire.sources.base import ByteSource
 
@@ -27,7 +26,7 @@ _LONG = 4
 def read(context: ReadContext, source: ByteSource) -> Picture:
     tags = _tags(source)
     bits, kind = _first(tags, Base.BitsPerSample, 1), _KINDS.get(_first(tags, Base.SampleFormat, 1), "u")
-    if bits > 16 or (bits == 16 and kind != "u"):
+    if bits > 16 or (bits == 16 and (kind != "u" or tags.get(Base.SamplesPerPixel) == 2)):
         return _of_numbers(context, read_whole(source), tags, np.dtype(f"{kind}{bits // 8}"))
     image = decoded(context, source, "tiff")
     info = image.info
@@ -58,14 +57,15 @@ def _of_numbers(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[An
     if photometric > _RGB:
         raise ValueError("the samples are neither grey nor RGB")
     colors, extra = 3 if photometric == _RGB else 1, _first(tags, Base.ExtraSamples, 0)
-    used = colors + (
-        extra in (_PREMULTIPLIED, _STRAIGHT) or (count, colors, Base.ExtraSamples in tags) == (4, 3, False)
-    )
+    is_scaled = dtype == np.uint16
+    may_be_alpha = count == colors + 1 and (colors == 3 or is_scaled) and Base.ExtraSamples not in tags
+    used = colors + (extra in (_PREMULTIPLIED, _STRAIGHT) or may_be_alpha)
     planes = count if tags.get(Base.PlanarConfiguration) == _PLANAR else 1
     values = np.dstack(
         [_plane(context, data, tags, dtype, number, planes) for number in range(min(planes, used))]
     )
-    image = samples.from_numbers(values[:height, :width, :used], partial(note_repair, context))
+    values = values[:height, :width, :used]
+    image = samples.to_image(samples.to_bytes(values, 65535)) if is_scaled else from_numbers(context, values)
     if extra == _PREMULTIPLIED:
         image = Image.frombytes(image.mode[:-1] + "a", image.size, image.tobytes())
     if photometric == _WHITE_IS_ZERO and image.mode == "L":

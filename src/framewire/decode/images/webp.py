@@ -31,7 +31,8 @@ def layout(context: ReadContext, source: ByteSource) -> Layout:
             durations.append((milliseconds if milliseconds > _SHORTEST_MS else _DEFAULT_MS) / 1000)
         end = stop + stop % 2
     stated = int.from_bytes(source.read_at(4, 4), "little") + 8
-    return Layout(durations, end, stated > max(end, source.size) and last not in _METADATA)
+    is_short, is_broken = stated > max(end, source.size), end + 8 < min(stated, source.size)
+    return Layout(durations, end, (is_short or is_broken) and last not in _METADATA)
 
 
 def whole_chunks(context: ReadContext, source: ByteSource) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 from PIL import Image
@@ -13,9 +14,11 @@ from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.context import ReadContext
 from framewire.decode.images.pillow import translating_errors
 from framewire.decode.images.png import Png
+from framewire.decode.images.runs import pictures_in
 from framewire.decode.video import pillow
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
+from framewire.decode.video.lists import from_list
 from framewire.errors import InvalidMedia, LimitExceeded
 from framewire.sources.base import ByteSource
 from framewire.sources.signatures import Signature
@@ -56,13 +59,13 @@ def open_video(
     """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""
     video: OpenedVideo | None = None
     if not isinstance(source, ByteSource):
-        video = pillow.from_frames(context, source)
+        video = from_list(context, source)
     elif (signature := identify(source)) and signature.kind == "image":
         with context.stage("open"):
             if _is_animated(source, signature):
                 video = pillow.from_animation(context, source, signature.name, None if start else first)
             else:
-                video = pillow.from_still(context, source, signature.name)
+                video = pillow.from_stills(context, source, signature.name)
     video = video or open_coded(context, source, first, start)
     try:
         context.limits.check_frame_size(*video.view.size)
@@ -88,7 +91,7 @@ def kind_of(context: ReadContext, source: Any) -> str:
         return "video" if isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4 else "image"
     signature = identify(source)
     if signature and signature.kind == "image" and not _is_animated(source, signature):
-        return "image"
+        return "video" if any(islice(pictures_in(context, source, signature.name), 1, 2)) else "image"
     if signature and signature.name == "png":
         with translating_errors(source.label, "png"):
             return "video" if Png(context, source).animation(most=1) else "image"

@@ -1,32 +1,34 @@
-"""Videos that are read as pictures: a still, a list of images, or what FFmpeg would show wrongly."""
+"""Videos that are read as pictures: stills, or what FFmpeg would show wrongly."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from framewire._core import pyav
 from framewire.decode.codec.track import DecodedFrames
-from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext
 from framewire.decode.images import gif, webp
-from framewire.decode.images.files import as_picture, decoded_despite_flaws, read_given, read_image
+from framewire.decode.images.files import as_picture, decoded_despite_flaws, read_image
 from framewire.decode.images.heif import Avif
 from framewire.decode.images.picture import Picture, note_repair
 from framewire.decode.images.pillow import translating_errors
 from framewire.decode.images.png import Png
+from framewire.decode.images.runs import pictures_in
 from framewire.decode.pixels.converter import View, from_pixels
 from framewire.decode.video.base import OpenedVideo
-from framewire.errors import InvalidMedia, InvalidRequest
+from framewire.errors import InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo
 from framewire.sampling.size import Size
 from framewire.sampling.timeline import Timeline
 from framewire.sources.base import ByteSource
+from framewire.sources.local import MemorySource
 
 # From a frame's number to its picture in RGB, and whether that was HDR.
 Frames = Callable[[int], tuple[Image.Image, bool]]
+# What FFmpeg takes for pictures that follow each other, as in Motion JPEG.
+_RATE = 25
 
 
 class PillowVideo(OpenedVideo):
@@ -43,6 +45,8 @@ class PillowVideo(OpenedVideo):
         if context.decoding.stream:
             raise InvalidRequest(f"stream={context.decoding.stream} is not video. The video streams are [0].")
         self._context, self._names, self._frames = context, names, frames
+        # An AVIF's decoder has threads, and lives between the batches of an iterator.
+        self._fork_guard = pyav.LeakedAfterFork(frames)
         ends = np.round(np.cumsum(durations), 9)
         is_lost = np.array(lost or [False] * len(ends))
         self.timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), is_lost)
@@ -71,6 +75,37 @@ class PillowVideo(OpenedVideo):
             image = self._first if number == self._first_number else self._frames(number)[0]
             yield number, from_pixels(np.asarray(image))
 
+    def close(self) -> None:
+        # A kept error holds this object.
+        for name in ("_frames", "_fork_guard"):
+            vars(self).pop(name, None)
+
+
+class Pictures(PillowVideo):
+    """Each frame is decoded by itself."""
+
+    def frames_to_decode(self, wanted: Indices) -> int:
+        return len(wanted)
+
+
+def from_stills(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
+    """One picture, or as many as follow each other."""
+    spans = list(pictures_in(context, source, kind))
+    if len(spans) < 2:
+        return from_still(context, source, kind)
+    if spans[-1][1] > source.size:
+        spans.pop()
+    if source.read_at(spans[-1][1], 64).strip():
+        damage = Damage(start=len(spans) / _RATE, end=None, reason="the file is damaged or cut short")
+        context.set_damage(source.label, [damage])
+    note_repair(context, f"the frames came with no times, so they were spaced at {_RATE} a second")
+
+    def frames(number: int) -> tuple[Image.Image, bool]:
+        start, stop = spans[number]
+        return read_image(context, MemorySource(source.read_at(start, stop - start), source.label), kind)
+
+    return Pictures(context, (kind, kind), [1 / _RATE] * len(spans), frames)
+
 
 def from_still(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
     return PillowVideo(context, (kind, kind), [1.0], lambda _: read_image(context, source, kind))
@@ -97,7 +132,7 @@ def from_animation(
                 return None
             animation = png.animation() if most else animation
         else:
-            animation = gif.with_bare_background(context, source, most) if kind == "gif" else None
+            animation = gif.unlike_video(context, source, most) if kind == "gif" else None
     if animation is None:
         return None
     context.set_damage(source.label, animation.damage())
@@ -114,7 +149,8 @@ def _from_webp(context: ReadContext, source: ByteSource) -> PillowVideo:
     durations, _, is_cut = webp.layout(context, source)
     if durations and is_cut:
         context.set_damage(
-            source.label, [Damage(start=sum(durations[:-1]), end=None, reason="the file is cut short")]
+            source.label,
+            [Damage(start=sum(durations[:-1]), end=None, reason="the file is damaged or cut short")],
         )
     image = decoded_despite_flaws(context, source, "webp")
     frames = partial(_frame_of, context, source, image, partial(as_picture, context))
@@ -152,40 +188,3 @@ def _frame_of(
             image.load()
         picture = picture_of(image)
         return picture.shown(), picture.hdr
-
-
-class _Pictures(PillowVideo):
-    def frames_to_decode(self, wanted: Indices) -> int:
-        return len(wanted)
-
-
-def from_frames(context: ReadContext, frames: Any) -> PillowVideo:
-    """Only the first picture and the wanted ones are opened."""
-    if isinstance(frames, Image.Image) or getattr(frames, "ndim", None) in (2, 3):
-        frames = [frames]
-    if not len(frames):
-        raise InvalidMedia("The list of frames is empty. Give at least one.")
-    if len(frames) > 1:
-        note_repair(context, "the frames came with no times, so they were spaced at 1 a second")
-    names = ("frames", "frames")
-    return _Pictures(
-        context, names, [1.0] * len(frames), lambda number: _listed(context, frames[number], number)
-    )
-
-
-def _listed(context: ReadContext, frame: Any, number: int) -> tuple[Image.Image, bool]:
-    if not (isinstance(frame, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(frame, "read")):
-        return read_given(context, frame)
-    try:
-        with context.open(frame) as source:
-            signature = identify(source)
-            if signature is None or signature.kind != "image":
-                raise InvalidMedia(
-                    f"There is no image in {source.label}. A list holds the pictures of one video; read "
-                    "several videos one by one."
-                )
-            picture = read_image(context, source, signature.name)
-            context.report.bytes_read += source.bytes_read
-            return picture
-    except InvalidMedia as exc:
-        raise InvalidMedia(f"Frame {number} of the list: {exc}") from exc

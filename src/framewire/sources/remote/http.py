@@ -137,9 +137,7 @@ class WebOrigin(Origin):
         url = _parse(location, base=target.url)
         if url is None:
             raise AccessDenied(f"{self.label} redirects to something that is not an http(s) URL.")
-        before, after = ((each.scheme, each.host, _port(each)) for each in (target.url, url))
-        upgrade = (before, after) == (("http", url.host, 80), ("https", url.host, 443))
-        return _with_userinfo(url, target.headers if before == after or upgrade else {})
+        return _with_userinfo(url, target.headers if shares_headers(str(target.url), str(url)) else {})
 
     def _refusal(self, response: _Response) -> SourceUnavailable:
         answer = f"{self.label} answered {_status_text(response.status)}."
@@ -220,6 +218,15 @@ class WebOrigin(Origin):
 
 class _ClientError(SourceUnavailable):
     """A status that asking again will not change."""
+
+
+def shares_headers(first: str, other: str) -> bool:
+    """Whether headers meant for one URL may go to another: the same origin, or its upgrade to HTTPS."""
+    old, new = _parse(first), _parse(other)
+    if old is None or new is None:
+        return False
+    before, after = ((each.scheme, each.host, _port(each)) for each in (old, new))
+    return before == after or (before, after) == (("http", new.host, 80), ("https", new.host, 443))
 
 
 def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL | None:

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import os
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -90,3 +92,33 @@ def test_urls_are_fetched_once_and_only_where_allowed():
         clip = fw.load_video(urls, indices=[0, 3])
         assert painted_numbers(clip.frames) == [0, 3]
         assert clip.report.bytes_read == len(JPEGS[0]) + len(JPEGS[3])
+
+
+def test_the_limit_on_bytes_is_for_all_that_are_read(paths):
+    limits = fw.Limits(max_source_bytes=sum(map(len, JPEGS[:3])))
+    assert len(fw.load_video(paths[:3], select="changes", limits=limits))
+    assert len(fw.load_video(paths, first=3, limits=limits)) == 3
+    with pytest.raises(fw.LimitExceeded, match="max_source_bytes"):
+        fw.load_video(paths, limits=limits)
+
+
+def test_pipes_may_be_read_twice():
+    with ExitStack() as stack:
+        pipes = []
+        for data in JPEGS:
+            reading, writing = os.pipe()
+            os.write(writing, data)
+            os.close(writing)
+            pipes.append(stack.enter_context(os.fdopen(reading, "rb")))
+        clip = fw.load_video(pipes, select="changes")
+    assert len(clip) > 1
+    assert painted_numbers(clip.frames) == clip.indices.tolist()
+
+
+def test_headers_go_only_to_the_first_urls_origin():
+    with FileServer() as first, FileServer() as other:
+        urls = [it.serve(f"/{number}", JPEGS[number]) for number, it in enumerate((first, other, first))]
+        for indices in ([2], [1, 2, 3]):
+            fw.load_video([JPEGS[0], *urls], indices=indices, headers={"Authorization": "secret"})
+        sent = [{"secret" in seen.headers.values() for seen in it.seen} for it in (first, other)]
+    assert sent == [{True}, {False}]
