@@ -290,7 +290,9 @@ def picture():
 def test_stills_that_pillow_writes_are_images(format, mode, options):
     file, image = io.BytesIO(), Image.fromarray(picture()).convert(mode)
     image.save(file, format, **options)
-    assert np.array_equal(fw.load(file.getvalue()), image.convert("RGB"))
+    expected = np.asarray(image.convert("RGB"))
+    # An XBM's set bits are black, but Pillow writes them for white.
+    assert np.array_equal(fw.load(file.getvalue()), ~expected if format == "XBM" else expected)
 
 
 @pytest.mark.parametrize(
