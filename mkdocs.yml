@@ -47,6 +47,8 @@ nav:
       - reference/commands.md
       - reference/http.md
       - reference/media.md
+      - reference/images.md
+      - reference/audio.md
       - reference/formats.md
   - Project:
       - architecture.md

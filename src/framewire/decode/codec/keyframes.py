@@ -27,8 +27,8 @@ from framewire.sources.base import ByteSource
 
 # An MP4 with no more packets has them all looked at when it is opened, in a few milliseconds.
 _FEW_PACKETS = 2048
-# Each keyframe of a remote MP4 costs a request.
-_FEW_KEYFRAMES = 32
+# Each keyframe of a remote MP4 costs a request and a block, so these cost up to 1 MiB.
+_FEW_KEYFRAMES = 16
 _HEADERS_BYTES = 1024
 _MAX_RECORDED_BYTES = 1 << 20
 TOO_MANY_CHANGES = "its parameter sets change too often"
