@@ -126,7 +126,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
 
     def packets(self, *streams: Stream) -> Iterator[Packet]:
         """The packets from the current position on, going past errors as a player does."""
-        failures = 0
+        failures = reached = 0
         while failures < _MAX_ERRORS_IN_A_ROW:
             try:
                 for packet in self.container.demux(*streams):
@@ -143,7 +143,9 @@ class Demuxer(AbstractContextManager["Demuxer"]):
             except av.FFmpegError:
                 self._file.raise_error()
                 self.errors += 1
-                failures += 1
+                # An MPEG-TS fails once for each 64 KiB of a hole, and gets across it all the same.
+                at = self._file.tell()
+                failures, reached = failures + (at <= reached), max(at, reached)
 
     def seek(self, stream: Stream, *, ticks: int = 0, byte: int | None = None) -> bool:
         """Go to `byte`, or to the keyframe at or before `ticks`. False where the format cannot."""

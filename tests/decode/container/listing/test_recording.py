@@ -117,6 +117,53 @@ def test_a_long_hole_in_a_transport_stream_is_no_jump_of_the_clock(tmp_path):
     assert clip.timestamps[-1] == 29.5
 
 
+@pytest.mark.parametrize("suffix", ["nut", "wtv"])
+def test_sound_during_a_pause_of_the_picture_is_no_hole(tmp_path, suffix):
+    keep = r"-vf select=not(between(n\,20\,55)) -fps_mode passthrough -c:v mpeg2video -c:a mp2"
+    assert len(read(holes.write(tmp_path / f"a.{suffix}", keep), strict=True)) == 39
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "tail"),
+    [
+        ("a.mpg", "-f vcd", b""),
+        ("a.vob", "", bytes(1000)),
+        ("a.amv", "-pix_fmt yuvj420p -ar 22050 -block_size 882", b""),
+        ("a.dv", "-s 720x576 -an", b"\r\n"),
+        ("a.mp4", "-movflags frag_keyframe+empty_moov", b"TAGMy title".ljust(128, b"\0")),
+    ],
+    ids=["vcd", "padded", "amv", "dv", "id3"],
+)
+def test_an_unusual_ending_is_no_cut(tmp_path, name, options, tail):
+    data = holes.write(tmp_path / name, options, range(5)).read_bytes()
+    assert painted_numbers(read(data + tail, strict=True, width=96, height=64).frames)[:5] == [*range(5)]
+
+
+@pytest.mark.parametrize("name", ["h264.ts", "hevc.ts", "mpeg2.m2ts"])
+def test_units_that_a_network_dropped_are_reported(written, name):
+    data = written(name)
+    intact, at = read(data, strict=True), places(data)
+    for first, last in [(17, 19), (22, 23), (33, 38), (48, 50)]:
+        clip = read(data[: at[first]] + data[at[last] :])
+        loss = holes.compare(clip, intact)
+        assert loss.missing
+        assert (loss.uncovered, loss.moved, loss.changed) == ([], [], [])
+
+
+def test_segments_that_count_their_units_afresh_are_no_damage(tmp_path):
+    keep = rf"-vf select=not(between(n\,15\,19)) -fps_mode passthrough {holes.X264}"
+    holes.write(tmp_path / "%d.ts", f"{keep} -f segment -segment_time 0.5")
+    data = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("*.ts")))
+    assert len(read(data, strict=True)) == 70
+
+
+def test_a_transport_stream_is_read_across_megabytes_of_zeros(written):
+    data = written("h264.ts")
+    at, zeros = places(data), bytes(188 * 30000)
+    assert painted_numbers(fw.load_video(data[: at[20]] + zeros + data[at[25] :], last=1).frames) == [74]
+    assert painted_numbers(read(data[: at[1]] + zeros).frames) == [0]
+
+
 @pytest.mark.parametrize(("name", "first", "last"), [("fragments.mp4", 0, 9), ("mpeg4.nut", 71, 73)])
 def test_a_hole_at_either_end_is_reported(written, name, first, last):
     at = places(written(name))

@@ -5,7 +5,7 @@ the bytes there have to confirm it. An intact file at an even rate is looked at 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from framewire.decode.container import mp4
 from framewire.decode.container.listing.scan import Scan
 from framewire.decode.container.packet_table import AFTER_GAP, CORRUPT, CUT, KEY, MISSING, TORN, PacketTable
+from framewire.decode.container.structure.continuity import skips
 from framewire.decode.container.structure.layouts import TS_UNIT_SIZES
 from framewire.decode.container.structure.units import Break, UnitLayout
+from framewire.limits import Deadline
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
@@ -64,8 +66,12 @@ def doubtful_stretches(table: PacketTable, layout: UnitLayout, size: int, *, is_
         found.append((layout.first, int(places[0])))
     if table.complete:
         found.append((int(last), size))
+    return _merged(found)
+
+
+def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
     merged: list[Stretch] = []
-    for start, stop in sorted(found):
+    for start, stop in sorted(stretches):
         if merged and start <= merged[-1][1]:
             start, earlier = merged.pop()
             stop = max(stop, earlier)
@@ -80,11 +86,33 @@ def unaccounted(found: Scan) -> list[Break]:
     if not len(before) or 10 * len(before) > len(table):
         return []
     places = places_of(table)
-    spare = np.diff(places) - table.size[:-1] - np.diff(found.others)
+    # By place, since a parser hands out each packet only when the next one begins.
+    others = found.others[found.others[:, 0].argsort()]
+    ahead = np.searchsorted(others[:, 0], places)
+    other_bytes = np.diff(np.append(0, others[:, 1].cumsum())[ahead])
+    # Sound goes on while the picture pauses, and each of its packets has a wrapping too.
+    spare = (np.diff(places) - table.size[:-1] - other_bytes) / (1 + np.diff(ahead).clip(0))
     large = np.flatnonzero(spare > 2 * max(np.sort(spare)[len(spare) * 3 // 4], _UNIT_OVERHEAD))
     # Where frames are reordered, the step may come a few packets late.
     is_hole = np.isin(large[:, None] + np.arange(4), before[skipped > 0]).any(axis=1)
     return [Break("hole", int(places[at] + table.size[at]), int(places[at + 1])) for at in large[is_hole]]
+
+
+def lost_units(
+    source: ByteSource, table: PacketTable, unit_size: int, pid: int, deadline: Deadline
+) -> Iterator[Break]:
+    """In an MPEG-TS, around each corrupt packet and each step in time: FFmpeg leaves many unmarked."""
+    places = places_of(table)
+    before, after, skipped = steps(table, is_even=True)
+    # Counters also skip where whole streams or segments are joined, which is always between two packets.
+    whole = set(places.tolist()) - set(places[after[(skipped > 0) & ~table.has(KEY)[after]]].tolist())
+    corrupt = np.flatnonzero(table.has(CORRUPT))
+    starts = places[(np.append(before, corrupt) - 1).clip(0)]
+    stops = places[np.append(after, corrupt + 3).clip(max=len(table) - 1)]
+    for start, stop in _merged(zip(starts.tolist(), stops.tolist(), strict=True)):
+        for previous, at in skips(source, unit_size, pid, start, stop, deadline):
+            if at not in whole:
+                yield Break("hole", previous + unit_size, at)
 
 
 def with_holes(table: PacketTable, holes: Iterable[Break], reach: int) -> PacketTable:

@@ -51,6 +51,8 @@ class CheckedScan:
         if self._format in BROADCAST and len(table):
             self.joins += self._changes_of_programme(found)
         if not self.joins:
+            if self._format == "mpegts" and layout:
+                flaws += damage.lost_units(source, table, layout.reach, stream.id, self._deadline)
             self.table = self._with_damage(layout, flaws)
 
     def _flaws(self, layout: UnitLayout, found: Scan) -> list[Break]:

@@ -49,7 +49,7 @@ class Scan(NamedTuple):
     """`joins` are places where another file begins, and `recoded` are packets that start another codec.
 
     `codec` is the group of `CODEC_STARTS` that was seen last.
-    Where the format's units are not known, `others` has the other streams' bytes before each packet.
+    Where the format's units are not known, `others` has the place and size of each packet of other streams.
     """
 
     table: PacketTable
@@ -79,7 +79,8 @@ def scan(
     if enough is None:
         source.will_read_all()
     rows, recoded, form, watcher = array("q"), list[int](), 0, new_watcher(stream) if new_watcher else None
-    errors, others, gap, duration, latest, distrust, complete = 0, 0, False, 0, MISSING, "", True
+    others = array("q")
+    errors, gap, duration, latest, distrust, complete = 0, False, 0, MISSING, "", True
     if not pyav.HAS_PACKET_SIDE_DATA and _may_change_parameters(source, format, stream):
         distrust = f"{pyav.NAME} cannot tell where its container changes the codec's parameters"
     for packet in demuxer.packets(*([stream] if is_alone else [])):
@@ -88,7 +89,9 @@ def scan(
             if holes and holes.is_torn(stream.index):
                 rows[-1] |= TORN
         if packet.stream_index != stream.index:
-            others, other_packet = others + packet.size, packet
+            # One that was cut from a larger unit has no place of its own.
+            others.extend((packet.pos or (others[-2] if others else 0), packet.size))
+            other_packet = packet
             continue
         hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
         flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
@@ -98,13 +101,13 @@ def scan(
         if is_blank or ((may_hide_holes or awaits_key) and _holds_hole(bytes(packet))):
             flags |= TORN
         if is_broadcast and (start := CODEC_STARTS.match(memoryview(packet))) and start.lastindex != form:
-            recoded += [len(rows) // 6] * bool(form)
+            recoded += [len(rows) // 5] * bool(form)
             form = start.lastindex or 0
         if watcher:
-            watcher.see(len(rows) // 6, packet)
+            watcher.see(len(rows) // 5, packet)
         pts, dts, pos = packet.pts, packet.dts, packet.pos
         pts, dts = MISSING if pts is None else pts, MISSING if dts is None else dts
-        rows.extend((-1 if pos is None else pos, packet.size, pts, dts, others, flags))
+        rows.extend((-1 if pos is None else pos, packet.size, pts, dts, flags))
         gap = False
         if not hidden and pts >= latest:
             latest, duration = pts, packet.duration or 0
@@ -114,7 +117,7 @@ def scan(
             complete = False
             break
 
-    places, sizes, shown_at, decoded_at, beside, bits = np.frombuffer(rows, np.int64).reshape(-1, 6).T.copy()
+    places, sizes, shown_at, decoded_at, bits = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
     if codec == "mpeg1video" and is_broadcast:
         # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
         shown_at[places < 0] = decoded_at[places < 0] = MISSING
@@ -142,7 +145,7 @@ def scan(
         holes.joins if holes else [],
         recoded,
         form,
-        beside,
+        np.frombuffer(others, np.int64).reshape(-1, 2),
     )
 
 

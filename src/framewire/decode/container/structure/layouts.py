@@ -4,7 +4,6 @@ import re
 import struct
 import zlib
 from collections.abc import Callable
-from functools import partial
 
 from framewire.decode.container.structure.units import UnitLayout
 from framewire.sources.base import ByteSource
@@ -34,6 +33,8 @@ def layout_of(source: ByteSource, format: str, packet_at: int = 0, packet_size: 
             return _fragments(read, source.size)
         case "mpegts":
             return _transport_stream(source, packet_at)
+        case "mpeg":
+            return _program_stream(read, source.size)
         case "asf":
             return _asf(read, source.size, packet_at)
         case "ogg":
@@ -43,7 +44,7 @@ def layout_of(source: ByteSource, format: str, packet_at: int = 0, packet_size: 
         case "yuv4mpegpipe":
             return _y4m(read, packet_size)
         case "dv":
-            return _dv(read, packet_at, packet_size)
+            return _dv(read, source.size, packet_at, packet_size)
     return _BY_HEADER[format](read) if format in _BY_HEADER else None
 
 
@@ -115,14 +116,14 @@ def _transport_stream(source: ByteSource, packet_at: int) -> UnitLayout | None:
     return UnitLayout(size_at, marker, start.start() if start else None, reach=size)
 
 
-def _program_stream(read: Read) -> UnitLayout | None:
+def _program_stream(read: Read, file_size: int) -> UnitLayout | None:
     def size_at(at: int) -> int:
         header = read(at, 14)
         if header[:3] != b"\0\0\1":
             # Zeros may lead up to a pack, or fill a Video CD's sector. A DVD's sector of them is lost.
             found = re.match(rb"(\0+)\0\0\x01\xba|(\0{2324})", read(at, 2348))
             size = len(found[1] or found[2]) if found else 0
-            return size if size != 2048 else 0
+            return min(size, file_size - at) if size != 2048 else 0
         if header[3] == 0xBA:
             return 14 + (header[13] & 7) if header[4] >> 6 == 1 else 12
         return 4 if header[3] == 0xB9 else (6 + int.from_bytes(header[4:6])) * (header[3] > 0xBA)
@@ -182,9 +183,10 @@ def _avi(read: Read) -> UnitLayout:
         header = read(at, 12)
         if header[:4] in (b"RIFF", b"LIST"):
             if header[8:] in (b"hdrl", b"INFO"):
-                return 8 + (_little(header[4:8]) + 1 & ~1)
+                # An AMV's lists state no size.
+                return max(12, 8 + (_little(header[4:8]) + 1 & ~1))
             return 0 if header[8:] == b"AVI " else 12
-        size = _little(header[4:8])
+        size = 0 if header.startswith(b"AMV_END_") else _little(header[4:8])
         # Some writers leave out the byte that makes a size even.
         size += size % 2 and not re.match(rb"\d\d[a-z]{2}", read(at + 8 + size, 4))
         return 8 + size if _is_name(header[:4]) else 0
@@ -289,7 +291,7 @@ def _y4m(read: Read, frame_size: int) -> UnitLayout:
     return UnitLayout(size_at, b"FRAME", read(0, 4096).find(b"\n") + 1, b"YUV4MPEG2 ")
 
 
-def _dv(read: Read, packet_at: int, packet_size: int) -> UnitLayout | None:
+def _dv(read: Read, file_size: int, packet_at: int, packet_size: int) -> UnitLayout | None:
     """A frame has ten or twelve sequences in each of its channels, and its fourth byte tells which."""
 
     def channel_size(at: int) -> int:
@@ -299,9 +301,12 @@ def _dv(read: Read, packet_at: int, packet_size: int) -> UnitLayout | None:
     channels = packet_size // (channel_size(packet_at) or packet_size + 1)
     if not channels:
         return None
-    is_padding = partial(_is_padding, read)
+
+    def may_end_at(at: int) -> bool:
+        return file_size - at < packet_size or _is_padding(read, at)
+
     return UnitLayout(
-        lambda at: channels * channel_size(at), rb"\x1f\x07\0", packet_at, may_end_at=is_padding
+        lambda at: channels * channel_size(at), rb"\x1f\x07\0", packet_at, may_end_at=may_end_at
     )
 
 
@@ -338,7 +343,6 @@ def _gif(read: Read) -> UnitLayout:
 
 
 _BY_HEADER: dict[str, Callable[[Read], UnitLayout | None]] = {
-    "mpeg": _program_stream,
     "flv": _flv,
     "live_flv": _flv,
     "avi": _avi,

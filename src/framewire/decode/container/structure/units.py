@@ -10,6 +10,8 @@ from framewire.sources.base import ByteSource
 _SEARCHED_AT_ONCE = 1 << 18
 _LONGEST_PATTERN = 1024
 _UNITS_IN_A_ROW = 3
+# Taggers append this to any file, and its title would pass for a size.
+_ID3V1_SIZE = 128
 
 
 class UnitLayout(NamedTuple):
@@ -60,6 +62,8 @@ def breaks(source: ByteSource, layout: UnitLayout, at: int, stop: int, deadline:
         if size and at + size <= source.size + 4:
             previous, at = at, at + size
             continue
+        if at + _ID3V1_SIZE == source.size and source.read_at(at, 3) == b"TAG":
+            return
         if _is_header(source, layout, at):
             resumed = _resume(source, layout, at + 1, deadline, headers=False)
             yield Break("join", at, at)
