@@ -123,6 +123,15 @@ def test_sound_during_a_pause_of_the_picture_is_no_hole(tmp_path, suffix):
     assert len(read(holes.write(tmp_path / f"a.{suffix}", keep), strict=True)) == 39
 
 
+def test_a_hole_is_found_where_the_rate_is_uneven(tmp_path):
+    keep = r"-vf select=mod(n\,4) -fps_mode passthrough -c:v mpeg4 -g 1 -q:v 2 -c:a mp2"
+    data = holes.write(tmp_path / "a.nut", keep).read_bytes()
+    at = places(data)
+    clip = read(zeroed(data, (at[15], at[35])))
+    loss = holes.compare(clip, read(data, strict=True))
+    assert (bool(loss.missing), loss.uncovered) == (True, [])
+
+
 @pytest.mark.parametrize(
     ("name", "options", "tail"),
     [

@@ -80,11 +80,13 @@ def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
 
 
 def unaccounted(found: Scan) -> list[Break]:
-    """For any format: a step in an otherwise even clock, across many more bytes than the packets hold."""
+    """For any format: a step in time, across many more bytes than the packets hold."""
     table = found.table
     before, _, skipped = steps(table, is_even=True)
-    if not len(before) or 10 * len(before) > len(table):
+    if not len(before):
         return []
+    # An uneven clock steps all the time, so it takes more of both.
+    frames, least = (3, 16 * _UNIT_OVERHEAD) if 10 * len(before) > len(table) else (0, _UNIT_OVERHEAD)
     places = places_of(table)
     # By place, since a parser hands out each packet only when the next one begins.
     others = found.others[found.others[:, 0].argsort()]
@@ -92,9 +94,9 @@ def unaccounted(found: Scan) -> list[Break]:
     other_bytes = np.diff(np.append(0, others[:, 1].cumsum())[ahead])
     # Sound goes on while the picture pauses, and each of its packets has a wrapping too.
     spare = (np.diff(places) - table.size[:-1] - other_bytes) / (1 + np.diff(ahead).clip(0))
-    large = np.flatnonzero(spare > 2 * max(np.sort(spare)[len(spare) * 3 // 4], _UNIT_OVERHEAD))
+    large = np.flatnonzero(spare > 2 * max(np.sort(spare)[len(spare) * 3 // 4], least))
     # Where frames are reordered, the step may come a few packets late.
-    is_hole = np.isin(large[:, None] + np.arange(4), before[skipped > 0]).any(axis=1)
+    is_hole = np.isin(large[:, None] + np.arange(4), before[skipped > frames]).any(axis=1)
     return [Break("hole", int(places[at] + table.size[at]), int(places[at + 1])) for at in large[is_hole]]
 
 
