@@ -1,3 +1,4 @@
+import os
 import signal
 
 import numpy as np
@@ -9,6 +10,15 @@ from tests.support.clips import numbered_clip
 # A handler is not inherited, so with one here the children can be interrupted as they are in a terminal.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def keeps_its_priority():
+    """As root, SVT-AV1 makes its caller real-time, and a later test that spins then stalls the machine."""
+    scheduler = getattr(os, "sched_getscheduler", lambda pid: None)
+    before = scheduler(0)
+    yield
+    assert scheduler(0) == before, "open the encoder within keeping_priority()"
 
 
 @pytest.fixture(scope="session")

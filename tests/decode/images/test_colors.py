@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, ImageCms
 
 import framewire as fw
+from framewire._core.cpus import keeping_priority
 from framewire.decode.images.given import picklable
 from tests.support import pictures
 from tests.support.needs import case
@@ -46,6 +47,8 @@ def av1_video(primaries, transfer, seed):
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = 64, 64, "yuv420p10le"
         encoder.color_primaries, encoder.color_trc, encoder.colorspace = primaries, transfer, 9
+        with keeping_priority():
+            out.start_encoding()
         frame = av.VideoFrame.from_ndarray(blocks(seed=seed, side=16) // 4 + 90, format="rgb24")
         out.mux(stream.encode(frame) + stream.encode())
     with av.open(io.BytesIO(file.getvalue())) as video:

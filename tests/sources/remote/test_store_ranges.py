@@ -53,8 +53,7 @@ def hub(cloud, monkeypatch):
 
 @pytest.fixture(params=URLS)
 def url(request, hub):
-    # The test group does not install these two, for their many dependencies.
-    (pytest.importorskip if request.param in ("gcsfs", "adlfs") else need_module)(request.param)
+    need_module(request.param)
     return URLS[request.param]
 
 
