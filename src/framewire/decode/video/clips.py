@@ -58,9 +58,9 @@ class ClipBuilder:
                 self._video.deliver(np.array(sorted(slots_of)), take)
         return self._clip(frames[: len(picks)] if len(picks) < len(frames) else frames, picks)
 
-    def batches(self, picks: Iterator[Pick], batch_size: int) -> Iterator[Clip]:
+    def batches(self, picks: Iterator[Pick], batch_size: int, done_before: int) -> Iterator[Clip]:
         numbers: list[int] = []
-        for done, (number, frame, left) in enumerate(picks, 1):
+        for done, (number, frame, left) in enumerate(picks, done_before + 1):
             if not numbers:
                 frames = self.allocate(min(batch_size, left), None)
             with self._context.stage("decode"):

@@ -124,15 +124,29 @@ class ClipReader:
         self.video.settle()
         picks = choose()
         if (np.diff(picks) >= 0).all():
-            with closing(self._in_order(choose)) as in_order:
-                yield from builder.batches(in_order, batch_size)
+            yield from self._batches_in_order(builder, choose, batch_size)
             return
         for at in range(0, len(picks), batch_size):
             yield with_own_report(self._fill(builder, lambda: choose()[at : at + batch_size]))  # noqa: B023
 
-    def _in_order(self, choose: Choose) -> Generator[Pick, None, None]:
-        """After a revision, decoding goes on from the last frame that was given."""
-        reached, given = -1, 0
+    def _batches_in_order(self, builder: ClipBuilder, choose: Choose, size: int) -> Iterator[Clip]:
+        """If frames are renumbered, the unfinished batch is dropped, and reading goes on by time."""
+        reached, given, done, seconds = -1, 0, 0, 0.0
+        while True:
+            with suppress(Revised), closing(self._in_order(choose, reached, given)) as picks:
+                for batch in builder.batches(picks, size, done):
+                    last, seconds = int(batch.indices[-1]), float(batch.timestamps[-1])
+                    given = given * (last == reached) + int((batch.indices == last).sum())
+                    reached, done = last, done + len(batch)
+                    yield batch
+                return
+            self.video.settle()
+            timeline = self.video.timeline
+            if done and seconds not in timeline.times[reached : reached + 1]:
+                reached = int(timeline.on_screen(seconds)[0])
+
+    def _in_order(self, choose: Choose, reached: int, given: int) -> Generator[Pick, None, None]:
+        """The picks after frame `reached`, which was `given` so many times. They go on so after damage."""
         while True:
             self.video.settle()
             picks = choose()
@@ -142,10 +156,15 @@ class ClipReader:
             if not len(wanted):
                 return
             left = int(counts.sum())
-            with suppress(Revised), closing(self.video.stream(wanted)) as frames:
+            with closing(self.video.stream(wanted)) as frames:
                 while True:
-                    with self._context.stage("decode"):
-                        item = next(frames, None)
+                    try:
+                        with self._context.stage("decode"):
+                            item = next(frames, None)
+                    except Revised as revision:
+                        if revision.renumbered:
+                            raise
+                        break
                     if item is None:
                         return
                     number, frame = item
