@@ -1,11 +1,16 @@
-"""One open video, read more than once."""
+"""One open video, read more than once, or revised while it is read."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+import framewire as fw
 from framewire.decode.context import start_read
 from framewire.decode.options import PROBE
 from framewire.decode.video.reading import open_reader
 from framewire.sampling.options import Sampling, Sizing
+from tests.decode.codec.joining import Coded, encode, write
 from tests.support.clips import numbered_clip, painted_numbers
 
 
@@ -32,3 +37,18 @@ def test_a_failed_read_does_not_stop_the_next(video):
         with pytest.raises(ZeroDivisionError):
             reader.read(sampling, Sizing())
         assert painted_numbers(reader.read(sampling, Sizing()).frames) == [5, 25, 45]
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, 64])
+def test_batches_keep_their_times_when_a_fallback_renumbers_the_frames(tmp_path, batch_size):
+    """Two packets of filler count as frames until decoding meets the second."""
+    packets = encode("libx265", range(30), {"x265-params": "log-level=none:keyint=10:bframes=0:open-gop=0"})
+    packets.insert(10, Coded([], [b"\0\0\0\1\x4c\1\xff\xff\x80"], 0, 0, False))
+    packets.insert(26, packets[10])
+    packets = [replace(packet, pts=at, dts=at) for at, packet in enumerate(packets)]
+    path = write(tmp_path / "a.mp4", "libx265", packets, packets[0].sets)
+    batches = list(fw.iter_video(path, start=0.48, batch_size=batch_size, threads=1))
+    assert "decoded from the start" in batches[-1].report.fallback
+    assert painted_numbers(np.concatenate([batch.frames for batch in batches])) == list(range(11, 30))
+    times = np.concatenate([batch.timestamps for batch in batches])
+    assert times == pytest.approx(np.r_[12:26, 27:32] / 25)
