@@ -52,3 +52,14 @@ def test_batches_keep_their_times_when_a_fallback_renumbers_the_frames(tmp_path,
     assert painted_numbers(np.concatenate([batch.frames for batch in batches])) == list(range(11, 30))
     times = np.concatenate([batch.timestamps for batch in batches])
     assert times == pytest.approx(np.r_[12:26, 27:32] / 25)
+
+
+def test_a_cut_file_whose_packets_each_give_two_frames(tmp_path):
+    single = encode("libsvtav1", range(20), {"svtav1-params": "pred-struct=1"})
+    pairs = zip(single[::2], single[1::2], strict=True)
+    packets = [replace(first, rest=[*first.rest, b"\x12\0", *second.rest]) for first, second in pairs]
+    path = write(tmp_path / "a.ivf", "libsvtav1", packets, packets[0].sets)
+    clip = fw.load_video(path.read_bytes()[:-5])
+    assert painted_numbers(clip.frames) == list(range(len(clip)))
+    assert len(clip) >= 16
+    assert clip.report.damage[-1].end is None

@@ -148,7 +148,8 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
         packet_of=packet_of,
         frame_of=frame_of,
         key_of=key_of,
-        reorder_depth=int((np.arange(len(in_stored_order)) - in_stored_order).max()),
+        # A packet that gives several frames puts the later ones ahead, which is no reordering.
+        reorder_depth=int((np.arange(len(in_stored_order)) - in_stored_order).max(initial=0)),
         repairs=times.repairs,
         broken={},
     )
