@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import framewire as fw
+from framewire._core.cpus import keeping_priority
 from framewire.sources.local import MemorySource
 from framewire.sources.signatures import DEMUXERS, holds_video, signature_of, sniff
 from tests.sources.reading import noise
@@ -40,7 +41,7 @@ def demuxers():
 
 def write_video(muxer, codec=None, size=(176, 144), count=4):
     file = io.BytesIO()
-    with av.open(file, "w", muxer) as container:
+    with keeping_priority(), av.open(file, "w", muxer) as container:
         stream = container.add_stream(codec or container.default_video_codec, 25)
         encoder = stream.codec_context
         names = [format.name for format in encoder.codec.video_formats]
