@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any
 
 import av
-import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+from framewire._core.frame_fields import FrameFields
 
 _av: Any = av
 _VERSION = tuple(int(part) for part in re.findall(r"\d+", av.__version__)[:3])
@@ -105,18 +106,8 @@ def color_tags(frame: av.VideoFrame) -> tuple[int, int]:
 
 def _unexposed_tags(frame: av.VideoFrame) -> tuple[int, int, int]:
     """The frame's primaries, transfer and chroma location."""
-    primaries, transfer, _, chroma_location = _fields(frame)[_primaries_field() :][:4]
+    primaries, transfer, _, chroma_location = FrameFields().as_ints(frame)[_primaries_field() :][:4]
     return primaries, transfer, chroma_location
-
-
-def _fields(frame: av.VideoFrame) -> list[int]:
-    """FFmpeg's own struct for the frame, as ints: it is what the encoder `wrapped_avframe` puts out."""
-    encoder = _av.CodecContext.create("wrapped_avframe", "w")
-    encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, frame.format.name
-    # Any other time base would change the frame's pts.
-    encoder.time_base = frame.time_base or Fraction(1)
-    fields: list[int] = np.frombuffer(encoder.encode(frame)[0], np.int32).tolist()
-    return fields
 
 
 @cache
@@ -124,7 +115,7 @@ def _primaries_field() -> int:
     """Range, primaries, transfer, matrix and chroma location are neighbours, in every FFmpeg's layout."""
     frame = av.VideoFrame(2, 2, "yuv420p")
     frame.color_range, frame.colorspace = ColorRange.JPEG, _RARE_MATRIX
-    fields, wanted = _fields(frame), [ColorRange.JPEG, _UNSPECIFIED, _UNSPECIFIED, _RARE_MATRIX]
+    fields, wanted = FrameFields().as_ints(frame), [ColorRange.JPEG, _UNSPECIFIED, _UNSPECIFIED, _RARE_MATRIX]
     return 1 + [fields[at : at + 4] for at in range(len(fields))].index(wanted)
 
 

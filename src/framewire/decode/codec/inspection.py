@@ -10,7 +10,7 @@ import numpy as np
 
 from framewire._core import pyav
 from framewire.decode.codec.headers.nal import NalStream, has_start_codes
-from framewire.decode.codec.track import REORDERING, SEEKABLE, FirstFrame, Track
+from framewire.decode.codec.track import PLACEHOLDER_BYTES, REORDERING, SEEKABLE, FirstFrame, Track
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer, Packet
 from framewire.decode.container.packet_reader import PacketReader, as_packet
 from framewire.decode.container.packet_table import (
@@ -26,8 +26,6 @@ from framewire.decode.context import ReadContext
 from framewire.decode.index.timestamps import Clock
 from framewire.errors import InvalidMedia
 
-# An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
-_PLACEHOLDER_BYTES = 8
 _KEYFRAMES_TRIED = 64
 _DEFAULT_RATE = 25.0
 # Other decoders may learn of interlacing from the container.
@@ -96,7 +94,7 @@ def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame
         return f"{pyav.NAME} cannot tell a new decoder the order of its fields"
     if first_frame.waited and track.codec == "h264":
         return "its first keyframe only begins a gradual refresh"
-    if track.codec == "mpeg4" and (table.size <= _PLACEHOLDER_BYTES).any():
+    if track.codec == "mpeg4" and (table.size <= PLACEHOLDER_BYTES).any():
         return "some packets hold no frame"
     return table.distrust
 

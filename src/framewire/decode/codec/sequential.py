@@ -14,7 +14,7 @@ from av.video.codeccontext import VideoCodecContext
 
 from framewire._core import pyav
 from framewire.decode.codec.concealment import MAX_THREADS, draining
-from framewire.decode.codec.track import Track
+from framewire.decode.codec.track import PLACEHOLDER_BYTES, Track
 from framewire.decode.container.demuxer import Demuxer, Packet
 from framewire.decode.container.packet_reader import Stored, as_packet
 from framewire.decode.container.packet_table import (
@@ -36,8 +36,6 @@ from framewire.sources.base import ByteSource
 
 Frames = Generator[tuple[int, av.VideoFrame], None, None]
 
-# An MPEG-4 packet this short holds no picture.
-_PLACEHOLDER_BYTES = 8
 _DROPPED_AT_SPLICE = 4
 _WITH_START_CODES = ("mpeg1video", "mpeg2video", "mpeg4")
 _START_CODE = re.compile(b"\0{2,}\1")
@@ -138,7 +136,7 @@ class SequentialDecoder:
             if (
                 has_codes
                 and packet
-                and packet.size > _PLACEHOLDER_BYTES
+                and packet.size > PLACEHOLDER_BYTES
                 and not _START_CODE.match(memoryview(packet))
             ):
                 garbled.append(number)
@@ -171,7 +169,7 @@ class SequentialDecoder:
         }
         # An error while threads are drained is lost, and so are the frames behind it.
         unsure = {key, *range(max(key, last - self._threads), run.stop)} - gave_frame
-        unsure = {n for n in unsure if self._table.size[n] > _PLACEHOLDER_BYTES and not flags[n] & HIDDEN}
+        unsure = {n for n in unsure if self._table.size[n] > PLACEHOLDER_BYTES and not flags[n] & HIDDEN}
         self._gives_up(bool(self._failed) or any(not has_fields or n + 1 in unsure for n in unsure))
 
     def _long_silences(self, packets: range, gave_frame: set[int]) -> list[int]:

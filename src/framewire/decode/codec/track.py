@@ -39,6 +39,8 @@ REORDERING = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
 INTRA_ONLY = ("prores", "mjpeg", "dnxhd", "dvvideo", "huffyuv", "ffvhuff", "utvideo", "v210", "jpeg2000")
 # Codecs for which decoding from a keyframe is known to give the same pixels as decoding from the start.
 SEEKABLE = (*REORDERING, *INTRA_ONLY, "av1", "vp8", "vp9", "ffv1")
+# An MPEG-4 packet this short holds no picture: it stands in for a dropped frame, or one packed with another.
+PLACEHOLDER_BYTES = 8
 _BITSTREAMS = {
     "h264": H264Stream,
     "hevc": HevcStream,
