@@ -37,6 +37,13 @@ class VideoInfo:
     container: str = ""
     stream: int = 0
     video_streams: tuple[int, ...] = (0,)
+    stored_width: int | None = None
+    stored_height: int | None = None
+    rotation: int = 0
+    pixel_format: str | None = None
+    bit_rate: int | None = None
+    audio_sample_rate: int | None = None
+    audio_channels: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

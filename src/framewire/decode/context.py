@@ -9,7 +9,7 @@ from typing import Any
 from framewire._core.cpus import fair_threads
 from framewire._core.options import Groups, field_names, pick
 from framewire._core.suggestions import refuse_unknown
-from framewire.decode.options import CallOptions, Decoding
+from framewire.decode.options import CallOptions, Colors, Decoding
 from framewire.errors import InvalidMedia
 from framewire.limits import Deadline, Limits
 from framewire.media import Damage, Report
@@ -23,6 +23,7 @@ class ReadContext:
     """One reading call: what it may do, and what it has found so far."""
 
     decoding: Decoding
+    colors: Colors = field(default_factory=Colors)
     call: CallOptions
     limits: Limits
     deadline: Deadline
@@ -72,4 +73,10 @@ def start_read(keywords: Mapping[str, Any], groups: Groups, *named: str) -> Read
     call = pick(CallOptions, keywords)
     limits = call.limits or Limits()
     deadline = Deadline(limits.deadline_seconds)
-    return ReadContext(decoding=pick(Decoding, keywords), call=call, limits=limits, deadline=deadline)
+    return ReadContext(
+        decoding=pick(Decoding, keywords),
+        colors=pick(Colors, keywords),
+        call=call,
+        limits=limits,
+        deadline=deadline,
+    )

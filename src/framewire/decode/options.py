@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Groups, Options, field_names, option, pick
@@ -39,6 +39,25 @@ class DecodingKeywords(TypedDict, total=False):
     tone_map: bool
     device: str
     threads: int | None
+
+
+ColorMatrix = Literal["bt601", "bt709", "bt2020"]
+Dtype = Literal["uint8", "uint16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Colors(Options):
+    """How a video's samples become RGB values."""
+
+    color_matrix: ColorMatrix | None = option(
+        None, "The matrix of a video that has no tag. Default: by its size, as in a player."
+    )
+    dtype: Dtype = option("uint8", "The type of the values. uint16 keeps more than 8 bits.")
+
+
+class ColorsKeywords(TypedDict, total=False):
+    color_matrix: ColorMatrix | None
+    dtype: Dtype
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,9 +112,9 @@ class _AudioFormKeywords(TypedDict, total=False):
 # What each call takes: first as groups of options, and then for type checkers.
 PROBE: Groups = (Decoding, CallOptions)
 IMAGE: Groups = (Sizing, *PROBE)
-VIDEO: Groups = (Sampling, *IMAGE)
+VIDEO: Groups = (Sampling, Sizing, Colors, *PROBE)
 AUDIO: Groups = (AudioOptions, *PROBE)
-MEDIA: Groups = (Sampling, Sizing, *AUDIO)
+MEDIA: Groups = (Sampling, Sizing, Colors, *AUDIO)
 
 
 class ProbeKeywords(DecodingKeywords, CallKeywords): ...
@@ -104,7 +123,7 @@ class ProbeKeywords(DecodingKeywords, CallKeywords): ...
 class ImageKeywords(SizingKeywords, ProbeKeywords): ...
 
 
-class VideoKeywords(SamplingKeywords, ImageKeywords): ...
+class VideoKeywords(SamplingKeywords, ColorsKeywords, ImageKeywords): ...
 
 
 class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
@@ -118,5 +137,5 @@ class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...
 def check_video_keywords(keywords: Mapping[str, Any], *named: str) -> None:
     """Refuse the keywords that `load_video` would refuse whatever its source."""
     refuse_unknown(keywords, field_names(*VIDEO), *named)
-    for group in (CallOptions, Decoding, Sampling, Sizing):
+    for group in (CallOptions, Decoding, Colors, Sampling, Sizing):
         pick(group, keywords)

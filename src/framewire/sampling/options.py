@@ -19,6 +19,7 @@ PresetName = Literal[
 Spacing = Literal["index", "time"]
 Select = Literal["even", "changes"]
 Fit = Literal["stretch", "crop", "pad"]
+Match = Literal["on_screen", "nearest"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +35,13 @@ class Sampling(Options):
     timestamps: Sequence[NonNegative] | None = option(None, "Take the frames on screen at these seconds.")
     first: _Count | None = option(None, "Take the first so many frames.")
     last: _Count | None = option(None, "Take the last so many frames.")
+    stride: _Count | None = option(None, "Take every n-th frame of the span; with first or last, so many.")
     start: NonNegative | None = option(None, "Where the span begins, in seconds.")
     end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
     spacing: Spacing = option("index", "Space num_frames evenly by position or by time.")
     repeat: Flag = option(False, "With fps, give one frame for every tick, even if it repeats.")
+    pad: Flag = option(False, "Repeat the last frame up to the count that was asked for.")
+    match: Match = option("on_screen", "With timestamps, take the frame on screen or the nearest one.")
     tolerance: NonNegative | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
     select: Select = option("even", "Spend the frames evenly, or where the picture changes.")
     preset: PresetName | None = option(None, "Follow the frame and size rules of this model's processor.")
@@ -96,10 +100,13 @@ class SamplingKeywords(TypedDict, total=False):
     timestamps: Iterable[SupportsFloat] | None
     first: SupportsIndex | None
     last: SupportsIndex | None
+    stride: SupportsIndex | None
     start: SupportsFloat | None
     end: SupportsFloat | None
     spacing: Spacing
     repeat: bool
+    pad: bool
+    match: Match
     tolerance: SupportsFloat | Literal["auto"]
     select: Select
     preset: PresetName | None
@@ -110,8 +117,12 @@ class SamplingKeywords(TypedDict, total=False):
 class Sizing(Options):
     """What size the frames have. With no option, it is their displayed size."""
 
+    crop: Sequence[_Index] | None = option(
+        None, "The region (x, y, width, height) of the displayed picture, taken before resizing."
+    )
     width: _Count | None = option(None, "Width in pixels; alone, it keeps the shape.")
     height: _Count | None = option(None, "Height in pixels; alone, it keeps the shape.")
+    short_side: _Count | None = option(None, "The shorter side in pixels; it keeps the shape.")
     fit: Fit = option("stretch", "How a picture meets a size of another shape.")
     max_pixels: _Count | None = option(None, "Shrink to at most this many pixels a frame, keeping the shape.")
     multiple_of: _Count | None = option(None, "Round both sides to a multiple of this patch size.")
@@ -135,8 +146,10 @@ class Sizing(Options):
 
 
 class SizingKeywords(TypedDict, total=False):
+    crop: Iterable[SupportsIndex] | None
     width: SupportsIndex | None
     height: SupportsIndex | None
+    short_side: SupportsIndex | None
     fit: Fit
     max_pixels: SupportsIndex | None
     multiple_of: SupportsIndex | None

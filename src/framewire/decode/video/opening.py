@@ -53,7 +53,7 @@ def _frame_list(context: ReadContext, text: str) -> list[str] | None:
     return [f"data:image/jpeg;base64,{frame}" for frame in text[prefix.end() :].split(",") if frame.strip()]
 
 
-def open_video(
+def video_in(
     context: ReadContext, source: Any, first: int | None = None, start: float | None = None
 ) -> OpenedVideo:
     """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""

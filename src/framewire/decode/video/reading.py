@@ -23,7 +23,7 @@ from framewire.decode.options import Out
 from framewire.decode.video import selection
 from framewire.decode.video.base import Revised
 from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
-from framewire.decode.video.opening import open_video, opened
+from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset
 from framewire.sampling.options import Sampling, Sizing
@@ -48,7 +48,7 @@ class ClipReader:
 
     def __init__(self, context: ReadContext, source: Any, first: int | None, start: float | None) -> None:
         self._context, self._source = context, source
-        self.video = open_video(context, source, first, start)
+        self.video = video_in(context, source, first, start)
 
     def close(self) -> None:
         self.video.close()
@@ -69,7 +69,7 @@ class ClipReader:
             used, recipe = recipe, self._recipe(sampling, sizing)
         if self.video.is_partial and len(clip) != sampling.first:
             self.video.close()
-            self.video = open_video(self._context, self._source)
+            self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
         return replace(clip, preset=sampling.preset)
 
