@@ -7,14 +7,24 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 SOURCE = TESTS.parent / "src/framewire"
 MODULES = {path.relative_to(SOURCE): ast.parse(path.read_bytes()) for path in SOURCE.rglob("*.py")}
+DROP_INS = {"decord", "torchcodec"}
+
+
+def drop_in(path):
+    parts = path.with_suffix("").parts
+    return parts[1] if parts[0] == "integrations" and parts[1] in DROP_INS else None
 
 
 def test_no_two_classes_share_a_name():
+    # A drop-in must use the names of the package that it stands in for, so each is counted apart.
     names = Counter(
-        node.name for tree in MODULES.values() for node in tree.body if isinstance(node, ast.ClassDef)
+        (drop_in(path), node.name)
+        for path, tree in MODULES.items()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef)
     )
     # framewire.Plan and framewire.generate.Plan are both public.
-    assert {name: count for name, count in names.items() if count > 1} == {"Plan": 2}
+    assert {name: count for (_, name), count in names.items() if count > 1} == {"Plan": 2}
 
 
 def test_no_module_imports_a_private_name():
