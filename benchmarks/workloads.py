@@ -106,6 +106,13 @@ VP9 = Piece(
     "vp9.webm", "libvpx-vp9", _HD, 25, 5, {"deadline": "realtime", "cpu-used": "7", "b": "1500k", "g": "125"}
 )
 SHORT = Piece("short.mp4", "libx264", (640, 360), 25, 2, {"preset": "faster", "crf": "23"})
+# As LeRobot stores a camera.
+ROBOT_H264 = Piece("robot-h264.mp4", "libx264", (640, 480), 30, 5, {"crf": "30", "g": "2"})
+ROBOT_AV1 = Piece("robot-av1.mp4", "libsvtav1", (640, 480), 30, 5, {"preset": "12", "crf": "30", "g": "2"})
+H264_2S = Piece("h264-2s.mp4", "libx264", _HD, 25, 6, {"g": "50"})
+HEVC_2S = Piece(
+    "hevc-2s.mp4", "libx265", _HD, 25, 6, {"preset": "fast", "x265-params": "log-level=none:keyint=50"}
+)
 
 
 @dataclass(frozen=True)
