@@ -73,9 +73,7 @@ class _Reader:
 
     def _choose(self, demuxer: Demuxer) -> Any:
         """The stream that was asked for, or the best one that may decode."""
-        streams, asked = demuxer.container.streams, self._context.decoding.stream
-        best = streams.best("audio")
-        ranked = sorted(streams.audio, key=lambda stream: best is None or stream.index != best.index)
+        ranked, asked = demuxer.ranked_audio(), self._context.decoding.stream
         usable = [it for it in ranked if it.codec_context and it.index not in self._undecodable]
         if self._undecodable and (asked is not None or not usable):
             raise InvalidMedia(f"No audio of {demuxer.label} decodes: it is damaged or encrypted.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import av
 import numpy as np
+from av.video.stream import VideoStream
 
 from framewire._core import pyav
 from framewire.decode.codec.headers.nal import NalStream, has_start_codes
@@ -33,7 +34,12 @@ _STATE_FIELD_ORDER = (*REORDERING, "prores", "dvvideo", "dnxhd")
 
 
 def decode_first_frame(
-    context: ReadContext, label: str, track: Track, table: PacketTable, reader: PacketReader
+    context: ReadContext,
+    label: str,
+    track: Track,
+    stream: VideoStream,
+    table: PacketTable,
+    reader: PacketReader,
 ) -> FirstFrame:
     def candidates() -> Generator[Packet, None, None]:
         for key in np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist():
@@ -52,7 +58,7 @@ def decode_first_frame(
                 yield packet
 
     with closing(candidates()) as packets:
-        first_frame = track.first_frame(packets)
+        first_frame = track.first_frame(stream, packets)
     if first_frame is None:
         why = "it is cut short before its first frame" if table.truncated else "it is damaged or encrypted"
         raise InvalidMedia(f"No {track.codec} frame of {label} decodes: {why}. Send an intact file.")

@@ -24,6 +24,7 @@ from framewire.decode.codec.headers.bitstream import (
 from framewire.decode.codec.headers.nal import H264Stream, HevcStream
 from framewire.decode.container.cropping import Crop
 from framewire.decode.container.demuxer import Packet
+from framewire.decode.container.header import header_of
 from framewire.decode.pixels.converter import Orientation, View, plausible_aspect
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS
 from framewire.errors import LimitExceeded
@@ -73,6 +74,10 @@ class FirstFrame:
     reorders: bool
     rate: Fraction | None
     waited: bool
+    stored: Size
+    pixel_format: str
+    # Matrix, range, primaries and transfer.
+    colors: tuple[int, int, int, int]
 
 
 def bitstream_of(stream: VideoStream) -> Bitstream:
@@ -81,14 +86,16 @@ def bitstream_of(stream: VideoStream) -> Bitstream:
 
 
 class Track:
+    """Plain values only, since it is kept long after `stream`'s container is closed."""
+
     def __init__(self, stream: VideoStream, limits: Limits, crop: Crop | None = None) -> None:
         context = stream.codec_context
         limits.check_frame_size(context.width, context.height)
-        self.stream = stream
+        self.stream = header_of(stream)
         self.codec: str = context.codec.canonical_name
-        self.time_base = pyav.fraction(stream.time_base) or Fraction(1, 25)
+        self.time_base = self.stream.time_base
         self.bitstream = bitstream_of(stream)
-        self._limits, self._crop = limits, crop
+        self._limits, self._crop, self._decoder_name = limits, crop, context.name
         self._parameters = {name: getattr(context, name) for name in _COPIED}
         with suppress(UnicodeError):
             if len(context.codec_tag.strip("\0")) == 4:
@@ -100,7 +107,7 @@ class Track:
 
     def new_decoder(self, threads: int, *, gpu: int | None = None) -> VideoCodecContext:
         """A decoder that shares nothing with the container. Only for the `SEEKABLE` codecs."""
-        name = self._alpha_decoder or self.stream.codec_context.name
+        name = self._alpha_decoder or self._decoder_name
         decoder: Any
         if gpu is not None:
             nvdec = HWAccel(
@@ -135,9 +142,9 @@ class Track:
             )
         return decoder
 
-    def first_frame(self, packets: Iterable[Packet]) -> FirstFrame | None:
+    def first_frame(self, stream: VideoStream, packets: Iterable[Packet]) -> FirstFrame | None:
         """Decode one frame from these packets, with the container's own decoder: only it has the rotation."""
-        decoder = self._configure(self.stream.codec_context, 1)
+        decoder = self._configure(stream.codec_context, 1)
         # The pixels are not used, so deblocking and error concealment are skipped.
         decoder.options.update(skip_loop_filter="all", ec="0")
         first_key, silent = None, False
@@ -166,20 +173,24 @@ class Track:
             )
 
     def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
+        primaries, transfer = pyav.color_tags(frame)
         return FirstFrame(
             self._view_of(frame),
-            hdr=pyav.color_tags(frame)[1] in HDR_TRANSFERS,
+            hdr=transfer in HDR_TRANSFERS,
             interlaced=frame.interlaced_frame,
             reorders=decoder.has_b_frames,
             rate=pyav.fraction(decoder.framerate),
             waited=waited,
+            stored=Size(frame.width, frame.height),
+            pixel_format=frame.format.name,
+            colors=(int(frame.colorspace), int(frame.color_range), int(primaries), int(transfer)),
         )
 
     def _view_of(self, frame: av.VideoFrame) -> View:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         orientation = Orientation.from_matrix(struct.unpack("9i", bytes(matrix))) if matrix else Orientation()
         own = plausible_aspect(FrameFields().pixel_aspect(frame))
-        stated = (self._crop and self._crop.pixel_aspect) or pyav.fraction(self.stream.sample_aspect_ratio)
+        stated = (self._crop and self._crop.pixel_aspect) or self.stream.sample_aspect_ratio
         aspect = plausible_aspect(stated or own)
         # A container that only repeats what the first frame says does not overrule later ones.
         may_change = self.codec in _STATE_PIXEL_ASPECT and abs(aspect / own - 1) < 0.01

@@ -99,6 +99,12 @@ class Demuxer(AbstractContextManager["Demuxer"]):
             chosen = next((it for it in streams if it.id == leading and it.codec_context), chosen)
         return chosen
 
+    def ranked_audio(self) -> list[Any]:
+        """The audio streams, with the best one first."""
+        streams = self.container.streams
+        best = streams.best("audio") if len(streams.audio) > 1 else None
+        return sorted(streams.audio, key=lambda stream: best is None or stream.index != best.index)
+
     def choose_audio(self, number: int | None) -> Any:
         streams = list(self.container.streams.audio)
         if not streams:

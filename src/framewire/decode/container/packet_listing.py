@@ -7,6 +7,7 @@ from av.video.stream import VideoStream
 from framewire._core import pyav
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS, Demuxer, Packet
+from framewire.decode.container.header import VideoHeader
 from framewire.decode.container.listing.joins import list_joined
 from framewire.decode.container.listing.recording import CheckedScan
 from framewire.decode.container.listing.scan import NewWatcher
@@ -63,11 +64,11 @@ def list_packets(
     return table
 
 
-def remember(source: ByteSource, stream: VideoStream, table: PacketTable) -> None:
+def remember(source: ByteSource, stream: VideoStream | VideoHeader, table: PacketTable) -> None:
     # A fallback that only this PyAV needs is not cached, since a newer one may share the cache.
     if table.complete and not table.in_place and pyav.NAME not in table.distrust:
         source.remember(_cache_name(stream), table.to_bytes())
 
 
-def _cache_name(stream: VideoStream) -> str:
+def _cache_name(stream: VideoStream | VideoHeader) -> str:
     return f"packets-v{FORMAT_VERSION}-{stream.index}"

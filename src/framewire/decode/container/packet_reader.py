@@ -65,7 +65,7 @@ class PacketReader:
         self._source.will_read(ranges)
 
     def read(self, first: int, last: int) -> Generator[tuple[int, Stored], None, None]:
-        """Packets `first`, which is a keyframe or 0, to `last`, with their numbers."""
+        """Packets `first` to `last`, with their numbers. Going on after an earlier read needs no seek."""
         table = self._table
         if table.in_place:
             for number in range(first, last + 1):
@@ -81,6 +81,8 @@ class PacketReader:
                     raise PacketMismatch
                 cursor.next_number = number + 1
                 yield number, packet
+        except GeneratorExit:
+            pass
         except BaseException:
             cursor.demuxer.close()
             raise
@@ -92,8 +94,11 @@ class PacketReader:
         return stored
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().demuxer.close()
+        """Drop the idle demuxers. A later read opens another."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for cursor in idle:
+            cursor.demuxer.close()
 
     def _cursor_at(self, number: int) -> tuple[_Cursor, Packet | None]:
         with self._lock:

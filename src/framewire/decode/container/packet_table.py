@@ -3,6 +3,7 @@
 import io
 import zipfile
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +77,10 @@ class PacketTable:
         return (self.flags & flag).astype(np.bool_)
 
     @property
+    def nbytes(self) -> int:
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+
+    @cached_property
     def first_key(self) -> int:
         return int(self.has(KEY).argmax())
 

@@ -28,6 +28,8 @@ _ESTIMATED = "the file only counts its frames, so times after the damage are est
 _CUT_AWAY = "frames at a splice need pictures that were cut away"
 _MISSING_PART = "part of the file is missing"
 UNDECODABLE = "a frame does not decode"
+# What the Python objects of an index take, beside the content of its arrays.
+_OBJECT_BYTES = 1500
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,6 +51,12 @@ class FrameIndex:
     reorder_depth: int
     repairs: list[str]
     broken: Mapping[int, str]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that this keeps, beside its table's."""
+        arrays = self.packet_of, self.frame_of, self.key_of, self.timeline.times, self.timeline.lost
+        return _OBJECT_BYTES + sum(array.nbytes for array in arrays)
 
     def with_broken(self, broken: Mapping[int, str]) -> "FrameIndex":
         """This index, where every frame that needs one of these packets is lost."""

@@ -1,38 +1,48 @@
 """Opening a video track: its packets are listed, its first frame is decoded, and its facts are told."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
-import av
-
+from framewire.decode.codec.audio_format import audio_format
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
 from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
 from framewire.decode.codec.track import SEEKABLE, Track, bitstream_of
 from framewire.decode.container.cropping import stated_crop
-from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
 from framewire.decode.container.packet_table import JOINED, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
+from framewire.decode.pixels.converter import Orientation
 from framewire.errors import InvalidMedia
 from framewire.media import VideoInfo
 from framewire.sampling.timeline import Timeline
 from framewire.sources.base import ByteSource
 
 _CONTAINER_NAMES = {"mov": "mp4"}
+# What the Python objects of a track take, beside the content of its arrays.
+_OBJECT_BYTES = 6000
 
 
 class IndexedTrack:
-    """What opening finds, which no later decoding changes. A scan of the file stops when it has `enough`."""
+    """What opening finds, which no later decoding changes. A scan of the file stops when it has `enough`.
+
+    It holds no FFmpeg object, except the demuxers that reading `packets` leaves idle until `close`.
+    """
 
     def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None) -> None:
         self.source, self._is_exact = source, enough is None
+        self._told: tuple[Timeline, VideoInfo] | None = None
         with ExitStack() as stack:
             with context.stage("open"):
-                self._demuxer = demuxer = stack.enter_context(Demuxer(source, context.deadline))
+                demuxer = stack.enter_context(Demuxer(source, context.deadline))
                 stream = demuxer.choose_video(context.decoding.stream)
                 crop = stated_crop(source, demuxer.format, stream)
                 self.track = track = Track(stream, context.limits, crop)
+                self._format, container_seconds = demuxer.format, track.stream.container_seconds
+                self._video_streams = tuple(stream.index for stream in demuxer.video_streams())
+                self._has_audio = bool(demuxer.container.streams.audio)
             with context.stage("index"):
                 table = list_packets(
                     source,
@@ -44,55 +54,99 @@ class IndexedTrack:
                 )
                 if table.pieces and table.has(JOINED).any():
                     # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
-                    piece = pieces_of(table, track.stream.index)[0]
+                    piece = pieces_of(table, stream.index)[0]
                     first = stack.enter_context(Demuxer(piece.within(source), context.deadline))
-                    self.track = track = Track(first.choose_video(piece.stream), context.limits, crop)
-                self.packets = packets = PacketReader(source, table, track.stream.index, context.deadline)
+                    stream = first.choose_video(piece.stream)
+                    self.track = track = Track(stream, context.limits, crop)
+                self.packets = packets = PacketReader(source, table, stream.index, context.deadline)
                 stack.enter_context(closing(packets))
                 try:
-                    self.first_frame = decode_first_frame(context, source.label, track, table, packets)
+                    self.first_frame = decode_first_frame(
+                        context, source.label, track, stream, table, packets
+                    )
                     self.clock = clock_of(demuxer, track, self.first_frame)
                     table = check_packets(demuxer, track, table, packets, self.first_frame)
                 except PacketMismatch as exc:
                     raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
                 self.keyframes = Keyframes(context, source, track.bitstream, table)
-            self.close = stack.pop_all().close
+                self._audio = audio_format(source, demuxer, is_unread=table.in_place)
+        colorspace, color_range, primaries, transfer = self.first_frame.colors
+        self.header = replace(
+            track.stream,
+            container_seconds=container_seconds,
+            colorspace=colorspace,
+            color_range=color_range,
+            color_primaries=primaries,
+            color_trc=transfer,
+        )
 
     @property
     def table(self) -> PacketTable:
         return self.keyframes.table
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that this keeps once it is closed, with its table's."""
+        return _OBJECT_BYTES + self.table.nbytes
+
+    def close(self) -> None:
+        """Release what reading has left open. The track can still be read."""
+        self.packets.close()
+
     def info(self, timeline: Timeline) -> VideoInfo:
-        stream, size = self.track.stream, self.first_frame.view.size
+        told = self._told
+        if told is None or told[0] is not timeline:
+            self._told = told = timeline, self._describe(timeline)
+        return told[1]
+
+    def _describe(self, timeline: Timeline) -> VideoInfo:
+        header, first = self.header, self.first_frame
         count, duration = len(timeline), timeline.duration
         fps = count / duration
-        for stated in (stream.average_rate, stream.guessed_rate):
+        for stated in (header.average_rate, header.guessed_rate):
             # Times are rounded to ticks, so a stated rate that explains them is the more exact.
-            if stated and abs(count / stated - duration) <= min(2 * self.clock.tick, 0.002):
+            if stated and abs(count / float(stated) - duration) <= min(2 * self.clock.tick, 0.002):
                 fps = float(stated)
+        # A stream with no header of a container's states at most the rate that it will not exceed.
+        bit_rate = None if self._format in BARE + BROADCAST else header.bit_rate
+        bit_rate = bit_rate or round(8 * int(self.table.size.sum()) / duration)
         if not self.table.complete:
             duration = max(duration, self._estimate_duration(duration))
-            count = max(count, stream.frames or round(duration * fps))
+            count = max(count, header.frames or round(duration * fps))
         return VideoInfo(
-            width=size.width,
-            height=size.height,
+            width=first.view.size.width,
+            height=first.view.size.height,
             num_frames=count,
             duration=duration,
             fps=fps,
             codec=self.track.codec,
-            hdr=self.first_frame.hdr,
-            has_audio=bool(self._demuxer.container.streams.audio),
+            hdr=first.hdr,
+            has_audio=self._has_audio,
             exact=self._is_exact,
-            container=_CONTAINER_NAMES.get(self._demuxer.format, self._demuxer.format),
-            stream=stream.index,
-            video_streams=tuple(stream.index for stream in self._demuxer.video_streams()),
+            container=_CONTAINER_NAMES.get(self._format, self._format),
+            stream=header.index,
+            video_streams=self._video_streams,
+            stored_width=first.stored.width,
+            stored_height=first.stored.height,
+            rotation=_degrees(first.view.orientation),
+            pixel_format=first.pixel_format,
+            bit_rate=bit_rate,
+            audio_sample_rate=self._audio.sample_rate,
+            audio_channels=self._audio.channels,
         )
 
     def _estimate_duration(self, listed_seconds: float) -> float:
-        stream, table = self.track.stream, self.table
-        if stream.duration:
-            return stream.duration * self.clock.tick
-        if self._demuxer.container.duration:
-            return self._demuxer.container.duration / av.time_base
+        header, table = self.header, self.table
+        if header.duration:
+            return header.duration * self.clock.tick
+        if header.container_seconds:
+            return header.container_seconds
         listed_bytes = max(int((table.pos + table.size).max()), int(table.size.sum()))
         return listed_seconds * self.source.size / listed_bytes
+
+
+def _degrees(orientation: Orientation) -> int:
+    """Counterclockwise. As in FFmpeg, a mirrored picture is judged by where its first row points."""
+    if orientation.transpose:
+        return 90 if orientation.flip_y else -90
+    return 180 if orientation.flip_x else 0
