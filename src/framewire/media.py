@@ -1,7 +1,7 @@
 """The values that reading returns."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from framewire._core.arrays import Seconds as Seconds
 from framewire._core.arrays import to_images
 from framewire._core.checks import Count, checked
 from framewire._core.extras import import_extra
+from framewire.errors import InvalidRequest
 from framewire.presets.handover import Handover
 from framewire.presets.models import PRESETS, Form, form_of
 from framewire.sampling.labels import seconds_label
@@ -20,10 +21,19 @@ from framewire.sampling.options import PresetName
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+ClipLayout = Literal["THWC", "TCHW", "CTHW"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class VideoInfo:
-    """A video as a player shows it. Where `exact` is false, count, duration and rate are estimates."""
+    """A video as a player shows it. Where `exact` is false, count, duration and rate are estimates.
+
+    `stored_width` and `stored_height` are the size before rotation, cropping and the pixels' shape are
+    applied. `rotation` is in degrees counterclockwise, as ffprobe gives it: -90, 0, 90 or 180. `pixel_format`
+    is FFmpeg's name, such as "yuv420p", and `bit_rate` is the video stream's, in bits a second.
+    `audio_sample_rate` and `audio_channels` describe the audio that `load_audio` reads. What is unknown or
+    absent is None.
+    """
 
     width: int
     height: int
@@ -79,9 +89,10 @@ class Report:
 class Clip:
     """Frames with their facts.
 
-    `frames` is uint8 RGB (T, H, W, 3), C-contiguous and writable. `timestamps` are seconds from the first
-    frame that a player shows, and `indices` are positions among the frames that it shows. `preset` is the
-    one that they were read with, and decides how they are handed to a model.
+    `frames` is RGB (T, H, W, 3), C-contiguous and writable, and uint8 unless `dtype="uint16"` was asked for.
+    `timestamps` are seconds from the first frame that a player shows, and `indices` are positions among the
+    frames that it shows. `preset` is the one that they were read with, and decides how they are handed to a
+    model. Images, contact sheets and models get uint16 frames rounded to 8 bits.
 
     `np.asarray(clip)` gives the frames, and a notebook shows them as a contact sheet.
     """
@@ -105,9 +116,16 @@ class Clip:
         source = f"{self.info.duration:.2f} s of {self.info.codec}"
         return f"<Clip of {count} frames, {width}x{height}, from {source}>"
 
-    def to_torch(self) -> Any:
-        """The frames as a uint8 (T, H, W, 3) tensor that shares their memory."""
-        return import_extra("torch", extra="models").from_numpy(self.frames)
+    def to_torch(self, layout: ClipLayout = "THWC") -> Any:
+        """The frames as a tensor of their own type that shares their memory, with its axes in this order.
+
+        "TCHW" and "CTHW" are views, with the channels still last in memory.
+        """
+        layout = checked("layout", layout, ClipLayout)
+        torch = import_extra("torch", extra="models")
+        if not hasattr(torch, self.frames.dtype.name):
+            raise InvalidRequest(f"torch {torch.__version__} has no uint16. Use torch 2.3 or later.")
+        return torch.from_numpy(self.frames.transpose(["THWC".index(axis) for axis in layout]))
 
     def to_pil(self) -> "list[Image]":
         """The frames as RGB images."""
@@ -177,11 +195,12 @@ class Plan:
     exact: bool
     info: VideoInfo
     report: Report
+    dtype: str = "uint8"
 
     @property
     def output_bytes(self) -> int:
         """The memory that the frames would take."""
-        return self.num_frames * self.height * self.width * 3
+        return self.num_frames * self.height * self.width * 3 * np.dtype(self.dtype).itemsize
 
     def __repr__(self) -> str:
         tokens = "" if self.visual_tokens is None else f", {self.visual_tokens} visual tokens"

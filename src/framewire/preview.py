@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from framewire._core.arrays import Indices, Pixels, Seconds
+from framewire._core.arrays import Indices, Pixels, Seconds, to_images
 from framewire.sampling.frames import evenly
 from framewire.sampling.labels import clock_label
 
@@ -41,7 +41,8 @@ def contact_sheet(
     pen = ImageDraw.Draw(sheet)
     for slot, (frame, time, index) in enumerate(zip(frames, times, indices, strict=True)):
         x, y = _GAP + slot % columns * step_x, _GAP + slot // columns * step_y
-        sheet.paste(Image.fromarray(frame).resize(tile, Image.Resampling.BICUBIC, reducing_gap=3), (x, y))
+        [picture] = to_images(frame[None])
+        sheet.paste(picture.resize(tile, Image.Resampling.BICUBIC, reducing_gap=3), (x, y))
         baseline = y + tile[1] + _LABEL_HEIGHT - 5
         pen.text((x + 1, baseline), time, "white", font, anchor="ls")
         pen.text((x + 1 + font.getlength(f"{time} "), baseline), f"#{index}", "#9aa1ad", font, anchor="ls")

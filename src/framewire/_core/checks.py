@@ -39,9 +39,15 @@ def _refusal(name: str, wanted: str, value: object) -> InvalidRequest:
 class Whole:
     minimum: int
     maximum: float = math.inf
+    # Positions are often computed in floats, and rounded.
+    takes_floats: bool = False
 
     def __call__(self, name: str, value: Any) -> Any:
+        if type(value) is int and self.minimum <= value <= self.maximum:
+            return value
         value = plain_number(value)
+        if self.takes_floats and isinstance(value, float) and value.is_integer():
+            value = int(value)
         is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
         if is_whole and self.minimum <= value <= self.maximum:
             return value
@@ -56,7 +62,7 @@ class Finite:
 
     def __call__(self, name: str, value: Any) -> Any:
         value = plain_number(value)
-        is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        is_real = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
         if is_real and 0 <= value < 1e300 and (self.allow_zero or float(value) > 0):
             return value
         raise _refusal(name, f"a finite number {'of at least 0' if self.allow_zero else 'above 0'}", value)

@@ -41,13 +41,32 @@ def option(default: T, help: str) -> T:
     return dataclasses.field(default=default, metadata={"help": help})
 
 
-def field_names(*groups: type[Any]) -> list[str]:
-    return [field.name for group in groups for field in dataclasses.fields(group)]
+def field_names(*groups: type[Any]) -> tuple[str, ...]:
+    return _names(typing.cast(Any, groups))
+
+
+@functools.cache
+def _names(groups: Any) -> tuple[str, ...]:
+    return tuple(field.name for group in groups for field in dataclasses.fields(group))
 
 
 def pick(group: type[T], keywords: Mapping[str, Any]) -> T:
     """Build `group` from those of `keywords` that belong to it."""
-    return group(**{name: keywords[name] for name in field_names(group) if name in keywords})
+    names = _name_set(typing.cast(Any, group))
+    if names.isdisjoint(keywords):
+        return typing.cast(T, _with_defaults(typing.cast(Any, group)))
+    return group(**{name: value for name, value in keywords.items() if name in names})
+
+
+@functools.cache
+def _name_set(group: Any) -> frozenset[str]:
+    return frozenset(field_names(group))
+
+
+@functools.cache
+def _with_defaults(group: Any) -> Any:
+    """Groups are frozen, so every call that gives none of a group's options can share one."""
+    return group()
 
 
 def takes(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Function], Function]:

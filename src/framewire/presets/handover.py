@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from framewire._core.arrays import Indices, Pixels, Seconds, to_images
+from framewire._core.arrays import Indices, Pixels, Seconds, to_images, to_uint8
 from framewire.presets.models import PRESETS, Form, VideoFacts
 from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import PresetName
@@ -63,7 +63,7 @@ class Handover:
 
     def as_video(self) -> tuple[Pixels, dict[str, Any]]:
         """The frames, and the fields of transformers' `VideoMetadata` that give a model their true times."""
-        info, frames = self.info, self.frames
+        info, frames = self.info, to_uint8(self.frames)
         indices, fps, total = self.indices, info.fps, info.num_frames
         if not keeps_rate(self.timestamps, indices, fps):
             # Models take a time to be index / fps, so a variable rate is given as frames of a millisecond.

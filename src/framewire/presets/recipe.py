@@ -44,13 +44,21 @@ def follow_preset(
     choose: Callable[[Sampling], Indices],
 ) -> Recipe:
     """`choose` gives the frames that a sampling means. It is never asked to look for changes."""
-    fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
-    if sampling.rule is None and (sampling.select == "changes" or sampling.spacing == "time"):
+    region = Size(*sizing.crop[2:]) if sizing.crop else Size(info.width, info.height)
+    if sizing.crop:
+        # This refuses a region that lies outside the picture.
+        output_size(Size(info.width, info.height), sizing)
+    fitter = _Fitter(region, sampling, replace(sizing, crop=None))
+    if (
+        sampling.rule is None
+        and not sampling.pad
+        and (sampling.select == "changes" or sampling.spacing == "time")
+    ):
         sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
     uneven = PRESETS[sampling.preset].uneven
     if sampling.select == "changes":
         count = min(sampling.budget, len(timeline.span(sampling.start, sampling.end)))
-        return fitter.fit(sampling, count, uneven)
+        return fitter.fit(sampling, max(count, sampling.padded_count), uneven)
 
     def is_plain_video(picks: Indices) -> bool:
         return form_of(sampling.preset, timeline.times[picks], picks, info.fps) == "video"
@@ -69,8 +77,9 @@ class _Fitter:
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
         self._preset = PRESETS[sampling.preset]
         self._budget = sampling.max_visual_tokens
-        self._may_thin = sampling.rule in (None, "fps")
-        self._may_shrink = bool(self._preset.patch) and not (sizing.width or sizing.height)
+        self._may_thin = sampling.rule in (None, "fps", "stride")
+        self._has_side = bool(sizing.width or sizing.height or sizing.short_side)
+        self._may_shrink = bool(self._preset.patch) and not self._has_side
 
     def fit(self, sampling: Sampling, count: int, form: Form) -> Recipe:
         size = self._size(count, form)
@@ -120,7 +129,7 @@ class _Fitter:
                 )
             return size
         self._check_patches(patch)
-        if sizing.width or sizing.height:
+        if self._has_side:
             return output_size(self._displayed, replace(sizing, multiple_of=patch))
         return self._within(size, sizing.max_pixels) if sizing.max_pixels else size
 

@@ -1,6 +1,6 @@
 """Which frames, and at what size: arithmetic only.
 
-options.py defines the keywords. frames.py chooses from a timeline, tolerance.py moves a choice to frames that
-are cheaper to decode, and size.py gives the result's size and the picture's place in it. labels.py writes
-times as text.
+options.py defines the keywords, and conflicts.py says which go together. frames.py chooses from a timeline,
+tolerance.py moves a choice to frames that are cheaper to decode, and size.py gives the result's size and the
+picture's place in it. labels.py writes times as text.
 """

@@ -1,5 +1,7 @@
 """The options that say which frames to take, and at what size."""
 
+import math
+import reprlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, SupportsFloat, SupportsIndex, TypedDict
@@ -7,11 +9,12 @@ from typing import Annotated, Literal, SupportsFloat, SupportsIndex, TypedDict
 from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
+from framewire.sampling.conflicts import RULES, check_conflicts
+from framewire.sampling.timeline import FLOAT_SLACK
 
 DEFAULT_NUM_FRAMES = 32
-_RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last")
 _Count = Annotated[int, Whole(1, LARGEST)]
-_Index = Annotated[int, Whole(0, LARGEST)]
+_Index = Annotated[int, Whole(0, LARGEST, takes_floats=True)]
 # Each has a row in presets/models.py.
 PresetName = Literal[
     "qwen2-vl", "qwen2.5-vl", "qwen3-vl", "smolvlm2", "smolvlm2-2.2b", "llava-next-video", "vllm"
@@ -29,13 +32,13 @@ class Sampling(Options):
     num_frames: _Count | None = option(None, "Take this many evenly spaced frames.")
     fps: Positive | None = option(None, "Take the frame on screen at each tick of this rate.")
     max_frames: _Count | None = option(
-        None, "A ceiling on num_frames or fps, met by thinning the whole span."
+        None, "A ceiling on num_frames, fps or stride, met by thinning the whole span."
     )
     indices: Sequence[_Index] | None = option(None, "Take exactly these frames, in this order.")
     timestamps: Sequence[NonNegative] | None = option(None, "Take the frames on screen at these seconds.")
     first: _Count | None = option(None, "Take the first so many frames.")
     last: _Count | None = option(None, "Take the last so many frames.")
-    stride: _Count | None = option(None, "Take every n-th frame of the span; with first or last, so many.")
+    stride: _Count | None = option(None, "Take every n-th frame; with first or last, so many of those.")
     start: NonNegative | None = option(None, "Where the span begins, in seconds.")
     end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
     spacing: Spacing = option("index", "Space num_frames evenly by position or by time.")
@@ -52,12 +55,12 @@ class Sampling(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_span(self.start, self.end)
-        self._check_conflicts()
+        check_conflicts(vars(self))
 
     @property
     def rule(self) -> str | None:
         """The name of the option that chooses the frames, if one was given."""
-        return next((name for name in _RULES if getattr(self, name) is not None), None)
+        return next((name for name in RULES if getattr(self, name) is not None), None)
 
     @property
     def budget(self) -> int:
@@ -65,30 +68,23 @@ class Sampling(Options):
         count = self.num_frames or self.max_frames or DEFAULT_NUM_FRAMES
         return min(count, self.max_frames or count)
 
-    def _check_conflicts(self) -> None:
-        rules = [name for name in _RULES if getattr(self, name) is not None]
-        if len(rules) > 1:
-            advice = " To cap fps, use max_frames." if rules == ["num_frames", "fps"] else ""
-            raise InvalidRequest(f"{' and '.join(rules)} each choose the frames; give only one.{advice}")
-        rule = self.rule or "num_frames"
-        spans = ("num_frames", "fps", "first", "last")
-        for name, is_given, goes_with in (
-            ("max_frames", self.max_frames is not None, ("num_frames", "fps")),
-            ("spacing", self.spacing != "index", ("num_frames",)),
-            ("select", self.select != "even", ("num_frames",)),
-            ("repeat", self.repeat, ("fps",)),
-            ("start", self.start is not None, spans),
-            ("end", self.end is not None, spans),
-            ("tolerance", self.tolerance != 0, ("num_frames", "fps", "indices", "timestamps")),
-        ):
-            if is_given and rule not in goes_with:
-                raise InvalidRequest(f"{name} goes with {' or '.join(goes_with)}, not with {rule}.")
-        if self.select == "changes" and (self.tolerance != 0 or self.spacing != "index"):
-            raise InvalidRequest('select="changes" places the frames itself. Drop tolerance and spacing.')
-        if self.max_visual_tokens and self.preset in (None, "vllm"):
-            raise InvalidRequest(
-                "max_visual_tokens needs a preset that names a model, such as qwen3-vl, to count tokens by."
-            )
+    @property
+    def frames_from_start(self) -> int | None:
+        """How many frames from `start` on must be listed. None where the choice depends on all of them."""
+        return (self.first - 1) * (self.stride or 1) + 1 if self.first else None
+
+    @property
+    def padded_count(self) -> int:
+        """The count that `pad` fills. It is 0 without `pad`, and where each frame is named."""
+        rule = self.rule
+        if not self.pad or rule in ("indices", "timestamps"):
+            return 0
+        if rule in (None, "num_frames"):
+            return self.budget
+        if self.fps and self.end:
+            ticks = min((self.end - FLOAT_SLACK - (self.start or 0)) * self.fps, self.max_frames or LARGEST)
+            return max(1, math.ceil(ticks))
+        return self.first or self.last or self.max_frames or 0
 
 
 # Wider than the fields, because numpy and torch values and fractions are taken too.
@@ -96,7 +92,7 @@ class SamplingKeywords(TypedDict, total=False):
     num_frames: SupportsIndex | None
     fps: SupportsFloat | None
     max_frames: SupportsIndex | None
-    indices: Iterable[SupportsIndex] | None
+    indices: Iterable[SupportsIndex | SupportsFloat] | None
     timestamps: Iterable[SupportsFloat] | None
     first: SupportsIndex | None
     last: SupportsIndex | None
@@ -129,6 +125,12 @@ class Sizing(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_conflicts(vars(self))
+        if self.crop is not None and (len(self.crop) != 4 or 0 in self.crop[2:]):
+            raise InvalidRequest(
+                "crop must be four numbers, (x, y, width, height), with a width and a height of at least 1, "
+                f"not {reprlib.repr(self.crop)}."
+            )
         step = self.multiple_of or 1
         smallest = (step, step)
         if self.width and self.height:

@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 from urllib.parse import unquote
+
+import numpy as np
 
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
@@ -20,7 +22,22 @@ class BinaryFile(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryFile
+class ByteArray(Protocol):
+    """A uint8 array or tensor of one axis that holds a file's bytes."""
+
+    @property
+    def ndim(self) -> int: ...
+    def __array__(self) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryFile | ByteArray
+
+
+def unwrap_bytes(source: Any) -> Any:
+    """A `ByteArray` as a view of its bytes. Anything else stays as it is."""
+    if getattr(source, "ndim", None) != 1 or not str(getattr(source, "dtype", "")).endswith("uint8"):
+        return source
+    return np.ascontiguousarray(source.cpu() if hasattr(source, "cpu") else source).data
 
 
 def open_source(
@@ -38,6 +55,7 @@ def open_source(
     if not isinstance(cache, Cache | None):
         raise InvalidRequest(f"cache must be a Cache, not {type(cache).__name__}.")
     store = None if cache is None else store_of(cache)
+    source = unwrap_bytes(source)
     opened: ByteSource
     if isinstance(source, str) and url_scheme(source) not in (None, "data", "file"):
         from framewire.sources.remote.opening import open_remote
@@ -51,6 +69,8 @@ def open_source(
         opened = open_file_object(source, limits, deadline)
     elif isinstance(source, os.PathLike):
         opened = open_path(os.fsdecode(source), access, limits, deadline, store)
+    elif getattr(source, "ndim", None) == 1 and hasattr(source, "dtype"):
+        raise InvalidRequest(f"An array of one axis holds a file's bytes, as uint8, not {source.dtype}.")
     else:
         raise InvalidRequest(
             f"A source is a path, a URL, base64, bytes or a binary file object, not {type(source).__name__}."

@@ -38,7 +38,7 @@ from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.local import chunks_of_file_object
-from framewire.sources.opening import Source
+from framewire.sources.opening import Source, unwrap_bytes
 from framewire.workers.pool import (
     NO_WORKERS,
     BatchQueue,
@@ -336,6 +336,7 @@ async def _in_thread(function: Callable[..., T], *args: Any) -> T:
 
 def _plain(source: Any, limits: Limits) -> Any:
     """A view, a directory entry or a path class of the caller's own could not be sent to a worker."""
+    source = unwrap_bytes(source)
     if isinstance(source, bytes | bytearray | memoryview):
         limits.check_source_bytes(memoryview(source).nbytes)
         return source.tobytes() if isinstance(source, memoryview) else source

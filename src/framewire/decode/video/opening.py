@@ -21,6 +21,7 @@ from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.lists import from_list
 from framewire.errors import InvalidMedia, LimitExceeded
 from framewire.sources.base import ByteSource
+from framewire.sources.opening import unwrap_bytes
 from framewire.sources.signatures import Signature
 
 _FIRST_JPEG_BYTES = 4 << 20
@@ -32,6 +33,8 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
     """The bytes of `source`, or the source itself where it is frames or is open already."""
     if isinstance(source, str) and (frames := _frame_list(context, source)):
         source = frames
+    elif isinstance(source, list | tuple):
+        source = [unwrap_bytes(picture) for picture in source]
     if isinstance(source, ByteSource | Image.Image | list | tuple) or getattr(source, "ndim", 0) > 1:
         with releasing():
             yield source

@@ -8,7 +8,7 @@ from framewire.decode.video.base import OpenedVideo
 from framewire.media import Indices, Plan
 from framewire.presets.models import PRESETS, form_of
 from framewire.presets.recipe import Recipe, pick_frames
-from framewire.sampling.frames import replace_lost
+from framewire.sampling.frames import pad_frames, replace_lost
 from framewire.sampling.options import Sampling
 from framewire.sampling.tolerance import move_to_cheaper
 
@@ -19,7 +19,20 @@ def select_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) 
     fps = video.info().fps if sampling.preset else None
     picks = replace_lost(pick_frames(timeline, sampling, context.limits, fps), timeline, sampling)
     costs = video.costs() if sampling.tolerance else None
-    return picks if costs is None else move_to_cheaper(picks, timeline, costs, sampling)
+    if costs is not None:
+        picks = move_to_cheaper(picks, timeline, costs, sampling)
+    return pad_frames(picks, sampling, context.limits) if sampling.pad else picks
+
+
+def needs_whole_listing(video: OpenedVideo, sampling: Sampling, picks: Indices) -> bool:
+    """Whether `picks` came from a listing of the file's start that was too short for them."""
+    if not video.is_partial:
+        return False
+    if len(np.unique(picks)) != sampling.first:
+        return True
+    # A lost frame costs a whole stride, which can reach the listing's end, where reordering leaves gaps.
+    first = video.timeline.span(sampling.start, sampling.end).start
+    return bool(sampling.stride and picks[-1] - first >= (sampling.frames_from_start or 0))
 
 
 def every_frame(video: OpenedVideo, sampling: Sampling) -> Indices:
@@ -41,6 +54,7 @@ def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan
         scanned = scanned_frames(context, video, sampling)
         indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven
         frames_to_decode = video.frames_to_decode(scanned) + _worst_cost(video, scanned, count)
+        count = max(count, sampling.padded_count)
     else:
         indices = select_frames(context, video, sampling)
         timestamps, count = video.timeline.times[indices], len(indices)
@@ -50,6 +64,7 @@ def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan
         num_frames=count,
         width=size.width,
         height=size.height,
+        dtype=context.colors.dtype,
         indices=indices,
         timestamps=timestamps,
         preset=sampling.preset,

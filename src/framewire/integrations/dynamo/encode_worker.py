@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from framewire._core.checks import Flag
-from framewire._core.options import Options, field_names, option, pick, takes
+from framewire._core.options import Groups, Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteVideoKeywords
 from framewire.errors import InvalidRequest, QueueFull
@@ -29,7 +29,7 @@ class EncodeWorkerKeywords(RemoteVideoKeywords, total=False):
     pad: bool
 
 
-_GROUPS = (*REMOTE_VIDEO, _PadOptions)
+_GROUPS: Groups = (_PadOptions, *REMOTE_VIDEO)
 _DEFAULTS = {"num_frames": 8, "width": 336, "height": 336, "pad": True}
 _OPTIONS = [name for name in field_names(*_GROUPS) if name not in OPERATOR_ONLY]
 # Giving any of the first of a pair drops the defaults for all of the second.
@@ -61,7 +61,8 @@ class EncodeWorker:
         """Write the frames into the buffer that the request offers or, if it offers none, offer them."""
         url, options = _read_request(request)
         options = _merged(self._defaults, options)
-        count = _fixed_count(pick(Sampling, options)) if options.pop("pad") else None
+        pads = options.pop("pad")
+        count = _fixed_count(pick(Sampling, options)) if pads else None
         offered = request.get("serialized_request")
         target = None if offered is None else Metadata.from_json(offered, Operation.WRITE)
         if count and options.get("width") and options.get("height"):
@@ -117,8 +118,10 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
         # Alone it acts as num_frames, which a smaller default would overrule.
         dropped.add("num_frames")
     merged = {**{name: value for name, value in defaults.items() if name not in dropped}, **given}
-    for group in (_PadOptions, Sampling, Sizing):
-        pick(group, merged)
+    pick(_PadOptions, merged)
+    # The worker pads by itself, so that the reply can say how many frames are real.
+    for group in (Sampling, Sizing):
+        pick(group, {**merged, "pad": False})
     return merged
 
 
