@@ -140,12 +140,7 @@ class Scaler:
                 dst_color_range=ColorRange.MPEG if is_yuv else ColorRange.JPEG,
                 threads=1,
             )
-        source = {
-            "video_size": f"{frame.width}x{frame.height}",
-            "pix_fmt": frame.format.name,
-            "colorspace": str(int(frame.colorspace)),
-            "range": str(int(frame.color_range)),
-        }
+        source = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
         scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
         scale += ":out_range=tv:out_color_matrix=bt709" if is_yuv else ":out_range=pc"
         if not frame.format.is_rgb:
@@ -153,7 +148,7 @@ class Scaler:
         if self._setting != (setting := (source, scale, format)):
             graph = new_graph()
             graph.link_nodes(
-                graph.add("buffer", time_base="1", **source),
+                _add_source(graph, frame),
                 # swscale refuses a reserved value of these, although it is asked to convert neither.
                 graph.add("setparams", "color_primaries=unknown:color_trc=unknown"),
                 graph.add("scale", scale),
@@ -164,6 +159,50 @@ class Scaler:
         self._graph.vpush(frame)
         converted: av.VideoFrame = self._graph.vpull()
         return converted
+
+
+class Cropper:
+    """Gives a part of a frame without copying it. It keeps its filter from one frame to the next."""
+
+    def __init__(self) -> None:
+        self._graph: Any = None
+        self._setting: object = None
+
+    def crop(self, frame: av.VideoFrame, part: tuple[int, int, int, int]) -> av.VideoFrame:
+        """`part` is (x, y, width, height). Subsampled chroma starts at the sample that covers its corner."""
+        if part == (0, 0, frame.width, frame.height):
+            return frame
+        tags = frame.colorspace, frame.color_range
+        if self._setting != (setting := (frame.width, frame.height, frame.format.name, tags, part)):
+            graph = new_graph()
+            graph.link_nodes(
+                _add_source(graph, frame),
+                graph.add("crop", "x={}:y={}:w={}:h={}:exact=1".format(*part)),
+                graph.add("buffersink"),
+            ).configure()
+            self._graph, self._setting = graph, setting
+        self._graph.vpush(frame)
+        cropped: av.VideoFrame = self._graph.vpull()
+        cropped.colorspace, cropped.color_range = tags
+        return cropped
+
+
+def copy_of(frame: av.VideoFrame) -> av.VideoFrame:
+    graph = new_graph()
+    graph.link_nodes(_add_source(graph, frame), graph.add("copy"), graph.add("buffersink")).configure()
+    graph.vpush(frame)
+    return graph.vpull()
+
+
+def _add_source(graph: av.filter.Graph, like: av.VideoFrame) -> Any:
+    return graph.add(
+        "buffer",
+        time_base="1",
+        video_size=f"{like.width}x{like.height}",
+        pix_fmt=like.format.name,
+        colorspace=str(int(like.colorspace)),
+        range=str(int(like.color_range)),
+    )
 
 
 class Resampler:

@@ -1,14 +1,32 @@
 """From a `Sizing` and a displayed size to the size of the result, and the picture's place in it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
+from framewire.errors import InvalidRequest
 from framewire.sampling.options import Sizing
 
 
 class Size(NamedTuple):
     width: int
     height: int
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def size(self) -> Size:
+        return Size(self.width, self.height)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """The rows and the columns."""
+        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
 
 class Placement(NamedTuple):
@@ -19,10 +37,34 @@ class Placement(NamedTuple):
     y: int
 
 
+def region_of(displayed: Size, sizing: Sizing) -> Rect:
+    """The part of the displayed picture that is wanted."""
+    if sizing.crop is None:
+        return Rect(0, 0, *displayed)
+    region = Rect(*map(int, sizing.crop))
+    if region.x + region.width > displayed.width or region.y + region.height > displayed.height:
+        raise InvalidRequest(
+            f"crop={tuple(region)} reaches to {region.x + region.width}x{region.y + region.height}, outside "
+            f"the {displayed.width}x{displayed.height} picture. Give (x, y, width, height) within it."
+        )
+    return region
+
+
+def by_width_or_height(region: Size, sizing: Sizing) -> Sizing:
+    """The same request for a picture that is the region, with no `crop` or `short_side`."""
+    if not sizing.short_side:
+        return replace(sizing, crop=None)
+    if region.width <= region.height:
+        return replace(sizing, crop=None, short_side=None, width=sizing.short_side)
+    return replace(sizing, crop=None, short_side=None, height=sizing.short_side)
+
+
 def output_size(displayed: Size, sizing: Sizing) -> Size:
+    """With a `crop`, `displayed` is the size of that region."""
     if sizing.width and sizing.height:
         return Size(int(sizing.width), int(sizing.height))
-    scale = (sizing.width or 0) / displayed.width or (sizing.height or 0) / displayed.height or 1.0
+    scale = (sizing.width or 0) / displayed.width or (sizing.height or 0) / displayed.height
+    scale = scale or (sizing.short_side or 0) / min(displayed) or 1.0
     budget = sizing.max_pixels or math.inf
     scale = min(scale, math.sqrt(budget / (displayed.width * displayed.height)))
     step = int(sizing.multiple_of or 1)

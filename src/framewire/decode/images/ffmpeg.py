@@ -15,6 +15,7 @@ from framewire._core import pyav
 from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
 from framewire.decode.images.picture import Picture, from_numbers
+from framewire.decode.pixels.scalers import planes_of
 from framewire.decode.pixels.tonemap import light_to_srgb
 from framewire.errors import LimitExceeded
 
@@ -116,13 +117,6 @@ def decode_one(context: ReadContext, decoder: Any, packet: Any) -> av.VideoFrame
 
 def convert(frame: av.VideoFrame, format: str) -> av.VideoFrame:
     return pyav.Scaler().convert(frame, (frame.width, frame.height), format, Interpolation.BICUBIC)
-
-
-def planes_of(frame: av.VideoFrame, dtype: str) -> list[NDArray[Any]]:
-    """Those of a planar frame, in the order RGBA."""
-    planes: Any = frame.planes
-    arrays = [np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width] for plane in planes]
-    return arrays if len(arrays) < 3 else [arrays[2], *arrays[:2], *arrays[3:]]
 
 
 def _floats(frame: av.VideoFrame) -> NDArray[Any] | None:

@@ -18,6 +18,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.images import colors, ffmpeg, samples
 from framewire.decode.images.picture import FAILURES, FLAWED, Box, Picture, note_repair
 from framewire.decode.images.pillow import as_file, open_image, read_whole, unless_refused
+from framewire.decode.pixels.scalers import planes_of
 from framewire.decode.pixels.tonemap import Planes
 from framewire.errors import InvalidMedia
 from framewire.sources.base import ByteSource
@@ -131,7 +132,7 @@ class Avif:
                     frame.colorspace, frame.color_range = stated[2], 1 + (stated[3] >> 7)
                 if frame.colorspace == _UNSPECIFIED:
                     frame.colorspace = _BT601
-                tile = np.stack(ffmpeg.planes_of(ffmpeg.convert(frame, "gbrp16le"), "<u2"))
+                tile = np.stack(planes_of(ffmpeg.convert(frame, "gbrp16le"), "<u2"))
                 planes[:, y : y + frame.height, x : x + frame.width] = tile[:, : height - y, : width - x]
                 x, y = (x + frame.width, y) if x + frame.width < width else (0, y + frame.height)
                 if y >= height:

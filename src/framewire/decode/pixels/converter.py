@@ -1,33 +1,28 @@
 """From a decoded frame to the RGB picture that a player shows, at the size that was asked for."""
 
-import threading
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
-import numpy as np
-from av.video.reformatter import Interpolation
-from PIL import Image
 
 from framewire._core import pyav
-from framewire._core.frame_fields import FrameFields
 from framewire.decode.container.cropping import Crop
-from framewire.decode.pixels.images import over_white
-from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709, to_sdr
+from framewire.decode.options import ColorMatrix
+from framewire.decode.pixels import rgb8, rgb16
+from framewire.decode.pixels.regions import route_to, visible_part
+from framewire.decode.pixels.scalers import ScalerPool, Scalers
+from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709
 from framewire.errors import InvalidMedia
 from framewire.limits import Limits
 from framewire.media import Pixels
-from framewire.sampling.size import Size, place_frame
+from framewire.sampling.size import Placement, Rect, Size, place_frame
 
 # Matrices by their H.273 numbers. The first are those that swscale knows.
 _KNOWN_MATRICES = (1, 4, 5, 6, 7, 9)
 _BT709, _BT601, _BT2020, _BT2020_CONSTANT_LUMINANCE = 1, 6, 9, 10
+_NAMED_MATRICES = {"bt601": _BT601, "bt709": _BT709, "bt2020": _BT2020}
 _BT2020_PRIMARIES, _UNSPECIFIED = 9, 2
-# Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
-_SCALING = int(Interpolation.BICUBIC) | 0x2000
-# swscale refuses ratios much larger than this.
-_MAX_RATIO = 32
 
 
 class Orientation(NamedTuple):
@@ -47,6 +42,12 @@ class Orientation(NamedTuple):
 
     def turn(self, size: Size) -> Size:
         return Size(size.height, size.width) if self.transpose else size
+
+    def stored(self, part: Rect, whole: Size) -> Rect:
+        """Where this part of a displayed picture lies before the picture is turned."""
+        x = whole.width - part.x - part.width if self.flip_x else part.x
+        y = whole.height - part.y - part.height if self.flip_y else part.y
+        return Rect(y, x, part.height, part.width) if self.transpose else Rect(x, y, *part.size)
 
     def apply(self, pixels: Pixels) -> Pixels:
         pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
@@ -78,81 +79,100 @@ def plausible_aspect(pixel_aspect: Fraction | None) -> Fraction:
     return pixel_aspect if pixel_aspect and 0.05 < pixel_aspect < 20 else Fraction(1)
 
 
-class FrameConverter(threading.local):
-    """Converts frames into RGB arrays. Each thread has its own scalers, which keep their tables."""
+class FrameConverter:
+    """Converts frames into RGB arrays of uint8 or uint16, on any number of threads.
 
-    def __init__(self, view: View, fit: str, limits: Limits, *, tone_map: bool) -> None:
+    `region` is the wanted part of the displayed picture, and `matrix` is for frames that state none.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        fit: str,
+        limits: Limits,
+        *,
+        tone_map: bool,
+        region: Rect | None = None,
+        matrix: ColorMatrix | None = None,
+        pool: ScalerPool | None = None,
+    ) -> None:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
-        self._unpacker, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
-        self._fields = FrameFields()
-
-    def close(self) -> None:
-        """Drop this thread's tables, which under an older PyAV have threads. It can still be used."""
-        self._unpacker, self._scaler, self._packer = (pyav.Scaler() for _ in range(3))
+        self._region = None if region == (0, 0, *view.size) else region
+        self._matrix, self._pool = matrix, pool or ScalerPool()
 
     def convert(self, frame: av.VideoFrame, canvas: Pixels) -> None:
-        view, (height, width, _) = self._view, canvas.shape
+        height, width, _ = canvas.shape
+        picture, x, y = self._picture(frame, Size(width, height), deep=canvas.itemsize > 1)
+        _paste(picture, canvas, x, y)
+
+    def _picture(self, frame: av.VideoFrame, canvas: Size, *, deep: bool) -> tuple[Pixels, int, int]:
+        """The picture, and its corner on the canvas."""
+        view = self._view
         self._limits.check_frame_size(frame.width, frame.height)
         if frame.format.name == "cuda" and frame.sw_format is not None:
             frame = frame.reformat(format=frame.sw_format.name, threads=1)
-        aspect = (
-            plausible_aspect(self._fields.pixel_aspect(frame))
-            if view.aspect_may_change
-            else view.pixel_aspect
-        )
-        size, x, y = place_frame(view.size_of(frame, aspect), view.size, Size(width, height), self._fit)
-        self._limits.check_frame_size(*size)
+        scalers, own_matrix = self._pool.take(), frame.colorspace
         try:
-            picture = view.orientation.apply(self._to_rgb(frame, view.orientation.turn(size)))
-        except av.FFmpegError as exc:
+            aspect = (
+                plausible_aspect(scalers.fields.pixel_aspect(frame))
+                if view.aspect_may_change
+                else view.pixel_aspect
+            )
+            whole, part, (size, x, y) = self._place(view.size_of(frame, aspect), canvas)
+            self._limits.check_frame_size(*size)
+            picture = self._to_rgb(scalers, frame, whole, part, view.orientation.turn(size), deep)
+        except BaseException as exc:
+            scalers.close()
+            if not isinstance(exc, av.FFmpegError):
+                raise
             raise InvalidMedia(
                 f"A {frame.width}x{frame.height} frame of {frame.format.name} cannot be made into "
-                f"{size.width}x{size.height} RGB: {exc.strerror}."
+                f"{canvas.width}x{canvas.height} RGB: {exc.strerror}."
             ) from exc
-        picture = picture[max(0, -y) : height - y, max(0, -x) : width - x]
-        if picture.shape != canvas.shape:
-            canvas[:] = 0
-        x, y = max(0, x), max(0, y)
-        _copy(picture, canvas[y : y + picture.shape[0], x : x + picture.shape[1]])
+        finally:
+            # The frame may be converted again, with another matrix.
+            frame.colorspace = own_matrix
+        self._pool.give_back(scalers)
+        return view.orientation.apply(picture), x, y
 
-    def _to_rgb(self, frame: av.VideoFrame, size: Size) -> Pixels:
+    def _place(self, picture: Size, canvas: Size) -> tuple[Size, Rect | None, Placement]:
+        """The size at which a frame is shown and the wanted part of that, both unturned, and its place."""
+        view = self._view
+        if self._region is None:
+            return picture, None, place_frame(picture, view.size, canvas, self._fit)
+        shown = place_frame(picture, view.size, view.size, "stretch")
+        part, placement = visible_part(shown, self._region, canvas, self._fit)
+        return view.orientation.turn(shown.size), view.orientation.stored(part, shown.size), placement
+
+    def _to_rgb(
+        self, scalers: Scalers, frame: av.VideoFrame, whole: Size, part: Rect | None, size: Size, deep: bool
+    ) -> Pixels:
         primaries, transfer = pyav.color_tags(frame)
         if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
             primaries = _BT2020_PRIMARIES
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
-            # Without its neighbours, so that a frame is the same whichever others are read.
-            frame = _filter(frame, "yadif", "mode=send_frame")
+            frame = _deinterlace(frame)
         if not (frame.format.is_rgb or frame.format.has_palette):
-            frame.colorspace = _matrix_of(frame, primaries)
+            frame.colorspace = _matrix_of(frame, primaries, self._matrix)
         if crop := self._view.crop_of(frame):
-            frame = _filter(frame, "crop", f"w={crop.width}:h={crop.height}:x={crop.x}:y={crop.y}:exact=1")
-        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-        if has_alpha:
-            # Before scaling, so that the colours of unseen pixels do not bleed into their neighbours.
-            rgba = self._scale(self._unpacker, frame, Size(frame.width, frame.height), "rgba")
-            frame = from_pixels(np.asarray(over_white(Image.fromarray(rgba.to_ndarray()))))
+            frame = scalers.aperture.crop(frame, Rect(crop.x, crop.y, crop.width, crop.height))
+        first = None
+        if part is not None:
+            window, first = route_to(frame, whole, part, size)
+            frame = scalers.window.crop(frame, window)
         is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
-        if is_wide:
-            planes: Any = self._scale(self._scaler, frame, size, "gbrp16le").planes
-            green, blue, red = (
-                np.frombuffer(plane, "<u2").reshape(size.height, -1)[:, : size.width] for plane in planes
-            )
-            return to_sdr((red, green, blue), transfer, primaries)
-        if size != (frame.width, frame.height):
-            # The same pixels as in one step, in under half the time: only planar output is vectorised.
-            frame = self._scale(self._scaler, frame, size, "gbrp")
-        return np.asarray(self._scale(self._packer, frame, size, "rgb24").to_ndarray(), np.uint8)
-
-    def _scale(self, scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
-        stored = (frame.width, frame.height)
-        sides = zip(stored, size, strict=True)
-        step = Size(*(min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO) for at, to in sides))
-        converted = scaler.convert(frame, step, format, Interpolation.BICUBIC if step == stored else _SCALING)
-        return converted if step == size else self._scale(scaler, converted, size, format)
+        convert = rgb16.convert if deep else rgb8.convert
+        return convert(scalers, frame, first, size, (transfer, primaries) if is_wide else None)
 
 
-def _copy(picture: Pixels, canvas: Pixels) -> None:
-    if picture.strides[1] == 3:
+def _paste(picture: Pixels, canvas: Pixels, x: int, y: int) -> None:
+    height, width, _ = canvas.shape
+    picture = picture[max(0, -y) : max(0, height - y), max(0, -x) : max(0, width - x)]
+    if picture.shape != canvas.shape:
+        canvas[:] = 0
+    x, y = max(0, x), max(0, y)
+    canvas = canvas[y : y + picture.shape[0], x : x + picture.shape[1]]
+    if picture.strides[1] == 3 * picture.itemsize:
         canvas[:] = picture
         return
     # numpy moves a turned picture three bytes at a time, and is several times faster plane by plane.
@@ -160,25 +180,26 @@ def _copy(picture: Pixels, canvas: Pixels) -> None:
         canvas[..., channel] = picture[..., channel]
 
 
-def _matrix_of(frame: av.VideoFrame, primaries: int) -> int:
-    """The frame's own matrix, or the one that players assume where it has none."""
+def _matrix_of(frame: av.VideoFrame, primaries: int, given: ColorMatrix | None) -> int:
+    """The frame's own matrix. Where it has none, the caller's, or the one that players assume."""
     if frame.colorspace in _KNOWN_MATRICES:
         return frame.colorspace
-    if frame.colorspace == _BT2020_CONSTANT_LUMINANCE or primaries == _BT2020_PRIMARIES:
+    if frame.colorspace == _BT2020_CONSTANT_LUMINANCE:
+        return _BT2020
+    if given:
+        return _NAMED_MATRICES[given]
+    if primaries == _BT2020_PRIMARIES:
         return _BT2020
     return _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
 
 
-def from_pixels(pixels: Pixels) -> av.VideoFrame:
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-
-
-def _filter(frame: av.VideoFrame, name: str, arguments: str) -> av.VideoFrame:
+def _deinterlace(frame: av.VideoFrame) -> av.VideoFrame:
+    """Without its neighbours, so that a frame is the same whichever others are read."""
     graph = pyav.new_graph()
     entry = graph.add_buffer(
         width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
     )
-    graph.link_nodes(entry, graph.add(name, arguments), graph.add("buffersink")).configure()
+    graph.link_nodes(entry, graph.add("yadif", "mode=send_frame"), graph.add("buffersink")).configure()
     tags = frame.colorspace, frame.color_range
     graph.vpush(frame)
     graph.vpush(None)

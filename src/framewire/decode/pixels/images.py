@@ -4,7 +4,7 @@ from PIL import Image
 
 from framewire.limits import Limits
 from framewire.sampling.options import Sizing
-from framewire.sampling.size import Size, output_size, place
+from framewire.sampling.size import Size, output_size, place, region_of
 
 
 def over_white(rgba: Image.Image) -> Image.Image:
@@ -14,7 +14,9 @@ def over_white(rgba: Image.Image) -> Image.Image:
 
 
 def resize(image: Image.Image, sizing: Sizing, limits: Limits) -> Image.Image:
-    own = Size(*image.size)
+    x, y, *own_sides = region_of(Size(*image.size), sizing)
+    own = Size(*own_sides)
+    image = image if own == image.size else image.crop((x, y, x + own.width, y + own.height))
     canvas = output_size(own, sizing)
     size, x, y = place(own, canvas, sizing.fit)
     limits.check_frame_size(*canvas)

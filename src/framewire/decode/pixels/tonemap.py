@@ -35,16 +35,16 @@ _SIGNAL = (np.arange(_STEPS) * 16 / WHITE).clip(max=1)
 _STRIP_PIXELS = 1 << 15
 
 
-def to_sdr(rgb: Planes, transfer: int, primaries: int) -> Pixels:
+def to_sdr(rgb: Planes, transfer: int, primaries: int, dtype: str = "uint8") -> Pixels:
     """`rgb` is still in the source's transfer and primaries."""
     matrix = np.array(TO_BT709.get(primaries, np.eye(3)), np.float32)
-    return _convert(rgb, _to_light(transfer), matrix, _to_code(is_srgb=transfer == SRGB), transfer)
+    return _convert(rgb, _to_light(transfer), matrix, _to_code(dtype, is_srgb=transfer == SRGB), transfer)
 
 
-def to_srgb(rgb: Planes, to_light: Curve, matrix: NDArray[Any]) -> Pixels:
+def to_srgb(rgb: Planes, to_light: Curve, matrix: NDArray[Any], dtype: str = "uint8") -> Pixels:
     """For SDR with any curve, and a `matrix` from its linear RGB to BT.709's."""
     light = to_light(_SIGNAL).astype(np.float32)
-    return _convert(rgb, light, matrix.astype(np.float32), _to_code(is_srgb=True), SRGB)
+    return _convert(rgb, light, matrix.astype(np.float32), _to_code(dtype, is_srgb=True), SRGB)
 
 
 def srgb_to_light(signal: NDArray[Any]) -> Any:
@@ -56,7 +56,7 @@ def light_to_srgb(light: NDArray[Any]) -> Any:
 
 
 def _convert(rgb: Planes, to_light: Floats, matrix: Floats, to_code: Pixels, transfer: int) -> Pixels:
-    out = np.empty((*rgb[0].shape, 3), np.uint8)
+    out = np.empty((*rgb[0].shape, 3), to_code.dtype)
     rows = max(1, _STRIP_PIXELS // out.shape[1])
     for top in range(0, len(out), rows):
         codes = np.stack([plane[top : top + rows] >> 4 for plane in rgb]).reshape(3, -1)
@@ -115,8 +115,8 @@ def _to_light(transfer: int) -> Floats:
 
 
 @cache
-def _to_code(*, is_srgb: bool) -> Pixels:
+def _to_code(dtype: str, *, is_srgb: bool) -> Pixels:
     roots = np.linspace(0, 1, _STEPS)
     signal = light_to_srgb(roots**2) if is_srgb else roots ** (2 / _GAMMA)
-    codes: Pixels = np.rint(255 * signal).astype(np.uint8)
+    codes: Pixels = np.rint(np.iinfo(dtype).max * signal).astype(dtype)
     return codes

@@ -1,22 +1,24 @@
 """The clip that a read gives: its memory, the caller's own or new, and the frames that are put in it."""
 
 import copy
+import math
 import threading
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import av
 import numpy as np
+from numpy.typing import DTypeLike
 
 from framewire.decode.context import ReadContext
-from framewire.decode.options import Out
+from framewire.decode.options import Colors, Out
 from framewire.decode.pixels.converter import FrameConverter
+from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.media import Clip, Indices, Pixels
-from framewire.sampling.size import Size
+from framewire.sampling.size import Rect, Size
 
 Shape = tuple[int, int, int, int]
 # A frame's number, the frame, and how many picks are left, itself included.
@@ -26,13 +28,31 @@ Pick = tuple[int, av.VideoFrame, int]
 class ClipBuilder:
     """Makes clips of one size. It tells the caller's `progress` of each frame."""
 
-    def __init__(self, context: ReadContext, video: OpenedVideo, size: Size, fit: str) -> None:
+    def __init__(
+        self,
+        context: ReadContext,
+        video: OpenedVideo,
+        pool: ScalerPool,
+        region: Rect | None,
+        size: Size,
+        fit: str,
+        colors: Colors,
+    ) -> None:
         context.limits.check_frame_size(*size)
         self._context, self._video, self._size = context, video, size
-        self._converter = FrameConverter(video.view, fit, context.limits, tone_map=context.decoding.tone_map)
+        self._converter = FrameConverter(
+            video.view,
+            fit,
+            context.limits,
+            tone_map=context.decoding.tone_map,
+            region=region,
+            matrix=colors.color_matrix,
+            pool=pool,
+        )
+        self._dtype = np.dtype(colors.dtype)
         self._progress, self._lock = context.call.progress, threading.Lock()
 
-    def fill(self, picks: Indices, frames: Pixels, held: Indices) -> Clip:
+    def fill(self, picks: Indices, frames: Pixels, held: Indices) -> Pixels:
         """Decode `picks` into `frames`. `held` tracks the frame in each slot, and outlasts a `Revised`."""
         slots = np.flatnonzero(held[: len(picks)] != picks)
         slots_of: dict[int, list[int]] = {}
@@ -53,10 +73,9 @@ class ClipBuilder:
                     self._progress(done, len(picks))
 
         if slots_of:
-            # An error's traceback keeps `take`, and with it the converter.
-            with self._context.stage("decode"), closing(self._converter):
+            with self._context.stage("decode"):
                 self._video.deliver(np.array(sorted(slots_of)), take)
-        return self._clip(frames[: len(picks)] if len(picks) < len(frames) else frames, picks)
+        return frames[: len(picks)] if len(picks) < len(frames) else frames
 
     def batches(self, picks: Iterator[Pick], batch_size: int, done_before: int) -> Iterator[Clip]:
         numbers: list[int] = []
@@ -69,23 +88,23 @@ class ClipBuilder:
             if self._progress:
                 self._progress(done, done + left - 1)
             if len(numbers) == len(frames):
-                yield with_own_report(self._clip(frames, np.array(numbers)))
+                yield with_own_report(self.clip(frames, np.array(numbers)))
                 numbers = []
         if numbers:
-            yield with_own_report(self._clip(frames[: len(numbers)], np.array(numbers)))
+            yield with_own_report(self.clip(frames[: len(numbers)], np.array(numbers)))
 
-    def _clip(self, frames: Pixels, picks: Indices) -> Clip:
+    def clip(self, frames: Pixels, picks: Indices) -> Clip:
         times, info = self._video.timeline.times[picks], self._video.info()
         return Clip(frames=frames, timestamps=times, indices=picks, info=info, report=self._context.report)
 
     def allocate(self, count: int, out: Out) -> Pixels:
         shape = (count, self._size.height, self._size.width, 3)
         self._context.limits.check_output_frames(count)
-        self._context.limits.check_output_bytes(count * self._size.height * self._size.width * 3)
+        self._context.limits.check_output_bytes(math.prod(shape) * self._dtype.itemsize)
         if out is not None:
-            return as_frames(out(shape) if callable(out) else out, shape)
+            return as_frames(out(shape) if callable(out) else out, shape, self._dtype)
         try:
-            return np.empty(shape, np.uint8)
+            return np.empty(shape, self._dtype)
         except MemoryError as exc:
             raise LimitExceeded(f"There is no memory for frames of shape {shape}. Ask for less.") from exc
 
@@ -95,17 +114,21 @@ def with_own_report(batch: Clip) -> Clip:
     return replace(batch, report=copy.deepcopy(batch.report))
 
 
-def as_frames(out: Any, shape: Shape) -> Pixels:
+def as_frames(out: Any, shape: Shape, dtype: DTypeLike = np.uint8) -> Pixels:
     """The start of a caller's array, tensor or buffer, as frames of this shape."""
-    wanted = f"out must be writable, C-contiguous uint8 in main memory, of shape {shape}"
+    dtype = np.dtype(dtype)
+    wanted = f"out must be writable, C-contiguous {dtype} in main memory, of shape {shape}"
     try:
         is_array = isinstance(out, np.ndarray)
         array = out if is_array else np.asarray(out.numpy() if hasattr(out, "numpy") else memoryview(out))
     except (TypeError, RuntimeError) as exc:
         raise InvalidRequest(f"{wanted}, not this {type(out).__name__}.") from exc
-    size = int(np.prod(shape))
+    size = math.prod(shape)
+    if array.dtype == np.uint8 and array.ndim == 1 and array.flags.c_contiguous and dtype != np.uint8:
+        # A buffer has only bytes.
+        array = array[: len(array) // dtype.itemsize * dtype.itemsize].view(dtype)
     fits = array.size >= size and (array.ndim == 1 or array.shape[1:] == shape[1:])
-    if not (fits and array.dtype == np.uint8 and array.flags.c_contiguous and array.flags.writeable):
+    if not (fits and array.dtype == dtype and array.flags.c_contiguous and array.flags.writeable):
         flaw = "strided " * (not array.flags.c_contiguous) + "read-only " * (not array.flags.writeable)
         raise InvalidRequest(
             f"{wanted}, or with room for more frames. It is {flaw}{array.dtype} of shape {array.shape}."

@@ -16,7 +16,8 @@ from framewire.decode.images.picture import Picture, note_repair
 from framewire.decode.images.pillow import translating_errors
 from framewire.decode.images.png import Png
 from framewire.decode.images.runs import pictures_in
-from framewire.decode.pixels.converter import View, from_pixels
+from framewire.decode.pixels.converter import View
+from framewire.decode.pixels.scalers import from_pixels
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidRequest
 from framewire.media import Damage, Indices, VideoInfo

@@ -9,7 +9,7 @@ What the index promised can turn out wrong, in three ways, and each sends a read
 Batches cannot be taken back, so the timeline is settled before the first is handed on.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,8 @@ import numpy as np
 
 from framewire.changes.finder import ChangeFinder, scan_size
 from framewire.decode.context import ReadContext
-from framewire.decode.options import Out
+from framewire.decode.options import Colors, Out
+from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video import selection
 from framewire.decode.video.base import Revised
 from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
@@ -27,7 +28,7 @@ from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.size import Size, output_size
+from framewire.sampling.size import Rect, Size, by_width_or_height, output_size, region_of
 
 # Gives the frames to read, for the timeline as it stands when it is called.
 Choose = Callable[[], Indices]
@@ -48,9 +49,16 @@ class ClipReader:
 
     def __init__(self, context: ReadContext, source: Any, first: int | None, start: float | None) -> None:
         self._context, self._source = context, source
+        self._scalers = ScalerPool()
         self.video = video_in(context, source, first, start)
 
+    def release(self) -> None:
+        """Drop the scalers and decoders, which are made again when they are needed."""
+        self._scalers.clear()
+        self.video.release()
+
     def close(self) -> None:
+        self._scalers.clear()
         self.video.close()
 
     def info(self, *, exact: bool = True) -> VideoInfo:
@@ -62,10 +70,10 @@ class ClipReader:
         return selection.plan_video(self._context, self.video, self._recipe(sampling, sizing))
 
     def read(self, sampling: Sampling, sizing: Sizing, out: Out = None) -> Clip:
-        used, recipe = None, self._recipe(sampling, sizing)
+        used, recipe, region = None, self._recipe(sampling, sizing), self._region(sizing)
         while recipe != used:
-            builder = ClipBuilder(self._context, self.video, recipe.size, recipe.fit)
-            clip = self._fill(builder, self._chooser(recipe.sampling), out)
+            builder = self._builder(region, recipe.size, recipe.fit)
+            clip = self._fill(builder, self._chooser(recipe.sampling, region), out)
             used, recipe = recipe, self._recipe(sampling, sizing)
         if self.video.is_partial and len(clip) != sampling.first:
             self.video.close()
@@ -73,33 +81,58 @@ class ClipReader:
             return self.read(sampling, sizing, out)
         return replace(clip, preset=sampling.preset)
 
+    def frames(self, indices: Sequence[int] | Indices, sizing: Sizing) -> Pixels:
+        """The pixels that `read` gives for these `indices`, which lie within the video."""
+        region, picks = self._region(sizing), np.asarray(indices, np.int64)
+        builder = self._builder(region, output_size(region.size, sizing), sizing.fit)
+
+        def choose() -> Indices:
+            timeline = self.video.timeline
+            if len(picks) and (picks.max() >= len(timeline) or timeline.lost[picks].any()):
+                return selection.select_frames(self._context, self.video, Sampling(indices=picks.tolist()))
+            return picks
+
+        return self._decode(builder, choose)[0]
+
     def read_chosen(self, choose: Choose, size: Size) -> Clip:
         """For a caller with rules of its own: the frames that `choose` gives, stretched to `size`."""
-        return self._fill(ClipBuilder(self._context, self.video, size, "stretch"), choose)
+        return self._fill(self._builder(None, size, "stretch"), choose)
 
     def batches(self, sampling: Sampling, sizing: Sizing, batch_size: int) -> Generator[Clip, None, None]:
         """What `read` gives, so many frames at a time, but every frame unless `sampling` says otherwise."""
         if sampling.preset:
             self.video.settle()
-        recipe = self._recipe(sampling, sizing)
-        builder = ClipBuilder(self._context, self.video, recipe.size, recipe.fit)
+        recipe, region = self._recipe(sampling, sizing), self._region(sizing)
+        builder = self._builder(region, recipe.size, recipe.fit)
         if sampling == Sampling(start=sampling.start, end=sampling.end):
             return self._batches(builder, partial(selection.every_frame, self.video, sampling), batch_size)
-        return self._batches(builder, self._chooser(recipe.sampling), batch_size)
+        return self._batches(builder, self._chooser(recipe.sampling, region), batch_size)
+
+    def _region(self, sizing: Sizing) -> Rect:
+        return region_of(self.video.view.size, sizing)
+
+    def _builder(
+        self, region: Rect | None, size: Size, fit: str, colors: Colors | None = None
+    ) -> ClipBuilder:
+        context = self._context
+        return ClipBuilder(context, self.video, self._scalers, region, size, fit, colors or context.colors)
 
     def _recipe(self, sampling: Sampling, sizing: Sizing) -> Recipe:
         """The request, with its preset and token budget worked out for the timeline as it stands."""
-        video = self.video
+        video, region = self.video, self._region(sizing)
         if sampling.preset is None:
-            return Recipe(sampling, output_size(video.view.size, sizing), sizing.fit)
-        return follow_preset(video.timeline, video.info(), sampling, sizing, lambda it: self._chooser(it)())
+            return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
+        info = replace(video.info(), width=region.width, height=region.height)
+        sizing = by_width_or_height(region.size, sizing)
+        return follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
 
-    def _chooser(self, sampling: Sampling) -> Choose:
+    def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video
         if sampling.select != "changes":
             return partial(selection.select_frames, context, video, sampling)
         finder = ChangeFinder()
-        builder = ClipBuilder(context, video, Size(*scan_size(*video.view.size)), "stretch")
+        colors = replace(context.colors, dtype="uint8")
+        builder = self._builder(region, Size(*scan_size(*region.size)), "stretch", colors)
         scanned = partial(selection.scanned_frames, context, video, sampling)
         for batch in self._batches(builder, scanned, _SCAN_BATCH):
             for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
@@ -108,14 +141,17 @@ class ClipReader:
         return lambda: changes[~video.timeline.lost[changes]]
 
     def _fill(self, builder: ClipBuilder, choose: Choose, out: Out = None) -> Clip:
-        """After a revision, only the slots that hold the wrong frame are decoded again."""
+        return builder.clip(*self._decode(builder, choose, out))
+
+    def _decode(self, builder: ClipBuilder, choose: Choose, out: Out = None) -> tuple[Pixels, Indices]:
+        """The frames and their numbers. After a revision, only the slots that hold the wrong frame are decoded again."""
         frames: Pixels | None = None
         while True:
             picks = choose()
             if frames is None or len(picks) > len(frames):
                 frames, held = builder.allocate(len(picks), out), np.full(len(picks), -1)
             try:
-                return builder.fill(picks, frames, held)
+                return builder.fill(picks, frames, held), picks
             except Revised as revision:
                 if revision.renumbered:
                     held[:] = -1

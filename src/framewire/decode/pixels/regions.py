@@ -1,0 +1,83 @@
+"""Which stored pixels a region of the displayed picture needs. Nothing here touches a pixel.
+
+A region can seldom be cut out as it is: its edge may pass through a chroma sample, or through a stored pixel
+where those are not the displayed ones. Then a window around it is converted just as the whole frame would be,
+and the region is cut from that.
+"""
+
+from typing import NamedTuple
+
+import av
+
+from framewire.sampling.size import Placement, Rect, Size, place
+
+# Chroma is interpolated from this far away, and swscale's vectors and dither repeat at this step.
+_MARGIN, _GRID = 8, 16
+
+
+class Cut(NamedTuple):
+    """Convert to `size`, and take `part` of that."""
+
+    size: Size
+    part: Rect
+
+
+def visible_part(shown: Placement, region: Rect, canvas: Size, fit: str) -> tuple[Rect, Placement]:
+    """The part of a picture that lies in the region, and its place on the canvas.
+
+    `shown` is the picture's place in the video's window, which it fills unless the stream has changed shape.
+    """
+    outer = place(region.size, canvas, fit)
+    left, right = max(region.x, shown.x), min(region.x + region.width, shown.x + shown.size.width)
+    top, bottom = max(region.y, shown.y), min(region.y + region.height, shown.y + shown.size.height)
+    if right <= left or bottom <= top:
+        # The region lies in a bar, so one pixel is put beside the canvas.
+        return Rect(0, 0, 1, 1), Placement(Size(1, 1), *canvas)
+    x, width = _scaled(left - region.x, right - left, region.width, outer.size.width)
+    y, height = _scaled(top - region.y, bottom - top, region.height, outer.size.height)
+    part = Rect(left - shown.x, top - shown.y, right - left, bottom - top)
+    return part, Placement(Size(width, height), outer.x + x, outer.y + y)
+
+
+def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> tuple[Rect, Cut | None]:
+    """For `part` of a frame that is shown as large as `whole`, to be resized to `size`.
+
+    Gives the window of stored pixels, and what to do first if it is more than the part.
+    """
+    stored, step = Size(frame.width, frame.height), _chroma_step(frame)
+    if size != part.size:
+        x, width = _scaled(part.x, part.width, whole.width, stored.width)
+        y, height = _scaled(part.y, part.height, whole.height, stored.height)
+        # In a picture that shrinks, the nearest stored pixel is less than half a pixel away.
+        if whole == stored or (size.width <= width and size.height <= height):
+            whole, part = stored, Rect(x, y, width, height)
+            if not (x % step.width or width % step.width or y % step.height or height % step.height):
+                return part, None
+    left, width, across = _around(part.x, part.width, whole.width, stored.width, step.width)
+    top, height, down = _around(part.y, part.height, whole.height, stored.height, step.height)
+    return Rect(left, top, width, height), Cut(
+        Size(across, down), Rect(part.x - left, part.y - top, *part.size)
+    )
+
+
+def _around(start: int, length: int, shown: int, stored: int, step: int) -> tuple[int, int, int]:
+    """On one axis: the window's start, and its length as stored and as shown."""
+    if shown != stored or stored % step:
+        # Here the weights of the interpolation depend on the length of the whole.
+        return 0, stored, shown
+    first = max(0, (start - _MARGIN) // _GRID * _GRID)
+    stop = min(stored, -(-(start + length + _MARGIN) // _GRID) * _GRID)
+    return first, stop - first, stop - first
+
+
+def _scaled(start: int, length: int, before: int, after: int) -> tuple[int, int]:
+    """A stretch of an axis whose length changes, in whole pixels, of which it keeps at least one."""
+    first = min(round(start * after / before), after - 1)
+    return first, max(1, round((start + length) * after / before) - first)
+
+
+def _chroma_step(frame: av.VideoFrame) -> Size:
+    """How many pixels across and down share their colour."""
+    if frame.format.is_bayer:
+        return Size(2, 2)
+    return Size(_GRID // frame.format.chroma_width(_GRID), _GRID // frame.format.chroma_height(_GRID))

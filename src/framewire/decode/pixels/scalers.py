@@ -1,0 +1,77 @@
+"""FFmpeg's scalers and filters, which are costly to set up, kept from frame to frame and from read to read."""
+
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation
+from numpy.typing import NDArray
+
+from framewire._core import pyav
+from framewire._core.frame_fields import FrameFields
+from framewire.sampling.size import Size
+
+_UNSCALED = int(Interpolation.BICUBIC)
+# Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
+_SCALING = _UNSCALED | 0x2000
+# swscale refuses ratios much larger than this.
+_MAX_RATIO = 32
+
+
+class Scalers:
+    """One for each step of a conversion, so that none is set up anew for each frame. For one thread."""
+
+    def __init__(self) -> None:
+        self.unpacker, self.first, self.scaler, self.packer = (pyav.Scaler() for _ in range(4))
+        self.aperture, self.window, self.part = (pyav.Cropper() for _ in range(3))
+        self.fields = FrameFields()
+
+    def close(self) -> None:
+        """After an error, whose traceback holds this object. Under an older PyAV each filter has threads."""
+        vars(self).clear()
+
+
+class ScalerPool:
+    """Holds as many `Scalers` as were ever in use at once, whichever threads used them."""
+
+    def __init__(self) -> None:
+        self._idle: list[Scalers] = []
+
+    def take(self) -> Scalers:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Scalers()
+
+    def give_back(self, scalers: Scalers) -> None:
+        self._idle.append(scalers)
+
+    def clear(self) -> None:
+        self._idle.clear()
+
+
+def scale(scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
+    stored = (frame.width, frame.height)
+    if size == stored:
+        return scaler.convert(frame, size, format, _UNSCALED)
+    sides = zip(stored, size, strict=True)
+    step = Size(*(min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO) for at, to in sides))
+    converted = scaler.convert(frame, step, format, _SCALING)
+    return converted if step == size else scale(scaler, converted, size, format)
+
+
+def from_pixels(pixels: NDArray[Any]) -> av.VideoFrame:
+    """From RGB of 8 or 16 bits."""
+    format = "rgb24" if pixels.dtype == np.uint8 else "rgb48le"
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=format)
+
+
+def planes_of(frame: av.VideoFrame, dtype: str) -> list[NDArray[Any]]:
+    """Those of a planar frame of grey or RGB, in the order RGBA."""
+    planes: Any = frame.planes
+    arrays = [np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width] for plane in planes]
+    return arrays if len(arrays) < 3 else [arrays[2], *arrays[:2], *arrays[3:]]
+
+
+def has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
