@@ -1,4 +1,4 @@
-"""FFmpeg's scalers and filters, which are costly to set up, kept from frame to frame and from read to read."""
+"""FFmpeg's scalers and filters, which are costly to set up, kept between frames and between reads."""
 
 from typing import Any
 

@@ -144,7 +144,7 @@ class ClipReader:
         return builder.clip(*self._decode(builder, choose, out))
 
     def _decode(self, builder: ClipBuilder, choose: Choose, out: Out = None) -> tuple[Pixels, Indices]:
-        """The frames and their numbers. After a revision, only the slots that hold the wrong frame are decoded again."""
+        """The frames and their numbers. After a revision, only slots with a wrong frame are decoded again."""
         frames: Pixels | None = None
         while True:
             picks = choose()
