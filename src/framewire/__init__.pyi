@@ -11,6 +11,8 @@ from .decode.calls import load_image as load_image
 from .decode.calls import load_video as load_video
 from .decode.calls import plan as plan
 from .decode.calls import probe as probe
+from .decode.reuse.reader import VideoReader as VideoReader
+from .decode.reuse.reader import open_video as open_video
 from .encode.images import encode_image as encode_image
 from .encode.images import save_images as save_images
 from .encode.live.realtime import FrameBatch as FrameBatch

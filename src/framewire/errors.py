@@ -42,8 +42,16 @@ class SourceNotFound(SourceUnavailable, FileNotFoundError):
     errno = errno.ENOENT
 
 
+class SourceChanged(SourceUnavailable):
+    """A remote object was replaced while it was open. An open reader starts again, so it is not exported."""
+
+
+class FrameNotFound(InvalidRequest, IndexError):
+    """An index outside a `VideoReader`. Callers know it by its two bases."""
+
+
 class RubricNotFound(InvalidRequest, FileNotFoundError):
-    """Likewise. The name may have been meant as the steps themselves, so it is the request that is wrong."""
+    """The name of a missing rubric may have been meant as the steps themselves, so the request is wrong."""
 
     errno = errno.ENOENT
 

@@ -54,6 +54,10 @@ class Deadline:
     """
 
     def __init__(self, seconds: float | None) -> None:
+        self.reset(seconds)
+
+    def reset(self, seconds: float | None) -> None:
+        """Become the deadline of another request, for all who hold this one."""
         self._cancellation = current_cancellation()
         self.seconds = seconds
         self.restart()

@@ -17,11 +17,11 @@ def releasing() -> Iterator[None]:
     try:
         yield
     except BaseException as exc:
-        _clear_locals(exc)
+        clear_locals(exc)
         raise
 
 
-def _clear_locals(error: BaseException) -> None:
+def clear_locals(error: BaseException) -> None:
     chain = [error]
     for each in chain:
         chain += [it for it in (each.__cause__, each.__context__) if it is not None and it not in chain]

@@ -1,7 +1,7 @@
 """The reading calls."""
 
 import dataclasses
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any, Unpack
 
@@ -30,16 +30,14 @@ from framewire.decode.options import (
     VideoKeywords,
 )
 from framewire.decode.pixels import images
+from framewire.decode.reuse.handle import ImageSource, VideoSource
 from framewire.decode.video.opening import kind_of, opened
 from framewire.decode.video.reading import open_reader
 from framewire.errors import InvalidMedia, InvalidRequest
-from framewire.media import Audio, Clip, Pixels, Plan, VideoInfo
+from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sources.base import ByteSource
 from framewire.sources.opening import Source
-
-ImageSource = Source | Image.Image | Pixels
-VideoSource = ImageSource | Sequence[ImageSource]
 
 
 @takes(*PROBE)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from framewire._core.cpus import fair_threads
@@ -17,10 +17,15 @@ from framewire.sources.access import Access
 from framewire.sources.base import ByteSource
 from framewire.sources.opening import Source, open_source
 
+_NO_NOTES = (None, (), ())
+
 
 @dataclass(kw_only=True)
 class ReadContext:
-    """One reading call: what it may do, and what it has found so far."""
+    """One reading call: what it may do, and what it has found so far.
+
+    The stages of a video that stays open keep one context, which `is_lasting` and takes on each later call.
+    """
 
     decoding: Decoding
     colors: Colors = field(default_factory=Colors)
@@ -30,6 +35,41 @@ class ReadContext:
     report: Report = field(default_factory=Report)
     # Black and white for each kind of sample that states none. One guess holds for all of a video's frames.
     sample_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    is_lasting: bool = False
+    # What earlier reads found out about the video, which each later report repeats.
+    _notes: tuple[str | None, tuple[str, ...], tuple[Damage, ...]] = _NO_NOTES
+
+    def video_settings(self) -> tuple[object, ...]:
+        """The options that hold from the opening of a video on."""
+        decoding = self.decoding
+        return (
+            decoding.stream,
+            decoding.strict,
+            decoding.tone_map,
+            decoding.device,
+            self.limits.max_frame_pixels,
+        )
+
+    def lasting_copy(self) -> "ReadContext":
+        return replace(self, deadline=Deadline(None), report=Report(), sample_ranges={}, is_lasting=True)
+
+    def begin_read(self, call: "ReadContext", report: Report) -> None:
+        self.decoding, self.colors, self.call, self.limits = (
+            call.decoding,
+            call.colors,
+            call.call,
+            call.limits,
+        )
+        self.deadline.reset(call.limits.deadline_seconds)
+        report.fallback, repairs, damage = self._notes
+        self.report, report.repairs, report.damage = report, list(repairs), list(damage)
+
+    def end_read(self) -> None:
+        self._notes = self.report.fallback, tuple(self.report.repairs), tuple(self.report.damage)
+
+    def forget_notes(self) -> None:
+        self.report.fallback, self.report.repairs, self.report.damage = None, [], []
+        self.sample_ranges = {}
 
     def open(self, source: Source) -> ByteSource:
         with self.stage("open"):

@@ -21,6 +21,8 @@ class ByteSource(AbstractContextManager["ByteSource"]):
     label: str
     size: int
     bytes_read: int = 0
+    # Where a holder that may open the source again keeps what is remembered, with or without a cache.
+    findings: dict[str, bytes] | None = None
     _cache: CacheStore | None = None
     # What names this very content in the cache.
     _identity: tuple[object, ...] = ()
@@ -45,18 +47,30 @@ class ByteSource(AbstractContextManager["ByteSource"]):
 
     def recall(self, name: str) -> bytes | None:
         """What `remember` stored under `name` for this very content, if a cache still holds it."""
+        if self.findings and (found := self.findings.get(self._key(name))):
+            return found
         return None if self._cache is None else self._cache.get(self._key(name))
 
     def remember(self, name: str, data: bytes) -> None:
         """Offer the cache something worked out from this content, such as a frame index."""
+        if self.findings is not None:
+            self.findings[self._key(name)] = data
         if self._cache is not None:
             self._cache.put(self._key(name), data)
+
+    @property
+    def version(self) -> object:
+        """Equal for two openings of a path or URL, unless its content is known to differ."""
+        return None
 
     def _key(self, name: str) -> str:
         return cache_key(*self._identity, name)
 
     def report_fallbacks(self, note: Callable[[str], None]) -> None:
         """Have `note` told if the bytes have to be got in a slower way."""
+
+    def reset_locks(self) -> None:
+        """For a forked child, where no thread will release them."""
 
     def close(self) -> None:
         """Release what the source holds. A caller's own file object stays open."""

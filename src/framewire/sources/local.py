@@ -39,16 +39,36 @@ class MemorySource(ByteSource):
 
 
 class FileSource(ByteSource):
-    """A regular file, whose descriptor this takes over."""
+    """A regular file, whose descriptor this takes over. `path` is the name that it was opened by."""
 
-    def __init__(self, descriptor: int, label: str, cache: CacheStore | None) -> None:
-        facts = os.fstat(descriptor)
+    def __init__(
+        self, descriptor: int, label: str, cache: CacheStore | None, path: str | None = None
+    ) -> None:
         self._file = io.FileIO(descriptor)
-        self._cache = cache
-        version = (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
-        self._identity = ("file", facts.st_dev, facts.st_ino, *version)
-        self.label = label
-        self.size = facts.st_size
+        self._cache, self.label, self.path = cache, label, path
+        self.accept_change()
+
+    @property
+    def version(self) -> object:
+        # The last is the time of the latest change of any kind, be it only a new link or mode.
+        return self._identity[:-1]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self._identity
+
+    def has_changed(self) -> bool:
+        """Whether the path now names another file, or this one was written to. Deletion changes nothing."""
+        if self.path is not None:
+            try:
+                return _identity_of(os.stat(self.path)) != self._identity  # noqa: PTH116
+            except OSError:
+                pass
+        return _identity_of(os.fstat(self._file.fileno()))[:-1] != self.version
+
+    def accept_change(self) -> None:
+        facts = os.fstat(self._file.fileno())
+        self._identity, self.size = _identity_of(facts), facts.st_size
 
     def read_at(self, offset: int, size: int) -> bytes:
         data = read_exactly(self._file.fileno(), offset, min(size, self.size - offset), self.label)
@@ -57,6 +77,10 @@ class FileSource(ByteSource):
 
     def close(self) -> None:
         self._file.close()
+
+
+def _identity_of(facts: os.stat_result) -> tuple[object, ...]:
+    return "file", facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
 
 
 class SpooledSource(Spool, ByteSource):
@@ -79,7 +103,7 @@ class SeekableSource(ByteSource):
 
     def __init__(self, file: Any, label: str) -> None:
         self._file = file
-        self._lock = threading.Lock()
+        self.reset_locks()
         self.label = label
         with _callers_errors(label):
             self._position = file.tell()
@@ -99,6 +123,19 @@ class SeekableSource(ByteSource):
         if size > 0:
             raise ended_early(self.label)
         return b"".join(parts)
+
+    def as_file(self) -> FileSource | None:
+        """The file behind a plain file object, whose position every forked process would share."""
+        file = self._file
+        if type(file).__module__ == "tempfile":
+            file = getattr(file, "file", None)
+        raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
+        if type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
+            return FileSource(os.dup(raw.fileno()), self.label, None)
+        return None
+
+    def reset_locks(self) -> None:
+        self._lock = threading.Lock()
 
     def _is_at_hand(self) -> bool:
         # Any other may stand for a remote or a compressed file.
@@ -134,7 +171,7 @@ def open_path(
                 check_path(access, os.readlink(f"/proc/self/fd/{descriptor}"), label)  # noqa: PTH115
         mode = os.fstat(descriptor).st_mode
         if stat.S_ISREG(mode):
-            return FileSource(os.dup(descriptor), label, cache)
+            return FileSource(os.dup(descriptor), label, cache, path)
         if stat.S_ISFIFO(mode):
             chunks = _chunks(lambda size: _read_pipe(descriptor, size, deadline), limits, deadline)
             return SpooledSource(chunks, label)

@@ -19,8 +19,12 @@ class Spool:
         self.size = 0
         self._file: IO[bytes] | None = None
         self._memory = bytearray()
-        self._lock = threading.Lock()
+        self.reset_locks()
         self._closed = False
+
+    def reset_locks(self) -> None:
+        # Re-entrant, because the collector may close a reader on a thread that is appending to its spool.
+        self._lock = threading.RLock()
 
     def append(self, data: bytes) -> int:
         """Add `data`, and give the offset at which it lies."""

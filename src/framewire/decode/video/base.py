@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from contextlib import closing
 
+import numpy as np
+
 from framewire.decode.codec.track import DecodedFrames, OnFrame
+from framewire.decode.container.header import VideoHeader
 from framewire.decode.pixels.converter import View
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.timeline import Timeline
@@ -26,6 +29,8 @@ class OpenedVideo(ABC):
     view: View
     timeline: Timeline
     is_partial = False
+    # What the container states, where FFmpeg reads it.
+    header: VideoHeader | None = None
 
     @abstractmethod
     def info(self) -> VideoInfo: ...
@@ -48,8 +53,16 @@ class OpenedVideo(ABC):
         """The most frames that have to be decoded to get these."""
         return int(wanted.max()) + 1
 
+    def keyframes(self) -> Indices:
+        """The frames that need no other."""
+        count = len(self.timeline)
+        return np.arange(count if self.frames_to_decode(np.array([count - 1])) == 1 else 1)
+
     def settle(self) -> None:  # noqa: B027
         """Make the timeline final, even if that takes a decode of everything."""
+
+    def release(self) -> None:  # noqa: B027
+        """Drop the decoders, which take much memory and may have threads. The video can still be read."""
 
     def close(self) -> None:  # noqa: B027
         pass

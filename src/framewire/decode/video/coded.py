@@ -3,6 +3,8 @@
 from collections import deque
 from dataclasses import replace
 
+import numpy as np
+
 from framewire.decode.codec.gpu import try_gpu
 from framewire.decode.codec.planning import PacketSpan
 from framewire.decode.codec.seeking import SeekingDecoder
@@ -10,7 +12,7 @@ from framewire.decode.codec.sequential import SequentialDecoder
 from framewire.decode.codec.threads import decode_in_order, decode_in_parallel
 from framewire.decode.codec.track import DecodedFrames, OnFrame
 from framewire.decode.container.packet_listing import StopCondition, remember
-from framewire.decode.container.packet_table import PacketTable
+from framewire.decode.container.packet_table import KEY, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
 from framewire.decode.video.base import OpenedVideo, Revised
@@ -31,7 +33,7 @@ class CodedVideo(OpenedVideo):
     def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None = None) -> None:
         self._context, self._indexed = context, IndexedTrack(context, source, enough)
         self._seeker: SeekingDecoder | None = None
-        self._one_thread = False
+        self._one_thread, self.header = False, self._indexed.header
         self.view, self.is_partial = self._indexed.first_frame.view, not self._indexed.table.complete
         try:
             with context.stage("index"):
@@ -64,6 +66,9 @@ class CodedVideo(OpenedVideo):
             return len(self.timeline)
         return sum(span.count for span in self._seeker.plan(wanted))
 
+    def keyframes(self) -> Indices:
+        return np.flatnonzero(self.index.table.has(KEY)[self.index.packet_of])
+
     def settle(self) -> None:
         while self._seeker is None and self.index.table.shown is None:
             with self._context.stage("index"):
@@ -89,9 +94,13 @@ class CodedVideo(OpenedVideo):
         if failed:
             raise self._revise(self._seeker, failed)
 
-    def close(self) -> None:
+    def release(self) -> None:
         if self._seeker:
             self._seeker.close()
+        self._indexed.packets.close()
+
+    def close(self) -> None:
+        self.release()
         self._indexed.close()
 
     def _sequential_decoder(self) -> SequentialDecoder:

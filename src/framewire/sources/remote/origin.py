@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from framewire.errors import SourceUnavailable
+from framewire.errors import SourceChanged
 from framewire.sources.cache.cache import cache_key
 
 # The unit of fetching and caching. Larger blocks would waste more at both ends of each range.
@@ -84,5 +84,5 @@ class Origin(ABC):
         # With no validator, only the requests that share this very visit may trust what it brought.
         return cache_key(self.identity, version.place, version.validator or visit, version.size)
 
-    def changed(self) -> SourceUnavailable:
-        return SourceUnavailable(f"{self.label} changed while it was being read. Ask again.")
+    def changed(self) -> SourceChanged:
+        return SourceChanged(f"{self.label} changed while it was being read. Ask again.")

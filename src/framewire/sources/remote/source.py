@@ -52,6 +52,10 @@ class RemoteSource(ByteSource):
     def _key(self, name: str) -> str:
         return cache_key(self._blocks.content, name)
 
+    @property
+    def version(self) -> object:
+        return self._blocks.version.validator, self.size
+
     def recall(self, name: str) -> bytes | None:
         with self._changed:
             found = super().recall(name)
