@@ -12,7 +12,7 @@ import av
 from framewire.sampling.size import Placement, Rect, Size, place
 
 # Chroma is interpolated from this far away, and swscale's vectors and dither repeat at this step.
-_MARGIN, _GRID = 8, 16
+_MARGIN = _GRID = 16
 
 
 class Cut(NamedTuple):
