@@ -52,7 +52,9 @@ def spelt(hint):
     if origin in (typing.Union, types.UnionType):
         return {spelt(member) for member in arguments}
     if origin in (Iterable, Sequence):
-        return Sequence, WIDER.get(arguments[0], arguments[0])
+        # Of several kinds of item, the first is the one that is meant.
+        item = (typing.get_args(arguments[0]) or arguments)[0] if origin is Iterable else arguments[0]
+        return Sequence, WIDER.get(item, item)
     return WIDER.get(hint, hint)
 
 

@@ -34,14 +34,15 @@ class FrameSampler:
                 f"The row has no {self.column!r}, only {', '.join(map(repr, row))}. Name the source's column."
             )
         source = row[self.column]
-        if isinstance(source, np.ndarray) and source.ndim == 1:
+        if isinstance(source, np.ndarray) and source.ndim == 1 and source.dtype != np.uint8:
             raise InvalidRequest("A FrameSampler takes one row at a time. Use map, and not map_batches.")
         try:
             clip = process_loader().load_video(source, **self._options)
         except MissingExtra:
             raise
         except FramewireError as exc:
-            arrays = np.empty((0, 0, 0, 3), np.uint8), np.empty(0, np.float64), np.empty(0, np.int64)
+            frames = np.empty((0, 0, 0, 3), self._options.get("dtype", "uint8"))
+            arrays = frames, np.empty(0, np.float64), np.empty(0, np.int64)
             error = f"{error_name(exc)}: {exc}"
         else:
             arrays, error = (clip.frames, clip.timestamps, clip.indices), ""

@@ -11,20 +11,21 @@ from typing import Any, Unpack, cast
 
 from framewire._core.checks import Count, checked
 from framewire._core.logs import get_logger
-from framewire._core.options import pick, takes
+from framewire._core.options import Groups, pick, takes
 from framewire._core.paths import checked_path
 from framewire.batch.entries import on_disk
 from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
 from framewire.batch.runners import FailedVideo, Outcome, SampledVideo, run_locally, run_on_ray, store_draft
 from framewire.batch.state import BatchState, VideoTask
-from framewire.decode.options import VIDEO, Decoding, VideoKeywords, check_video_keywords
+from framewire.decode.options import VIDEO, Colors, Decoding, VideoKeywords, check_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
 from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.ray.cluster import check_address
 
 log = get_logger("framewire.batch")
+_OUTPUT_GROUPS: Groups = (Sampling, Sizing, Colors, Decoding)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -118,7 +119,7 @@ def _output_options(options: VideoKeywords) -> dict[str, Any]:
     """The options that decide what an output holds, where they are not the defaults."""
     return {
         field.name: value.item() if hasattr(value, "item") else value
-        for group in (pick(Sampling, options), pick(Sizing, options), pick(Decoding, options))
+        for group in (pick(kind, options) for kind in _OUTPUT_GROUPS)
         for field in dataclasses.fields(group)
         if field.name not in ("threads", "device") and (value := getattr(group, field.name)) != field.default
     }

@@ -32,10 +32,9 @@ from framewire.errors import (
 )
 from framewire.media import Clip
 from framewire.sources.access import Access
-from framewire.workers.loader import Loader, read_in_worker
+from framewire.workers.loader import Loader, read_in_worker, shared_out
 from framewire.workers.ray.cluster import join, place
 from framewire.workers.ray.shared_paths import MAX_SENT_BYTES, stamp_of
-from framewire.workers.transport.shared_memory import shared_array
 
 # Ray Data hands back a block at a time, so this is the most that an interruption costs each worker.
 _BLOCK_VIDEOS = 8
@@ -170,7 +169,7 @@ def store_draft(drafts: Path, content: Clip | bytes) -> tuple[str, int]:
 
 def _sample(source: Any, *, drafts: Path, **options: Unpack[VideoKeywords]) -> SampledVideo:
     # Frames in shared memory do not count against the worker's max_worker_bytes.
-    clip = load_video(source, out=shared_array, **options)
+    clip = load_video(source, out=shared_out(options), **options)
     facts = clip.frames.shape, clip.info.duration, clip.report.notes()
     # The folder's name is random, so a worker that sees it shares the disk with the process that made it.
     if drafts.is_dir():

@@ -14,6 +14,7 @@ from framewire.sampling.labels import parse_time
 Command = TypeVar("Command", bound=Callable[..., None])
 # These also take a time as a contact sheet shows it.
 _TIMES = ("start", "end", "timestamps")
+_METAVARS = {"crop": "X,Y,W,H"}
 
 
 def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -53,7 +54,7 @@ def _parameter(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
         declared = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
         annotation: Any = Annotated[bool | None, typer.Option(declared, help=text)]
     else:
-        metavar = "|".join(map(_metavar, kinds))
+        metavar = _METAVARS.get(field.name) or "|".join(map(_metavar, kinds))
         if is_time := field.name in _TIMES:
             metavar, text = metavar.replace("NUMBER", "TIME"), f"{text} Such as 62.5 or 1:02.5."
         flag_option = typer.Option(

@@ -13,7 +13,8 @@ T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.safetensors"
 _VERSION = "1"
 # Widest first, so that each array is aligned.
-_ARRAYS = {"timestamps": ("F64", "<f8"), "indices": ("I64", "<i8"), "frames": ("U8", "u1")}
+_ARRAYS = ("timestamps", "indices", "frames")
+_TYPES = {"F64": "<f8", "I64": "<i8", "U16": "<u2", "U8": "u1"}
 
 
 def pack(clip: Clip, facts: Mapping[str, Any]) -> list[memoryview]:
@@ -21,8 +22,9 @@ def pack(clip: Clip, facts: Mapping[str, Any]) -> list[memoryview]:
     header: dict[str, Any] = {"__metadata__": {name: json.dumps(value) for name, value in facts.items()}}
     header["__metadata__"]["version"] = _VERSION
     parts, end = [], 0
-    for name, (code, dtype) in _ARRAYS.items():
-        array = np.ascontiguousarray(getattr(clip, name), dtype)
+    codes = ("F64", "I64", f"U{clip.frames.itemsize * 8}")
+    for name, code in zip(_ARRAYS, codes, strict=True):
+        array = np.ascontiguousarray(getattr(clip, name), _TYPES[code])
         header[name] = {"dtype": code, "shape": array.shape, "data_offsets": [end, end + array.nbytes]}
         parts.append(array.reshape(-1).view(np.uint8).data)
         end += array.nbytes
@@ -35,7 +37,8 @@ def unpack(data: bytearray) -> Clip:
     """The arrays share `data`'s memory."""
     start = 8 + int.from_bytes(data[:8], "little")
     header, arrays = json.loads(data[8:start]), {}
-    for name, (_, dtype) in _ARRAYS.items():
+    for name in _ARRAYS:
+        dtype = _TYPES[header[name]["dtype"]]
         first, last = header[name]["data_offsets"]
         arrays[name] = np.frombuffer(memoryview(data)[start + first : start + last], dtype)
         arrays[name] = arrays[name].reshape(header[name]["shape"])

@@ -23,6 +23,7 @@ from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteProbeKey
 from framewire.decode.options import Decoding
 from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable, unreadable
 from framewire.media import Clip, VideoInfo
+from framewire.sources.opening import unwrap_bytes
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:(//|.*;base64,|/)|file-[0-9a-f]{40}$", re.IGNORECASE)
 _LONGEST_PATH = 4096
@@ -133,8 +134,8 @@ def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
         can_rewind = hasattr(source, "seekable") and source.seekable()
         is_streamed = can_rewind and isinstance(source, io.BufferedReader | io.BytesIO)
         return "upload", source if is_streamed else source.read()
-    if isinstance(source, bytes | bytearray | memoryview):
-        return "upload", bytes(source)
+    if isinstance(data := unwrap_bytes(source), bytes | bytearray | memoryview):
+        return "upload", bytes(data)
     raise InvalidRequest(f"A source is a path, a URL, bytes or a binary file, not {type(source).__name__}.")
 
 

@@ -3,10 +3,10 @@
 from typing import TypedDict
 
 from framewire._core.options import Groups
-from framewire.decode.options import Decoding
+from framewire.decode.options import Colors, ColorsKeywords, Decoding
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords
 
-REMOTE_VIDEO: Groups = (Sampling, Sizing, Decoding)
+REMOTE_VIDEO: Groups = (Sampling, Sizing, Colors, Decoding)
 # Threads and devices are the operator's to spend.
 OPERATOR_ONLY = ("threads", "device")
 
@@ -15,6 +15,6 @@ class RemoteProbeKeywords(TypedDict, total=False):
     stream: int | None
 
 
-class RemoteVideoKeywords(SamplingKeywords, SizingKeywords, RemoteProbeKeywords, total=False):
+class RemoteVideoKeywords(SamplingKeywords, SizingKeywords, ColorsKeywords, RemoteProbeKeywords, total=False):
     strict: bool
     tone_map: bool

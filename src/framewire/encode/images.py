@@ -98,6 +98,18 @@ def compress(pixels: Pixels, options: ImageOptions, *, realtime: bool = False) -
     return _file_bytes(image, options.format_name, settings[options.format_name])
 
 
+def png_of_uint16(frame: Pixels) -> bytes:
+    """One uint16 (H, W, 3) frame with all of its bits. Pillow writes RGB in 8 bits only."""
+    import av
+
+    encoder = av.CodecContext.create("png", "w")
+    encoder.height, encoder.width, _ = frame.shape
+    encoder.pix_fmt, encoder.thread_count = "rgb48be", 1
+    encoder.options = {"compression_level": str(ImageOptions.compress_level), "pred": "up"}
+    packets = [*encoder.encode(av.VideoFrame.from_ndarray(frame, "rgb48be")), *encoder.encode(None)]
+    return b"".join(map(bytes, packets))
+
+
 def pil_to_png(image: Any) -> bytes:
     """A PIL image as it is: unlike `encode_image`, this keeps its mode, its depth and its EXIF tags."""
     return _file_bytes(image, "png", {"compress_level": ImageOptions.compress_level, "exif": image.getexif()})

@@ -22,7 +22,7 @@ from framewire.sources.access import Access
 __all__ = ["register"]
 
 # The keywords may come from a request, so those that widen access or lift limits are not among them.
-_OPTIONS = (*field_names(Sampling, Sizing), "stream", "strict", "tone_map")
+_OPTIONS = (*field_names(Sampling, Sizing), "stream", "strict", "tone_map", "color_matrix")
 # vLLM passes these to any loader. They tune its own decoders and samplers.
 _IGNORED = ("backend", "frame_recovery", "max_duration", "min_frames")
 _OWN_RULES = ("indices", "timestamps", "first", "last")
@@ -60,7 +60,12 @@ def _load_bytes(
         # vLLM has the processor resize, and Qwen3-VL's then refuses a lone frame. A pair costs the same.
         frames, metadata["frames_indices"] = frames.repeat(fused, axis=0), metadata["frames_indices"] * fused
     # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
-    is_unsampled = _unless_off(num_frames) is None and not options.keys() & {"fps", *_OWN_RULES}
+    is_unsampled = _unless_off(num_frames) is None and not options.keys() & {
+        "fps",
+        "stride",
+        "pad",
+        *_OWN_RULES,
+    }
     if is_unsampled and clip.preset == "vllm" and len(clip) == clip.info.num_frames:
         whole = {"total_num_frames": len(clip), "fps": clip.info.fps, "frames_indices": clip.indices.tolist()}
         return frames, {**metadata, **whole, "do_sample_frames": True}
@@ -81,12 +86,15 @@ def _options(num_frames: int | None, fps: float | None, given: dict[str, Any]) -
     if options.keys() & set(_OWN_RULES):
         return options
     if options["preset"] == "vllm":
-        num_frames = num_frames or ceiling or 2**53
+        num_frames = num_frames or ceiling or (None if options.get("pad") else 2**53)
     elif num_frames == DEFAULT_NUM_FRAMES:
         num_frames = None
+    most = min(filter(None, (num_frames, ceiling)), default=None)
+    if "stride" in options:
+        return {**options, "max_frames": most}
     if fps is None:
         return {**options, "num_frames": num_frames, "max_frames": ceiling}
-    return {**options, "fps": fps, "max_frames": min(filter(None, (num_frames, ceiling)), default=None)}
+    return {**options, "fps": fps, "max_frames": most}
 
 
 def _read(data: bytes, options: dict[str, Any]) -> Clip:
@@ -110,7 +118,9 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
         )
     # The rate varies, or a tolerance moved the frames: take what is on screen at even times.
     ticks = np.linspace(plan.timestamps[0], plan.timestamps[-1], plan.num_frames)
-    options = {name: value for name, value in options.items() if name not in field_names(Sampling)}
+    options = {
+        name: value for name, value in options.items() if name not in (*field_names(Sampling), "short_side")
+    }
     options.update(preset=sampling.preset, timestamps=ticks, width=plan.width, height=plan.height)
     return dataclasses.replace(decode.load_video(data, out=_charged_array, **options), timestamps=ticks)
 

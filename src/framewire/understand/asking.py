@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
-from framewire.decode.options import MEDIA, AudioOptions, MediaKeywords
+from framewire.decode.options import MEDIA, AudioOptions, Colors, MediaKeywords
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
@@ -30,7 +30,7 @@ VIDEO_PIXELS = 24_000_000
 MIN_FRAME_PIXELS, MAX_FRAME_PIXELS = 448 * 252, 1024 * 576
 IMAGE_PIXELS = 2560 * 1440
 _COUNTS = ("num_frames", "max_frames", "indices", "timestamps", "first", "last")
-_SIZES = ("width", "height", "max_pixels")
+_SIZES = ("width", "height", "short_side", "max_pixels")
 _MODEL_RULES = ("preset", "max_visual_tokens")
 
 
@@ -79,7 +79,11 @@ def load_for(
         return source
     reader = reader or default_reader()
     options: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
-    for_image = {name: it for name, it in options.items() if name not in field_names(Sampling, AudioOptions)}
+    if pick(Colors, options).dtype != "uint8":
+        raise InvalidRequest("Models take 8-bit pictures. Drop dtype.")
+    for_image = {
+        name: it for name, it in options.items() if name not in field_names(Sampling, Colors, AudioOptions)
+    }
     if not any(name in options for name in _SIZES):
         for_image["max_pixels"] = IMAGE_PIXELS
     if kind == "image":
@@ -108,7 +112,11 @@ def _video_options(backend: Backend, options: dict[str, Any]) -> dict[str, Any]:
         return options
     capacity, chosen = capacity_of(backend), dict(options)
     if not any(name in options for name in _COUNTS):
-        chosen["max_frames"] = capacity.max_frames if "fps" in options else capacity.usual_frames
+        is_by_rate = "fps" in options or "stride" in options
+        if is_by_rate and options.get("pad"):
+            # The model's ceiling is not a count to fill, so the caller has to have given one.
+            pick(Sampling, options)
+        chosen["max_frames"] = capacity.max_frames if is_by_rate else capacity.usual_frames
     if not any(name in options for name in _SIZES):
         wanted = next(chosen[name] for name in _COUNTS if name in chosen)
         count = len(wanted) if hasattr(wanted, "__len__") else wanted if isinstance(wanted, int) else 1

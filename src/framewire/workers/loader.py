@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from framewire._core.options import takes
+from framewire._core.options import pick, takes
 from framewire.decode import calls as decode
 from framewire.decode.calls import ImageSource, VideoSource
 from framewire.decode.images.given import picklable
@@ -25,6 +26,7 @@ from framewire.decode.options import (
     PROBE,
     VIDEO,
     AudioKeywords,
+    Colors,
     ImageKeywords,
     MediaKeywords,
     Out,
@@ -112,7 +114,7 @@ class Loader:
     @takes(*VIDEO)
     def load_video(self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
         """Read frames of a video. `out` is an array to copy them into, or a function from a shape to one."""
-        clip = self._read(decode.load_video, source, out=shared_array, **options)
+        clip = self._read(decode.load_video, source, out=shared_out(options), **options)
         return clip if out is None else _copied_to(clip, out)
 
     @takes(*VIDEO)
@@ -160,7 +162,7 @@ class Loader:
         self, source: VideoSource, *, out: Out = None, **options: Unpack[VideoKeywords]
     ) -> Clip:
         """The async form of `load_video`."""
-        clip = await self._aread(decode.load_video, source, out=shared_array, **options)
+        clip = await self._aread(decode.load_video, source, out=shared_out(options), **options)
         return clip if out is None else await _in_thread(_copied_to, clip, out)
 
     @takes(*VIDEO)
@@ -305,9 +307,14 @@ async def aread_in_worker(
     return await loader._aread(function, source, **(options or {}))
 
 
+def shared_out(options: Mapping[str, Any]) -> Out:
+    """The `out` with which a worker reads into memory that it can hand back without a copy."""
+    return partial(shared_array, dtype=pick(Colors, options).dtype)
+
+
 def _copied_to(clip: Clip, out: Out) -> Clip:
     shape: Any = clip.frames.shape
-    array = as_frames(out(shape) if callable(out) else out, shape)
+    array = as_frames(out(shape) if callable(out) else out, shape, clip.frames.dtype)
     np.copyto(array, clip.frames)
     return dataclasses.replace(clip, frames=array)
 

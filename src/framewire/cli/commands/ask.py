@@ -12,6 +12,7 @@ import framewire as fw
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.reading import print_notes, source_of, with_limits
+from framewire.decode.options import Colors
 from framewire.sampling.options import Sampling, Sizing
 from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Message, ReplyOptions
@@ -20,7 +21,7 @@ from framewire.understand.backends.opening import BackendOptions, open_backend
 _HELP = "A video, an image or several of them (paths, URLs, or - for standard input), and then the question."
 
 
-@with_flags(BackendOptions, ReplyOptions, Sampling, Sizing, fw.Limits)
+@with_flags(BackendOptions, ReplyOptions, Sampling, Sizing, Colors, fw.Limits, omit=("dtype",))
 def command(
     arguments: Annotated[list[str], typer.Argument(metavar='SOURCE... "QUESTION"', help=_HELP)], **flags: Any
 ) -> None:
@@ -32,7 +33,9 @@ def command(
         )
     flags = given(flags)
     reply_options = pick(ReplyOptions, flags)
-    reading = {name: flags[name] for name in field_names(Sampling, Sizing, fw.Limits) if name in flags}
+    reading = {
+        name: flags[name] for name in field_names(Sampling, Sizing, Colors, fw.Limits) if name in flags
+    }
     # Loading a model takes long, so find the mistakes that can be found without it first.
     pick(Sampling, reading), pick(Sizing, reading)
     for source in sources:

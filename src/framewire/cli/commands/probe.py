@@ -39,6 +39,16 @@ def command(
         "stream": f"{info.stream} (video streams: {', '.join(map(str, info.video_streams))})",
         "hdr": "yes" if info.hdr else "no",
         "audio": "yes" if info.has_audio else "no",
+        "sound": info.audio_sample_rate and _sound(info),
+        "stored": info.stored_width and f"{info.stored_width}x{info.stored_height}",
+        "rotation": info.rotation and f"{info.rotation} degrees counterclockwise",
+        "pixels": info.pixel_format,
+        "bit rate": info.bit_rate and f"{info.bit_rate / 1000:,.1f} kb/s",
     }
     for name, value in rows.items():
-        print(f"{name:<10}{value}")
+        if value:
+            print(f"{name:<10}{value}")
+
+
+def _sound(info: fw.VideoInfo) -> str:
+    return f"{info.audio_sample_rate} Hz, {info.audio_channels} channel{'s' * (info.audio_channels != 1)}"

@@ -14,8 +14,9 @@ from framewire._core.logs import escaped
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, same_file, source_of, warn, with_limits
-from framewire.decode.options import Decoding
+from framewire.decode.options import Colors, Decoding
 from framewire.encode.destination import replacing, writing
+from framewire.encode.images import png_of_uint16
 from framewire.media import Plan
 from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import Sampling, Sizing
@@ -30,7 +31,7 @@ _FORMS = {
 }
 
 
-@with_flags(Sampling, Sizing, Decoding, fw.Limits)
+@with_flags(Sampling, Sizing, Colors, Decoding, fw.Limits)
 def command(
     source: SourceArgument,
     output: Annotated[str, typer.Option("-o", "--output", metavar="PATH", help=_OUTPUT_HELP)] = "sheet.jpg",
@@ -50,6 +51,8 @@ def command(
         raise fw.InvalidRequest(f"Cannot write {suffix} files. The output is one of these: {_OUTPUT_HELP}")
     if same_file(path, source):
         raise fw.InvalidRequest(f"The output {output} is the source itself. Name another with -o.")
+    if flags.get("dtype") == "uint16" and not suffix and image_format != "png":
+        raise fw.InvalidRequest(f"{image_format} holds only 8 bits. For uint16, write png images or a .npz.")
 
     options = with_limits(given(flags))
     if dry_run:
@@ -112,7 +115,11 @@ def _save_each(clip: fw.Clip, folder: Path, image_format: str) -> None:
     with progress_bar("Saving") as progress:
         for slot, frame in enumerate(clip.frames):
             name = f"frame-{slot:05}.{image_format}"
-            fw.save_images(frame[None], folder / name, layout="THWC")
+            if frame.dtype == np.uint16:
+                with replacing(folder / name) as draft, writing(folder):
+                    draft.write_bytes(png_of_uint16(frame))
+            else:
+                fw.save_images(frame[None], folder / name, layout="THWC")
             listed.append({"file": name, "index": int(clip.indices[slot]), "seconds": clip.timestamps[slot]})
             progress(slot + 1, len(clip))
     with replacing(folder / "frames.json") as draft, writing(folder):

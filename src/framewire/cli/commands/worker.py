@@ -8,6 +8,7 @@ import typer
 
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
+from framewire.decode.options import Colors
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.sampling.options import Sampling, Sizing
@@ -15,7 +16,7 @@ from framewire.sources.access import Access
 from framewire.workers.pool import PoolOptions
 
 
-@with_flags(Sampling, Sizing, Access, Limits, PoolOptions, omit=("indices", "timestamps"))
+@with_flags(Sampling, Sizing, Colors, Access, Limits, PoolOptions, omit=("indices", "timestamps", "match"))
 def command(
     dynamo: Annotated[bool, typer.Option("--dynamo", help="Serve as an endpoint of NVIDIA Dynamo.")] = False,
     endpoint: Annotated[
@@ -54,7 +55,7 @@ def command(
     loading: dict[str, Any] = {"access": pick(Access, flags), "limits": pick(Limits, flags)}
     loading |= dataclasses.asdict(pick(PoolOptions, flags))
     loader = Loader(**loading) if ray is None else RayLoader(ray, **loading)
-    defaults = {name: flags[name] for name in field_names(Sampling, Sizing) if name in flags}
+    defaults = {name: flags[name] for name in field_names(Sampling, Sizing, Colors) if name in flags}
 
     def announce() -> None:
         print(f"Serving {endpoint}", file=sys.stderr, flush=True)

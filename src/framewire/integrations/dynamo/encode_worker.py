@@ -12,10 +12,12 @@ from framewire._core.checks import Flag
 from framewire._core.options import Groups, Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteVideoKeywords
+from framewire.decode.options import Colors
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation
 from framewire.media import Clip, Pixels
+from framewire.sampling.conflicts import RULES
 from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.loader import Loader
 
@@ -33,14 +35,17 @@ _GROUPS: Groups = (_PadOptions, *REMOTE_VIDEO)
 _DEFAULTS = {"num_frames": 8, "width": 336, "height": 336, "pad": True}
 _OPTIONS = [name for name in field_names(*_GROUPS) if name not in OPERATOR_ONLY]
 # Giving any of the first of a pair drops the defaults for all of the second.
-_RULES = {"num_frames", "fps", "indices", "timestamps", "first", "last"}
-_SIZES = {"width", "height", "max_pixels"}
+_RULES = set(RULES)
+_SIZES = {"width", "height", "short_side", "max_pixels"}
 _OVERRIDES = (
-    (_RULES, _RULES | {"max_frames", "spacing", "select", "repeat"}),
+    (_RULES, _RULES | {"max_frames", "spacing", "select", "repeat", "match"}),
     ({"indices", "timestamps", "first", "last", "select"}, {"tolerance"}),
     ({"indices", "timestamps"}, {"start", "end"}),
     (_SIZES, _SIZES),
-    ({"preset"}, _RULES | _SIZES | {"max_frames", "spacing", "select", "repeat", "fit", "multiple_of"}),
+    (
+        {"preset"},
+        _RULES | _SIZES | {"max_frames", "spacing", "select", "repeat", "match", "fit", "multiple_of"},
+    ),
 )
 # Frames that wait for their readers. One clip of any size is always admitted.
 _MAX_OFFERED_BYTES = 2 << 30
@@ -63,13 +68,14 @@ class EncodeWorker:
         options = _merged(self._defaults, options)
         pads = options.pop("pad")
         count = _fixed_count(pick(Sampling, options)) if pads else None
+        dtype = pick(Colors, options).dtype
         offered = request.get("serialized_request")
         target = None if offered is None else Metadata.from_json(offered, Operation.WRITE)
         if count and options.get("width") and options.get("height"):
-            self._check_size((count, options["height"], options["width"], 3), target)
+            self._check_size((count, options["height"], options["width"], 3), dtype, target)
         clip = await self._loader.aload_video(url, **options)
         shape = (count or len(clip), *clip.frames.shape[1:])
-        self._check_size(shape, target)
+        self._check_size(shape, dtype, target)
         frames = (
             clip.frames if shape[0] == len(clip) else await asyncio.to_thread(_padded, clip.frames, shape[0])
         )
@@ -80,13 +86,13 @@ class EncodeWorker:
         offer = await self._link.offer_readable(frames)
         return {**reply, "serialized_request": offer.metadata, "expires_in": self._link.timeout_seconds}
 
-    def _check_size(self, shape: tuple[int, ...], target: Metadata | None) -> None:
-        size = math.prod(shape)
+    def _check_size(self, shape: tuple[int, ...], dtype: str, target: Metadata | None) -> None:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
         self._loader.limits.check_output_frames(shape[0])
         self._loader.limits.check_output_bytes(size)
         if target is not None and target.region.size != size:
             raise InvalidRequest(
-                f"The buffer has {target.region.size:,} bytes, but uint8 frames of shape {shape} need "
+                f"The buffer has {target.region.size:,} bytes, but {dtype} frames of shape {shape} need "
                 f"{size:,}. Offer a buffer of that size, or offer none and read the frames."
             )
         held = self._link.held_bytes
@@ -120,7 +126,7 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
     merged = {**{name: value for name, value in defaults.items() if name not in dropped}, **given}
     pick(_PadOptions, merged)
     # The worker pads by itself, so that the reply can say how many frames are real.
-    for group in (Sampling, Sizing):
+    for group in (Sampling, Sizing, Colors):
         pick(group, {**merged, "pad": False})
     return merged
 
@@ -135,7 +141,7 @@ def _fixed_count(sampling: Sampling) -> int | None:
 
 
 def _padded(frames: Pixels, count: int) -> Pixels:
-    padded = np.empty((count, *frames.shape[1:]), np.uint8)
+    padded = np.empty((count, *frames.shape[1:]), frames.dtype)
     padded[: len(frames)], padded[len(frames) :] = frames, frames[-1]
     return padded
 
@@ -146,7 +152,7 @@ def _describe(clip: Clip, shape: tuple[int, ...]) -> dict[str, Any]:
         "shape": list(shape),
         # The name under which Dynamo's own consumers look for it.
         "embeddings_shape": list(shape),
-        "dtype": "uint8",
+        "dtype": clip.frames.dtype.name,
         "valid_frames": len(clip),
         "timestamps": clip.timestamps[shown].tolist(),
         "indices": clip.indices[shown].tolist(),

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field
 from starlette.requests import Request
 
 from framewire.media import Clip
+from framewire.sampling.conflicts import RULES
 from framewire.server.chat.blocking import ModelCall
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
@@ -30,7 +31,7 @@ _KINDS: dict[str, Literal["video", "image"] | None] = {
     "input_image": "image",
     "file": None,
 }
-_RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last", "max_frames")
+_RULES = (*RULES, "max_frames")
 # Choices of other servers' decoders and processors, which have no counterpart here.
 _IGNORED = ("video_backend", "backend", "do_sample_frames", "min_pixels", "total_pixels", "min_frames")
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from framewire.client import arrays
 from framewire.media import Report, VideoInfo
 from framewire.server.http.bodies import read_body
+from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
@@ -73,6 +74,10 @@ async def frames(request: Request) -> Response:
     """Read frames with their true times. The body may be the bare file, with options in the query."""
     services = services_of(request)
     body = await read_body(request, FramesBody, bare="file")
+    if body.dtype == "uint16" and body.format in ("jpeg", "webp"):
+        raise invalid(
+            f"{body.format} holds only 8 bits. For uint16, set format to png or safetensors.", "format"
+        )
     source, options = await source_in(request, body), given(body, ReadingOptions.model_fields)
     hold = quotas_of(request).frame_bytes.take(request)
     with services.metrics.stage("read", "total"):

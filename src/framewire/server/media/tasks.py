@@ -12,7 +12,7 @@ from framewire.decode import calls as decode
 from framewire.decode.context import start_read
 from framewire.decode.options import PROBE, ProbeKeywords, VideoKeywords
 from framewire.decode.video.opening import kind_of, opened
-from framewire.encode.images import encode_image
+from framewire.encode.images import encode_image, png_of_uint16
 from framewire.encode.options import ImageFormat, ImageOptions
 from framewire.encode.text import to_data_url
 from framewire.limits import Limits
@@ -44,7 +44,11 @@ def frames_as_json(
         {
             "index": index,
             "timestamp": seconds,
-            "url": to_data_url(encode_image(frame, format=format, quality=quality)),
+            "url": to_data_url(
+                png_of_uint16(frame)
+                if frame.dtype == np.uint16
+                else encode_image(frame, format=format, quality=quality)
+            ),
         }
         for frame, index, seconds in zip(
             clip.frames, clip.indices.tolist(), clip.timestamps.tolist(), strict=True

@@ -11,6 +11,7 @@ import mmap
 import os
 import tempfile
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,16 +72,16 @@ class _Mapping:
             self._libc.munmap(self.address, self._size)
 
 
-def shared_array(shape: Sequence[int]) -> NDArray[np.uint8]:
+def shared_array(shape: Sequence[int], dtype: str = "uint8") -> NDArray[Any]:
     """An array that a worker can return without a copy."""
-    size = math.prod(shape)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < MIN_SHARED_BYTES:
-        return np.empty(shape, np.uint8)
+        return np.empty(shape, dtype)
     segment = new_segment()
     os.ftruncate(segment.number, size)
     mapping = _Mapping(segment, size, mmap.MAP_SHARED)
     mapping.segment = segment
-    return np.asarray(mapping).reshape(shape)
+    return np.asarray(mapping).view(dtype).reshape(shape)
 
 
 def segment_of(array: NDArray[np.generic]) -> tuple[Descriptor, int] | None:
