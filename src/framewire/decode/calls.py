@@ -134,9 +134,9 @@ def _load_image(context: ReadContext, source: Any, sizing: Sizing) -> Image.Imag
         return images.resize(image, sizing, context.limits)
 
     if not isinstance(source, ByteSource | list | tuple):
-        image, _ = read_given(context, source, resize)
+        image = read_given(context, source, lambda picture: picture.shown(resize))
     elif isinstance(source, ByteSource) and (signature := identify(source)) and signature.kind == "image":
-        image, _ = read_image(context, source, signature.name, resize)
+        image = read_image(context, source, signature.name, lambda picture: picture.shown(resize))
     elif isinstance(source, ByteSource):
         kind = kind_of(context, source)
         raise InvalidMedia(f"There is no image in {source.label}: it is {kind}. Read it with load_{kind}.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from framewire.decode.context import ReadContext
-from framewire.decode.images.picture import Box, Picture
+from framewire.decode.images.picture import Box, Drawn, Picture
 from framewire.media import Damage
 
 
@@ -53,7 +53,7 @@ class Animation:
             is_spoilt = is_spoilt if layer.disposal is Disposal.RESTORE else self.lost[-1]
         # What the layer numbered `_next` is drawn on. None is transparent.
         self._canvas: Image.Image | None = None
-        self._next = 0
+        self._next, self._tone_map = 0, context.decoding.tone_map
 
     def damage(self) -> list[Damage]:
         found, now, start = [], 0.0, None
@@ -67,13 +67,15 @@ class Animation:
             found.append(Damage(start=now if start is None else start, end=None, reason=reason))
         return found
 
-    def frame(self, number: int) -> tuple[Image.Image, bool]:
-        """The frame as RGB, and whether it is HDR."""
-        if number < self._next:
-            self._canvas, self._next = None, 0
+    def frame(self, number: int) -> Drawn:
+        start, tone_map = self._next, self._context.decoding.tone_map
+        if number < start or tone_map != self._tone_map:
+            self._canvas, start, self._tone_map = None, 0, tone_map
+        # If this fails halfway, the next call has to start again.
+        self._next = len(self.layers)
         whole = (0, 0, *self._size)
         needed = []
-        for layer in reversed(self.layers[self._next : number]):
+        for layer in reversed(self.layers[start:number]):
             if layer.disposal is not Disposal.RESTORE:
                 needed.append(layer)
                 if layer.hides(whole):
@@ -88,7 +90,7 @@ class Animation:
         drawn = self._drawn(last, picture)
         self._dispose(last, drawn)
         self._next = number + 1
-        return picture.upright(drawn), picture.hdr
+        return Drawn(picture, drawn, last.hides(whole))
 
     def _drawn(self, layer: Layer, picture: Picture) -> Image.Image:
         image = picture.in_srgb()

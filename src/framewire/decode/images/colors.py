@@ -75,6 +75,9 @@ class LikeVideo(NamedTuple):
     def apply(self, image: Image.Image, deep: Deep) -> Image.Image:
         return Image.fromarray(tonemap.to_sdr(deep() or _planes(image), self.transfer, self.primaries))
 
+    def apply_deep(self, planes: Planes) -> NDArray[Any]:
+        return tonemap.to_sdr(planes, self.transfer, self.primaries, "uint16")
+
 
 class Calibrated(NamedTuple):
     """A curve to linear light, and a matrix from there to BT.709's primaries."""
@@ -88,6 +91,9 @@ class Calibrated(NamedTuple):
             levels = tonemap.light_to_srgb(self.to_light(np.linspace(0, 1, 256)).clip(max=1))
             return image.convert("RGB").point(np.rint(255 * levels).astype(int).tolist() * 3)
         return Image.fromarray(tonemap.to_srgb(planes or _planes(image), self.to_light, self.matrix))
+
+    def apply_deep(self, planes: Planes) -> NDArray[Any]:
+        return tonemap.to_srgb(planes, self.to_light, self.matrix, "uint16")
 
 
 ColorSpace = Profile | LikeVideo | Calibrated

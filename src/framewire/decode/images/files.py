@@ -10,7 +10,7 @@ from PIL import Image, ImageChops
 
 from framewire.decode.context import ReadContext
 from framewire.decode.images import bmp, ffmpeg, gif, heif, jpeg, tiff, webp
-from framewire.decode.images.picture import FLAWED, Picture, Resize, from_numbers, note_repair, unchanged
+from framewire.decode.images.picture import FLAWED, Picture, Show, T, from_numbers, note_repair
 from framewire.decode.images.pillow import decoded, read_whole, translating_errors, unless_refused
 from framewire.decode.images.png import Png
 from framewire.sources.base import ByteSource
@@ -18,13 +18,9 @@ from framewire.sources.signatures import FFMPEG_IMAGES
 
 
 def read_image(
-    context: ReadContext,
-    source: ByteSource,
-    kind: str,
-    resize: Resize = unchanged,
-    edits: Mapping[str, Any] | None = None,
-) -> tuple[Image.Image, bool]:
-    """The picture or an animation's first frame, as upright RGB, and whether it is HDR.
+    context: ReadContext, source: ByteSource, kind: str, show: Show[T], edits: Mapping[str, Any] | None = None
+) -> T:
+    """What `show` takes of the picture, or of an animation's first frame.
 
     `edits` are a caller's changes to what the file states, as `Picture.edited` takes them.
     """
@@ -35,11 +31,9 @@ def read_image(
         if kind == "gif":
             animation = gif.unlike_video(context, source, 1, whole=False)
         if animation and not edits:
-            image, hdr = animation.frame(0)
-            return resize(image), hdr
+            return show(animation.frame(0))
         picture = png.still() if png else _read(context, source, kind)
-        picture = picture.edited(edits) if edits else picture
-        return picture.shown(resize), picture.hdr
+        return show(picture.edited(edits) if edits else picture)
 
 
 def _read(context: ReadContext, source: ByteSource, kind: str) -> Picture:

@@ -11,7 +11,7 @@ from PIL import Image, ImageFile
 from framewire.decode.context import ReadContext
 from framewire.decode.images import bmp, gif
 from framewire.decode.images.files import as_picture, read_image
-from framewire.decode.images.picture import SHOWN_BY, Resize, info_of, unchanged
+from framewire.decode.images.picture import SHOWN_BY, Show, T, info_of
 from framewire.decode.images.pillow import open_image, translating_errors, unless_refused
 from framewire.decode.images.png import Png
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -24,8 +24,8 @@ _PARTLY_KEPT = ("PNG", "AVIF", "GIF", "BMP")
 _REREAD = (*_PARTLY_KEPT, "JPEG")
 
 
-def read_given(context: ReadContext, frame: Any, resize: Resize = unchanged) -> tuple[Image.Image, bool]:
-    """A PIL image or a uint8 array as upright RGB, and whether it is HDR."""
+def read_given(context: ReadContext, frame: Any, show: Show[T]) -> T:
+    """What `show` takes of a PIL image or a uint8 array."""
     image = frame if isinstance(frame, Image.Image) else _from_array(frame)
     if 0 in image.size:
         raise InvalidMedia(f"A frame of {image.width}x{image.height} has no pixels.")
@@ -38,14 +38,13 @@ def read_given(context: ReadContext, frame: Any, resize: Resize = unchanged) -> 
             # That is what Pillow 11 raises when the file is closed.
             with unless_refused(), suppress(AttributeError):
                 image.load()
-                picture = as_picture(context, image)
-                return picture.shown(resize), picture.hdr
+                return show(as_picture(context, image))
         if data is None and not (image.format in _REREAD and is_unread(image)):
             raise InvalidMedia("Cannot read the PIL image: its file is damaged, cut short or closed.")
         data = data or _file_of(image)
         own = open_image(context, data, kind).info
         edits = {key: info.get(key) for key in SHOWN_BY if info.get(key) != own.get(key)}
-        return read_image(context, MemorySource(data, "the frame"), kind, resize, edits)
+        return read_image(context, MemorySource(data, "the frame"), kind, show, edits)
 
 
 def _from_array(frame: Any) -> Image.Image:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
 from framewire.decode.images.colors import COLOR_TAGS, Deep, Profile, color_space, is_hdr
+from framewire.decode.pixels import rgb16
 from framewire.decode.pixels.images import over_white
 
 # What Pillow's readers raise on bad bytes.
@@ -34,10 +35,21 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# Counterclockwise. As in FFmpeg, a mirrored picture is judged by where its first row points.
+_DEGREES = {_TURNS[code]: degrees for code, degrees in {2: 180, 3: 180, 5: -90, 6: -90, 7: 90, 8: 90}.items()}
 _XMP = ("xmp", "XML:com.adobe.xmp")
 _EXIF = ("exif", "Raw profile type exif")
 # The keys of `Image.info` that bear on how a picture looks.
 SHOWN_BY = (*COLOR_TAGS, *_EXIF, "transparency")
+
+
+class Still(NamedTuple):
+    """A picture as a video's frame. `pixels` are upright RGB, of 8 bits or 16."""
+
+    pixels: NDArray[Any]
+    hdr: bool
+    stored_size: tuple[int, int]
+    rotation: int
 
 
 def unchanged(image: Image.Image) -> Image.Image:
@@ -55,13 +67,17 @@ def from_numbers(context: ReadContext, values: NDArray[Any]) -> Image.Image:
 
 @dataclass
 class Picture:
-    """`image` may be the caller's, and is never changed. `tags` state its colours, as `info` does."""
+    """`image` may be the caller's, and is never changed. `tags` state its colours, as `info` does.
+
+    `words` gives the samples of a 16-bit picture of which `image` has only 8 bits, as (H, W, 1 or 3).
+    """
 
     context: ReadContext
     image: Image.Image
     tags: dict[Any, Any]
     deep: Deep = lambda: None
     crop: Box | None = None
+    words: Callable[[], rgb16.Words] | None = None
 
     def __post_init__(self) -> None:
         self._note = partial(note_repair, self.context)
@@ -77,6 +93,44 @@ class Picture:
             converted.info.clear()
             return converted
         return resize(self.upright(self.in_srgb()))
+
+    def as_still(self) -> Still:
+        """With 16 bits, if the call asks for them and the picture has more than 8."""
+        deep = self._deep_pixels() if self.context.colors.dtype == "uint16" else None
+        return self.still_of(np.asarray(self.shown()) if deep is None else deep, self.image.size)
+
+    def still_of(self, pixels: NDArray[Any], stored_size: tuple[int, int]) -> Still:
+        turn = _orientation(self.image)[0]
+        return Still(pixels, self.hdr, stored_size, 0 if turn is None else _DEGREES.get(turn, 0))
+
+    def has_words(self) -> bool:
+        image = self.image
+        return bool(self.words) or image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+
+    def _deep_pixels(self) -> rgb16.Words | None:
+        image, space = self.image, self._space
+        image.load()
+        if self.has_words():
+            words = self.words() if self.words else np.asarray(image).astype(np.uint16)[..., None]
+            planes = list(np.moveaxis(words, 2, 0))
+        elif deep := self.deep():
+            planes = [rgb16.stretched(plane) for plane in deep]
+        else:
+            return None
+        if space is not None and self._converts():
+            if isinstance(space, Profile):
+                self.context.note_fallback("8 bits were kept, to apply the colour profile")
+                return None
+            planes = list(np.moveaxis(space.apply_deep(rgb16.for_mapping(planes)), 2, 0))
+        if image.has_transparency_data:
+            alpha = rgb16.widened(np.asarray(self.in_srgb().getchannel("A")), 8)
+            planes = [rgb16.over_white(plane, alpha) for plane in planes]
+        return rgb16.packed([np.asarray(self._turned(Image.fromarray(plane))) for plane in planes])
+
+    def _turned(self, image: Image.Image) -> Image.Image:
+        image = image if self.crop is None else image.crop(self.crop)
+        turn = _orientation(self.image)[0]
+        return image if turn is None else image.transpose(turn)
 
     def in_srgb(self) -> Image.Image:
         """RGB, or RGBA where there may be transparency."""
@@ -98,10 +152,8 @@ class Picture:
 
     def upright(self, image: Image.Image) -> Image.Image:
         """What `in_srgb` gives, as a new image: over white, cropped and turned."""
-        given, image = image, over_white(image) if image.mode == "RGBA" else image
-        image = image if self.crop is None else image.crop(self.crop)
-        turn, is_tagged = _orientation(self.image)
-        image = image if turn is None else image.transpose(turn)
+        given, image = image, self._turned(over_white(image) if image.mode == "RGBA" else image)
+        is_tagged = _orientation(self.image)[1]
         image = image.copy() if image is given else image
         # The next program must not apply these, or not again.
         is_converted = self._converts() or self.image.mode == "CMYK"
@@ -131,6 +183,34 @@ class Picture:
         if isinstance(clear := image.info.get("transparency"), int):
             grey.putalpha(Image.fromarray(values != clear))
         return grey, partial(samples.to_planes, values)
+
+
+class Drawn(NamedTuple):
+    """A frame of an animation: the whole `canvas` in sRGB, with `top` as the last picture drawn on it."""
+
+    top: Picture
+    canvas: Image.Image
+    is_whole: bool
+
+    def shown(self, resize: Resize = unchanged) -> Image.Image:
+        return resize(self.top.upright(self.canvas))
+
+    def as_still(self) -> Still:
+        top = self.top
+        if top.context.colors.dtype == "uint16" and top.has_words():
+            if self.is_whole:
+                return top.as_still()
+            top.context.note_fallback("8 bits were kept of frames that are drawn on earlier ones")
+        return top.still_of(np.asarray(self.shown()), self.canvas.size)
+
+
+T = TypeVar("T")
+# Takes what is wanted of a picture, while its errors are still being translated.
+Show = Callable[[Picture | Drawn], T]
+
+
+def as_still(picture: Picture | Drawn) -> Still:
+    return picture.as_still()
 
 
 def info_of(image: Image.Image) -> dict[Any, Any]:

@@ -20,7 +20,7 @@ from framewire.decode.pixels.tonemap import HDR_TRANSFERS, SRGB, TO_BT709
 from framewire.sources.base import ByteSource
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_GREY, _RGB, _PALETTE, _RGBA = 0, 2, 3, 6
+_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 # The chunks before the pixels that change how they look, with their lengths where those are fixed.
 _LENGTHS = {
     b"IHDR": 13, b"acTL": 8, b"cICP": 4, b"sRGB": 1, b"gAMA": 4, b"cHRM": 32,
@@ -223,8 +223,15 @@ class Png:
             else:
                 # Pillow has scaled grey of fewer bits up to 8.
                 image.info["transparency"] = tuple(key) if len(key) > 1 else key[0] * max(1, 255 // top)
+        words = deep if is_deep else None
+        if (self._bits, self._color_type) == (16, _GREY_ALPHA):
+            words = partial(_grey_words, self._context, file)
         return Picture(
-            self._context, image, self._tags, lambda: samples.to_planes(deep()) if is_deep else None
+            self._context,
+            image,
+            self._tags,
+            lambda: samples.to_planes(deep()) if is_deep else None,
+            words=words,
         )
 
     def _color_tags(self) -> dict[str, Any]:
@@ -247,6 +254,13 @@ class Png:
         if b"cHRM" in header:
             tags["chromaticity"] = tuple(value / 100_000 for value in struct.unpack(">8I", header[b"cHRM"]))
         return tags
+
+
+def _grey_words(context: ReadContext, file: ByteSource | bytes) -> NDArray[np.uint16]:
+    """Of grey with alpha. Told that the four bytes of a pixel are RGBA, Pillow keeps them all."""
+    image: Any = open_image(context, file, "png")
+    image.tile = [tile._replace(args="RGBA") for tile in image.tile]
+    return np.asarray(image).view(">u2")[..., :1].astype(np.uint16)
 
 
 def _sixteen_bits(context: ReadContext, file: ByteSource | bytes, high: Image.Image) -> NDArray[np.uint16]:

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.images import samples
 from framewire.decode.images.picture import Picture, from_numbers
 from framewire.decode.images.pillow import as_file, decoded, read_whole
+from framewire.decode.pixels.rgb16 import widened
 from framewire.sources.base import ByteSource
 
 _KINDS = {1: "u", 2: "i", 3: "f"}
@@ -32,9 +34,19 @@ def read(context: ReadContext, source: ByteSource) -> Picture:
     info = image.info
     is_inverted = tags.get(Base.PhotometricInterpretation) == _WHITE_IS_ZERO
     if image.mode.startswith("I;16") and (bits < 16 or is_inverted):
-        grey = samples.to_bytes(np.asarray(image), (1 << bits) - 1)
+        values = np.asarray(image)
+        grey = samples.to_bytes(values, (1 << bits) - 1)
         image = Image.fromarray(~grey if is_inverted else grey)
+        words = widened(values[..., None], bits)
+        return Picture(context, image, info, words=lambda: ~words if is_inverted else words)
+    is_straight = _first(tags, Base.ExtraSamples, 0) != _PREMULTIPLIED
+    if bits == 16 and image.mode in ("RGB", "RGBA") and is_straight and tags.get(Base.Orientation, 1) == 1:
+        return Picture(context, image, info, words=partial(_rgb_words, context, source, tags))
     return Picture(context, image, info)
+
+
+def _rgb_words(context: ReadContext, source: ByteSource, tags: Any) -> NDArray[np.uint16]:
+    return _values(context, read_whole(source), tags, np.dtype(np.uint16), 3).astype(np.uint16)
 
 
 def _tags(source: ByteSource) -> Any:
@@ -60,11 +72,7 @@ def _of_numbers(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[An
     is_scaled = dtype == np.uint16
     may_be_alpha = count == colors + 1 and (colors == 3 or is_scaled) and Base.ExtraSamples not in tags
     used = colors + (extra in (_PREMULTIPLIED, _STRAIGHT) or may_be_alpha)
-    planes = count if tags.get(Base.PlanarConfiguration) == _PLANAR else 1
-    values = np.dstack(
-        [_plane(context, data, tags, dtype, number, planes) for number in range(min(planes, used))]
-    )
-    values = values[:height, :width, :used]
+    values = _values(context, data, tags, dtype, used)
     image = samples.to_image(samples.to_bytes(values, 65535)) if is_scaled else from_numbers(context, values)
     if extra == _PREMULTIPLIED:
         image = Image.frombytes(image.mode[:-1] + "a", image.size, image.tobytes())
@@ -72,6 +80,15 @@ def _of_numbers(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[An
         image = Image.fromarray(~np.asarray(image))
     image.getexif()[Base.Orientation] = tags.get(Base.Orientation, 1)
     return Picture(context, image, {"icc_profile": tags.get(Base.InterColorProfile)})
+
+
+def _values(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[Any], used: int) -> NDArray[Any]:
+    """(H, W, used): the first channels."""
+    planes = tags.get(Base.SamplesPerPixel, 1) if tags.get(Base.PlanarConfiguration) == _PLANAR else 1
+    values = np.dstack(
+        [_plane(context, data, tags, dtype, number, planes) for number in range(min(planes, used))]
+    )
+    return values[: tags[Base.ImageLength], : tags[Base.ImageWidth], :used]
 
 
 def _plane(

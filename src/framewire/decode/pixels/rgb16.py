@@ -5,6 +5,7 @@ the source. The top bits of a value are then the stored sample, which is what de
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any, cast
 
 import av
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from framewire._core import pyav
 from framewire.decode.pixels.regions import Cut
 from framewire.decode.pixels.scalers import Scalers, has_alpha, planes_of, scale
-from framewire.decode.pixels.tonemap import WHITE, to_sdr
+from framewire.decode.pixels.tonemap import WHITE, Planes, to_sdr
 from framewire.sampling.size import Size
 
 Words = NDArray[np.uint16]
@@ -32,21 +33,33 @@ def convert(
     if first:
         planes = [_resized(scalers.scaler, plane[first.part.slices], size) for plane in planes]
     if wide:
-        return to_sdr([plane - (plane >> 8) for plane in (planes * 3)[:3]], *wide, "uint16")
-    return np.stack((planes * 3)[:3], axis=-1)
+        return to_sdr(for_mapping(planes), *wide, "uint16")
+    return packed(planes)
+
+
+def packed(planes: Sequence[Words]) -> Words:
+    """(H, W, 3), from grey alone or from red, green and blue."""
+    return np.stack([*planes] * (3 // len(planes)), axis=-1)
+
+
+def for_mapping(planes: Sequence[Words]) -> Planes:
+    return [plane - (plane >> 8) for plane in planes] * (3 // len(planes))
+
+
+def stretched(plane: Words, white: int = WHITE) -> Words:
+    """From samples in which `white` is white."""
+    return (np.minimum(plane, white) * np.float32(FULL / white) + np.float32(0.5)).astype(np.uint16)
 
 
 def widened(samples: NDArray[Any], bits: int) -> Words:
     """The bits are repeated downwards, so that the largest sample becomes white."""
-    words: Words = samples.astype(np.uint16)
-    if bits < 16:
-        words = words << (16 - bits) | words >> (2 * bits - 16)
-    return words
+    words: Any = samples.astype(np.uint16)
+    return cast(Words, words if bits == 16 else words << (16 - bits) | words >> (2 * bits - 16))
 
 
 def over_white(color: Words, alpha: Words) -> Words:
     darkness = (FULL - color).astype(np.uint32) * alpha
-    return (FULL - (darkness + FULL // 2) // FULL).astype(np.uint16)
+    return np.asarray(FULL - (darkness + FULL // 2) // FULL, np.uint16)
 
 
 def _planes(scalers: Scalers, frame: av.VideoFrame, size: Size) -> list[Words]:
@@ -69,8 +82,7 @@ def _from_yuv(scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str
     is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
     # swscale shifts samples up, and leaves the low bits empty.
     white = ((1 << bits) - 1) << (16 - bits) if is_full else WHITE
-    gain = np.float32(FULL / white)
-    colors = [(np.minimum(plane, white) * gain + np.float32(0.5)).astype(np.uint16) for plane in planes[:3]]
+    colors = [stretched(plane, white) for plane in planes[:3]]
     return colors + [widened(alpha >> (16 - bits), bits) for alpha in planes[3:]]
 
 
@@ -84,8 +96,8 @@ def _stored(scaler: pyav.Scaler, frame: av.VideoFrame) -> list[Words]:
     if planar := _PLANAR.fullmatch(name):
         bits = int(planar[1] or 8)
         return [widened(plane, bits) for plane in planes_of(frame, dtype if bits > 8 else "u1")]
-    if packed := _PACKED.fullmatch(name):
-        order, plane = packed[1], cast(Any, frame.planes[0])
+    if layout := _PACKED.fullmatch(name):
+        order, plane = layout[1], cast(Any, frame.planes[0])
         rows = np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width * len(order)]
         channels = [rows[:, order.index(letter) :: len(order)] for letter in "yrgba" if letter in order]
         return [widened(channel, 16) for channel in channels]

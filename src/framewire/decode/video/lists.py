@@ -11,7 +11,7 @@ from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext
 from framewire.decode.images.files import read_image
 from framewire.decode.images.given import read_given
-from framewire.decode.images.picture import note_repair
+from framewire.decode.images.picture import Still, as_still, note_repair
 from framewire.decode.images.pillow import read_whole
 from framewire.decode.video.pillow import Pictures
 from framewire.errors import InvalidMedia
@@ -30,7 +30,7 @@ def from_list(context: ReadContext, frames: Any) -> Pictures:
         if wide := [frame for frame in _items(frames) if _is_wide_and_at_hand(frame)]:
             # The first to be read settles what white is, and a video may start dark.
             with suppress(ValueError):
-                read_given(context, max(wide, key=lambda image: image.getextrema()[1]))
+                read_given(context, max(wide, key=lambda image: image.getextrema()[1]), as_still)
     return Pictures(context, ("frames", "frames"), [1.0] * len(frames), _List(context, frames).read)
 
 
@@ -43,12 +43,12 @@ class _List:
         # A pipe can be read only once.
         self._piped: dict[int, bytes] = {}
 
-    def read(self, number: int) -> tuple[Image.Image, bool]:
+    def read(self, number: int) -> Still:
         context, frame = self._context, self._frames[number]
         if not (
             isinstance(frame, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(frame, "read")
         ):
-            return read_given(context, frame)
+            return read_given(context, frame, as_still)
         try:
             with self._context_for(frame).open(self._piped.get(number, frame)) as source:
                 if number not in self._counted:
@@ -63,7 +63,7 @@ class _List:
                         f"There is no image in {source.label}. A list holds the pictures of one video; read "
                         "several videos one by one."
                     )
-                picture = read_image(context, source, signature.name)
+                picture = read_image(context, source, signature.name, as_still)
                 context.report.bytes_read += source.bytes_read
                 return picture
         except InvalidMedia as exc:

@@ -12,7 +12,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.images import gif, webp
 from framewire.decode.images.files import as_picture, decoded_despite_flaws, read_image
 from framewire.decode.images.heif import Avif
-from framewire.decode.images.picture import Picture, note_repair
+from framewire.decode.images.picture import Picture, Still, as_still, note_repair
 from framewire.decode.images.pillow import translating_errors
 from framewire.decode.images.png import Png
 from framewire.decode.images.runs import pictures_in
@@ -26,8 +26,8 @@ from framewire.sampling.timeline import Timeline
 from framewire.sources.base import ByteSource
 from framewire.sources.local import MemorySource
 
-# From a frame's number to its picture in RGB, and whether that was HDR.
-Frames = Callable[[int], tuple[Image.Image, bool]]
+# From a frame's number to its picture, in any order.
+Frames = Callable[[int], Still]
 # What FFmpeg takes for pictures that follow each other, as in Motion JPEG.
 _RATE = 25
 
@@ -51,9 +51,10 @@ class PillowVideo(OpenedVideo):
         ends = np.round(np.cumsum(durations), 9)
         is_lost = np.array(lost or [False] * len(ends))
         self.timeline = Timeline(np.append(0.0, ends[:-1]), float(ends[-1]), is_lost)
-        self._first_number = int(is_lost.argmin())
-        self._first, self._hdr = frames(self._first_number)
-        self.view = View(Size(*self._first.size))
+        self._kept: dict[object, Still] = {}
+        first = self._still(int(is_lost.argmin()))
+        self._hdr, self._stored, self._rotation = first.hdr, Size(*first.stored_size), first.rotation
+        self.view = View(Size(first.pixels.shape[1], first.pixels.shape[0]))
 
     def info(self) -> VideoInfo:
         count, duration = len(self.timeline), self.timeline.duration
@@ -67,16 +68,29 @@ class PillowVideo(OpenedVideo):
             codec=self._names[0],
             container=self._names[1],
             hdr=self._hdr,
+            stored_width=self._stored.width,
+            stored_height=self._stored.height,
+            rotation=self._rotation,
         )
 
     def stream(self, wanted: Indices) -> DecodedFrames:
         for number in wanted.tolist():
             self._context.deadline.check()
             self._context.report.frames_decoded += 1
-            image = self._first if number == self._first_number else self._frames(number)[0]
-            yield number, from_pixels(np.asarray(image))
+            yield number, from_pixels(self._still(number).pixels)
+
+    def _still(self, number: int) -> Still:
+        """The latest is kept, since to show it again an animation would have to start from its beginning."""
+        key = number, self._context.decoding.tone_map, self._context.colors.dtype
+        if key not in self._kept:
+            self._kept = {key: self._frames(number)}
+        return self._kept[key]
+
+    def release(self) -> None:
+        self._kept = {}
 
     def close(self) -> None:
+        self.release()
         # A kept error holds this object.
         for name in ("_frames", "_fork_guard"):
             vars(self).pop(name, None)
@@ -101,15 +115,17 @@ def from_stills(context: ReadContext, source: ByteSource, kind: str) -> PillowVi
         context.set_damage(source.label, [damage])
     note_repair(context, f"the frames came with no times, so they were spaced at {_RATE} a second")
 
-    def frames(number: int) -> tuple[Image.Image, bool]:
+    def frames(number: int) -> Still:
         start, stop = spans[number]
-        return read_image(context, MemorySource(source.read_at(start, stop - start), source.label), kind)
+        return read_image(
+            context, MemorySource(source.read_at(start, stop - start), source.label), kind, as_still
+        )
 
     return Pictures(context, (kind, kind), [1 / _RATE] * len(spans), frames)
 
 
 def from_still(context: ReadContext, source: ByteSource, kind: str) -> PillowVideo:
-    return PillowVideo(context, (kind, kind), [1.0], lambda _: read_image(context, source, kind))
+    return PillowVideo(context, (kind, kind), [1.0], lambda _: read_image(context, source, kind, as_still))
 
 
 def from_animation(
@@ -138,9 +154,9 @@ def from_animation(
         return None
     context.set_damage(source.label, animation.damage())
 
-    def frames(number: int) -> tuple[Image.Image, bool]:
+    def frames(number: int) -> Still:
         with translating():
-            return animation.frame(number)
+            return animation.frame(number).as_still()
 
     return PillowVideo(context, (kind, kind), animation.durations, frames, animation.lost)
 
@@ -180,12 +196,11 @@ def _frame_of(
     image: Image.Image,
     picture_of: Callable[[Image.Image], Picture],
     number: int,
-) -> tuple[Image.Image, bool]:
+) -> Still:
     with translating_errors(source.label, str(image.format).lower()):
         # One by one, so that a long animation still meets the deadline.
-        for step in range(image.tell() + 1 if number > image.tell() else 0, number + 1):
+        for step in range(image.tell() + 1 if number >= image.tell() else 0, number + 1):
             context.deadline.check()
             image.seek(step)
             image.load()
-        picture = picture_of(image)
-        return picture.shown(), picture.hdr
+        return picture_of(image).as_still()

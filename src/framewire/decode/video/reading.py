@@ -27,8 +27,9 @@ from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
 from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset
+from framewire.sampling.frames import pad_frames
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.size import Rect, Size, by_width_or_height, output_size, region_of
+from framewire.sampling.size import Rect, Size, output_size, region_of
 
 # Gives the frames to read, for the timeline as it stands when it is called.
 Choose = Callable[[], Indices]
@@ -75,7 +76,7 @@ class ClipReader:
             builder = self._builder(region, recipe.size, recipe.fit)
             clip = self._fill(builder, self._chooser(recipe.sampling, region), out)
             used, recipe = recipe, self._recipe(sampling, sizing)
-        if self.video.is_partial and len(clip) != sampling.first:
+        if selection.needs_whole_listing(self.video, sampling, clip.indices):
             self.video.close()
             self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
@@ -104,7 +105,7 @@ class ClipReader:
             self.video.settle()
         recipe, region = self._recipe(sampling, sizing), self._region(sizing)
         builder = self._builder(region, recipe.size, recipe.fit)
-        if sampling == Sampling(start=sampling.start, end=sampling.end):
+        if sampling == Sampling(start=sampling.start, end=sampling.end, pad=sampling.pad):
             return self._batches(builder, partial(selection.every_frame, self.video, sampling), batch_size)
         return self._batches(builder, self._chooser(recipe.sampling, region), batch_size)
 
@@ -122,9 +123,9 @@ class ClipReader:
         video, region = self.video, self._region(sizing)
         if sampling.preset is None:
             return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
-        info = replace(video.info(), width=region.width, height=region.height)
-        sizing = by_width_or_height(region.size, sizing)
-        return follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
+        return follow_preset(
+            video.timeline, video.info(), sampling, sizing, lambda it: self._chooser(it, region)()
+        )
 
     def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video
@@ -138,7 +139,7 @@ class ClipReader:
             for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
                 finder.feed(index, seconds, frame)
         changes = np.array(finder.choose(sampling.budget), np.int64)
-        return lambda: changes[~video.timeline.lost[changes]]
+        return lambda: pad_frames(changes[~video.timeline.lost[changes]], sampling, context.limits)
 
     def _fill(self, builder: ClipBuilder, choose: Choose, out: Out = None) -> Clip:
         return builder.clip(*self._decode(builder, choose, out))
