@@ -79,7 +79,11 @@ def _of_numbers(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[An
     if photometric == _WHITE_IS_ZERO and image.mode == "L":
         image = Image.fromarray(~np.asarray(image))
     image.getexif()[Base.Orientation] = tags.get(Base.Orientation, 1)
-    return Picture(context, image, {"icc_profile": tags.get(Base.InterColorProfile)})
+    picture = Picture(context, image, {"icc_profile": tags.get(Base.InterColorProfile)})
+    if is_scaled and extra != _PREMULTIPLIED:
+        words = values[..., :colors].astype(np.uint16)
+        picture.words = lambda: ~words if photometric == _WHITE_IS_ZERO else words
+    return picture
 
 
 def _values(context: ReadContext, data: bytes, tags: Any, dtype: np.dtype[Any], used: int) -> NDArray[Any]:

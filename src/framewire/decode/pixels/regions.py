@@ -45,6 +45,9 @@ def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> tuple
     Gives the window of stored pixels, and what to do first if it is more than the part.
     """
     stored, step = Size(frame.width, frame.height), _chroma_step(frame)
+    if step.width > 1 and not frame.format.is_planar:
+        # FFmpeg cannot crop packed chroma without converting all of it, and rounds differently afterwards.
+        return Rect(0, 0, *stored), Cut(whole, part)
     if size != part.size:
         x, width = _scaled(part.x, part.width, whole.width, stored.width)
         y, height = _scaled(part.y, part.height, whole.height, stored.height)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.pixels.regions import Cut
-from framewire.decode.pixels.scalers import Scalers, has_alpha, planes_of, scale
+from framewire.decode.pixels.scalers import Scalers, has_alpha, planes_of, rows_of, scale
 from framewire.decode.pixels.tonemap import WHITE, Planes, to_sdr
 from framewire.sampling.size import Size
 
@@ -97,8 +97,8 @@ def _stored(scaler: pyav.Scaler, frame: av.VideoFrame) -> list[Words]:
         bits = int(planar[1] or 8)
         return [widened(plane, bits) for plane in planes_of(frame, dtype if bits > 8 else "u1")]
     if layout := _PACKED.fullmatch(name):
-        order, plane = layout[1], cast(Any, frame.planes[0])
-        rows = np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width * len(order)]
+        order = layout[1]
+        rows = rows_of(frame.planes[0], dtype, frame.width * len(order))
         channels = [rows[:, order.index(letter) :: len(order)] for letter in "yrgba" if letter in order]
         return [widened(channel, 16) for channel in channels]
     if max(part.bits for part in frame.format.components) > 8:

@@ -66,10 +66,15 @@ def from_pixels(pixels: NDArray[Any]) -> av.VideoFrame:
     return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=format)
 
 
+def rows_of(plane: Any, dtype: str, length: int) -> NDArray[Any]:
+    """The first `length` values of each row. The buffer of a cropped plane need not hold whole rows."""
+    strides = plane.line_size, np.dtype(dtype).itemsize
+    return np.ndarray((plane.height, length), dtype, plane, strides=strides)
+
+
 def planes_of(frame: av.VideoFrame, dtype: str) -> list[NDArray[Any]]:
     """Those of a planar frame of grey or RGB, in the order RGBA."""
-    planes: Any = frame.planes
-    arrays = [np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width] for plane in planes]
+    arrays = [rows_of(plane, dtype, frame.width) for plane in frame.planes]
     return arrays if len(arrays) < 3 else [arrays[2], *arrays[:2], *arrays[3:]]
 
 
