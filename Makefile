@@ -21,7 +21,7 @@ floor = $(shell grep -o '"$(1)>=[0-9.]*' pyproject.toml | cut -d= -f2)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-core test-versions test-lowest test-newest test-lowest-models check install-check
-.PHONY: docs hosts-check vllm-check bench bench-pyav
+.PHONY: docs hosts-check vllm-check bench bench-reader bench-dataloader bench-pyav
 
 demo: $(VENV)/.core
 ifdef VIDEO
@@ -88,6 +88,13 @@ vllm-check: $(VENV)/.core
 
 bench: $(VENV)/.bench
 	$(BENCH) -m benchmarks.read $(WORKLOADS)
+
+# READS names some of the rows, such as "frame clip-hevc".
+bench-reader: $(VENV)/.bench
+	$(BENCH) -m benchmarks.reader $(READS)
+
+bench-dataloader: $(VENV)/.bench
+	$(BENCH) -m benchmarks.dataloader
 
 # ON is an interpreter for which every one of these versions has a wheel.
 bench-pyav: $(VENV)/.bench $(VENV)/.test-core

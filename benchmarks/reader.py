@@ -17,7 +17,7 @@ import framewire as fw
 from benchmarks import turns
 from benchmarks.reader_parties import Decord, LoadVideo, OpenVideo, Request, Torchcodec, import_all
 from benchmarks.turns import Player, cheapest, row, setting, speed_up, table
-from benchmarks.workloads import H264, H264_2S, HEVC_2S, ROBOT_AV1, ROBOT_H264, SHORT, real
+from benchmarks.workloads import ANDROID, H264, H264_2S, HEVC_2S, ROBOT_AV1, ROBOT_H264, SHORT, real
 
 CLIP_FRAMES, STRIDE, BURST = 16, 4, 16
 
@@ -64,14 +64,13 @@ class Task:
 
 
 _ROBOT, _720P = partial(ROBOT_H264.clip, 600), partial(H264.clip, 60)
-_CAMERA = partial(real, "internal_emulator_transformer_output_180_rotated.mp4")
 TASKS = {
     "frame-h264": Task("Random frame, H.264 640x480", _ROBOT, random_frames, 30),
     "frame-av1": Task("Random frame, AV1 640x480", partial(ROBOT_AV1.clip, 600), random_frames, 20),
     "clip-h264": Task("Clip, H.264 720p, keyframe every 250", _720P, clips, 2),
     "clip-2s": Task("Clip, H.264 720p, keyframe every 50", partial(H264_2S.clip, 60), clips, 1),
     "clip-hevc": Task("Clip, HEVC 720p, keyframe every 50", partial(HEVC_2S.clip, 60), clips, 1),
-    "clip-real": Task("Clip, Android's H.264 720p, keyframe every 30", _CAMERA, clips, 1),
+    "clip-real": Task("Clip, Android's H.264 720p, keyframe every 30", partial(real, ANDROID), clips, 1),
     "next-480": Task("Next frame, H.264 640x480", _ROBOT, consecutive_frames, 60),
     "next-720": Task("Next frame, H.264 720p", _720P, consecutive_frames, 40),
     "burst-480": Task("Frame of a burst, H.264 640x480", _ROBOT, bursts, 3 * BURST),
@@ -121,7 +120,7 @@ def compare(task, num_turns, tune):
 
     # The first of these is the warm-up, and the turns go on from where it ends.
     checked, *measured = draw(0, 1 + num_turns, task.per_turn)
-    checked = checked[-(1 if task.requests is clips else 8) :]
+    checked = checked[-(1 if task.requests is clips else 8 if task.keep else 3) :]
     trial = measured[: turns.TRIAL_TURNS] if task.requests is consecutive_frames else None
     trial = trial or draw(1, turns.TRIAL_TURNS, 1 if task.requests is clips else task.per_turn)
     truth = turns.true_sketches(checked)

@@ -88,9 +88,9 @@ class Player:
     def __exit__(self, *_):
         self.close()
 
-    def check(self, requests, truth):
+    def check(self, requests, truth, read=None):
         """Also the warm-up: what a party pays only once, it pays here."""
-        found = self.call(sketches, requests)
+        found = self.call(read or sketches, requests)
         if found is not None and not are_right(found, truth):
             self.fail("wrong frames")
 
@@ -147,11 +147,13 @@ def ranked(parties, checked, truth, turns, warm_up=()):
 def tuned(party, choices, rank):
     """`party` with the best value of each field in `choices`, settled one after another."""
     for name, values in choices.items():
-        party = next(iter(rank([replace(party, **{name: value}) for value in values])), party)
+        if not (working := rank([replace(party, **{name: value}) for value in values])):
+            break
+        party = working[0]
     return party
 
 
-def _sketch(frames):
+def sketch(frames):
     import cv2
 
     frames = np.asarray(frames)
@@ -164,7 +166,7 @@ def _sketch(frames):
 
 
 def sketches(party, requests):
-    return np.concatenate([_sketch(party.read(request)) for request in requests])
+    return np.concatenate([sketch(party.read(request)) for request in requests])
 
 
 def _true_sketches(_, requests):
@@ -176,7 +178,7 @@ def _true_sketches(_, requests):
         if crop:
             x, y, width, height = crop
             pixels = pixels[:, y : y + height, x : x + width]
-        found.append(_sketch(pixels).reshape(3, -1, SKETCH_SIDE, SKETCH_SIDE))
+        found.append(sketch(pixels).reshape(3, -1, SKETCH_SIDE, SKETCH_SIDE))
     return np.concatenate(found, axis=1)
 
 

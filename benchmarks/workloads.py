@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 MEDIA = Path(os.environ.get("FRAMEWIRE_TEST_MEDIA", ROOT.parent / "shared" / "media"))
 CLIPS = Path(os.environ.get("FRAMEWIRE_BENCH_CLIPS", ROOT / "build" / "clips"))
 WIDTH, HEIGHT = 448, 252
+ANDROID = "internal_emulator_transformer_output_180_rotated.mp4"
 
 
 def real(name: str) -> Path:
@@ -38,7 +39,7 @@ def kept(name: str, write: Callable[[Path], None]) -> Path:
 
 @dataclass(frozen=True)
 class Piece:
-    """Big Buck Bunny, looped to `seconds` and encoded."""
+    """A real video, looped to `seconds` and encoded."""
 
     name: str
     codec: str
@@ -47,6 +48,7 @@ class Piece:
     seconds: int
     options: dict[str, str]
     pix_fmt: str = "yuv420p"
+    source: str = "bigbuckbunny.mp4"
 
     def clip(self, seconds: int) -> Path:
         """The piece, repeated by stream copy until it lasts `seconds`."""
@@ -56,7 +58,7 @@ class Piece:
         return kept(f"{piece.stem}-{seconds}s{piece.suffix}", partial(self._repeat, piece, seconds))
 
     def _encode(self, path: Path) -> None:
-        with av.open(real("bigbuckbunny.mp4")) as source, av.open(path, "w") as out, keeping_priority():
+        with av.open(real(self.source)) as source, av.open(path, "w") as out, keeping_priority():
             stream = out.add_stream(self.codec, self.fps, options=self.options)
             (stream.width, stream.height), stream.pix_fmt = self.size, self.pix_fmt
             stream.thread_type = "FRAME"
@@ -113,6 +115,33 @@ H264_2S = Piece("h264-2s.mp4", "libx264", _HD, 25, 6, {"g": "50"})
 HEVC_2S = Piece(
     "hevc-2s.mp4", "libx265", _HD, 25, 6, {"preset": "fast", "x265-params": "log-level=none:keyint=50"}
 )
+# Kinetics' size, with a keyframe every second.
+SMALL = [
+    Piece(f"small-{number}.mp4", "libx264", (340, 256), 25, 10, {"g": "25", "sc_threshold": "0"}, source=name)
+    for number, name in enumerate(("bigbuckbunny.mp4", "bikes.mp4", "car-detection.mp4", ANDROID))
+]
+SMALL_SECONDS = 3
+
+
+def small_file(number: int) -> Path:
+    """Three seconds of one of the small pieces, cut by stream copy. No two files hold the same bytes."""
+    turn, which = divmod(number, len(SMALL))
+    piece = SMALL[which]
+    path = CLIPS / "small" / f"{number:04}.mp4"
+    if path.exists():
+        return path
+    first = turn % (piece.seconds - SMALL_SECONDS + 1) * piece.fps
+    unfinished = path.with_stem(f"{path.stem}.{os.getpid()}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(piece.clip(piece.seconds)) as source, av.open(unfinished, "w") as out:
+        out.metadata["title"] = str(number)
+        stream = out.add_stream_from_template(source.streams.video[0], opaque=True)
+        packets = list(itertools.islice(source.demux(video=0), first, first + SMALL_SECONDS * piece.fps))
+        shift = packets[0].pts
+        for packet in packets:
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
+            out.mux(packet)
+    return unfinished.replace(path)
 
 
 @dataclass(frozen=True)
