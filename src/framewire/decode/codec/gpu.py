@@ -6,8 +6,9 @@ import av
 
 from framewire._core import pyav
 from framewire._core.options import gpu_number
+from framewire.decode.codec.checking import SeekFailure
 from framewire.decode.codec.planning import PacketSpan
-from framewire.decode.codec.seeking import SeekFailure, SeekingDecoder
+from framewire.decode.codec.seeking import SeekingDecoder
 from framewire.decode.codec.track import Track
 from framewire.decode.context import ReadContext
 from framewire.errors import InvalidRequest

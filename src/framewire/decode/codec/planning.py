@@ -12,15 +12,23 @@ from framewire.media import Indices
 
 # A frame of this many pixels costs as much to reconstruct as one byte does to parse.
 _PIXELS_PER_BYTE = 100
+# Decoding so many packets again costs clearly more than keeping a decoder ready to go on.
+_COSTLY_RESTART = 16
+# In a shorter span, frame threads only wait for each other.
+_MIN_THREADED = 4
 
 
 @dataclass(frozen=True)
 class PacketSpan:
-    """Packets from a keyframe to `last`, for the sake of the `wanted` packets."""
+    """Packets from a keyframe to `last`, for the sake of the `wanted` packets.
+
+    If it `goes_on`, the next read is expected to want the frames that follow.
+    """
 
     first: int
     last: int
     wanted: frozenset[int]
+    goes_on: bool = False
 
     @property
     def count(self) -> int:
@@ -31,6 +39,10 @@ def plan_spans(
     index: FrameIndex, frames: Indices, *, look_ahead: bool, join: bool = False
 ) -> list[PacketSpan]:
     """One span for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
+    if len(frames) == 1:
+        # Spares the arrays below, which cost a tenth as much as a small frame's decoding.
+        packet = index.packet_of.item(frames.item())
+        return [_span(index, index.key_of.item(packet), packet, [packet], look_ahead)]
     packets = index.packet_of[frames]
     packets = packets[np.lexsort((packets, index.key_of[packets]))]
     keys = index.key_of[packets]
@@ -41,14 +53,18 @@ def plan_spans(
         apart |= index.table.flags[keys[starts]] & SPLICE > 0
         starts = starts[apart]
         lasts = np.maximum.reduceat(packets, starts)
-    spans = []
-    for group, first, last in zip(
-        np.split(packets, starts[1:]), keys[starts].tolist(), lasts.tolist(), strict=True
-    ):
-        if look_ahead and last + 1 < len(index.table) and index.key_of[last + 1] != last + 1:
-            last += 1
-        spans.append(PacketSpan(first, last, frozenset(group.tolist())))
-    return spans
+    groups = zip(keys[starts].tolist(), lasts.tolist(), np.split(packets, starts[1:]), strict=True)
+    return [_span(index, first, last, group.tolist(), look_ahead) for first, last, group in groups]
+
+
+def _span(index: FrameIndex, first: int, last: int, wanted: list[int], look_ahead: bool) -> PacketSpan:
+    if look_ahead and last + 1 < len(index.key_of) and index.key_of.item(last + 1) != last + 1:
+        last += 1
+    return PacketSpan(first, last, frozenset(wanted))
+
+
+def most_threads(span: PacketSpan, cores: int) -> int:
+    return 1 if span.count < _MIN_THREADED else min(cores, span.count)
 
 
 def schedule(
@@ -68,7 +84,31 @@ def schedule(
         now = heapq.heappop(busy_until)
         left = unstarted + sum(until - now for until in busy_until)
         share = math.ceil(cores * cost / left - 0.1)
-        planned.append((span, max(1, min(share, cores, span.count))))
+        planned.append((span, max(1, min(share, most_threads(span, cores)))))
         heapq.heappush(busy_until, now + cost)
         unstarted -= cost
     return planned
+
+
+class ReadPattern:
+    """Tells from an open video's earlier reads whether the next will follow on from this one.
+
+    A decoder that is to go on cannot be drained or pruned, which costs a read a few more frames. `streak` is
+    the number of frames that were read since the latest jump.
+    """
+
+    def __init__(self) -> None:
+        self.streak = 0
+        self._last: int | None = None
+
+    def goes_on(self, frames: Indices, spans: list[PacketSpan], pruning_gain: int) -> bool:
+        first, before, self._last = frames.item(0), self._last, frames.item(-1)
+        if before is None:
+            is_consecutive = self._last - first == len(frames) - 1
+            return is_consecutive and pruning_gain == 1 and spans[-1].count >= _COSTLY_RESTART
+        if 0 <= (first - before) * pruning_gain <= max(spans[0].count, pruning_gain):
+            self.streak += len(frames)
+            return True
+        # A jump, which is likely to be followed as the one before it was.
+        was_followed, self.streak = self.streak > 0, 0
+        return was_followed

@@ -1,99 +1,40 @@
 """The fast path: decode a span from its keyframe, leave out what nothing needs, and check what comes out.
 
-A frame is handed on only when every packet before it has given the frame that the index promised, in the
-order that it promised. Anything else is a `SeekFailure`, which `diagnose` puts down to damage or to a
-misleading index.
+A `SeekFailure` is put down by `diagnose` to damage or to a misleading index. Where the video stays open, one
+decoder is left standing after each read, and the next read goes on with it if that is cheaper than a seek.
 """
 
 import itertools
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 
-import av
-from av.codec.context import Flags
-from av.video.codeccontext import VideoCodecContext
-from av.video.frame import PictureType
-
-from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
-from framewire.decode.codec.concealment import MAX_THREADS, draining, output_delay
+from framewire.decode.codec.checking import SeekFailure
+from framewire.decode.codec.concealment import MAX_THREADS, output_delay
 from framewire.decode.codec.headers import av1, hevc
 from framewire.decode.codec.headers.bitstream import ParameterSets
 from framewire.decode.codec.headers.common import Trimmed, Unsupported
 from framewire.decode.codec.headers.nal import NalStream
-from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
 from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes
-from framewire.decode.codec.planning import PacketSpan, plan_spans
+from framewire.decode.codec.planning import PacketSpan, ReadPattern, plan_spans
+from framewire.decode.codec.spans import Codec, Packets, SpanDecoder, keeps_header
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
-from framewire.decode.container.demuxer import Packet
-from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored, as_packet
-from framewire.decode.container.packet_table import CUT, KEY, MAX_REORDER, SPLICE
+from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored
+from framewire.decode.container.packet_table import KEY, MAX_REORDER, REORDER_MARGIN, SPLICE
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 
-Packets = Iterable[tuple[int, Stored]]
 _MAX_HELD_BYTES = 64 << 20
-_INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
-
-
-class SeekFailure(Exception):
-    """`packet` is the one that the decoder objected to, or None if it gave the wrong frames in silence."""
-
-    def __init__(self, reason: str, packet: int | None = None) -> None:
-        self.reason, self.packet = reason, packet
-
-
-class _OutputChecker:
-    """Compares a decoder's output with the index, and holds each wanted frame until it is beyond doubt."""
-
-    def __init__(self, index: FrameIndex, span: PacketSpan, look_ahead: bool, checks_corrupt: bool) -> None:
-        self._checks_corrupt = checks_corrupt
-        self._index, self._span, self._look_ahead = index, span, look_ahead
-        self._awaited: dict[int, int] = {}
-        self._held: deque[tuple[int, av.VideoFrame]] = deque()
-        self._last_sent = -1
-
-    def is_orphan(self, packet: int) -> bool:
-        """Whether the packet needs a GOP before the span, so that it may fail without being damaged."""
-        return bool(self._index.key_of[packet] < self._span.first)
-
-    def sent(self, packet: int) -> None:
-        self._last_sent = packet
-        frame = int(self._index.frame_of[packet])
-        if frame >= 0 and not self.is_orphan(packet):
-            self._awaited[packet] = frame
-
-    def received(self, frame: av.VideoFrame) -> None:
-        packet = frame.pts
-        if packet is None or not self._span.first <= packet <= self._span.last:
-            raise SeekFailure("its frames do not match its packets")
-        if self.is_orphan(packet):
-            return
-        if frame.is_corrupt and self._checks_corrupt and not self._index.table.flags[packet] & CUT:
-            raise SeekFailure("a frame is corrupt", packet)
-        if packet == self._span.first and frame.pict_type not in _INTRA:
-            raise SeekFailure("a frame that is marked as a keyframe is not one")
-        if self._index.frame_of[packet] < 0:
-            return
-        if self._awaited.get(packet, -1) != min(self._awaited.values(), default=None):
-            raise SeekFailure("its frames do not come in the order of their times")
-        del self._awaited[packet]
-        if packet in self._span.wanted:
-            self._held.append((packet, frame))
-
-    def release(self, *, at_end: bool) -> Iterator[tuple[int, av.VideoFrame]]:
-        if at_end and self._awaited:
-            first = next(iter(self._awaited))
-            raise SeekFailure(
-                "some packets hold no frame", first if self._index.table.flags[first] & CUT else None
-            )
-        doubtful = next(iter(self._awaited), self._last_sent + 1)
-        while self._held and (at_end or self._held[0][0] + self._look_ahead < doubtful):
-            packet, frame = self._held.popleft()
-            yield int(self._index.frame_of[packet]), frame
+_PRUNED = ("hevc", "av1")
+# A pruned span decodes about one packet in so many.
+_PRUNING_GAIN = 6
+# After so many frames in a row, it pays to decode as many again in order to get frame threads.
+_LONG_STREAK = 16
+# How far a remote file is fetched ahead of reads that follow each other, in packets.
+_MAX_READ_AHEAD = 512
 
 
 class SeekingDecoder:
@@ -106,80 +47,64 @@ class SeekingDecoder:
         index: FrameIndex,
         reader: PacketReader,
         keyframes: Keyframes,
+        *,
+        is_local: bool,
     ) -> None:
         self.index = index
         self.gpu: int | None = None
         # Times that show no reordering may really be decoding times. Decoding one more packet tells.
         self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
-        self._keyframes = keyframes
-        self._warm: list[VideoCodecContext] = []
+        self._keyframes, self._is_local = keyframes, is_local
+        self._pruning_gain = _PRUNING_GAIN if track.codec in _PRUNED else 1
+        self._pattern, self._announced = ReadPattern(), range(0)
+        self._standing: SpanDecoder | None = None
+        self._warm: list[Codec] = []
         self._lock = threading.Lock()
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether reads have followed each other for so long that they are likely to go on."""
+        return self._pattern.streak >= _LONG_STREAK
+
+    def idle_threads(self) -> list[int]:
+        """The threads of each decoder that is kept."""
+        return [codec.threads for codec in self._warm + ([self._standing.codec] if self._standing else [])]
 
     def plan(self, wanted: Indices, *, join: bool = False) -> list[PacketSpan]:
         return plan_spans(self.index, wanted, look_ahead=self._look_ahead, join=join)
 
-    def prefetch(self, spans: Iterable[PacketSpan]) -> None:
-        self._reader.prefetch([(span.first, span.last) for span in spans])
+    def begin_read(self, wanted: Indices) -> list[PacketSpan]:
+        """The spans for a read that is about to be made."""
+        spans = self.plan(wanted)
+        if self._context.is_lasting and self._pattern.goes_on(wanted, spans, self._pruning_gain):
+            spans[-1] = PacketSpan(spans[-1].first, spans[-1].last, spans[-1].wanted, goes_on=True)
+        if self._standing and not self._standing.can_give(spans[0]):
+            self._stand(None)
+        return spans
 
-    def decode(
-        self, span: PacketSpan, threads: int, *, thorough: bool = False, stop: Cancellation | None = None
-    ) -> DecodedFrames:
+    def prefetch(self, spans: list[PacketSpan]) -> None:
+        if self._is_local:
+            return
+        stretches = [(span.first, span.last) for span in spans]
+        ahead = min(2 * self._pattern.streak + REORDER_MARGIN, _MAX_READ_AHEAD)
+        for span in spans:
+            if span.goes_on and span.last + ahead // 2 not in self._announced:
+                ahead = ahead if self._pattern.streak else MAX_REORDER // 2
+                self._announced = range(span.last, span.last + ahead)
+                stretches.append((span.last, min(span.last + ahead, len(self.index.table) - 1)))
+        self._reader.prefetch(stretches)
+
+    def decode(self, span: PacketSpan, threads: int, *, stop: Cancellation | None = None) -> DecodedFrames:
         """The span's wanted frames, with their numbers, in the order that they are shown."""
-        bitstream, table = self._track.bitstream, self.index.table
         if not self._keyframes.allow_frame_threads():
             threads = 1
         elif self._track.codec == "h264":
             threads = min(threads, MAX_THREADS)
-        # Where all splices are known, no span crosses one.
-        recent = None if self._keyframes.is_complete else deque[Seen](maxlen=RECENT)
-        try:
-            with closing(self._reader.read(span.first, span.last)) as stored_packets:
-                _, key = next(stored_packets)
-                key, sets = self._with_inherited_sets(span.first, key)
-                packets: Packets = itertools.chain([(span.first, key)], stored_packets)
-                packets, replaced = (packets, {}) if thorough else self._prune(span, packets, sets)
-                # The HEVC decoder calls a frame corrupt if it misses a picture, even one it does not use.
-                has_gaps = bool(replaced) and self._track.codec == "hevc"
-                checker = _OutputChecker(self.index, span, self._look_ahead, checks_corrupt=not has_gaps)
-                reusable = threads == 1 and not thorough and self._keeps_header(sets)
-                decoder = self._decoder(threads, thorough, may_be_warm=reusable)
-                # Never read, but needed: it lives as long as `decoder`, in a traceback too.
-                _fork_guard = pyav.LeakedAfterFork(decoder)
-                decoder.flags = decoder.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
-                for number, stored in packets:
-                    if stop and stop.cancelled:
-                        return
-                    self._context.deadline.check()
-                    content = memoryview(stored)
-                    if own := bitstream.sets_in(content):
-                        sets, reusable = sets | own, reusable and self._keeps_header(own)
-                    if recent is not None:
-                        is_key = bool(table.flags[number] & KEY)
-                        if is_key and is_splice(bitstream, sets, content, recent):
-                            raise SeekFailure("it is spliced")
-                        recent.append((content, table.pts[number], is_key))
-                    shows = True
-                    if number - span.first in replaced:
-                        stored, shows = replaced[number - span.first]
-                        content = memoryview(stored)
-                    is_needed = own or thorough or self._must_see(span, number)
-                    if not content or (not is_needed and bitstream.is_disposable(content, sets)):
-                        continue
-                    if shows:
-                        checker.sent(number)
-                    with self._lock:
-                        self._context.report.frames_decoded += 1
-                    self._feed(decoder, sent := as_packet(stored, number), number, checker)
-                    yield from checker.release(at_end=False)
-            for packet in draining(decoder, sent):
-                self._feed(decoder, packet, span.last, checker)
-            yield from checker.release(at_end=True)
-        except PacketMismatch as exc:
-            raise SeekFailure("its container gives other packets after a seek") from exc
-        if reusable:
-            decoder.flush_buffers()
-            self._warm.append(decoder)
+        standing = self._take_standing(span, threads)
+        if standing is None and not span.goes_on:
+            return self._decode(span, threads, None, stop)
+        return self._decode_or_seek(span, threads, standing, stop)
 
     def diagnose(self, span: PacketSpan) -> SeekFailure:
         """Decode a failed span again, with one thread and every packet, and from a keyframe earlier.
@@ -192,7 +117,10 @@ class SeekingDecoder:
         starts_afresh = self._track.codec in INTRA_ONLY or index.table.flags[span.first] & SPLICE
         first = earlier if is_intact and not starts_afresh else span.first
         try:
-            deque(self.decode(PacketSpan(first, span.last, frozenset()), 1, thorough=True), maxlen=0)
+            deque(
+                self._decode(PacketSpan(first, span.last, frozenset()), 1, None, None, thorough=True),
+                maxlen=0,
+            )
         except SeekFailure as failure:
             # With no table of keyframes, an MP4 claims that every frame is one.
             if failure.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
@@ -201,8 +129,122 @@ class SeekingDecoder:
             return SeekFailure(failure.reason, failure.packet)
         return SeekFailure("it does not decode from its keyframes")
 
-    def close(self) -> None:
+    def use_index(self, index: FrameIndex) -> None:
+        self.index, self._standing = index, None
+
+    def release(self) -> None:
+        self._standing = None
         self._warm.clear()
+
+    def _decode_or_seek(
+        self, span: PacketSpan, threads: int, standing: SpanDecoder | None, stop: Cancellation | None
+    ) -> DecodedFrames:
+        """Going on meets packets outside the span. Only what fails without them tells of the span."""
+        left = set(span.wanted)
+        try:
+            with closing(self._decode(span, threads, standing, stop)) as frames:
+                for number, frame in frames:
+                    left.discard(self.index.packet_of.item(number))
+                    yield number, frame
+        except SeekFailure:
+            standing = None
+        else:
+            return
+        yield from self._decode(PacketSpan(span.first, span.last, frozenset(left)), threads, None, stop)
+
+    def _decode(
+        self,
+        span: PacketSpan,
+        threads: int,
+        decoder: SpanDecoder | None,
+        stop: Cancellation | None,
+        *,
+        thorough: bool = False,
+    ) -> DecodedFrames:
+        first, last = decoder.next if decoder else span.first, span.last
+        if span.goes_on:
+            last = min(last + 2 * REORDER_MARGIN, len(self.index.table) - 1)
+        try:
+            with closing(self._reader.read(first, last)) as stored:
+                packets: Packets = stored if first <= last else ()
+                if decoder is None:
+                    decoder, packets = self._start(span, threads, stored, thorough)
+                yield from decoder.decode(span, packets, self._context.deadline, stop)
+        except PacketMismatch as exc:
+            raise SeekFailure("its container gives other packets after a seek") from exc
+        finally:
+            if decoder:
+                with self._lock:
+                    self._context.report.frames_decoded += decoder.packets_decoded
+                decoder.packets_decoded = 0
+        if thorough or (stop and stop.cancelled):
+            return
+        with self._lock:
+            if span.goes_on or (self._context.is_lasting and self._standing is None):
+                self._stand(decoder)
+            else:
+                self._keep_warm(decoder.codec)
+
+    def _start(
+        self, span: PacketSpan, threads: int, stored: Iterator[tuple[int, Stored]], thorough: bool
+    ) -> tuple[SpanDecoder, Packets]:
+        _, key = next(stored)
+        key, sets = self._with_inherited_sets(span.first, key)
+        packets: Packets = itertools.chain([(span.first, key)], stored)
+        packets, replaced = (packets, {}) if thorough or span.goes_on else self._prune(span, packets, sets)
+        is_reusable = not thorough and keeps_header(self._track, sets)
+        codec = (is_reusable and self._take_warm(threads)) or self._new_codec(threads, thorough)
+        codec.is_reusable = is_reusable
+        decoder = SpanDecoder(
+            codec,
+            self._track,
+            self.index,
+            span.first,
+            sets,
+            replaced,
+            look_ahead=self._look_ahead,
+            # Where all splices are known, no span crosses one.
+            seeks_splices=not self._keyframes.is_complete,
+            thorough=thorough,
+        )
+        return decoder, packets
+
+    def _take_standing(self, span: PacketSpan, threads: int) -> SpanDecoder | None:
+        with self._lock:
+            decoder = self._standing
+            if decoder is None or not span.wanted or not decoder.can_give(span):
+                return None
+            gain = 1 if span.goes_on else self._pruning_gain
+            if threads > decoder.codec.threads:
+                if self.is_streaming and span.count <= 2 * _LONG_STREAK:
+                    return None
+                gain *= 2
+            if (span.last - decoder.next) * gain > span.count:
+                return None
+            self._standing = None
+            return decoder
+
+    def _stand(self, decoder: SpanDecoder | None) -> None:
+        if self._standing:
+            self._keep_warm(self._standing.codec)
+        self._standing = decoder
+
+    def _keep_warm(self, codec: Codec) -> None:
+        if not codec.is_reusable:
+            return
+        if codec.threads == 1:
+            self._warm.append(codec)
+        elif self._context.is_lasting:
+            self._warm = [*(other for other in self._warm if other.threads == 1), codec]
+
+    def _take_warm(self, threads: int) -> Codec | None:
+        with self._lock:
+            codec = next((codec for codec in reversed(self._warm) if codec.threads == threads), None)
+            if codec is None:
+                return None
+            self._warm.remove(codec)
+        codec.context.flush_buffers()
+        return codec
 
     def _must_see(self, span: PacketSpan, number: int) -> bool:
         return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
@@ -220,19 +262,12 @@ class SeekingDecoder:
             return key, sets
         return bitstream.with_sets(list(lacking.values()), memoryview(key)), sets
 
-    def _keeps_header(self, sets: ParameterSets) -> bool:
-        """Whether a decoder is still as good as a new one after these. Even their colour tags would stay."""
-        header = self._track.bitstream.header
-        if not header:
-            return self._track.codec not in REORDERING
-        return all(header.get(name, unit) == unit for name, unit in sets.items())
-
     def _prune(
         self, span: PacketSpan, packets: Packets, sets: ParameterSets
     ) -> tuple[Packets, dict[int, Trimmed]]:
         """The packets, and replacements by position in the span. To find those, all are read beforehand."""
         track = self._track
-        if track.codec not in ("hevc", "av1") or 2 * len(span.wanted) > span.count:
+        if track.codec not in _PRUNED or 2 * len(span.wanted) > span.count:
             return packets, {}
         if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}
@@ -247,22 +282,7 @@ class SeekingDecoder:
             # The stream is damaged, or uses a feature that the header readers do not follow.
             return held, {}
 
-    def _feed(
-        self, decoder: VideoCodecContext, packet: Packet | None, number: int, checker: _OutputChecker
-    ) -> None:
-        try:
-            frames = decoder.decode(packet)
-        except av.FFmpegError as exc:
-            if packet is not None and checker.is_orphan(number):
-                return
-            raise SeekFailure("a frame does not decode", number) from exc
-        for frame in frames:
-            checker.received(frame)
-
-    def _decoder(self, threads: int, thorough: bool, *, may_be_warm: bool) -> VideoCodecContext:
-        with self._lock:
-            if may_be_warm and self._warm:
-                return self._warm.pop()
+    def _new_codec(self, threads: int, thorough: bool) -> Codec:
         decoder = self._track.new_decoder(threads, gpu=self.gpu)
         if self._track.codec in ("hevc", "mjpeg"):
             # These have no concealment to mark a frame as corrupt, and by default pass over errors.
@@ -274,4 +294,4 @@ class SeekingDecoder:
             # Left to guess the depth, the decoder drops the first frame that comes out of order.
             depth = MAX_REORDER if thorough else self.index.reorder_depth
             decoder.options["has_b_frames"] = str(output_delay(depth, threads))
-        return decoder
+        return Codec(decoder, threads)

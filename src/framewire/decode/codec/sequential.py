@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -59,25 +58,53 @@ class SequentialDecoder:
         self.needs_one_thread = False
         self._shown: list[int] = []
         self._failed: set[int] = set()
+        self._numbered: Frames | None = None
+        self._latest: tuple[int, av.VideoFrame] | None = None
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    def can_give(self, wanted: Indices) -> bool:
+        """Whether the pass has not gone beyond the first of these frames."""
+        return self._latest is not None and self._latest[0] <= wanted[0]
+
+    def close(self) -> None:
+        if self._numbered:
+            self._numbered.close()
+        self._numbered = self._latest = None
 
     def stream(self, wanted: Indices) -> Generator[tuple[int, av.VideoFrame], None, list[int]]:
-        """Yield the wanted frames with their numbers, and return the packets of those that did not come."""
+        """Yield the wanted frames with their numbers, and return the packets of those that did not come.
+
+        Where the stream's frames are known, the pass stops at the last wanted one, and may go on from there.
+        """
         left = set(wanted.tolist())
-        with closing(self.frames()) as frames:
-            if self._table.shown is None:
+        if self._table.shown is None:
+            with closing(self.frames()) as frames:
                 # There is usually one frame to a packet, and then no second pass is needed.
                 yield from ((number, frame) for number, (_, frame) in enumerate(frames) if number in left)
-                return []
-            numbers: dict[int, deque[int]] = defaultdict(deque)
-            for number, packet in enumerate(self._packet_of[: wanted[-1] + 1].tolist()):
-                numbers[packet].append(number)
-            for packet, frame in frames:
-                if numbers[packet] and (number := numbers[packet].popleft()) in left:
-                    left.remove(number)
-                    yield number, frame
-                    if not left:
-                        break
+            return []
+        self._numbered = self._numbered or self._numbered_frames()
+        for number, frame in itertools.chain(filter(None, [self._latest]), self._numbered):
+            self._latest = number, frame
+            if number in left:
+                left.remove(number)
+                yield number, frame
+                if not left:
+                    break
         return [int(self._packet_of[number]) for number in left]
+
+    def _numbered_frames(self) -> Frames:
+        order = np.argsort(self._packet_of, kind="stable")
+        # Where each packet's frames lie in that order.
+        bounds = np.searchsorted(self._packet_of[order], np.arange(len(self._table) + 1))
+        upcoming = bounds.copy()
+        with closing(self.frames()) as frames:
+            for packet, frame in frames:
+                if upcoming[packet] < bounds[packet + 1]:
+                    upcoming[packet] += 1
+                    yield int(order[upcoming[packet] - 1]), frame
 
     def frames(self) -> Frames:
         """Each frame, with the number of its packet. They stop early if `needs_one_thread` is set."""

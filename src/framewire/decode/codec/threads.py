@@ -10,8 +10,9 @@ import av
 
 from framewire._core.cancellation import Cancellation
 from framewire._core.cpus import usable_cpus
-from framewire.decode.codec.planning import PacketSpan, schedule
-from framewire.decode.codec.seeking import SeekFailure, SeekingDecoder
+from framewire.decode.codec.checking import SeekFailure
+from framewire.decode.codec.planning import PacketSpan, most_threads, schedule
+from framewire.decode.codec.seeking import SeekingDecoder
 from framewire.decode.codec.track import OnFrame
 from framewire.decode.context import ReadContext
 from framewire.media import Indices
@@ -44,10 +45,23 @@ def decode_in_parallel(
     context: ReadContext, seeker: SeekingDecoder, wanted: Indices, frame_pixels: int, take: OnFrame
 ) -> list[PacketSpan]:
     """Call `take` for each wanted frame, in any order and from any thread. Returns the spans that failed."""
-    cores, stop = context.threads(), Cancellation()
-    queue = deque(schedule(seeker.plan(wanted), seeker.index, frame_pixels, cores))
-    seeker.prefetch(span for span, _ in queue)
+    cores, spans = context.threads(), seeker.begin_read(wanted)
     failed: list[PacketSpan] = []
+
+    def decode(span: PacketSpan, share: int, stop: Cancellation | None = None) -> None:
+        try:
+            with closing(seeker.decode(span, _frame_threads(seeker, share), stop=stop)) as frames:
+                for number, frame in frames:
+                    take(number, frame)
+        except SeekFailure:
+            failed.append(span)
+
+    if len(spans) == 1:
+        seeker.prefetch(spans)
+        decode(spans[0], cores if seeker.is_streaming else most_threads(spans[0], cores))
+        return failed
+    stop, queue = Cancellation(), deque(schedule(spans, seeker.index, frame_pixels, cores))
+    seeker.prefetch([span for span, _ in queue])
 
     def work(rank: int) -> None:
         # A thread ends early when calls that began later need its core.
@@ -56,13 +70,7 @@ def decode_in_parallel(
                 span, share = queue.popleft()
             except IndexError:
                 return
-            threads = _frame_threads(seeker, min(share, context.threads()))
-            try:
-                with closing(seeker.decode(span, threads, stop=stop)) as frames:
-                    for number, frame in frames:
-                        take(number, frame)
-            except SeekFailure:
-                failed.append(span)
+            decode(span, min(share, context.threads()), stop)
 
     _in_threads(work, min(cores, len(queue)), stop)
     return failed

@@ -33,6 +33,9 @@ class CodedVideo(OpenedVideo):
     def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None = None) -> None:
         self._context, self._indexed = context, IndexedTrack(context, source, enough)
         self._seeker: SeekingDecoder | None = None
+        # After a fallback, the decoder that a read has left standing.
+        self._pass: SequentialDecoder | None = None
+        self.is_revised = False
         self._one_thread, self.header = False, self._indexed.header
         self.view, self.is_partial = self._indexed.first_frame.view, not self._indexed.table.complete
         try:
@@ -49,7 +52,9 @@ class CodedVideo(OpenedVideo):
         if table.distrust or self.timeline.lost.all():
             self._fall_back(table.distrust or _ALL_DAMAGED)
             return
-        self._seeker = SeekingDecoder(context, track, self.index, indexed.packets, indexed.keyframes)
+        self._seeker = SeekingDecoder(
+            context, track, self.index, indexed.packets, indexed.keyframes, is_local=indexed.source.is_local
+        )
         if context.decoding.device != "cpu":
             try_gpu(context, track, self._seeker)
 
@@ -90,13 +95,15 @@ class CodedVideo(OpenedVideo):
         with self._indexed.keyframes.guessing():
             failed = decode_in_parallel(self._context, self._seeker, wanted, pixels, take)
         if self._indexed.keyframes.guessed_wrong():
+            self._seeker.release()
             raise Revised(renumbered=True)
         if failed:
             raise self._revise(self._seeker, failed)
 
     def release(self) -> None:
         if self._seeker:
-            self._seeker.close()
+            self._seeker.release()
+        self._end_pass()
         self._indexed.packets.close()
 
     def close(self) -> None:
@@ -108,18 +115,31 @@ class CodedVideo(OpenedVideo):
         return SequentialDecoder(self._context, indexed.source, indexed.track, self.index, self._one_thread)
 
     def _stream_from_start(self, wanted: Indices) -> DecodedFrames:
-        decoder = self._sequential_decoder()
-        missing = yield from decoder.stream(wanted)
+        if self._pass is None or not self._pass.can_give(wanted):
+            self._end_pass()
+            self._pass = self._sequential_decoder()
+        decoder = self._pass
+        try:
+            missing = yield from decoder.stream(wanted)
+        except BaseException:
+            self._end_pass()
+            raise
         if self.index.table.shown is None:
             self._adopt_observed(decoder)
             raise Revised(renumbered=decoder.needs_one_thread)
         if missing:
+            self.is_revised = True
             self._adopt(self.index.with_broken(dict.fromkeys(missing, UNDECODABLE)))
             raise Revised
 
+    def _end_pass(self) -> None:
+        if self._pass:
+            self._pass.close()
+        self._pass = None
+
     def _revise(self, seeker: SeekingDecoder, failed: list[PacketSpan]) -> Revised:
         """Mark the damage that made these spans fail, or fall back if it was the index that misled."""
-        index = self.index
+        index, self.is_revised = self.index, True
         for span in sorted(failed, key=lambda span: span.first):
             failure = seeker.diagnose(span)
             # For a remote file, damage is no reason to fetch all of it.
@@ -166,7 +186,8 @@ class CodedVideo(OpenedVideo):
         if index is None:
             raise InvalidMedia(f"There is no frame to show in {label}. Send an intact file.")
         self.index, self.timeline = index, index.timeline
+        self._end_pass()
         if self._seeker:
-            self._seeker.index = index
+            self._seeker.use_index(index)
         self._context.report.repairs = list(index.repairs)
         self._context.set_damage(label, index.damage())
