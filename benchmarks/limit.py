@@ -16,7 +16,7 @@ import av
 from benchmarks.read import ours, row
 from benchmarks.workloads import WORKLOADS
 from framewire import Limits
-from framewire.decode.codec.seeking import SeekingDecoder
+from framewire.decode.codec.spans import SpanDecoder
 from framewire.decode.codec.track import Track
 from framewire.decode.container.packet_reader import as_packet
 from framewire.decode.pixels.converter import FrameConverter
@@ -26,14 +26,20 @@ SPOILT = 20
 
 def record(workload):
     """Each run, with the decoder flags and the (number, bytes) that it was given."""
-    runs, feed = {}, SeekingDecoder._feed
+    runs, feed = {}, SpanDecoder._feed
 
-    def recording(seeker, decoder, packet, number, checker):
+    def recording(decoder, packet, number):
         if packet is not None:
-            runs.setdefault(checker._span, (decoder.flags, []))[1].append((number, bytes(packet)))
-        feed(seeker, decoder, packet, number, checker)
+            span = spans[decoder.first]
+            runs.setdefault(span, (decoder.codec.context.flags, []))[1].append((number, bytes(packet)))
+        feed(decoder, packet, number)
 
-    with mock.patch.object(SeekingDecoder, "_feed", recording):
+    def starting(decoder, span, *rest):
+        spans[span.first] = span
+        return decode(decoder, span, *rest)
+
+    spans, decode = {}, SpanDecoder.decode
+    with mock.patch.multiple(SpanDecoder, _feed=recording, decode=starting):
         ours(workload.path(), workload.num_frames, threads=1)
     return runs
 

@@ -30,7 +30,9 @@ from framewire.decode.options import (
     VideoKeywords,
 )
 from framewire.decode.pixels import images
-from framewire.decode.reuse.handle import ImageSource, VideoSource
+from framewire.decode.reuse.cached import reader_for
+from framewire.decode.reuse.handle import ImageSource as ImageSource
+from framewire.decode.reuse.handle import VideoSource as VideoSource
 from framewire.decode.video.opening import kind_of, opened
 from framewire.decode.video.reading import open_reader
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -49,7 +51,7 @@ def probe(source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKey
     """
     checked("exact", exact, Flag)
     context = start_read(options, PROBE, "exact")
-    with working(), open_reader(context, source, first=None if exact else 1) as reader:
+    with working(), reader_for(context, source) if exact else open_reader(context, source, 1) as reader:
         return reader.info(exact=exact)
 
 
@@ -62,11 +64,12 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
 
-    A list of pictures, as paths, URLs, bytes, PIL images or arrays, is a video of one frame a second.
+    A list of pictures, as paths, URLs, bytes, PIL images or arrays, is a video of one frame a second. With a
+    `cache`, a local file's reader is kept for the next call, as `open_video` would keep it.
     """
     context = start_read(options, VIDEO, "out")
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), open_reader(context, source, sampling.first, sampling.start) as reader:
+    with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
         return reader.read(sampling, sizing, out)
 
 
@@ -78,7 +81,7 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
     """
     context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), open_reader(context, source, sampling.first, sampling.start) as reader:
+    with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
         return reader.plan(sampling, sizing)
 
 
@@ -173,5 +176,5 @@ def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.
             return read_audio(context, data, audio_options)
         if kind == "image":
             return _load_image(context, data, sizing)
-        with open_reader(context, data, sampling.first, sampling.start) as reader:
+        with reader_for(context, data, sampling.frames_from_start, sampling.start) as reader:
             return reader.read(sampling, sizing)

@@ -15,6 +15,7 @@ class RemoteCall(NamedTuple):
     args: tuple[Any, ...]
     keywords: dict[str, Any]
     cache_capacity: int | None
+    cache_memory: int
     reports_progress: bool
     streams: bool
 
@@ -23,16 +24,15 @@ class RemoteCall(NamedTuple):
         keywords = dict(work.keywords)
         cache = keywords.pop("cache") if isinstance(keywords.get("cache"), Cache) else None
         progress = keywords.pop("progress") if callable(keywords.get("progress")) else None
-        capacity = None if cache is None else store_of(cache).capacity
-        return cls(
-            work.function, work.args, keywords, capacity, progress is not None, work.batches is not None
-        )
+        sizes = (None, 0) if cache is None else (store_of(cache).capacity, cache.max_bytes)
+        return cls(work.function, work.args, keywords, *sizes, progress is not None, work.batches is not None)
 
 
 class WorkerSignal(enum.Enum):
     READY = "The process has started."
     ACCEPTED = "The process has the call."
     STOP = "Nobody wants the call's result any more."
+    CACHE_HIT = "The call has found an open reader in the worker."
     FILE_UNSEEN = "The actor's machine does not have the file that the call names."
 
 

@@ -3,7 +3,7 @@
 import logging
 import reprlib
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self, SupportsIndex, TypeVar, Unpack
 
 import numpy as np
@@ -18,6 +18,7 @@ from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.reading import ClipReader
 from framewire.errors import FrameNotFound, InvalidRequest
 from framewire.media import Clip, Indices, Pixels, Report, Seconds, VideoInfo
+from framewire.sampling.conflicts import over_defaults
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.timeline import Timeline
 
@@ -123,7 +124,7 @@ class VideoReader:
 
         def read(clips: ClipReader) -> Pixels:
             clips.video.settle()
-            return self._frames(clips, _indices(wanted, len(clips.video.timeline)))
+            return clips.frames(_indices(wanted, len(clips.video.timeline)), self._sizing)
 
         frames = self._handle.run(self._call, read)
         self._log_notes(self._handle.report)
@@ -138,9 +139,6 @@ class VideoReader:
         sizing = self._sizing if _OF_SIZING.isdisjoint(options) else pick(Sizing, keywords)
         sampling = pick(Sampling, keywords)
         return self._handle.run(call, lambda clips: clips.read(sampling, sizing, out))
-
-    def _frames(self, clips: ClipReader, indices: Indices) -> Pixels:
-        return clips.read(Sampling(indices=indices.tolist()), self._sizing).frames
 
     def _current_facts(self) -> _Facts:
         # A read may take long, and its progress function may ask for these.
@@ -163,10 +161,6 @@ class VideoReader:
                 _log.warning("The video is damaged, so the last good frame stands in: %s", damage)
         if REPLACED in report.repairs:
             _log.warning("Reading the video: %s", REPLACED)
-
-
-def over_defaults(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    return {**defaults, **given}
 
 
 @takes(*VIDEO)

@@ -23,6 +23,8 @@ from framewire.sampling.tolerance import Costs
 from framewire.sources.base import ByteSource
 
 _ALL_DAMAGED = "no frame is free of damage"
+# A decoder's references, the frames that it holds back and the scalers' buffers, and its tables per thread.
+_PICTURES_HELD, _DECODER_BYTES = 8, 1 << 19
 
 
 class CodedVideo(OpenedVideo):
@@ -99,6 +101,17 @@ class CodedVideo(OpenedVideo):
             raise Revised(renumbered=True)
         if failed:
             raise self._revise(self._seeker, failed)
+
+    def index_bytes(self) -> int:
+        return self._indexed.nbytes + self.index.nbytes
+
+    def decoder_bytes(self) -> int:
+        """An estimate of what `release` frees."""
+        threads = self._seeker.idle_threads() if self._seeker else [self._pass.threads] if self._pass else []
+        first = self._indexed.first_frame
+        sample_bytes = 2 if first.pixel_format.endswith(("le", "be")) else 1
+        picture = 2 * sample_bytes * first.stored.width * first.stored.height
+        return sum(_DECODER_BYTES * count + picture * (_PICTURES_HELD + 2 * count) for count in threads)
 
     def release(self) -> None:
         if self._seeker:

@@ -1,4 +1,4 @@
-"""What is worth keeping between requests: downloaded ranges and frame indexes."""
+"""What is worth keeping between requests: downloaded ranges, frame indexes and open readers."""
 
 import functools
 import hashlib
@@ -6,13 +6,14 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 from framewire._core.checks import CountOrZero, checked
 from framewire._core.paths import checked_path
 from framewire.sources.cache.disk import DiskStore
+from framewire.sources.cache.readers import ReaderStore, Reusable
 
 # What a key and its place in the table cost, so that tiny entries are bounded too.
 _ENTRY_OVERHEAD = 256
@@ -21,7 +22,8 @@ _ENTRY_OVERHEAD = 256
 class Cache:
     """Ranges and frame indexes, in `max_bytes` of memory and, with a `folder`, `max_disk_bytes` of disk.
 
-    What was used longest ago is dropped first. Threads may share a cache, and processes a folder.
+    It also keeps the readers of local videos, with no file left open, so that the next call need not open
+    them again. What was used longest ago is dropped first. Threads may share a cache, and processes a folder.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class CacheStore:
         self.capacity = max(max_bytes, 0 if folder is None else max_disk_bytes)
         self._max_bytes = max_bytes
         self._disk = None if folder is None else DiskStore(folder, max_disk_bytes)
+        self.readers = ReaderStore(max_bytes)
         self._start_empty()
         _stores.add(self)
 
@@ -70,7 +73,15 @@ class CacheStore:
 
     def counts(self) -> tuple[int, int, int]:
         """Entries served, entries that had to be fetched or worked out, and bytes in memory."""
-        return self._hits, self._misses, self._held_bytes
+        return self._hits, self._misses, self._held_bytes + self.readers.held_bytes
+
+    def count_hit(self) -> None:
+        self._hits += 1
+
+    def keep_reader(self, key: Hashable, reader: Reusable) -> None:
+        self.readers.keep(key, reader)
+        with self._lock:
+            self._make_room()
 
     def get(self, key: str, tally: bool = True) -> bytes | None:
         with self._lock:
@@ -114,8 +125,11 @@ class CacheStore:
                 return
             self._entries[key] = data
             self._held_bytes += len(data) + _ENTRY_OVERHEAD
-            while self._held_bytes > self._max_bytes:
-                self._held_bytes -= len(self._entries.popitem(last=False)[1]) + _ENTRY_OVERHEAD
+            self._make_room()
+
+    def _make_room(self) -> None:
+        while self._entries and self._held_bytes + self.readers.held_bytes > self._max_bytes:
+            self._held_bytes -= len(self._entries.popitem(last=False)[1]) + _ENTRY_OVERHEAD
 
 
 def store_of(cache: Cache) -> CacheStore:
@@ -136,6 +150,7 @@ def _after_fork() -> None:
     # The threads that held locks and claims do not exist in the child.
     for store in _stores:
         store._start_empty()
+        store.readers.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

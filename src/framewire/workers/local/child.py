@@ -19,11 +19,14 @@ from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
 from framewire.sources.cache.cache import CacheStore, cache_over
+from framewire.sources.cache.readers import ReaderStore
 from framewire.workers import messages
 from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
 
 _PR_SET_PDEATHSIG = 1
+# Every worker may spend this, beside the cache itself.
+_MAX_READER_BYTES = 128 << 20
 _Calls = queue.SimpleQueue[tuple["_RunningCall", str | None, PackedMessage]]
 
 
@@ -88,7 +91,7 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
                 os.chdir(folder)
         call: messages.RemoteCall = packed.unpack()
         if call.cache_capacity is not None:
-            call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity))
+            call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity, call.cache_memory))
         if call.reports_progress:
             call.keywords["progress"] = lambda *counts: running.send(messages.Progressed(counts))
         with running.cancellation.in_force():
@@ -171,14 +174,22 @@ class _RunningCall:
 
 
 class _ParentStore(CacheStore):
-    """The cache stays in the parent, so that all workers share it and it survives each of them."""
+    """The cache stays in the parent, so that all workers share it and it survives each of them.
+
+    Open readers cannot leave a process, so each worker keeps its own.
+    """
 
     _numbers = itertools.count()
+    _readers = ReaderStore(0)
 
-    def __init__(self, running: _RunningCall, capacity: int) -> None:
+    def __init__(self, running: _RunningCall, capacity: int, memory: int) -> None:
         super().__init__(0)
         self._running = running
-        self.capacity = capacity
+        self.capacity, self.readers = capacity, self._readers
+        self.readers.max_bytes = min(memory, _MAX_READER_BYTES)
+
+    def count_hit(self) -> None:
+        self._running.send(messages.WorkerSignal.CACHE_HIT)
 
     def get(self, key: str, tally: bool = True) -> bytes | None:
         return cast(bytes | None, self._running.ask(messages.CacheGet(next(self._numbers), key, tally)))

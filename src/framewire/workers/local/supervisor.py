@@ -125,6 +125,8 @@ class ProcessSupervisor(threading.Thread):
                     case messages.Yielded() if work.batches is not None and not request.resolved:
                         work.deadline.restart()
                         work.batches.put(message.item)
+                    case messages.WorkerSignal.CACHE_HIT:
+                        store_of(cache).count_hit()
                     case messages.CacheGet(number, key, tally):
                         channel.send(pack(messages.CacheReply(number, store_of(cache).get(key, tally))))
                     case messages.CachePut(key, data, tally):

@@ -1,0 +1,78 @@
+"""The open readers that a cache keeps between calls."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Protocol
+
+# More decoders than this are seldom used again before they are dropped, and only spread the memory thin.
+_MAX_WITH_DECODERS = 32
+
+
+class Reusable(Protocol):
+    def index_bytes(self) -> int: ...
+
+    def decoder_bytes(self) -> int: ...
+
+    def release(self) -> None:
+        """Drop the decoders."""
+
+
+class ReaderStore:
+    """Readers that nobody is using. Their indexes may take half of `max_bytes`, and their decoders a quarter.
+
+    What was used longest ago goes first. A reader is taken out while it is used, so no two calls share one.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes, self.held_bytes = max_bytes, 0
+        self._lock = threading.Lock()
+        self._readers: OrderedDict[Hashable, tuple[Reusable, int]] = OrderedDict()
+        self._decoders: OrderedDict[Hashable, int] = OrderedDict()
+        self._decoder_bytes = 0
+
+    def take(self, key: Hashable) -> Reusable | None:
+        with self._lock:
+            return self._remove(key) if key in self._readers else None
+
+    def keep(self, key: Hashable, reader: Reusable) -> None:
+        index_bytes, decoder_bytes = reader.index_bytes(), reader.decoder_bytes()
+        if index_bytes > self.max_bytes // 2:
+            reader.release()
+            return
+        if decoder_bytes > self.max_bytes // 4:
+            reader.release()
+            decoder_bytes = 0
+        with self._lock:
+            if key in self._readers:
+                self._remove(key).release()
+            self._readers[key], self._decoders[key] = (reader, index_bytes), decoder_bytes
+            self.held_bytes += index_bytes + decoder_bytes
+            self._decoder_bytes += decoder_bytes
+            while len(self._decoders) > _MAX_WITH_DECODERS or self._decoder_bytes > self.max_bytes // 4:
+                oldest = next(iter(self._decoders))
+                self._forget_decoders(oldest)
+                self._readers[oldest][0].release()
+            while self.held_bytes - self._decoder_bytes > self.max_bytes // 2:
+                self._remove(next(iter(self._readers))).release()
+
+    def after_fork(self) -> None:
+        """A child keeps the indexes, but has none of the decoders' threads."""
+        was_changing, self._lock = self._lock.locked(), threading.Lock()
+        if was_changing:
+            self._readers, self._decoders = OrderedDict(), OrderedDict()
+            self.held_bytes = self._decoder_bytes = 0
+        for key in list(self._decoders):
+            self._forget_decoders(key)
+            self._readers[key][0].release()
+
+    def _remove(self, key: Hashable) -> Reusable:
+        self._forget_decoders(key)
+        reader, index_bytes = self._readers.pop(key)
+        self.held_bytes -= index_bytes
+        return reader
+
+    def _forget_decoders(self, key: Hashable) -> None:
+        freed = self._decoders.pop(key, 0)
+        self.held_bytes -= freed
+        self._decoder_bytes -= freed
