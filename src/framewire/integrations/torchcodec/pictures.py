@@ -1,0 +1,71 @@
+"""The pictures that torchcodec would give, as arrays of (T, H, W, 3), from a reader."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.decode.reuse.reader import VideoReader
+from framewire.errors import LimitExceeded
+from framewire.integrations.notes import log_notes
+from framewire.integrations.torchcodec.transforms import apply_steps, plan_steps
+from framewire.media import Indices
+from framewire.sampling.size import Size
+
+# The most that is held of frames that have still to be transformed.
+_CHUNK_BYTES = 32 << 20
+
+
+class Pictures:
+    """`is_plain` means that they are what indexing the reader gives.
+
+    With `is_float` they are to become floats, so they have 16 bits if the video or a resize gives over 8.
+    """
+
+    def __init__(
+        self, reader: VideoReader, size: Size, transforms: Iterable[Any], *, is_float: bool, is_deep: bool
+    ) -> None:
+        self._reader, self.is_float, self._steps = reader, is_float, plan_steps(transforms, size)
+        is_resized = any(step.corner is None for step in self._steps)
+        self._dtype = np.dtype(np.uint16 if is_float and (is_deep or is_resized) else np.uint8)
+        self._size = self._steps[-1].size if self._steps else size
+        self._keywords: dict[str, Any] = {"dtype": "uint16"} if is_float and is_deep else {}
+        if size != (reader.info.width, reader.info.height):
+            # Pixels are not square. The reader's crop counts displayed ones, so it is of no use here.
+            self._keywords |= size._asdict()
+        elif self._steps and (corner := self._steps[0].corner):
+            size = self._steps.pop(0).size
+            self._keywords["crop"] = (*corner, *size)
+        self._chunk = max(1, _CHUNK_BYTES // (size.width * size.height * 3 * self._dtype.itemsize))
+        self._logged: list[str] = []
+        self.is_plain = not (self._keywords or self._steps)
+
+    def read(self, indices: Indices) -> tuple[NDArray[Any], Indices]:
+        """The pictures, and the frames that they are. An intact frame stands in for a damaged one."""
+        if len(indices) and not self._steps:
+            return self._read(indices)
+        out, shown = self._allocate(len(indices)), indices.copy()
+        wanted, firsts, places = np.unique(indices, return_index=True, return_inverse=True)
+        for at in range(0, len(wanted), self._chunk):
+            slots = firsts[at : at + self._chunk]
+            pictures, shown[slots] = self._read(indices[slots])
+            apply_steps(self._steps, pictures, out, slots)
+        originals = firsts[places]
+        for slot in np.flatnonzero(originals != np.arange(len(indices))):
+            out[slot] = out[originals[slot]]
+        return out, shown[originals]
+
+    def _read(self, indices: Indices) -> tuple[NDArray[Any], Indices]:
+        clip = self._reader.read(indices=indices, **self._keywords)
+        if (notes := clip.report.notes()) != self._logged:
+            self._logged = notes
+            log_notes(clip.report)
+        return clip.frames, clip.indices
+
+    def _allocate(self, count: int) -> NDArray[Any]:
+        shape = (count, self._size.height, self._size.width, 3)
+        try:
+            return np.empty(shape, self._dtype)
+        except (MemoryError, ValueError) as exc:
+            raise LimitExceeded(f"There is no memory for frames of shape {shape}. Ask for less.") from exc
