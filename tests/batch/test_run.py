@@ -180,3 +180,13 @@ def test_the_sampler_is_a_plain_function_of_a_row(clip):
             sample(row)
     with pytest.raises(fw.InvalidRequest, match="Did you mean"):
         FrameSampler(num_frame=2)
+
+
+def test_uint16_is_saved_whole_and_a_run_resumes_only_with_the_same_colours(clip, tmp_path):
+    options = {"crop": (8, 0, 64, 48), "stride": 25, "dtype": "uint16"}
+    fw.run_batch(clip, tmp_path, **options)
+    with np.load(tmp_path / "clip.npz") as saved:
+        assert np.array_equal(saved["frames"], fw.load_video(clip, **options).frames)
+    assert fw.run_batch(clip, tmp_path, **options).kept == 1
+    with pytest.raises(fw.InvalidRequest, match="color_matrix=bt709"):
+        fw.run_batch(clip, tmp_path, **options, color_matrix="bt709")

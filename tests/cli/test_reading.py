@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import framewire as fw
 from tests.cli.terminal import read_to_end, read_until
-from tests.support.clips import numbered_clip, painted_numbers
+from tests.support.clips import ffmpeg, numbered_clip, painted_numbers
 
 
 @pytest.fixture
@@ -25,7 +26,9 @@ def run(tmp_path):
 
 
 def test_probe(run):
-    assert "frames    50\nduration  2.000 s\n" in run("probe", "a.mp4").stdout
+    shown = run("probe", "a.mp4").stdout
+    assert "frames    50\nduration  2.000 s\n" in shown
+    assert "stored    96x64\npixels    yuv420p\nbit rate  " in shown
     info = json.loads(run("probe", "a.mp4", "--json").stdout)
     assert (info["width"], info["height"], info["fps"], info["codec"]) == (96, 64, 25, "h264")
 
@@ -100,3 +103,15 @@ def test_long_work_shows_a_bar_on_a_terminal():
         work.stdin.close()
         read_to_end(screen)
     assert (work.returncode, b"Decoding" in shown) == (0, True)
+
+
+def test_the_keywords_for_training_and_a_png_of_16_bits(run, tmp_path):
+    flags = "--crop 8,0,64,48 --short-side 24 --stride 30 --first 3 --pad --color-matrix bt709 --dtype uint16"
+    run("sample", "a.mp4", *flags.split(), "-o", "frames", check=True)
+    options = {"crop": (8, 0, 64, 48), "short_side": 24, "color_matrix": "bt709", "dtype": "uint16"}
+    expected = fw.load_video(tmp_path / "a.mp4", indices=[0, 30, 30], **options).frames
+    written = ffmpeg("-i", tmp_path / "frames/frame-%05d.png", "-f", "rawvideo", "-pix_fmt", "rgb48le", "-")
+    assert written == expected.astype("<u2").tobytes()
+    refused = run("sample", "a.mp4", "--dtype", "uint16", "--image-format", "jpg", "-o", "frames")
+    assert (refused.returncode, "only 8 bits" in refused.stderr) == (2, True)
+    assert "X,Y,W,H" in run("sample", "a.mp4", "--crop", "64x48").stderr

@@ -81,3 +81,15 @@ def test_the_client_and_the_command_load_nothing_of_the_extra():
         "print({'fastapi', 'starlette', 'pydantic', 'msgpack', 'opentelemetry'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_keywords_for_training_give_what_the_library_gives(client, clip):
+    options = {"crop": np.array([8, 0, 64, 48]), "short_side": 24, "color_matrix": "bt709", "dtype": "uint16"}
+    for choice in (
+        {"stride": 25, "first": 4, "pad": True},
+        {"timestamps": [0.03], "match": "nearest"},
+        {"indices": np.array([9.0, 2.0])},
+    ):
+        there = client.load_video(np.fromfile(clip, np.uint8), **options, **choice)
+        assert there.frames.dtype == np.uint16
+        assert np.array_equal(there.frames, fw.load_video(clip, **options, **choice).frames)

@@ -112,6 +112,8 @@ def test_a_lone_frame_is_one_that_qwen3s_processor_will_resize(read, steady):
 
 
 def test_the_options_of_load_video_pass_through(read, steady):
+    frames, _ = read(steady, stride=100, num_frames=5, pad=True, short_side=60, color_matrix="bt709")
+    assert (painted_numbers(frames), frames.shape[1:]) == ([0, 100, 200, 300, 300], (60, 100, 3))
     frames, metadata = read(steady, last=3, width=100, max_frames=768, frame_recovery=True)
     assert (painted_numbers(frames), frames.shape[1:]) == ([306, 307, 308], (60, 100, 3))
     assert metadata["do_sample_frames"] is False

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from framewire import Limits
-from framewire.sampling.frames import choose_frames, replace_lost
+from framewire.sampling.frames import choose_frames, pad_frames, replace_lost
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Size, output_size
 from framewire.sampling.timeline import Timeline
@@ -19,7 +19,8 @@ def timeline_of(times, lost=()):
 
 def choose(timeline, **options):
     sampling = Sampling(**options)
-    return replace_lost(choose_frames(timeline, sampling, Limits()), timeline, sampling).tolist()
+    picks = replace_lost(choose_frames(timeline, sampling, Limits()), timeline, sampling)
+    return pad_frames(picks, sampling, Limits()).tolist()
 
 
 def random_times(rng):
@@ -41,6 +42,23 @@ def random_times(rng):
         ({"first": 2, "start": 0.5}, [5, 6]),
         ({"last": 2, "end": 1}, [8, 9]),
         ({"start": 0.51, "end": 0.55}, [5]),
+        ({"stride": 6}, [0, 6, 12, 18]),
+        ({"stride": 2**53}, [0]),
+        ({"stride": 2, "max_frames": 3}, [0, 8, 18]),
+        ({"stride": 4, "first": 3, "start": 0.5}, [5, 9, 13]),
+        ({"stride": 4, "last": 3, "end": 1}, [1, 5, 9]),
+        ({"stride": 8, "first": 4, "pad": True}, [0, 8, 16, 16]),
+        ({"stride": 8, "max_frames": 4, "pad": True}, [0, 8, 16, 16]),
+        ({"last": 3, "start": 1.8, "pad": True}, [18, 19, 19]),
+        ({"num_frames": 3, "end": 0.2, "pad": True}, [0, 1, 1]),
+        ({"pad": True}, [*range(20), *[19] * 12]),
+        ({"fps": 1, "max_frames": 3, "pad": True}, [0, 10, 10]),
+        ({"fps": 5, "start": 1.6, "end": 2.4, "pad": True}, [16, 18, 18, 18]),
+        ({"fps": 5, "start": 1.6, "end": 2.4, "max_frames": 3, "pad": True}, [16, 18, 18]),
+        ({"indices": [25, 3], "pad": True}, [19, 3]),
+        ({"timestamps": [1e200, 0.3], "pad": True}, [19, 3]),
+        ({"timestamps": [0.26, 0.25, 0.35, 0, 2], "match": "nearest"}, [3, 2, 3, 0, 19]),
+        ({"timestamps": [1e200], "match": "nearest", "pad": True}, [19]),
     ],
 )
 def test_each_keyword(options, expected):
@@ -58,6 +76,21 @@ def test_lost_frames_are_replaced():
     assert choose(damaged, num_frames=4) == [0, 3, 7, 9]
     assert choose(damaged, indices=[6, 7]) == [3, 7]
     assert choose(damaged, first=5) == [0, 1, 2, 3, 7]
+    assert choose(damaged, stride=2, first=3) == [0, 2, 8]
+    assert choose(damaged, stride=9, start=0.4) == [7]
+    assert choose(damaged, timestamps=[0.44, 0.56], match="nearest") == [3, 7]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_strides_are_slices_and_the_nearest_frame_is_nearest(seed):
+    rng = random.Random(seed)
+    timeline = timeline_of(times := random_times(rng))
+    every, stride, count = list(range(len(times))), rng.randint(1, 9), rng.randint(1, 40)
+    assert choose(timeline, stride=stride, first=count) == every[::stride][:count]
+    assert choose(timeline, stride=stride, last=count) == every[::-stride][:count][::-1]
+    seconds = np.array([rng.uniform(0, timeline.duration) for _ in range(50)])
+    nearest = times[abs(seconds[:, None] - times).argmin(axis=1)]
+    assert times[choose(timeline, timestamps=seconds, match="nearest")].tolist() == nearest.tolist()
 
 
 @pytest.mark.parametrize("seed", range(40))

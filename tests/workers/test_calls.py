@@ -216,3 +216,14 @@ def test_an_exit_from_progress_reaches_the_caller_and_costs_no_worker(loader, vi
 def test_headers_may_be_any_mapping(loader, server, video):
     loader.probe(server.serve("/a.mp4", video.read_bytes()), headers=MappingProxyType({"X-Key": "1"}))
     assert server.seen[0].headers["x-key"] == "1"
+
+
+def test_uint16_comes_back_whole_from_bytes_in_an_array(loader, video):
+    data, options = np.fromfile(video, np.uint8), {"stride": 50, "first": 4, "pad": True, "dtype": "uint16"}
+    expected, out = fw.load_video(video, **options).frames, np.zeros((4, 128, 192, 3), np.uint16)
+    assert np.array_equal(loader.load_video(data, **options).frames, expected)
+    assert np.array_equal(next(loader.iter_video(data, **options)).frames, expected)
+    loader.load_video(video, out=out, **options)
+    assert np.array_equal(out, expected)
+    with pytest.raises(fw.InvalidRequest, match="uint16"):
+        loader.load_video(video, out=out.astype(np.uint8), **options)

@@ -65,7 +65,10 @@ def check_conflicts(options: Mapping[str, Any]) -> None:
 
 
 def over_defaults(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given`, and those of `defaults` that can go with it. Both may hold any keywords, unchecked."""
+    """`given`, and those of `defaults` that can go with it. Both may hold any keywords, unchecked.
+
+    Nothing is dropped for a given option that only lacks something, as `pad` may lack a count.
+    """
     if not defaults:
         return dict(given)
     asked = _asked(given)

@@ -17,7 +17,6 @@ from PIL.Image import Image
 
 from framewire._core.options import pick, takes
 from framewire.decode import calls as decode
-from framewire.decode.calls import ImageSource, VideoSource
 from framewire.decode.images.given import picklable
 from framewire.decode.options import (
     AUDIO,
@@ -33,6 +32,7 @@ from framewire.decode.options import (
     ProbeKeywords,
     VideoKeywords,
 )
+from framewire.decode.reuse.handle import ImageSource, VideoSource
 from framewire.decode.video.clips import as_frames
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits

@@ -49,6 +49,13 @@ def test_the_default_is_eight_frames_of_336_with_their_times(ask, clip, pushed):
     assert ("serialized_request" in reply) != pushed
 
 
+def test_uint16_at_a_stride_fills_a_buffer_of_its_true_size(ask, clip):
+    options = {"stride": 25, "first": 4, "short_side": 32, "dtype": "uint16"}
+    frames, reply = ask(np.zeros((4, 32, 48, 3), np.uint16), options=options)
+    assert np.array_equal(frames, fw.load_video(clip, **options, pad=True).frames)
+    assert (reply["dtype"], reply["valid_frames"]) == ("uint16", 3)
+
+
 def test_a_short_clip_repeats_its_last_frame_or_comes_short_as_asked(ask):
     frames, reply = ask(np.zeros((8, 336, 336, 3), np.uint8), options={"end": 0.09})
     assert painted_numbers(frames) == reply["indices"] == [0, 1, 2, 2, 2, 2, 2, 2]

@@ -1,12 +1,15 @@
 """The media routes and /v1/files."""
 
 import base64
+import io
 import json
 import time
 
+import av
 import numpy as np
 import pytest
 
+import framewire as fw
 from tests.server.helpers import data_url, number_on, refused
 from tests.support.clips import painted_numbers, plain_decode
 from tests.support.needs import need_module
@@ -125,3 +128,37 @@ def test_a_file_expires_when_it_was_asked_to(server, sdk):
     file = sdk.files.create(file=b"x", purpose="vision", expires_after={"anchor": "created_at", "seconds": 1})
     assert file.expires_at == pytest.approx(time.time() + 1, abs=30)
     eventually(lambda: server.http.get(f"/v1/files/{file.id}").status_code == 404)
+
+
+def test_the_keywords_for_training_in_every_form_and_16_bits_where_they_fit(server, clip):
+    options = {
+        "stride": 40,
+        "first": 3,
+        "pad": True,
+        "short_side": 24,
+        "color_matrix": "bt709",
+        "dtype": "uint16",
+    }
+    data, expected = clip.read_bytes(), fw.load_video(clip, crop=(8, 0, 64, 48), **options).frames
+    typed = {**options, "crop": "8,0,64,48", "format": "png"}
+    for request in (
+        {"json": {**typed, "source": data_url(data), "crop": [8, 0, 64, 48]}},
+        {"files": {"file": data}, "data": typed},
+        {"content": data, "params": typed, "headers": {"Content-Type": "video/mp4"}},
+    ):
+        reply = server.http.post("/v1/media/frames", **request).raise_for_status().json()
+        files = [base64.b64decode(frame["url"].partition(",")[2]) for frame in reply["frames"]]
+        frames = [next(av.open(io.BytesIO(file)).decode()).to_ndarray() for file in files]
+        assert np.array_equal(frames, expected)
+    assert (reply["info"]["stored_width"], reply["info"]["pixel_format"]) == (96, "yuv420p")
+
+    def post(**fields):
+        return server.http.post("/v1/media/frames", files={"file": data}, data=typed | fields)
+
+    arrays = need_module("safetensors.numpy").load(post(format="safetensors").content)
+    assert np.array_equal(arrays["frames"], expected)
+    refused(post(format="jpeg"), 400, "png or safetensors")
+    refused(post(crop="8,0,64"), 400, "four numbers")
+    refused(post(crop="90,0,64,48"), 400, "outside")
+    described = server.http.get("/openapi.json").json()["paths"]["/v1/media/frames"]["post"]["requestBody"]
+    assert described["content"]["application/json"]["schema"]["properties"].keys() >= {*typed, "match"}
