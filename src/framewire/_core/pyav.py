@@ -41,6 +41,10 @@ _GRAPHS_START_THREADS = _VERSION < (17, 1)
 
 # By their H.273 numbers.
 _UNSPECIFIED, _RARE_MATRIX = 2, 14
+# Across and down, in 256ths of a pixel.
+Shift = tuple[int, int]
+# Where the first chroma sample of 4:2:0 lies, for each of FFmpeg's chroma locations.
+_CHROMA_POSITIONS = ((128, 128), (0, 128), (128, 128), (0, 0), (128, 0), (0, 256), (128, 256))
 
 
 def fraction(value: Any) -> Fraction | None:
@@ -95,18 +99,18 @@ def make_thread_fork_safe() -> None:
         storage.framewire_holder = LeakedAfterFork(storage.reformatter)
 
 
-def color_tags(frame: av.VideoFrame) -> tuple[int, int]:
+def color_tags(frame: av.VideoFrame, fields: FrameFields | None = None) -> tuple[int, int]:
     """The frame's primaries and transfer."""
     if _VERSION >= (17, 0):
         return frame.color_primaries, frame.color_trc
     # The decoder has these too, but it runs ahead of its frames, and ProRes tags only the frames.
-    primaries, transfer, _ = _unexposed_tags(frame)
+    primaries, transfer, _ = _unexposed_tags(frame, fields or FrameFields())
     return primaries, transfer
 
 
-def _unexposed_tags(frame: av.VideoFrame) -> tuple[int, int, int]:
+def _unexposed_tags(frame: av.VideoFrame, fields: FrameFields) -> tuple[int, int, int]:
     """The frame's primaries, transfer and chroma location."""
-    primaries, transfer, _, chroma_location = FrameFields().as_ints(frame)[_primaries_field() :][:4]
+    primaries, transfer, _, chroma_location = fields.as_ints(frame, _primaries_field(), 4)
     return primaries, transfer, chroma_location
 
 
@@ -119,6 +123,16 @@ def _primaries_field() -> int:
     return 1 + [fields[at : at + 4] for at in range(len(fields))].index(wanted)
 
 
+@cache
+def can_shift_chroma() -> bool:
+    """FFmpeg has deprecated the options for it, so a later one may lack them."""
+    try:
+        new_graph().add("scale", "in_h_chr_pos=0:in_v_chr_pos=0")
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
 class Scaler:
     """swscale on the caller's thread. It keeps its tables from one frame to the next."""
 
@@ -126,11 +140,17 @@ class Scaler:
         self._reformatter = VideoReformatter()
         self._graph: Any = None
         self._setting: object = None
+        self._fields = FrameFields()
 
-    def convert(self, frame: av.VideoFrame, size: tuple[int, int], format: str, flags: int) -> av.VideoFrame:
-        """From the frame's own matrix and range, to full-range RGB or limited-range BT.709."""
+    def convert(
+        self, frame: av.VideoFrame, size: tuple[int, int], format: str, flags: int, shift: Shift | None = None
+    ) -> av.VideoFrame:
+        """From the frame's own matrix and range, to full-range RGB or limited-range BT.709.
+
+        A `shift` needs `can_shift_chroma`.
+        """
         is_yuv = format.startswith("yuv")
-        if _HAS_SAFE_REFORMATTER:
+        if _HAS_SAFE_REFORMATTER and not shift:
             return self._reformatter.reformat(
                 frame,
                 *size,
@@ -141,11 +161,15 @@ class Scaler:
                 threads=1,
             )
         source = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
-        scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
-        scale += ":out_range=tv:out_color_matrix=bt709" if is_yuv else ":out_range=pc"
-        if not frame.format.is_rgb:
-            scale += f":in_chroma_loc={_unexposed_tags(frame)[2]}"
-        if self._setting != (setting := (source, scale, format)):
+        location = None if frame.format.is_rgb else _unexposed_tags(frame, self._fields)[2]
+        if self._setting != (setting := (source, location, size, format, flags, shift)):
+            scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
+            scale += ":out_range=tv:out_color_matrix=bt709" if is_yuv else ":out_range=pc"
+            if shift:
+                across, down = _CHROMA_POSITIONS[location or 0]
+                scale += f":in_h_chr_pos={across + shift[0]}:in_v_chr_pos={down + shift[1]}"
+            elif location is not None:
+                scale += f":in_chroma_loc={location}"
             graph = new_graph()
             graph.link_nodes(
                 _add_source(graph, frame),
@@ -177,6 +201,7 @@ class Cropper:
             graph = new_graph()
             graph.link_nodes(
                 _add_source(graph, frame),
+                *([] if can_crop_at(frame, part[0]) else [graph.add("format", "yuv444p16le|yuva444p16le")]),
                 graph.add("crop", "x={}:y={}:w={}:h={}:exact=1".format(*part)),
                 graph.add("buffersink"),
             ).configure()
@@ -185,6 +210,13 @@ class Cropper:
         cropped: av.VideoFrame = self._graph.vpull()
         cropped.colorspace, cropped.color_range = tags
         return cropped
+
+
+def can_crop_at(frame: av.VideoFrame, x: int) -> bool:
+    """Within a chroma sample of several bytes, the crop filter starts at one of those in its middle."""
+    format = frame.format
+    step = 16 // format.chroma_width(16)
+    return x % step == 0 or not format.is_planar or (format.components[0].bits <= 8 and len(frame.planes) > 2)
 
 
 def copy_of(frame: av.VideoFrame) -> av.VideoFrame:

@@ -1,6 +1,7 @@
 """From a `Sizing` and a displayed size to the size of the result, and the picture's place in it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from framewire.errors import InvalidRequest
@@ -47,6 +48,15 @@ def region_of(displayed: Size, sizing: Sizing) -> Rect:
             f"the {displayed.width}x{displayed.height} picture. Give (x, y, width, height) within it."
         )
     return region
+
+
+def by_width_or_height(region: Size, sizing: Sizing) -> Sizing:
+    """The same request for a picture that is the region, with no `crop` or `short_side`."""
+    if not sizing.short_side:
+        return replace(sizing, crop=None)
+    if region.width <= region.height:
+        return replace(sizing, crop=None, short_side=None, width=sizing.short_side)
+    return replace(sizing, crop=None, short_side=None, height=sizing.short_side)
 
 
 def output_size(displayed: Size, sizing: Sizing) -> Size:

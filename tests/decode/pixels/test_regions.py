@@ -1,6 +1,7 @@
 """`crop` and `short_side`, against slices of whole frames and against Pillow's resizing of those."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 
 import framewire as fw
 from framewire._core import pyav
+from tests.decode.container.test_cropping import with_aperture
 from tests.support.clips import ffmpeg, numbered_clip, paint, plain_decode
 from tests.support.needs import case
 from tests.support.pictures import saved
@@ -22,6 +24,7 @@ KINDS = {
     "grey.mkv": (*FFV1, "gray12le"),
     "rgb.mov": ("-c:v", "png", "-pix_fmt", "rgb24"),
     "rgba64.mov": ("-c:v", "png", "-pix_fmt", "rgba64be"),
+    "interleaved.nut": ("-c:v", "rawvideo", "-pix_fmt", "nv12"),
     "packed.avi": ("-c:v", "rawvideo", "-pix_fmt", "uyvy422"),
     "upwards.avi": ("-c:v", "rawvideo", "-pix_fmt", "bgr24"),
     "bits.mov": ("-c:v", "png", "-pix_fmt", "monob"),
@@ -60,44 +63,56 @@ def resized(frame, size):
 
 
 def distance(ours, theirs):
-    return np.abs(ours.astype(int) - theirs).mean()
+    return np.abs(ours.astype(float) - theirs).mean()
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("name", KINDS)
 def test_a_region_is_the_slice_of_the_whole_frame(clips, name, dtype):
-    whole = fw.load_video(clips / name, first=1, dtype=dtype).frames
-    for crop in regions(*whole.shape[2:0:-1], 5):
-        frames = fw.load_video(clips / name, first=1, crop=crop, dtype=dtype).frames
-        assert np.array_equal(frames, cut(whole, crop)), crop
+    with fw.open_video(clips / name, first=1, dtype=dtype) as video:
+        whole = video.read().frames
+        for crop in regions(*whole.shape[2:0:-1], 5):
+            assert np.array_equal(video.read(crop=crop).frames, cut(whole, crop)), crop
 
 
 @pytest.mark.parametrize("name", KINDS)
-@pytest.mark.parametrize("crop", [(16, 8, 64, 80), (17, 9, 65, 79)])
-@pytest.mark.parametrize("size", [(32, 40), (100, 120)])
-def test_a_resized_region_is_the_resized_slice(clips, name, crop, size):
-    whole = fw.load_video(clips / name, first=1).frames[0]
-    frame = fw.load_video(clips / name, first=1, crop=crop, width=size[0], height=size[1]).frames[0]
+def test_a_resized_region_is_the_resized_slice(clips, name):
+    crops, sizes = [(16, 8, 64, 80), (16, 9, 65, 80), (17, 9, 65, 79)], [(32, 40), (100, 120)]
+    with fw.open_video(clips / name, first=1) as video:
+        whole = video[0]
+        for crop, size in product(crops, sizes):
+            sizing = {"crop": crop, "width": size[0], "height": size[1]}
+            assert_is_resized_slice(video.read(**sizing).frames[0], whole, crop, size)
+            assert_is_resized_slice(video.read(**sizing, dtype="uint16").frames[0] / 257, whole, crop, size)
+
+
+def assert_is_resized_slice(frame, whole, crop, size):
+    """It is near, and nearer than to the slices one pixel away."""
     x, y, *sides = crop
     here, *beside = (
         distance(frame, resized(cut(whole, (x + dx, y + dy, *sides)), size))
         for dx, dy in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))
     )
-    assert here < min(*beside, 8)
+    assert here < min(*beside, 8), (crop, size, frame.dtype)
 
 
-@pytest.mark.parametrize("size", [(40, 40), (240, 240)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("side", [20, 100])
 @pytest.mark.parametrize("crop", [(9, 9, 40, 40), (8, 8, 41, 41), (9, 9, 41, 41)])
-def test_colours_stay_with_their_pixels_at_odd_edges(tmp_path, crop, size):
-    """Only the colour changes here, evenly, so a pixel's colour tells where it came from."""
-    planes = np.full((96, 64), 128, np.uint8)
-    ramp = np.tile(96 + 2 * np.arange(32), (32, 1))
-    planes[64:] = np.stack((ramp, ramp.T)).reshape(32, 64)
-    (path := tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W64 H64 F25:1 C420jpeg\nFRAME\n" + planes.tobytes())
-    whole = fw.load_video(path).frames[0]
-    frame = fw.load_video(path, crop=crop, width=size[0], height=size[1]).frames[0]
-    # Half a chroma sample would move the mean of blue and red by about 2 levels, or 1 for an odd size.
-    assert frame.mean(axis=(0, 1)) == pytest.approx(cut(whole, crop).mean(axis=(0, 1)), abs=0.6)
+def test_colours_stay_with_their_pixels_at_odd_edges(crop, side, dtype):
+    """Cb rises evenly to the right and Cr downwards, so a pixel's colour tells where it came from."""
+    ramp = np.tile(64 + 4 * np.arange(32, dtype=np.uint8), (32, 1))
+    data = b"YUV4MPEG2 W64 H64 F25:1 C420jpeg\nFRAME\n" + b"\x80" * 4096 + ramp.tobytes() + ramp.T.tobytes()
+    frame = (
+        fw.load_video(data, crop=crop, width=side, height=side, dtype=dtype).frames[0] / np.iinfo(dtype).max
+    )
+    luma = frame @ (0.299, 0.587, 0.114)
+    cb, cr = (frame[..., 2] - luma) / 1.772 * 224, (frame[..., 0] - luma) / 1.402 * 224
+    centres, inner = crop[0] + (np.arange(side) + 0.5) * crop[2] / side, slice(side // 5, -side // 5)
+    for chroma in (cb[inner].mean(axis=0), cr[:, inner].mean(axis=1)):
+        pixels_off = (chroma / 2 + 33 - centres)[inner]
+        assert abs(pixels_off.mean()) < 0.25
+        assert np.abs(pixels_off).max() < 0.7
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -111,13 +126,20 @@ def test_a_region_is_of_the_turned_picture(clips, degrees, mirrored):
     with fw.open_video(data) as video:
         part = cut(video[0], crop)
         assert np.array_equal(video.read(first=1, crop=crop).frames[0], part)
-        assert distance(video.read(first=1, crop=crop, short_side=20).frames[0], resized(part, (40, 20))) < 5
+        assert distance(video.read(first=1, crop=crop, short_side=20).frames[0], resized(part, (40, 20))) < 8
 
 
 def test_a_region_lies_within_the_containers_crop():
     whole, _ = plain_decode(case("cropped.mov"))
     frames = fw.load_video(case("cropped.mov"), first=2, crop=(3, 5, 50, 41)).frames
     assert np.array_equal(frames, whole[:2, 21:62, 23:73])
+
+
+@pytest.mark.parametrize("format", ["yuv420p10le", "yuv422p10le"])
+def test_a_container_may_crop_deep_chroma_at_an_odd_column(tmp_path, format):
+    path = with_aperture(tmp_path / "a.mov", 62, 1, 32, 1, 0, 1, 0, 1, pix_fmt=format)
+    whole = fw.load_video(numbered_clip(tmp_path / "b.mov", 5, pix_fmt=format)).frames
+    assert distance(fw.load_video(path).frames, whole[:, 16:48, 17:79]) < 6
 
 
 @pytest.mark.parametrize("later", [(96, 64), (96, 32), (384, 128)])

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
+import numpy as np
 
 from framewire._core import pyav
+from framewire._core.frame_fields import as_aspect
 from framewire.decode.container.cropping import Crop
 from framewire.decode.options import ColorMatrix
 from framewire.decode.pixels import rgb8, rgb16
@@ -79,6 +81,14 @@ def plausible_aspect(pixel_aspect: Fraction | None) -> Fraction:
     return pixel_aspect if pixel_aspect and 0.05 < pixel_aspect < 20 else Fraction(1)
 
 
+class _Placed(NamedTuple):
+    """The size at which a frame is shown and the wanted part of that, both unturned, and its place."""
+
+    whole: Size
+    part: Rect | None
+    placement: Placement
+
+
 class FrameConverter:
     """Converts frames into RGB arrays of uint8 or uint16, on any number of threads.
 
@@ -99,11 +109,23 @@ class FrameConverter:
         self._view, self._fit, self._limits, self._tone_map = view, fit, limits, tone_map
         self._region = None if region == (0, 0, *view.size) else region
         self._matrix, self._pool = matrix, pool or ScalerPool()
+        self._latest: tuple[object, _Placed | None] = None, None
 
     def convert(self, frame: av.VideoFrame, canvas: Pixels) -> None:
         height, width, _ = canvas.shape
         picture, x, y = self._picture(frame, Size(width, height), deep=canvas.itemsize > 1)
         _paste(picture, canvas, x, y)
+
+    def new_array(self, frame: av.VideoFrame, size: Size, dtype: np.dtype[Any]) -> Pixels:
+        """What `convert` would put in a new array. Where it can, it gives the converted picture uncopied."""
+        picture, x, y = self._picture(frame, size, deep=dtype.itemsize > 1)
+        shape, flags = (size.height, size.width, 3), picture.flags
+        # RGB passes through as it is, and the frame may be kept and converted again.
+        is_new = frame.format.name != "rgb24" and flags.c_contiguous and flags.writeable
+        if is_new and (picture.shape, x, y) == (shape, 0, 0) and self._pool.may_lend(picture):
+            return picture
+        _paste(picture, canvas := np.empty(shape, dtype), x, y)
+        return canvas
 
     def _picture(self, frame: av.VideoFrame, canvas: Size, *, deep: bool) -> tuple[Pixels, int, int]:
         """The picture, and its corner on the canvas."""
@@ -113,13 +135,12 @@ class FrameConverter:
             frame = frame.reformat(format=frame.sw_format.name, threads=1)
         scalers, own_matrix = self._pool.take(), frame.colorspace
         try:
-            aspect = (
-                plausible_aspect(scalers.fields.pixel_aspect(frame))
-                if view.aspect_may_change
-                else view.pixel_aspect
-            )
-            whole, part, (size, x, y) = self._place(view.size_of(frame, aspect), canvas)
-            self._limits.check_frame_size(*size)
+            aspect = scalers.fields.aspect_terms(frame) if view.aspect_may_change else None
+            key, (known, placed) = (frame.width, frame.height, aspect, canvas), self._latest
+            if placed is None or key != known:
+                placed = self._place(frame, aspect, canvas)
+                self._latest = key, placed
+            whole, part, (size, x, y) = placed
             picture = self._to_rgb(scalers, frame, whole, part, view.orientation.turn(size), deep)
         except BaseException as exc:
             scalers.close()
@@ -135,19 +156,23 @@ class FrameConverter:
         self._pool.give_back(scalers)
         return view.orientation.apply(picture), x, y
 
-    def _place(self, picture: Size, canvas: Size) -> tuple[Size, Rect | None, Placement]:
-        """The size at which a frame is shown and the wanted part of that, both unturned, and its place."""
-        view = self._view
+    def _place(self, frame: av.VideoFrame, terms: tuple[int, int] | None, canvas: Size) -> _Placed:
+        view, turn = self._view, self._view.orientation
+        picture = view.size_of(frame, plausible_aspect(as_aspect(terms)) if terms else view.pixel_aspect)
         if self._region is None:
-            return picture, None, place_frame(picture, view.size, canvas, self._fit)
-        shown = place_frame(picture, view.size, view.size, "stretch")
-        part, placement = visible_part(shown, self._region, canvas, self._fit)
-        return view.orientation.turn(shown.size), view.orientation.stored(part, shown.size), placement
+            placed = _Placed(picture, None, place_frame(picture, view.size, canvas, self._fit))
+        else:
+            shown = place_frame(picture, view.size, view.size, "stretch")
+            part, placement = visible_part(shown, self._region, canvas, self._fit)
+            placed = _Placed(turn.turn(shown.size), turn.stored(part, shown.size), placement)
+            self._limits.check_frame_size(*shown.size)
+        self._limits.check_frame_size(*placed.placement.size)
+        return placed
 
     def _to_rgb(
         self, scalers: Scalers, frame: av.VideoFrame, whole: Size, part: Rect | None, size: Size, deep: bool
     ) -> Pixels:
-        primaries, transfer = pyav.color_tags(frame)
+        primaries, transfer = pyav.color_tags(frame, scalers.fields)
         if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
             primaries = _BT2020_PRIMARIES
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
@@ -156,13 +181,13 @@ class FrameConverter:
             frame.colorspace = _matrix_of(frame, primaries, self._matrix)
         if crop := self._view.crop_of(frame):
             frame = scalers.aperture.crop(frame, Rect(crop.x, crop.y, crop.width, crop.height))
-        first = None
+        route = None
         if part is not None:
-            window, first = route_to(frame, whole, part, size)
-            frame = scalers.window.crop(frame, window)
+            route = route_to(frame, whole, part, size)
+            frame = scalers.window.crop(frame, route.window)
         is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
         convert = rgb16.convert if deep else rgb8.convert
-        return convert(scalers, frame, first, size, (transfer, primaries) if is_wide else None)
+        return convert(scalers, frame, route, size, (transfer, primaries) if is_wide else None)
 
 
 def _paste(picture: Pixels, canvas: Pixels, x: int, y: int) -> None:

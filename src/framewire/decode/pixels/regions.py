@@ -2,13 +2,16 @@
 
 A region can seldom be cut out as it is: its edge may pass through a chroma sample, or through a stored pixel
 where those are not the displayed ones. Then a window around it is converted just as the whole frame would be,
-and the region is cut from that.
+and the region is cut from that. That doubles the cost, so a region that shrinks is cut at once where it can
+be placed to within half a pixel.
 """
 
 from typing import NamedTuple
 
 import av
 
+from framewire._core import pyav
+from framewire.decode.pixels.scalers import has_alpha
 from framewire.sampling.size import Placement, Rect, Size, place
 
 # Chroma is interpolated from this far away, and swscale's vectors and dither repeat at this step.
@@ -20,6 +23,17 @@ class Cut(NamedTuple):
 
     size: Size
     part: Rect
+
+
+class Route(NamedTuple):
+    """The stored pixels to take. `first` is for a window that is larger than the region.
+
+    `shift` is how far the chroma of the window lies from where its frame's tags say.
+    """
+
+    window: Rect
+    first: Cut | None = None
+    shift: pyav.Shift | None = None
 
 
 def visible_part(shown: Placement, region: Rect, canvas: Size, fit: str) -> tuple[Rect, Placement]:
@@ -39,28 +53,35 @@ def visible_part(shown: Placement, region: Rect, canvas: Size, fit: str) -> tupl
     return part, Placement(Size(width, height), outer.x + x, outer.y + y)
 
 
-def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> tuple[Rect, Cut | None]:
-    """For `part` of a frame that is shown as large as `whole`, to be resized to `size`.
-
-    Gives the window of stored pixels, and what to do first if it is more than the part.
-    """
+def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> Route:
+    """For `part` of a frame that is shown as large as `whole`, to be resized to `size`."""
     stored, step = Size(frame.width, frame.height), _chroma_step(frame)
     if step.width > 1 and not frame.format.is_planar:
         # FFmpeg cannot crop packed chroma without converting all of it, and rounds differently afterwards.
-        return Rect(0, 0, *stored), Cut(whole, part)
+        return Route(Rect(0, 0, *stored), Cut(whole, part))
     if size != part.size:
         x, width = _scaled(part.x, part.width, whole.width, stored.width)
         y, height = _scaled(part.y, part.height, whole.height, stored.height)
-        # In a picture that shrinks, the nearest stored pixel is less than half a pixel away.
-        if whole == stored or (size.width <= width and size.height <= height):
+        shrinks = size.width <= width and size.height <= height and size != (width, height)
+        if whole == stored or shrinks:
             whole, part = stored, Rect(x, y, width, height)
             if not (x % step.width or width % step.width or y % step.height or height % step.height):
-                return part, None
+                return Route(part)
+            is_plain = step == (2, 2) and not has_alpha(frame) and pyav.can_crop_at(frame, x)
+            if shrinks and is_plain and pyav.can_shift_chroma():
+                return Route(part, shift=(_shift(x, width), _shift(y, height)))
     left, width, across = _around(part.x, part.width, whole.width, stored.width, step.width)
     top, height, down = _around(part.y, part.height, whole.height, stored.height, step.height)
-    return Rect(left, top, width, height), Cut(
-        Size(across, down), Rect(part.x - left, part.y - top, *part.size)
-    )
+    inner = Rect(part.x - left, part.y - top, *part.size)
+    return Route(Rect(left, top, width, height), Cut(Size(across, down), inner))
+
+
+def _shift(start: int, length: int) -> int:
+    """After an odd start, chroma begins a pixel early.
+
+    An odd length has chroma for one pixel more, which swscale squeezes in. Both ends share that error.
+    """
+    return 128 * (length % 2) - 256 * (start % 2)
 
 
 def _around(start: int, length: int, shown: int, stored: int, step: int) -> tuple[int, int, int]:

@@ -14,7 +14,7 @@ from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from framewire._core import pyav
-from framewire.decode.pixels.regions import Cut
+from framewire.decode.pixels.regions import Route
 from framewire.decode.pixels.scalers import Scalers, has_alpha, planes_of, rows_of, scale
 from framewire.decode.pixels.tonemap import WHITE, Planes, to_sdr
 from framewire.sampling.size import Size
@@ -26,10 +26,11 @@ _PACKED = re.compile(r"(ya|rgba?|bgra?)(?:16|48|64)[lb]e")
 
 
 def convert(
-    scalers: Scalers, frame: av.VideoFrame, first: Cut | None, size: Size, wide: tuple[int, int] | None
+    scalers: Scalers, frame: av.VideoFrame, route: Route | None, size: Size, wide: tuple[int, int] | None
 ) -> NDArray[Any]:
     """`wide` is the transfer and primaries of a frame that is to be mapped to SDR BT.709."""
-    planes = _planes(scalers, frame, first.size if first else size)
+    first, shift = route[1:] if route else (None, None)
+    planes = _planes(scalers, frame, first.size if first else size, shift)
     if first:
         planes = [_resized(scalers.scaler, plane[first.part.slices], size) for plane in planes]
     if wide:
@@ -62,12 +63,12 @@ def over_white(color: Words, alpha: Words) -> Words:
     return np.asarray(FULL - (darkness + FULL // 2) // FULL, np.uint16)
 
 
-def _planes(scalers: Scalers, frame: av.VideoFrame, size: Size) -> list[Words]:
+def _planes(scalers: Scalers, frame: av.VideoFrame, size: Size, shift: pyav.Shift | None) -> list[Words]:
     """Grey alone, or red, green and blue."""
     is_yuv = not frame.format.is_rgb and len(frame.format.components) >= 3
     if not has_alpha(frame):
         if is_yuv:
-            return _from_yuv(scalers.first, frame, size, "gbrp16le")
+            return _from_yuv(scalers.first, frame, size, "gbrp16le", shift)
         return [_resized(scalers.first, plane, size) for plane in _stored(scalers.unpacker, frame)]
     own = Size(frame.width, frame.height)
     *colors, alpha = (
@@ -76,8 +77,10 @@ def _planes(scalers: Scalers, frame: av.VideoFrame, size: Size) -> list[Words]:
     return [_resized(scalers.first, over_white(color, alpha), size) for color in colors]
 
 
-def _from_yuv(scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> list[Words]:
-    planes = planes_of(scale(scaler, frame, size, format), "<u2")
+def _from_yuv(
+    scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str, shift: pyav.Shift | None = None
+) -> list[Words]:
+    planes = planes_of(scale(scaler, frame, size, format, shift), "<u2")
     bits = frame.format.components[0].bits
     is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
     # swscale shifts samples up, and leaves the low bits empty.

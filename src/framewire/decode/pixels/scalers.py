@@ -1,5 +1,7 @@
 """FFmpeg's scalers and filters, which are costly to set up, kept between frames and between reads."""
 
+import weakref
+from functools import cache
 from typing import Any
 
 import av
@@ -14,8 +16,10 @@ from framewire.sampling.size import Size
 _UNSCALED = int(Interpolation.BICUBIC)
 # Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
 _SCALING = _UNSCALED | 0x2000
+_ACCURATE_ROUNDING = 0x40000
 # swscale refuses ratios much larger than this.
 _MAX_RATIO = 32
+_MAX_LENT = 8
 
 
 class Scalers:
@@ -36,6 +40,7 @@ class ScalerPool:
 
     def __init__(self) -> None:
         self._idle: list[Scalers] = []
+        self._lent: list[weakref.ref[Any]] = []
 
     def take(self) -> Scalers:
         try:
@@ -46,18 +51,36 @@ class ScalerPool:
     def give_back(self, scalers: Scalers) -> None:
         self._idle.append(scalers)
 
+    def may_lend(self, picture: NDArray[Any]) -> bool:
+        """Whether a caller may keep this scaler's output. A filter frees no buffer, but reuses it."""
+        self._lent = [lent for lent in self._lent if lent() is not None]
+        if len(self._lent) >= _MAX_LENT:
+            return False
+        # Every view of an array holds the one that it was first made from.
+        self._lent.append(weakref.ref(picture.base if isinstance(picture.base, np.ndarray) else picture))
+        return True
+
     def clear(self) -> None:
         self._idle.clear()
 
 
-def scale(scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
+def scale(
+    scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str, shift: pyav.Shift | None = None
+) -> av.VideoFrame:
     stored = (frame.width, frame.height)
     if size == stored:
         return scaler.convert(frame, size, format, _UNSCALED)
     sides = zip(stored, size, strict=True)
     step = Size(*(min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO) for at, to in sides))
-    converted = scaler.convert(frame, step, format, _SCALING)
+    converted = scaler.convert(frame, step, format, _SCALING, shift)
     return converted if step == size else scale(scaler, converted, size, format)
+
+
+def to_be_scaled(scaler: pyav.Scaler, frame: av.VideoFrame, size: Size, format: str) -> av.VideoFrame:
+    """As `scale`, but chroma is interpolated at the frame's own size too, where it would be repeated."""
+    if size != (frame.width, frame.height):
+        return scale(scaler, frame, size, format)
+    return scaler.convert(frame, size, format, _SCALING | _ACCURATE_ROUNDING)
 
 
 def from_pixels(pixels: NDArray[Any]) -> av.VideoFrame:
@@ -79,4 +102,10 @@ def planes_of(frame: av.VideoFrame, dtype: str) -> list[NDArray[Any]]:
 
 
 def has_alpha(frame: av.VideoFrame) -> bool:
-    return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+    return _has_alpha(frame.format.name)
+
+
+@cache
+def _has_alpha(name: str) -> bool:
+    format = av.VideoFormat(name)
+    return format.has_palette or any(part.is_alpha for part in format.components)

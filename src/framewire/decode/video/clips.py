@@ -11,6 +11,7 @@ import av
 import numpy as np
 from numpy.typing import DTypeLike
 
+from framewire._core.progress import Progress
 from framewire.decode.context import ReadContext
 from framewire.decode.options import Colors, Out
 from framewire.decode.pixels.converter import FrameConverter
@@ -50,7 +51,11 @@ class ClipBuilder:
             pool=pool,
         )
         self._dtype = np.dtype(colors.dtype)
-        self._progress, self._lock = context.call.progress, threading.Lock()
+        self._lock = threading.Lock()
+
+    @property
+    def _progress(self) -> Progress[int] | None:
+        return self._context.call.progress
 
     def fill(self, picks: Indices, frames: Pixels, held: Indices) -> Pixels:
         """Decode `picks` into `frames`. `held` tracks the frame in each slot, and outlasts a `Revised`."""
@@ -77,6 +82,20 @@ class ClipBuilder:
                 self._video.deliver(np.array(sorted(slots_of)), take)
         return frames[: len(picks)] if len(picks) < len(frames) else frames
 
+    def one(self, picks: Indices) -> Pixels:
+        """What `fill` gives for a single pick, which needs no copy."""
+        frames = []
+        self._check_count(1)
+
+        def take(_: int, frame: av.VideoFrame) -> None:
+            frames.append(self._converter.new_array(frame, self._size, self._dtype))
+            if self._progress:
+                self._progress(1, 1)
+
+        with self._context.stage("decode"):
+            self._video.deliver(picks, take)
+        return frames[-1][None]
+
     def batches(self, picks: Iterator[Pick], batch_size: int, done_before: int) -> Iterator[Clip]:
         numbers: list[int] = []
         for done, (number, frame, left) in enumerate(picks, done_before + 1):
@@ -99,14 +118,17 @@ class ClipBuilder:
 
     def allocate(self, count: int, out: Out) -> Pixels:
         shape = (count, self._size.height, self._size.width, 3)
-        self._context.limits.check_output_frames(count)
-        self._context.limits.check_output_bytes(math.prod(shape) * self._dtype.itemsize)
+        self._check_count(count)
         if out is not None:
             return as_frames(out(shape) if callable(out) else out, shape, self._dtype)
         try:
             return np.empty(shape, self._dtype)
         except MemoryError as exc:
             raise LimitExceeded(f"There is no memory for frames of shape {shape}. Ask for less.") from exc
+
+    def _check_count(self, count: int) -> None:
+        self._context.limits.check_output_frames(count)
+        self._context.limits.check_output_bytes(count * math.prod(self._size) * 3 * self._dtype.itemsize)
 
 
 def with_own_report(batch: Clip) -> Clip:

@@ -29,7 +29,7 @@ from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset
 from framewire.sampling.frames import pad_frames
 from framewire.sampling.options import Sampling, Sizing
-from framewire.sampling.size import Rect, Size, output_size, region_of
+from framewire.sampling.size import Rect, Size, by_width_or_height, output_size, region_of
 
 # Gives the frames to read, for the timeline as it stands when it is called.
 Choose = Callable[[], Indices]
@@ -51,6 +51,7 @@ class ClipReader:
     def __init__(self, context: ReadContext, source: Any, first: int | None, start: float | None) -> None:
         self._context, self._source = context, source
         self._scalers = ScalerPool()
+        self._latest: tuple[object, ClipBuilder] | None = None
         self.video = video_in(context, source, first, start)
 
     def release(self) -> None:
@@ -84,13 +85,18 @@ class ClipReader:
 
     def frames(self, indices: Sequence[int] | Indices, sizing: Sizing) -> Pixels:
         """The pixels that `read` gives for these `indices`, which lie within the video."""
-        region, picks = self._region(sizing), np.asarray(indices, np.int64)
-        builder = self._builder(region, output_size(region.size, sizing), sizing.fit)
+        context, picks = self._context, np.asarray(indices, np.int64)
+        # Compared by identity first, so a loop over frames pays for none of this.
+        key = sizing, self.video, context.colors, context.limits, context.decoding
+        if self._latest is None or self._latest[0] != key:
+            region = self._region(sizing)
+            self._latest = key, self._builder(region, output_size(region.size, sizing), sizing.fit)
+        builder = self._latest[1]
 
         def choose() -> Indices:
-            timeline = self.video.timeline
-            if len(picks) and (picks.max() >= len(timeline) or timeline.lost[picks].any()):
-                return selection.select_frames(self._context, self.video, Sampling(indices=picks.tolist()))
+            lost = self.video.timeline.lost
+            if any(pick >= len(lost) or lost[pick] for pick in picks.tolist()):
+                return selection.select_frames(context, self.video, Sampling(indices=picks.tolist()))
             return picks
 
         return self._decode(builder, choose)[0]
@@ -123,9 +129,9 @@ class ClipReader:
         video, region = self.video, self._region(sizing)
         if sampling.preset is None:
             return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
-        return follow_preset(
-            video.timeline, video.info(), sampling, sizing, lambda it: self._chooser(it, region)()
-        )
+        info = replace(video.info(), width=region.width, height=region.height)
+        sizing = by_width_or_height(region.size, sizing)
+        return follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
 
     def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video
@@ -149,6 +155,12 @@ class ClipReader:
         frames: Pixels | None = None
         while True:
             picks = choose()
+            if len(picks) == 1 and out is None:
+                try:
+                    return builder.one(picks), picks
+                except Revised:
+                    frames = None
+                    continue
             if frames is None or len(picks) > len(frames):
                 frames, held = builder.allocate(len(picks), out), np.full(len(picks), -1)
             try:
