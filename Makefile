@@ -124,6 +124,8 @@ $(VENV)/.test: $(VENV)/.test-core
 	@# The plugin is tested against vLLM's source, which is read from its wheels and never installed.
 	for version in 0.30.0 0.32.0 0.36.0; do \
 		$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: vllm==$$version -d .cache/vllm || exit; done
+	@# Likewise LeRobot's, which needs a newer Python to install.
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.12 lerobot==0.7.1 -d .cache/lerobot
 	touch $@
 
 # torchcodec needs FFmpeg's shared libraries: conda-forge's newest if micromamba is here, or else the system's.

@@ -27,6 +27,8 @@ class Host(NamedTuple):
     extras: str = ALL_EXTRAS
     # Its own GPU kernels and the like, which not every index has. framewire needs none of them.
     left_out: tuple[str, ...] = ()
+    # A program that uses the host itself with framewire, once both are installed.
+    program: str | None = None
 
 
 HOSTS = {
@@ -40,7 +42,9 @@ HOSTS = {
             *("sgl-flash-mla", "sglang-kernel", "tml-renderers"),
         ),
     ),
-    "lerobot": Host(("lerobot[dataset,diffusion,smolvla]==0.7.1",)),
+    "lerobot": Host(
+        ("lerobot[dataset,diffusion,smolvla]==0.7.1",), program="tests/integrations/lerobot_dataset.py"
+    ),
 }
 
 
@@ -73,7 +77,7 @@ def resolve(host, folder):
     return [pin for pin in pins if pin.partition("==")[0] in SHOWN]
 
 
-def install_and_use(folder):
+def install_and_use(host, folder):
     run(*UV, "venv", "--python", PYTHON, folder / "env")
     run(*UV, "pip", "install", "--python", folder / "env", "--no-deps", "-r", folder / "pins.txt")
     os.chdir(folder)
@@ -81,6 +85,8 @@ def install_and_use(folder):
         check_main_job(folder)
         check_real_media(folder)
         check_server(folder)
+        if host.program:
+            run(folder / "env/bin/python", ROOT / host.program, folder / "clip.mp4")
     finally:
         os.chdir(ROOT)
 
@@ -93,7 +99,7 @@ def main(names):
             except subprocess.CalledProcessError:
                 sys.exit(f"framewire[{HOSTS[name].extras}] does not resolve beside {name}.")
             if names:
-                install_and_use(Path(folder))
+                install_and_use(HOSTS[name], Path(folder))
 
 
 if __name__ == "__main__":
