@@ -208,10 +208,13 @@ def signature_of(source: ByteSource) -> Signature | None:
 
 
 def demuxer_for(head: bytes) -> str | None:
-    """The demuxer to name, where FFmpeg's probe would not find it without a file's extension."""
+    """The demuxer to name: where FFmpeg's probe would need a file's extension, or only costs time."""
+    # An old QuickTime file may wrap an MPEG program stream, which the probe hands to another demuxer.
+    if head[4:8] == b"ftyp" and head[8:12] != b"qt  ":
+        return "mov"
     _, name = sniff(head) or (None, "")
     # It takes a run of JPEGs for an image sequence, and misses the others when they are short or mono.
-    return {"jpeg": "mjpeg", "truehd": "truehd", "mlp": "mlp", "h261": "h261"}.get(name)
+    return name if name in ("truehd", "mlp", "h261", "matroska") else "mjpeg" if name == "jpeg" else None
 
 
 def holds_video(path: Path) -> bool:

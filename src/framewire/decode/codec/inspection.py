@@ -42,7 +42,7 @@ def decode_first_frame(
     reader: PacketReader,
 ) -> FirstFrame:
     def candidates() -> Generator[Packet, None, None]:
-        for key in np.flatnonzero(table.has(KEY))[:_KEYFRAMES_TRIED].tolist():
+        for key in table.has(KEY).nonzero()[0][:_KEYFRAMES_TRIED].tolist():
             stored = reader.one(key)
             # A copy, because a decoder gives no frame for a packet that is outside the edit list.
             whole = bytes(stored) if table.flags[key] & HIDDEN else stored
@@ -88,7 +88,7 @@ def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame
     """Why frames cannot be found by the packet table and decoded from a keyframe, or "" if they can."""
     if track.codec not in SEEKABLE:
         return f"{track.codec} is not known to decode exactly from a keyframe"
-    if not table.has(KEY).any():
+    if not table.has_any(KEY):
         return "it marks no keyframes"
     if first_frame.reorders and (format == "avi" or (table.pts == MISSING).any()):
         return "it reorders frames, and its container does not say how"
@@ -107,6 +107,9 @@ def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame
 
 def _has_ties(table: PacketTable) -> bool:
     """Whether times step back, and repeat within a GOP, so that they no longer tell the frames' order."""
+    ascending = np.sort(table.pts)
+    if not (ascending[1:] == ascending[:-1]).any():
+        return False
     visible = ~table.has(HIDDEN)
     pts, group = table.pts[visible], np.cumsum(table.has(KEY))[visible]
     return bool((pts[1:] < pts[:-1]).any()) and any(
@@ -116,9 +119,12 @@ def _has_ties(table: PacketTable) -> bool:
 
 def _hide_orphans(track: Track, table: PacketTable, reader: PacketReader) -> PacketTable:
     """Hide the frames that need an earlier keyframe than the first, which a player cannot show."""
-    flags, key = table.flags.copy(), table.first_key
-    flags[:key] |= HIDDEN
+    key = table.first_key
     opening = slice(key, key + REORDER_MARGIN)
+    if not key and not table.pts[opening].argmin():
+        return table
+    flags = table.flags.copy()
+    flags[:key] |= HIDDEN
     early = (
         (table.pts[opening] < table.pts[key]) & (table.pts[opening] != MISSING) & ~table.has(HIDDEN)[opening]
     )

@@ -12,13 +12,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
 from framewire.decode.codec.headers.bitstream import Bitstream, Mpeg4Stream, ParameterSets, Sliced
 from framewire.decode.codec.headers.nal import NalStream
-from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
+from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice, may_be_splices
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_table import KEY, SPLICE, PacketTable
 from framewire.decode.context import ReadContext
@@ -31,6 +31,7 @@ _FEW_PACKETS = 2048
 _FEW_KEYFRAMES = 16
 _HEADERS_BYTES = 1024
 _MAX_RECORDED_BYTES = 1 << 20
+_NONE = np.zeros(0, np.int64)
 TOO_MANY_CHANGES = "its parameter sets change too often"
 
 
@@ -68,8 +69,10 @@ class KeyframeWatcher:
         self._record_at += [number] * (len(self._records) - len(self._record_at))
 
     def annotate(self, table: PacketTable) -> PacketTable:
-        flags = table.flags.copy()
-        flags[self._splices] |= SPLICE
+        flags = table.flags
+        if self._splices:
+            flags = flags.copy()
+            flags[self._splices] |= SPLICE
         return replace(
             table,
             flags=flags,
@@ -77,6 +80,11 @@ class KeyframeWatcher:
             parameters_at=np.array(self._record_at, np.int64),
             distrust=TOO_MANY_CHANGES if len(self._records) > _MAX_RECORDED_BYTES else table.distrust,
         )
+
+
+@lru_cache(16)
+def _sets_of_record(record: bytes) -> ParameterSets:
+    return {(kind, id): bytes.fromhex(unit) for kind, id, unit in json.loads(record)}
 
 
 class _PacketInFile:
@@ -100,7 +108,12 @@ class Keyframes:
         self._context, self._source, self._bitstream, self.table = context, source, bitstream, table
         self.is_complete = not table.in_place or type(bitstream) is Bitstream
         self._lock = threading.Lock()
+        # What the keyframes up to packet `_seen_until` tell, and those of them that had to be examined.
         self._keyframes_seen: PacketTable | None = None
+        self._seen_until, self._telling = -1, _NONE
+        self._first_sets: ParameterSets | None = None
+        self._is_announced = False
+        self._has_few_keyframes = np.count_nonzero(table.flags & KEY) <= _FEW_KEYFRAMES
         self._may_guess = self._has_guessed = False
         is_affordable = len(table) <= _FEW_PACKETS or context.decoding.strict
         # In other codecs only keyframes bring sets.
@@ -112,23 +125,27 @@ class Keyframes:
         if self.is_complete:
             return False
         self._source.will_read_all()
-        self.table, self.is_complete = self._watch(self._packets_that_tell()), True
-        return bool(self.table.has(SPLICE).any() or self.table.changes_parameters)
+        telling = self._sift(np.arange(len(self.table)), finds_splices=True)
+        self.table, self.is_complete = self._watch(telling, len(self.table), finds_splices=True), True
+        return self.table.has_any(SPLICE) or self.table.changes_parameters
 
     def inherited_by(self, key: int, own: ParameterSets) -> ParameterSets | None:
         """The sets in force before a keyframe that brings its `own`. None if there were too many to keep."""
         header, table = self._bitstream.header, self.table
         if not self.is_complete:
-            first = self._sets_of_first_keyframe
+            first = self._sets_of_first_keyframe()
             needs_nothing = key == table.first_key or own.keys() >= (header or first).keys()
-            if needs_nothing or (seen := self._from_keyframes()) is None:
+            if needs_nothing or (seen := self._from_keyframes(key)) is None:
                 return header | first
             table = seen
         if table.distrust:
             return None
-        records = table.parameters[: np.searchsorted(table.parameters_at, key, "right")].tobytes()
-        latest = json.loads(records[:-1].rpartition(b"\n")[2] or b"[]")
-        return header | {(kind, id): bytes.fromhex(unit) for kind, id, unit in latest}
+        owners = table.parameters_at
+        if not (stop := owners.searchsorted(key, "right")):
+            return dict(header)
+        return header | _sets_of_record(
+            table.parameters[owners.searchsorted(owners[stop - 1]) : stop].tobytes()
+        )
 
     def allow_frame_threads(self) -> bool:
         """FFmpeg's MPEG-4 decoder does not hand a new header on to all of its threads."""
@@ -150,52 +167,73 @@ class Keyframes:
         has_guessed, self._has_guessed = self._has_guessed, False
         return has_guessed and (seen := self._from_keyframes()) is not None and seen.changes_parameters
 
-    @cached_property
     def _sets_of_first_keyframe(self) -> ParameterSets:
-        return self._bitstream.sets_in(self._packet(self.table.first_key))
+        if self._first_sets is None:
+            self._first_sets = self._bitstream.sets_in(self._packet(self.table.first_key))
+        return self._first_sets
 
-    @cached_property
-    def _keys_to_see(self) -> Indices | None:
-        """None for a long remote file, which is trusted to keep to MP4's rule that no keyframe inherits."""
-        keys, header = np.flatnonzero(self.table.has(KEY)), self._bitstream.header
-        has_sets_in_band = not header or self._sets_of_first_keyframe.keys() & header.keys()
-        is_cheap = self._source.is_local or len(keys) <= _FEW_KEYFRAMES
-        if not (is_cheap or has_sets_in_band or self._context.decoding.strict):
-            return None
-        self._source.will_read([(start, start + _HEADERS_BYTES) for start in self.table.pos[keys].tolist()])
-        return keys
+    def _are_worth_seeing(self) -> bool:
+        """False for a long remote file, which is trusted to keep to MP4's rule that no keyframe inherits."""
+        header = self._bitstream.header
+        if self._source.is_local or self._context.decoding.strict or self._has_few_keyframes:
+            return True
+        return not header or bool(self._sets_of_first_keyframe().keys() & header.keys())
 
-    def _from_keyframes(self) -> PacketTable | None:
+    def _from_keyframes(self, key: int | None = None) -> PacketTable | None:
+        """What the keyframes tell, at least up to this one. None if they are not seen, or not yet."""
+        end = len(self.table)
         with self._lock:
-            if self._keyframes_seen is None and self._keys_to_see is not None:
-                if self._may_guess:
-                    self._has_guessed = True
-                else:
-                    self._keyframes_seen = self._watch(self._keys_to_see, finds_splices=False)
+            if self._seen_until >= (end if key is None else key):
+                return self._keyframes_seen
+            if not self._are_worth_seeing():
+                return None
+            keys = np.flatnonzero(self.table.has(KEY))
+            if not self._source.is_local and not self._is_announced:
+                self._is_announced = True
+                self._source.will_read([(at, at + _HEADERS_BYTES) for at in self.table.pos[keys].tolist()])
+            if self._may_guess:
+                self._has_guessed = True
+                return None
+            # A file that is read only once needs none after its keyframe.
+            until = key if key is not None and self._seen_until < 0 and self._source.is_local else end
+            unseen = keys[(keys > self._seen_until) & (keys <= until)]
+            telling = np.concatenate((self._telling, self._sift(unseen, finds_splices=False)))
+            self._keyframes_seen = self._watch(telling, until, finds_splices=False)
+            self._seen_until, self._telling = until, telling if until < end else _NONE
             return self._keyframes_seen
 
-    def _packets_that_tell(self) -> Indices:
-        """Keyframes, and in H.264 and HEVC all others that hold more than one slice."""
-        table, stream, read = self.table, self._bitstream, self._source.read_at
-        tells = table.has(KEY)
-        for at in range(0, len(table), _FEW_PACKETS):
-            self._context.deadline.check()
-            if isinstance(stream, NalStream):
+    def _sift(self, numbers: Indices, *, finds_splices: bool) -> Indices:
+        """Those of these packets that may bring sets, or be splices."""
+        table, stream = self.table, self._bitstream
+        tells = table.has(KEY)[numbers]
+        if isinstance(stream, NalStream):
+            for at in range(0, len(numbers), _FEW_PACKETS):
+                self._context.deadline.check()
                 part = slice(at, at + _FEW_PACKETS)
-                heads = [read(start, 5) for start in table.pos[part].tolist()]
-                tells[part] |= ~stream.are_lone_slices(heads, table.size[part])
-        return np.flatnonzero(tells)
+                places, sizes = table.pos[numbers[part]], table.size[numbers[part]]
+                may_bring_sets, first_bytes = stream.sift(self._source.read_at, places, sizes)
+                tells[part] = may_bring_sets | (
+                    finds_splices and tells[part] & may_be_splices(stream, first_bytes)
+                )
+        return numbers[tells]
 
-    def _watch(self, numbers: Indices, *, finds_splices: bool = True) -> PacketTable:
+    def _watch(self, telling: Indices, until: int, *, finds_splices: bool) -> PacketTable:
+        """Examine these packets. The first keyframe, and the next after each, inherit what they bring."""
         watcher, table = KeyframeWatcher(self._bitstream), self.table
-        for number, is_key in zip(numbers.tolist(), table.has(KEY)[numbers].tolist(), strict=True):
+        (keys,) = table.has(KEY)[: until + 1].nonzero()
+        following = keys.searchsorted(telling, "right")
+        for number in sorted(
+            {*telling.tolist(), *keys[:1].tolist(), *keys[following[following < len(keys)]].tolist()}
+        ):
             self._context.deadline.check()
             before = range(max(0, number - RECENT), number) if finds_splices else ()
-            watcher.examine(number, self._packet(number), is_key, map(self._seen, before))
+            watcher.examine(
+                number, self._packet(number), bool(table.flags[number] & KEY), map(self._seen, before)
+            )
         return watcher.annotate(table)
 
     def _packet(self, number: int) -> Sliced:
-        return _PacketInFile(self._source, int(self.table.pos[number]), int(self.table.size[number]))
+        return _PacketInFile(self._source, self.table.pos.item(number), self.table.size.item(number))
 
     def _seen(self, number: int) -> Seen:
         return self._packet(number), int(self.table.pts[number]), bool(self.table.flags[number] & KEY)

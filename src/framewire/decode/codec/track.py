@@ -100,10 +100,10 @@ class Track:
         with suppress(UnicodeError):
             if len(context.codec_tag.strip("\0")) == 4:
                 self._parameters["codec_tag"] = context.codec_tag
-        has_alpha = any(
+        self.has_alpha = any(
             key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items()
         )
-        self._alpha_decoder = _ALPHA_DECODERS.get(self.codec) if has_alpha else None
+        self._alpha_decoder = _ALPHA_DECODERS.get(self.codec) if self.has_alpha else None
 
     def new_decoder(self, threads: int, *, gpu: int | None = None) -> VideoCodecContext:
         """A decoder that shares nothing with the container. Only for the `SEEKABLE` codecs."""

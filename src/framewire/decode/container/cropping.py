@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from av.video.stream import VideoStream
 
-from framewire.decode.container.boxes import boxes
+from framewire.decode.container.boxes import children as boxes_in
 from framewire.decode.container.matroska import element
+from framewire.decode.container.mp4 import Boxes
 from framewire.sources.base import ByteSource
 
 # A header has no more boxes or elements than this on one level.
@@ -33,10 +34,10 @@ class Crop(NamedTuple):
     pixel_aspect: Fraction | None = None
 
 
-def stated_crop(source: ByteSource, format: str, stream: VideoStream) -> Crop | None:
+def stated_crop(source: ByteSource, format: str, stream: VideoStream, boxes: Boxes) -> Crop | None:
     """None where the whole picture is shown. Players ignore a region that does not lie within it."""
     try:
-        crop = _READERS[format](source, stream) if format in _READERS else None
+        crop = _pixel_crop(source, stream) if format == "matroska" else _clean_aperture(boxes[b"stsd"])
     except (StopIteration, KeyError, ZeroDivisionError, struct.error):
         return None
     if crop is None or (crop.width, crop.height) == crop.whole:
@@ -48,20 +49,11 @@ def stated_crop(source: ByteSource, format: str, stream: VideoStream) -> Crop | 
     return crop if fits else None
 
 
-def _clean_aperture(source: ByteSource, stream: VideoStream) -> Crop | None:
-    def children(start: int, stop: int) -> Iterator[tuple[bytes, int, int]]:
-        return islice(boxes(source.read_at, start, min(stop, source.size)), _MAX_CHILDREN)
-
-    def find(place: tuple[int, int], *path: bytes) -> tuple[int, int]:
-        for kind in path:
-            place = next(box[1:] for box in children(*place) if box[0] == kind)
-        return place
-
-    tracks = (box[1:] for box in children(*find((0, source.size), b"moov")) if box[0] == b"trak")
-    start, stop = find(next(islice(tracks, stream.index, None)), b"mdia", b"minf", b"stbl", b"stsd")
-    _, start, stop = next(children(start + 8, stop))
-    whole = struct.unpack(">2H", source.read_at(start + _SIZE_AT, 4))
-    terms = struct.unpack(">4IiIiI", source.read_at(find((start + _BOXES_AT, stop), b"clap")[0], 32))
+def _clean_aperture(descriptions: memoryview) -> Crop | None:
+    _, first = next(boxes_in(descriptions[8:]))
+    whole = struct.unpack_from(">2H", first, _SIZE_AT)
+    inner = islice(boxes_in(first[_BOXES_AT:]), _MAX_CHILDREN)
+    terms = struct.unpack_from(">4IiIiI", next(box for kind, box in inner if kind == b"clap"))
     width, height, across, down = map(Fraction, terms[::2], terms[1::2])
     # The offsets lead from the picture's centre to the region's.
     left, top = (whole[0] - width) / 2 + across, (whole[1] - height) / 2 + down
@@ -96,6 +88,3 @@ def _pixel_crop(source: ByteSource, stream: VideoStream) -> Crop | None:
     # Editors that add a crop often leave the display size of the whole picture, and mean square pixels.
     aspect = Fraction(1) if shown == whole else Fraction(shown[0] * height, shown[1] * width)
     return Crop(whole, left, top, width, height, aspect)
-
-
-_READERS = {"mov": _clean_aperture, "matroska": _pixel_crop}

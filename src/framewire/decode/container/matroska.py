@@ -13,6 +13,8 @@ _SKIPPED = frozenset(
 ) | {_FILE_HEADER, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469}
 # The headers between two neighbouring blocks take less than this.
 _USUAL_GAP = 40
+# A block's ID and size take at most so many bytes. Its track, time and flags follow.
+_BEFORE_BLOCK, _BLOCK_HEADER = 9, 4
 
 
 def element(source: ByteSource, at: int) -> tuple[int, int, int]:
@@ -23,6 +25,24 @@ def element(source: ByteSource, at: int) -> tuple[int, int, int]:
     unknown = (1 << 7 * size_length) - 1
     size = int.from_bytes(header[id_length : id_length + size_length]) & unknown
     return int.from_bytes(header[:id_length]), at + id_length + size_length, size % unknown
+
+
+def block_content(source: ByteSource, at: int, size: int) -> bytes | None:
+    """The packet that FFmpeg lists at this place, or None unless its block holds just these `size` bytes.
+
+    A block that is laced or compressed, or has lost a common header, states another size.
+    """
+    if at < _BEFORE_BLOCK:
+        return None
+    data = source.read_at(at - _BEFORE_BLOCK, _BEFORE_BLOCK + _BLOCK_HEADER + size)
+    if len(data) < _BEFORE_BLOCK + _BLOCK_HEADER + size or data[_BEFORE_BLOCK] < 0x80:
+        return None
+    for length in range(1, _BEFORE_BLOCK):
+        if data[_BEFORE_BLOCK - length - 1] in _BLOCKS and int.from_bytes(
+            data[_BEFORE_BLOCK - length : _BEFORE_BLOCK]
+        ) == _BLOCK_HEADER + size + (1 << 7 * length):
+            return data[_BEFORE_BLOCK + _BLOCK_HEADER :]
+    return None
 
 
 class MatroskaHoles:

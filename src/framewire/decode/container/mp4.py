@@ -6,6 +6,7 @@ that index, a single edit is applied here by FFmpeg's rules.
 """
 
 import itertools
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, REORDER_MA
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
+Boxes = dict[bytes, memoryview]
+
 _MAX_INDEX_BYTES = 256 << 20
 _MAX_SAME_SIZED = 1 << 22
 
@@ -27,7 +30,7 @@ class _UnusualLayout(Exception):
     pass
 
 
-_UNUSUAL = (_UnusualLayout, KeyError, ValueError, IndexError, StopIteration)
+_UNUSUAL = (_UnusualLayout, KeyError, ValueError, IndexError, StopIteration, struct.error)
 
 
 class _Samples(NamedTuple):
@@ -52,10 +55,29 @@ class _Edit(NamedTuple):
     hidden: list[int]
 
 
-def read_table(source: ByteSource, stream: VideoStream) -> PacketTable | None:
-    """None for a fragmented or encrypted file, several edits or sample descriptions, or a faulty index."""
+def track_boxes(source: ByteSource, stream: VideoStream) -> Boxes:
+    """The movie's boxes and those within the stream's track, by type. Empty if they cannot be found."""
     try:
-        boxes = _track_boxes(source, stream.id)
+        start, stop = next(box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
+        if stop - start > _MAX_INDEX_BYTES:
+            return {}
+        movie = list(children(memoryview(source.read_at(start, stop - start))))
+        tracks = [box for kind, box in movie if kind == b"trak"]
+        # Streams are usually in the order of the tracks, which settles it where two have one id.
+        in_turn = map(dict, map(children, tracks[stream.index : stream.index + 1] + tracks))
+        track = next(track for track in in_turn if _after_dates(track[b"tkhd"]) == stream.id)
+        boxes = dict(movie) | track
+        for kind in (b"mdia", b"minf", b"stbl"):
+            boxes |= children(boxes[kind])
+    except _UNUSUAL:
+        return {}
+    return boxes | dict(children(track.get(b"edts", memoryview(b""))))
+
+
+def read_table(source: ByteSource, stream: VideoStream, boxes: Boxes | None = None) -> PacketTable | None:
+    """None for a fragmented or encrypted file, several edits or sample descriptions, or a faulty index."""
+    boxes = track_boxes(source, stream) if boxes is None else boxes
+    try:
         samples = _samples(boxes, source.size)
         if pyav.HAS_INDEX_ENTRIES:
             return _table(samples, _edit_in_index(samples, stream.index_entries), source.size)
@@ -65,10 +87,7 @@ def read_table(source: ByteSource, stream: VideoStream) -> PacketTable | None:
 
 
 def has_one_description(source: ByteSource, stream: VideoStream) -> bool:
-    try:
-        return int.from_bytes(_track_boxes(source, stream.id)[b"stsd"][4:8]) == 1
-    except _UNUSUAL:
-        return False
+    return int.from_bytes(track_boxes(source, stream).get(b"stsd", b"")[4:8]) == 1
 
 
 def is_truncated(source: ByteSource) -> bool:
@@ -86,21 +105,6 @@ def is_followed(source: ByteSource) -> bool:
     return kinds.count(b"ftyp") > 1 and kinds.count(b"moov") > 1
 
 
-def _track_boxes(source: ByteSource, track_id: int) -> dict[bytes, memoryview]:
-    """The movie's boxes and those within one of its tracks, by type."""
-    start, stop = next(box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
-    if stop - start > _MAX_INDEX_BYTES:
-        raise _UnusualLayout
-    movie = list(children(memoryview(source.read_at(start, stop - start))))
-    for track in (dict(children(box)) for kind, box in movie if kind == b"trak"):
-        if _after_dates(track[b"tkhd"]) == track_id:
-            boxes = dict(movie) | track
-            for kind in (b"mdia", b"minf", b"stbl"):
-                boxes |= children(boxes[kind])
-            return boxes | dict(children(track.get(b"edts", memoryview(b""))))
-    raise _UnusualLayout
-
-
 def _after_dates(header: memoryview) -> int:
     """A track's id in `tkhd`, or the ticks a second in `mvhd` and `mdhd`."""
     return int.from_bytes(header[20:24] if header[0] else header[12:16])
@@ -111,38 +115,36 @@ def _rows(box: memoryview, columns: int = 1, dtype: str = ">u4", at: int = 4) ->
     return np.frombuffer(box, dtype, count * columns, at + 4).astype(np.int64).reshape(count, columns)
 
 
-def _expand(runs: Indices, total: int) -> Indices:
-    """One value a sample, from (count, value) rows."""
-    if runs[:, 0].sum() != total:
+def _expand(counts: Indices, values: Indices, total: int) -> Indices:
+    """One value a sample, from runs of equal ones."""
+    if counts.sum() != total:
         raise _UnusualLayout
-    return np.repeat(runs[:, 1], runs[:, 0])
+    return values.repeat(counts)
 
 
-def _positions(boxes: dict[bytes, memoryview], sizes: Indices) -> Indices:
+def _positions(boxes: Boxes, sizes: Indices) -> Indices:
     offsets = (_rows(boxes[b"stco"]) if b"stco" in boxes else _rows(boxes[b"co64"], dtype=">u8"))[:, 0]
-    layout = _rows(boxes[b"stsc"], 3)
-    layout[:, 0] = np.diff(layout[:, 0], append=len(offsets) + 1)
-    if (layout[:, 0] < 0).any():
-        raise _UnusualLayout
-    per_chunk = _expand(layout, len(offsets))
-    ends = np.concatenate(([0], np.cumsum(sizes)))
-    chunk_starts = offsets - ends[np.cumsum(per_chunk) - per_chunk]
-    positions: Indices = _expand(np.column_stack((per_chunk, chunk_starts)), len(sizes)) + ends[:-1]
+    firsts, samples, _ = _rows(boxes[b"stsc"], 3).T
+    # `repeat` refuses a count below zero, which is what runs that are out of order give.
+    per_chunk = _expand(np.concatenate((firsts[1:], [len(offsets) + 1])) - firsts, samples, len(offsets))
+    ends = np.concatenate(([0], sizes.cumsum()))
+    chunk_starts = offsets - ends[per_chunk.cumsum() - per_chunk]
+    positions: Indices = _expand(per_chunk, chunk_starts, len(sizes)) + ends[:-1]
     return positions
 
 
-def _edit_list(boxes: dict[bytes, memoryview]) -> list[tuple[int, int]]:
+def _edit_list(boxes: Boxes) -> list[tuple[int, int]]:
     """Each edit's length in the movie's ticks, and its start in the track's, which is -1 for a pause."""
     if b"elst" not in boxes:
         return []
     box, count = boxes[b"elst"], int.from_bytes(boxes[b"elst"][4:8])
     if count > 2:
         raise _UnusualLayout
-    rows = np.frombuffer(box, ">u8,>i8,>u4" if box[0] else ">u4,>i4,>u4", count, 8)
-    return [(length, start) for length, start, _ in rows.tolist()]
+    row = struct.Struct(">Qq4x" if box[0] else ">Ii4x")
+    return [row.unpack_from(box, 8 + at * row.size) for at in range(count)]
 
 
-def _samples(boxes: dict[bytes, memoryview], file_size: int) -> _Samples:
+def _samples(boxes: Boxes, file_size: int) -> _Samples:
     descriptions, edits = bytes(boxes[b"stsd"][:16]), _edit_list(boxes)
     if b"mvex" in boxes or int.from_bytes(descriptions[4:8]) != 1 or descriptions[12:16] == b"encv":
         raise _UnusualLayout
@@ -158,26 +160,26 @@ def _samples(boxes: dict[bytes, memoryview], file_size: int) -> _Samples:
         flags[_rows(boxes[b"stss"])[:, 0] - 1] = KEY
     offsets, shift = np.zeros(total, np.int64), 0
     if b"ctts" in boxes:
-        runs = _rows(boxes[b"ctts"], 2)
-        runs[:, 1] = runs[:, 1].astype(np.int32)
+        counts, values = _rows(boxes[b"ctts"], 2, ">i4").T
         # FFmpeg leaves the last two rows out of that.
-        offsets, shift = _expand(runs, total), -int(runs[:-2, 1].min(initial=0))
-    durations = _expand(_rows(boxes[b"stts"], 2), total)
+        offsets, shift = _expand(counts, values, total), -int(values[:-2].min(initial=0))
+    counts, values = _rows(boxes[b"stts"], 2).T
+    durations = _expand(counts, values, total)
     return _Samples(_positions(boxes, sizes), sizes, durations, offsets, flags, shift)
 
 
 def _edit_in_index(samples: _Samples, entries: Any) -> _Edit:
-    first = int(np.flatnonzero(samples.positions == entries[0].pos)[0])
+    first, first_dts = int((samples.positions == entries[0].pos).argmax()), entries[0].timestamp
     kept = slice(first, first + len(entries))
     positions, sizes, durations = samples.positions[kept], samples.sizes[kept], samples.durations[kept]
     for at in {0, len(entries) // 2, len(entries) - 1}:
-        ours = positions[at], sizes[at], entries[0].timestamp + durations[:at].sum()
-        if (entries[at].pos, entries[at].size, entries[at].timestamp) != ours:
+        ours, entry = (positions.item(at), sizes.item(at), first_dts + int(durations[:at].sum())), entries[at]
+        if (entry.pos, entry.size, entry.timestamp) != ours:
             raise _UnusualLayout
-    return _Edit(kept, entries[0].timestamp, _outside_edit(entries))
+    return _Edit(kept, first_dts, _outside_edit(entries))
 
 
-def _edit_in_boxes(samples: _Samples, boxes: dict[bytes, memoryview]) -> _Edit:
+def _edit_in_boxes(samples: _Samples, boxes: Boxes) -> _Edit:
     edits, movie_rate, rate = _edit_list(boxes), _after_dates(boxes[b"mvhd"]), _after_dates(boxes[b"mdhd"])
     if not edits:
         return _Edit(slice(None), -samples.dts_shift, [])
@@ -202,11 +204,12 @@ def _table(samples: _Samples, edit: _Edit, file_size: int) -> PacketTable:
     durations, flags = samples.durations[edit.kept], samples.flags[edit.kept]
     if not sizes.all() or positions.min() < 0 or durations.max() >> 31:
         raise _UnusualLayout
-    dts = np.cumsum(durations) - durations + edit.first_dts
+    dts = durations.cumsum() - durations + edit.first_dts
     pts = dts + samples.dts_shift + samples.offsets[edit.kept]
-    flags[edit.hidden] |= HIDDEN
+    if edit.hidden:
+        flags[edit.hidden] |= HIDDEN
 
-    missing = np.flatnonzero(positions + sizes > file_size)
+    (missing,) = (positions + sizes > file_size).nonzero()
     count = len(sizes)
     if len(missing):
         count = int(missing[0])

@@ -48,10 +48,11 @@ def list_packets(
     *,
     in_place: bool,
     new_watcher: NewWatcher | None = None,
+    boxes: mp4.Boxes | None = None,
 ) -> PacketTable:
     """`in_place` says that the codec needs nothing that the demuxer adds to a packet, such as a palette."""
-    if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream)):
-        return replace(table, is_followed=mp4.is_followed(source))
+    if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream, boxes)):
+        return replace(table, is_followed=True) if mp4.is_followed(source) else table
     stored = source.recall(_cache_name(stream))
     if stored and (table := PacketTable.from_bytes(stored)):
         return table

@@ -1,21 +1,26 @@
 """Reading a stretch of the packets that a table lists, from several threads at once."""
 
-import threading
+import itertools
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import av
 import numpy as np
 
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.container.matroska import block_content
 from framewire.decode.container.packet_table import KEY, MISSING, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.limits import Deadline
+from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
 Stored = bytes | Packet
 # Reading through this many packets takes about as long as a seek.
 _NEAR = 64
+# A compressed block may have its packet's size by chance, but not so many in a row.
+_BLOCKS_TRIED = 4
 
 
 class PacketMismatch(Exception):
@@ -34,7 +39,7 @@ def as_packet(stored: Stored, number: int) -> Packet:
     return packet
 
 
-@dataclass
+@dataclass(eq=False)
 class _Cursor:
     demuxer: Demuxer
     packets: Iterator[Packet]
@@ -42,52 +47,58 @@ class _Cursor:
 
 
 class PacketReader:
-    def __init__(self, source: ByteSource, table: PacketTable, stream: int, deadline: Deadline) -> None:
+    """Reads from the source itself where it can, and else through demuxers, which it keeps until `close`.
+
+    `in_blocks` says that the file is Matroska, and that the codec needs nothing that the demuxer adds.
+    """
+
+    def __init__(
+        self,
+        source: ByteSource,
+        table: PacketTable,
+        stream: int,
+        deadline: Deadline,
+        *,
+        in_blocks: bool = False,
+    ) -> None:
         # Later pieces need decoders of their own, so only a decode from the start reads them.
         piece = pieces_of(table, stream)[0]
         self._source, self._stream, self._count = piece.within(source), piece.stream, piece.packets
-        self._table, self._deadline = table, deadline
+        self._pos, self._size, self._table, self._deadline = table.pos, table.size, table, deadline
+        self._in_blocks = (
+            in_blocks and not table.pieces and all(map(self._block, range(min(len(table), _BLOCKS_TRIED))))
+        )
+        self._keys: Indices | None = None
+        # Used without a lock, since a collection may close an abandoned read at any point of any thread.
         self._idle: list[_Cursor] = []
-        self._lock = threading.Lock()
 
     def prefetch(self, spans: Sequence[tuple[int, int]]) -> None:
         """Let a remote source fetch these (first, last) stretches ahead of their use."""
-        if not self._table.in_place:
-            return
         ranges: list[tuple[int, int]] = []
-        for first, last in spans:
-            starts = self._table.pos[first : last + 1]
-            stops = starts + self._table.size[first : last + 1]
-            breaks = np.flatnonzero(starts[1:] != stops[:-1])
+        for first, last in spans if self._table.in_place or self._in_blocks else ():
+            starts = self._pos[first : last + 1]
+            stops = starts + self._size[first : last + 1]
+            breaks = np.flatnonzero(starts[1:] != stops[:-1]).tolist() if self._table.in_place else []
             ranges += zip(
-                starts[np.append(0, breaks + 1)].tolist(), stops[np.append(breaks, -1)].tolist(), strict=True
+                starts[[0, *(at + 1 for at in breaks)]].tolist(), stops[[*breaks, -1]].tolist(), strict=True
             )
-        self._source.will_read(ranges)
+        if ranges:
+            self._source.will_read(ranges)
 
     def read(self, first: int, last: int) -> Generator[tuple[int, Stored], None, None]:
         """Packets `first` to `last`, with their numbers. Going on after an earlier read needs no seek."""
-        table = self._table
-        if table.in_place:
+        if self._table.in_place:
             for number in range(first, last + 1):
-                yield number, self._source.read_at(int(table.pos[number]), int(table.size[number]))
+                yield number, self._source.read_at(self._pos.item(number), self._size.item(number))
             return
         if first >= self._count:
             raise PacketMismatch
-        cursor, packet = self._cursor_at(first)
-        try:
-            for number in range(first, min(last + 1, self._count)):
-                packet = packet if number == first else next(cursor.packets, None)
-                if packet is None or packet.size != table.size[number]:
-                    raise PacketMismatch
-                cursor.next_number = number + 1
-                yield number, packet
-        except GeneratorExit:
-            pass
-        except BaseException:
-            cursor.demuxer.close()
-            raise
-        with self._lock:
-            self._idle.append(cursor)
+        last = min(last, self._count - 1)
+        while self._in_blocks and first <= last and (content := self._block(first)):
+            yield first, content
+            first += 1
+        if first <= last:
+            yield from self._demuxed(first, last)
 
     def one(self, key: int) -> Stored:
         [(_, stored)] = self.read(key, key)
@@ -95,24 +106,55 @@ class PacketReader:
 
     def close(self) -> None:
         """Drop the idle demuxers. A later read opens another."""
-        with self._lock:
-            idle, self._idle = self._idle, []
-        for cursor in idle:
+        while cursor := self._take_idle(0):
             cursor.demuxer.close()
 
-    def _cursor_at(self, number: int) -> tuple[_Cursor, Packet | None]:
-        with self._lock:
-            self._idle.sort(key=lambda cursor: (cursor.next_number <= number, cursor.next_number))
-            cursor = self._idle.pop() if self._idle else None
-        cursor = cursor or self._open()
-        if not 0 <= number - cursor.next_number <= _NEAR:
-            if number > _NEAR and (packet := self._seek(cursor, number)):
-                return cursor, packet
+    def _block(self, number: int) -> bytes | None:
+        return block_content(self._source, self._pos.item(number), self._size.item(number))
+
+    def _demuxed(self, first: int, last: int) -> Generator[tuple[int, Stored], None, None]:
+        cursor = self._take_idle(first) or self._open()
+        try:
+            self._approach(cursor, first)
+            while (number := cursor.next_number) <= last:
+                packet = next(cursor.packets, None)
+                if packet is None or (number >= first and packet.size != self._size[number]):
+                    raise PacketMismatch
+                cursor.next_number += 1
+                if number >= first:
+                    yield number, packet
+        except GeneratorExit:
+            pass
+        except BaseException:
             cursor.demuxer.close()
-            cursor = self._open()
-        for _ in range(number - cursor.next_number):
-            next(cursor.packets, None)
-        return cursor, next(cursor.packets, None)
+            raise
+        self._idle.append(cursor)
+
+    def _take_idle(self, number: int) -> _Cursor | None:
+        """The cursor that is nearest before this packet, or else any."""
+        for cursor in sorted(self._idle, key=lambda it: (it.next_number > number, -it.next_number)):
+            # Another thread may have taken it.
+            with suppress(ValueError):
+                self._idle.remove(cursor)
+                return cursor
+        return None
+
+    def _approach(self, cursor: _Cursor, number: int) -> None:
+        """Bring the cursor to where reading on soon reaches this packet."""
+        if 0 <= number - cursor.next_number <= _NEAR:
+            return
+        if self._keys is None:
+            self._keys = np.flatnonzero(self._table.has(KEY))
+        keys = self._keys[: np.searchsorted(self._keys, number, "right")][:-3:-1].tolist()
+        key = keys[0] if keys else 0
+        if key - _NEAR <= cursor.next_number <= number:
+            return
+        if key > _NEAR and (packet := self._seek(cursor, key, keys)):
+            cursor.packets, cursor.next_number = itertools.chain([packet], cursor.packets), key
+            return
+        cursor.demuxer.close()
+        anew = self._open()
+        cursor.demuxer, cursor.packets, cursor.next_number = anew.demuxer, anew.packets, 0
 
     def _open(self) -> _Cursor:
         demuxer = Demuxer(self._source, self._deadline)
@@ -120,15 +162,14 @@ class PacketReader:
         demuxer.read_only(stream)
         return _Cursor(demuxer, demuxer.packets(stream), 0)
 
-    def _seek(self, cursor: _Cursor, number: int) -> Packet | None:
-        """A demuxer seeks only roughly, so the packet is recognised by its position in the file."""
+    def _seek(self, cursor: _Cursor, number: int, keys: list[int]) -> Packet | None:
+        """A demuxer seeks only roughly, so the packet is sought by its place, from each of `keys`."""
         table, demuxer = self._table, cursor.demuxer
         stream = demuxer.container.streams[self._stream]
         place = int(table.pos[number])
         # An edit list can bring the same bytes twice, at different times.
         time = int(table.pts[number]) if demuxer.format == "mov" else None
-        keys = np.flatnonzero(table.flags[: number + 1] & KEY)
-        for key in keys[::-1][:2] if place >= 0 else ():
+        for key in keys if place >= 0 else ():
             ticks = int(table.dts[key] if table.pts[key] == MISSING else table.pts[key])
             byte = int(table.pos[key]) if demuxer.format in BROADCAST else None
             if (byte is None and ticks == MISSING) or not demuxer.seek(stream, ticks=ticks, byte=byte):

@@ -3,7 +3,6 @@
 import io
 import zipfile
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +68,12 @@ class PacketTable:
     parameters_at: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     shown: Indices | None = None
     failed: Indices | None = None
+    first_key: int = field(init=False)
+    _all_flags: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "first_key", int(self.has(KEY).argmax()) if len(self) else 0)
+        object.__setattr__(self, "_all_flags", int(np.bitwise_or.reduce(self.flags)))
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -76,20 +81,26 @@ class PacketTable:
     def has(self, flag: int) -> NDArray[np.bool_]:
         return (self.flags & flag).astype(np.bool_)
 
+    def visible(self) -> Indices:
+        """The packets that are not hidden."""
+        return np.flatnonzero(~self.has(HIDDEN)) if self.has_any(HIDDEN) else np.arange(len(self))
+
+    def has_any(self, flag: int) -> bool:
+        return bool(self._all_flags & flag)
+
     @property
     def nbytes(self) -> int:
-        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
-
-    @cached_property
-    def first_key(self) -> int:
-        return int(self.has(KEY).argmax())
+        """With all of a larger array, where a column is a view of one."""
+        arrays = (value for value in vars(self).values() if isinstance(value, np.ndarray))
+        owners = (array.base if isinstance(array.base, np.ndarray) else array for array in arrays)
+        return sum({id(owner): owner.nbytes for owner in owners}.values())
 
     @property
     def changes_parameters(self) -> bool:
         return bool(len(self.parameters_at) and self.parameters_at[-1] > self.parameters_at[0])
 
     def to_bytes(self) -> bytes:
-        values = {part.name: getattr(self, part.name) for part in fields(self)}
+        values = {part.name: getattr(self, part.name) for part in fields(self) if part.init}
         out = io.BytesIO()
         np.savez(out, **{name: value for name, value in values.items() if value is not None})
         return out.getvalue()
@@ -104,7 +115,7 @@ class PacketTable:
 
 
 def usual_gap(ascending: Seconds, rate: float) -> float:
-    gaps = np.diff(ascending)
+    gaps = ascending[1:] - ascending[:-1]
     gaps = gaps[gaps > 0]
     # np.median would import numpy.ma, which takes longer than decoding a short clip.
     return float(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 1 / rate

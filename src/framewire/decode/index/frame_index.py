@@ -74,7 +74,7 @@ class FrameIndex:
     def damage(self) -> list[Damage]:
         times = self.timeline.times
         found: list[Damage] = []
-        gaps = _flagged(self.table.has(AFTER_GAP), _MISSING_PART)
+        gaps = _flagged(self.table, AFTER_GAP, _MISSING_PART)
         if places := {**gaps, **self.broken}:
             keys = np.flatnonzero(self.table.has(KEY) & (self.frame_of >= 0))
             # The earliest frame that is stored at or after each packet.
@@ -104,7 +104,7 @@ class FrameIndex:
 
     def _lost_at_splices(self) -> Iterator[Damage]:
         times, flags = self.timeline.times, self.table.flags
-        for key in np.flatnonzero(self.table.has(SPLICE) & (self.frame_of >= 0)).tolist():
+        for key in _splices(self.table, self.frame_of):
             after, frame = slice(key + 1, key + 1 + MAX_REORDER), self.frame_of[key]
             # A decoder gives such frames out of order, or not at all.
             leads = np.logical_and.accumulate((self.frame_of[after] < frame) & (flags[after] & KEY == 0))
@@ -117,12 +117,12 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
     """None if the table has no frame to show."""
     if not len(table):
         return None
-    if table.pieces and table.has(JOINED).any():
+    if table.pieces and table.has_any(JOINED):
         # The clock was made for the first recording's codec.
         clock = clock._replace(may_reorder=True)
     times = packet_times(table, clock)
     key_of = _keys_needed(table, times.seconds, clock.may_reorder)
-    by_time = times.in_order(np.flatnonzero(~table.has(HIDDEN)) if table.shown is None else table.shown)
+    by_time = times.in_order(table.visible() if table.shown is None else table.shown)
     packet_of = by_time if table.shown is None else table.shown
     if not len(packet_of):
         return None
@@ -133,15 +133,15 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
     shown = np.maximum.accumulate(times.seconds[by_time])
     origin = float(shown[0])
     # Rounding removes what floats add, so that frame 3 at 10 fps is at 0.3 s.
-    shown = np.round(shown - origin, 9)
+    shown = (shown - origin).round(9)
     gap = usual_gap(shown, clock.rate)
     stated = table.last_duration * clock.tick
     # A duration of one tick of a fine clock is what a muxer writes when it does not know.
     last = stated if stated > clock.tick or stated >= gap / 2 else gap
     slack = clock.tick / 2 + FLOAT_SLACK if 0 < clock.tick <= 0.001 else FLOAT_SLACK
-    splices = np.flatnonzero(table.has(SPLICE) & (frame_of >= 0))
+    splices = _splices(table, frame_of)
     lost = np.zeros(len(shown), np.bool_)
-    if len(splices):
+    if splices:
         latest = np.maximum.accumulate(np.arange(len(table)) * table.has(SPLICE))[packet_of]
         lost = (latest > 0) & (np.arange(len(shown)) < frame_of[latest])
         times.repairs.append(
@@ -161,22 +161,29 @@ def build_index(table: PacketTable, clock: Clock) -> FrameIndex | None:
         repairs=times.repairs,
         broken={},
     )
-    broken = _flagged(table.has(AFTER_GAP) & ~table.has(KEY), _MISSING_PART)
-    broken |= _flagged(table.has(CORRUPT), "the container marks a frame as corrupt")
+    broken = _flagged(table, AFTER_GAP, _MISSING_PART, unless=KEY)
+    broken |= _flagged(table, CORRUPT, "the container marks a frame as corrupt")
     if table.failed is not None:
         broken |= dict.fromkeys(table.failed.tolist(), UNDECODABLE)
-    broken |= _flagged(table.has(TORN), _MISSING_PART)
+    broken |= _flagged(table, TORN, _MISSING_PART)
     return index.with_broken(broken) if broken else index
 
 
-def _flagged(mask: NDArray[np.bool_], reason: str) -> dict[int, str]:
-    return dict.fromkeys(np.flatnonzero(mask).tolist(), reason)
+def _flagged(table: PacketTable, flag: int, reason: str, unless: int = 0) -> dict[int, str]:
+    if not table.has_any(flag):
+        return {}
+    return dict.fromkeys(np.flatnonzero(table.has(flag) & ~table.has(unless)).tolist(), reason)
+
+
+def _splices(table: PacketTable, frame_of: Indices) -> list[int]:
+    """Those whose keyframes are shown."""
+    return np.flatnonzero(table.has(SPLICE) & (frame_of >= 0)).tolist() if table.has_any(SPLICE) else []
 
 
 def _keys_needed(table: PacketTable, times: NDArray[np.float64], may_reorder: bool) -> Indices:
     is_key = table.has(KEY)
-    keys = np.concatenate(([-1, -1], np.flatnonzero(is_key)))
-    group = np.cumsum(is_key) + 1
+    keys = np.concatenate(([-1, -1], is_key.nonzero()[0]))
+    group = is_key.cumsum() + 1
     if may_reorder:
         # In an open GOP, frames stored after a keyframe but shown before it also need the GOP before.
         group -= times < times[keys[group]]

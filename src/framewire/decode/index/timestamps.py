@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS
 from framewire.decode.container.packet_table import (
     AFTER_GAP,
-    HIDDEN,
     JOINED,
     KEY,
     MISSING,
@@ -43,20 +42,25 @@ class PacketTimes(NamedTuple):
 
     def in_order(self, packets: Indices) -> Indices:
         """These packets, in the order that their times and the joins give."""
+        if not self.joins:
+            return packets[self.seconds[packets].argsort(kind="stable")]
         pieces = np.searchsorted(self.joins, packets, side="right")
         return packets[np.lexsort((self.seconds[packets], pieces))]
 
 
 def packet_times(table: PacketTable, clock: Clock) -> PacketTimes:
     repairs = []
-    has_pts, has_dts = table.pts != MISSING, table.dts != MISSING
-    ticks, known = (table.pts, has_pts) if has_pts.sum() >= has_dts.sum() else (table.dts, has_dts)
+    ticks, known = table.pts, table.pts != MISSING
+    if (count := np.count_nonzero(known)) < len(table) and count < np.count_nonzero(table.dts != MISSING):
+        ticks, known = table.dts, table.dts != MISSING
+        count = np.count_nonzero(known)
     times: Seconds = np.multiply(ticks, clock.tick, dtype=np.float64)
-    if not known.any() or (len(table) > 1 and np.ptp(times[known]) == 0):
+    stated = times if count == len(table) else times[known]
+    if not count or (len(table) > 1 and (stated == stated[0]).all()):
         repairs.append(f"the frames have no usable times, so they were spaced at {clock.rate:g} a second")
-        first = times[known][0] if known.any() else 0
+        first = stated[0] if count else 0
         return PacketTimes(first + np.arange(len(table)) / clock.rate, repairs)
-    if not known.all():
+    if count < len(table):
         repairs.append(f"{(~known).sum()} frames had no time, and were placed between their neighbours")
         times = _interpolate(times, np.flatnonzero(known), clock.rate)
         if ticks is table.pts and table.shown is not None and known[table.shown].any():
@@ -64,7 +68,7 @@ def packet_times(table: PacketTable, clock: Clock) -> PacketTimes:
             shown = table.shown
             times[shown] = _interpolate(times[shown], np.flatnonzero(known[shown]), clock.rate)
 
-    visible = np.flatnonzero(~table.has(HIDDEN))
+    visible = table.visible()
     jumps, joins = _breaks(table, times, visible, clock)
     shifts: tuple[float, ...] = ()
     if len(jumps):
@@ -97,11 +101,14 @@ def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) 
     more so with each join.
     """
     seen = times[visible]
-    steps = np.diff(seen, prepend=seen[:1])
+    steps = np.zeros(len(seen))
+    steps[1:] = seen[1:] - seen[:-1]
+    if not (clock.broadcast or table.has_any(JOINED) or (steps < 0).any()):
+        return visible[:0], visible[:0]
     overlaps = np.zeros(len(seen), np.bool_)
     if clock.may_reorder and len(seen):
         # Reordering steps back all the time, but never into the GOP before a keyframe.
-        starts = np.append(0, 1 + np.flatnonzero(table.has(KEY)[visible[1:]]))
+        starts = np.concatenate(([0], 1 + table.has(KEY)[visible[1:]].nonzero()[0]))
         back = np.zeros(len(seen))
         back[starts[1:]] = np.maximum.reduceat(seen, starts)[:-1] - np.minimum.reduceat(seen, starts)[1:]
         jumps = (steps < 0) & (back > (0 if clock.broadcast else JITTER_SECONDS))
@@ -112,7 +119,8 @@ def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) 
     if clock.broadcast:
         longest = max(BROADCAST_JUMP_SECONDS, 20 * usual_gap(np.sort(times), clock.rate))
         jumps |= (steps < -longest) | (steps > longest + _seconds_in_holes(table, visible, steps, longest))
-    jumps |= _follow(table, JOINED, visible) & (back >= 0)
+    if table.has_any(JOINED):
+        jumps |= _follow(table, JOINED, visible) & (back >= 0)
     return visible[jumps], visible[overlaps & ~jumps]
 
 

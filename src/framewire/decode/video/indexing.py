@@ -7,6 +7,7 @@ from framewire.decode.codec.audio_format import audio_format
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
 from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
 from framewire.decode.codec.track import SEEKABLE, Track, bitstream_of
+from framewire.decode.container import mp4
 from framewire.decode.container.cropping import stated_crop
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
@@ -38,7 +39,8 @@ class IndexedTrack:
             with context.stage("open"):
                 demuxer = stack.enter_context(Demuxer(source, context.deadline))
                 stream = demuxer.choose_video(context.decoding.stream)
-                crop = stated_crop(source, demuxer.format, stream)
+                boxes = mp4.track_boxes(source, stream) if demuxer.format == "mov" else {}
+                crop = stated_crop(source, demuxer.format, stream, boxes)
                 self.track = track = Track(stream, context.limits, crop)
                 self._format, container_seconds = demuxer.format, track.stream.container_seconds
                 self._video_streams = tuple(stream.index for stream in demuxer.video_streams())
@@ -51,14 +53,18 @@ class IndexedTrack:
                     enough,
                     in_place=track.codec in SEEKABLE,
                     new_watcher=lambda scanned: KeyframeWatcher(bitstream_of(scanned)),
+                    boxes=boxes,
                 )
-                if table.pieces and table.has(JOINED).any():
+                if table.pieces and table.has_any(JOINED):
                     # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
                     piece = pieces_of(table, stream.index)[0]
                     first = stack.enter_context(Demuxer(piece.within(source), context.deadline))
                     stream = first.choose_video(piece.stream)
                     self.track = track = Track(stream, context.limits, crop)
-                self.packets = packets = PacketReader(source, table, stream.index, context.deadline)
+                in_blocks = demuxer.format == "matroska" and track.codec in SEEKABLE and not track.has_alpha
+                self.packets = packets = PacketReader(
+                    source, table, stream.index, context.deadline, in_blocks=in_blocks
+                )
                 stack.enter_context(closing(packets))
                 try:
                     self.first_frame = decode_first_frame(

@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from framewire.decode.codec.headers.bitstream import HEAD_BYTES, Bitstream, Data, ParameterSets, Sliced
 from framewire.decode.codec.headers.common import BitReader, Unsupported
+from framewire.decode.container.boxes import Read
 from framewire.media import Indices
 
 _X264_VERSION = re.compile(rb".{16}x264 - core \d{1,4}", re.DOTALL)
 _START_CODE = re.compile(b"\0\0\1")
 _SLICE_HEADER_BYTES = 128
+# x264 names its version within so many bytes of a unit.
+_VERSION_BYTES = 64
+_HEAD = np.dtype([("length", ">u4"), ("kind", "u1"), ("rest", f"V{_VERSION_BYTES - 1}")])
+_MAX_SIFTED_UNITS = 128
 
 
 def has_start_codes(data: Sliced) -> bool:
@@ -64,11 +69,34 @@ class NalStream(Bitstream):
         """The start of the packet's first slice, if it has one."""
         return next(self._find(data, self._slices, _SLICE_HEADER_BYTES), b"")
 
-    def are_lone_slices(self, heads: list[bytes], sizes: Indices) -> NDArray[np.bool_]:
-        """Which packets hold one slice and nothing else, by their first five bytes."""
-        rows = np.array(heads, "S5").view([("length", ">u4"), ("kind", "u1")])
-        is_lone: NDArray[np.bool_] = (rows["length"] == sizes - 4) & (self._length_size == 4)
-        return is_lone & np.isin(rows["kind"], list(self._slices))
+    def sift(
+        self, read: Read, starts: Indices, sizes: Indices
+    ) -> tuple[NDArray[np.bool_], NDArray[np.uint8]]:
+        """Which of these packets of a file may bring sets, and the first byte of each one's first slice.
+
+        This follows all packets at once, a unit at a time. Any that is at all odd may bring sets.
+        """
+        may_bring, first_slices = np.zeros(len(starts), np.bool_), np.zeros(len(starts), np.uint8)
+        left, at, stops = np.arange(len(starts)), starts, starts + sizes
+        for _ in range(_MAX_SIFTED_UNITS if self._length_size == 4 else 0):
+            heads = np.array([read(start, _HEAD.itemsize) for start in at.tolist()], f"S{_HEAD.itemsize}")
+            units = heads.view(_HEAD)
+            lengths, kinds = units["length"], units["kind"]
+            at = at + 4 + lengths
+            # A length of 1 is a start code.
+            tells = (lengths < 2) | (at > stops)
+            for row in _members(self._lasting)[kinds].nonzero()[0].tolist():
+                tells[row] |= self._may_be_set(heads[row][4:])
+            may_bring[left] = tells
+            is_first = _members(self._slices)[kinds] & (first_slices[left] == 0)
+            # Marked, since an HEVC slice may begin with a zero.
+            first_slices[left[is_first]] = kinds[is_first] | 0x80
+            goes_on = ~tells & (at < stops)
+            left, at, stops = left[goes_on], at[goes_on], stops[goes_on]
+            if not len(left):
+                break
+        may_bring[left] = True
+        return may_bring, first_slices & np.uint8(0x7F)
 
     def with_sets(self, sets: list[bytes], data: Data) -> bytes:
         step = 0 if has_start_codes(data) else self._length_size
@@ -102,6 +130,10 @@ class NalStream(Bitstream):
     def _as_set(self, unit: bytes) -> ParameterSets:
         raise NotImplementedError
 
+    def _may_be_set(self, start: bytes) -> bool:
+        """Given the start of a unit of a lasting kind."""
+        return True
+
 
 class H264Stream(NalStream):
     _slices = frozenset(byte for byte in range(128) if byte & 0x1F in (1, 5))
@@ -127,11 +159,14 @@ class H264Stream(NalStream):
         pictures, _ = _sized_units(record, at + 1, int.from_bytes(record[at : at + 1]))
         return (record[4] & 3) + 1, sequences + pictures
 
+    def _may_be_set(self, start: bytes) -> bool:
+        return start[0] & 0x1F != 6 or b"x264" in start
+
     def _as_set(self, unit: bytes) -> ParameterSets:
         if unit[0] & 0x1F != 6:
             return {_h264_set_id(unit[:16]): unit}
         # Only x264's first packet names its version, and the decoder emulates the bugs of old ones.
-        version = _X264_VERSION.search(unit, 0, 64) if b"x264" in unit else None
+        version = _X264_VERSION.search(unit, 0, _VERSION_BYTES) if b"x264" in unit else None
         return {(9, 0): b"\6\5%c%b\x80" % (len(version[0]), version[0])} if version else {}
 
 
@@ -174,6 +209,11 @@ def skip_hevc_profile(bits: BitReader) -> int:
     layer_bits = sum(88 * bits.take() + 8 * bits.take() for _ in range(upper_layers))
     bits.take(layer_bits + (2 * (8 - upper_layers) if upper_layers else 0))
     return upper_layers
+
+
+@cache
+def _members(kinds: frozenset[int]) -> NDArray[np.bool_]:
+    return np.array([byte in kinds for byte in range(256)])
 
 
 @lru_cache(64)

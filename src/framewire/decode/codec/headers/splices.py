@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
 from framewire.decode.codec.headers import h264, hevc
 from framewire.decode.codec.headers.bitstream import Bitstream, ParameterSets, Sliced
 from framewire.decode.codec.headers.common import Unsupported
@@ -29,6 +32,14 @@ def is_splice(stream: Bitstream, sets: ParameterSets, keyframe: Sliced, before: 
     except (Unsupported, IndexError, KeyError):
         # Damage, which the decoder will meet.
         return False
+
+
+def may_be_splices(stream: NalStream, first_bytes: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Which keyframes are of open GOPs, by how their first slices begin."""
+    codec = h264 if isinstance(stream, H264Stream) else hevc
+    listed = first_bytes.tolist()
+    is_open = {byte: codec.is_open(bytes([byte])) for byte in set(listed)}
+    return np.fromiter(map(is_open.get, listed), np.bool_, len(listed))
 
 
 def _latest(recent: list[Seen]) -> list[Sliced]:

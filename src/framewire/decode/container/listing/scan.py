@@ -117,7 +117,7 @@ def scan(
             complete = False
             break
 
-    places, sizes, shown_at, decoded_at, bits = np.frombuffer(rows, np.int64).reshape(-1, 5).T.copy()
+    places, sizes, shown_at, decoded_at, bits = map(np.copy, np.frombuffer(rows, np.int64).reshape(-1, 5).T)
     if codec == "mpeg1video" and is_broadcast:
         # A picture that shares its pack has no times, and FFmpeg makes some up as if none were reordered.
         shown_at[places < 0] = decoded_at[places < 0] = MISSING
