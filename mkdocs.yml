@@ -42,6 +42,8 @@ nav:
       - guides/server.md
       - guides/cluster.md
       - guides/migrating.md
+      - guides/decord.md
+      - guides/lerobot.md
   - Reference:
       - reference/python.md
       - reference/commands.md

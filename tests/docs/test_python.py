@@ -4,6 +4,9 @@ import asyncio
 import base64
 import inspect
 import re
+import subprocess
+import sys
+import types
 from functools import partial
 from pathlib import Path
 
@@ -361,7 +364,7 @@ def test_a_generation_job(example, server):
 
 
 @extras
-@example_with("decord.VideoReader(")
+@example_with("reader = decord.VideoReader(")
 def test_decord(example):
     assert painted_numbers(example.run(path="talk.mp4", decord=need_module("decord"))["frames"]) == spaced(32)
 
@@ -370,6 +373,35 @@ def test_decord(example):
 def test_what_replaces_decord(example):
     frames = example.run(path="talk.mp4")["frames"]
     assert (frames.shape, painted_numbers(frames)) == ((32, 252, 448, 3), spaced(32))
+
+
+@example_with("video = decord.VideoReader(")
+def test_the_decord_drop_in(example):
+    frames = example.run(path="talk.mp4")["frames"]
+    assert (frames.shape, painted_numbers(frames)) == ((10, 252, 448, 3), list(range(0, 100, 10)))
+
+
+@example_with("decord.install()")
+def test_standing_in_for_decord(example):
+    code = f"{example.text}\nfrom decord import VideoReader; print(VideoReader.__module__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).startswith("framewire.")
+
+
+@extras
+@example_with("frames = decode_video_frames(")
+def test_the_lerobot_drop_in(example):
+    need_module("torch")
+    frames = example.run(path="talk.mp4")["frames"]
+    assert painted_numbers(frames.permute(0, 2, 3, 1).numpy() * 255) == [30, 33]
+
+
+@example_with("dataset_reader.decode_video_frames =")
+def test_patching_lerobot(example, monkeypatch):
+    """tests/integrations/lerobot_dataset.py does the same to the real package."""
+    reader = types.SimpleNamespace()
+    monkeypatch.setitem(sys.modules, "lerobot.datasets", types.SimpleNamespace(dataset_reader=reader))
+    example.run()
+    assert reader.decode_video_frames.__module__ == "framewire.integrations.lerobot"
 
 
 @example_with("import process_vision_info")
