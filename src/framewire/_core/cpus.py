@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -48,15 +49,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_calls.clear)
 
 
-@contextmanager
-def working() -> Iterator[None]:
-    """Count the caller among those that share the CPUs."""
-    token = object()
-    _calls.add(token)
-    try:
-        yield
-    finally:
-        _calls.discard(token)
+class working:
+    """Count the caller among those that share the CPUs. A class, since every frame of a loop passes it."""
+
+    def __enter__(self) -> None:
+        _calls.add(self)
+
+    def __exit__(self, *exc_info: object) -> None:
+        _calls.discard(self)
 
 
 def fair_threads(at_most: int | None = None) -> int:
@@ -64,8 +64,16 @@ def fair_threads(at_most: int | None = None) -> int:
 
     Nobody waits for a turn: a call that is stuck on a slow download must not hold up the others.
     """
-    share = math.ceil(usable_cpus() / max(1, len(_calls)))
+    if at_most == 1:
+        return 1
+    share = math.ceil(usable_cpus() / max(1, len(_calls)) / _data_loader_workers())
     return min(share, at_most or share)
+
+
+def _data_loader_workers() -> int:
+    """In a worker of torch's DataLoader, how many there are, since each reads all the time."""
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return getattr(get_worker_info and get_worker_info(), "num_workers", 1)
 
 
 @contextmanager

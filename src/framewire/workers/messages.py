@@ -24,8 +24,9 @@ class RemoteCall(NamedTuple):
         keywords = dict(work.keywords)
         cache = keywords.pop("cache") if isinstance(keywords.get("cache"), Cache) else None
         progress = keywords.pop("progress") if callable(keywords.get("progress")) else None
-        sizes = (None, 0) if cache is None else (store_of(cache).capacity, cache.max_bytes)
-        return cls(work.function, work.args, keywords, *sizes, progress is not None, work.batches is not None)
+        capacity, memory = (None, 0) if cache is None else (store_of(cache).capacity, cache.max_bytes)
+        reports, streams = progress is not None, work.batches is not None
+        return cls(work.function, work.args, keywords, capacity, memory, reports, streams)
 
 
 class WorkerSignal(enum.Enum):

@@ -53,7 +53,9 @@ class OutputChecker:
         self._wanted, self._keep_from = set(packets), keep_from
         if self._latest and self._latest[0] in packets:
             self._held.appendleft(self._latest)
-        if any(packet not in packets and number < keep_from for packet, number, _ in self._held):
+        if self._held and any(
+            packet not in packets and number < keep_from for packet, number, _ in self._held
+        ):
             self._held = deque(it for it in self._held if it[0] in packets or it[1] >= keep_from)
 
     def has(self, packet: int) -> bool:

@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ _COSTLY_RESTART = 16
 _MIN_THREADED = 4
 
 
-@dataclass(frozen=True)
-class PacketSpan:
+class PacketSpan(NamedTuple):
     """Packets from a keyframe to `last`, for the sake of the `wanted` packets.
 
     If it `goes_on`, the next read is expected to want the frames that follow.
@@ -31,7 +31,7 @@ class PacketSpan:
     goes_on: bool = False
 
     @property
-    def count(self) -> int:
+    def count(self) -> int:  # type: ignore[override]
         return self.last - self.first + 1
 
 
@@ -40,9 +40,7 @@ def plan_spans(
 ) -> list[PacketSpan]:
     """One span for each keyframe that `frames` need, in file order. `join` makes one of those that touch."""
     if len(frames) == 1:
-        # Spares the arrays below, which cost a tenth as much as a small frame's decoding.
-        packet = index.packet_of.item(frames.item())
-        return [_span(index, index.key_of.item(packet), packet, [packet], look_ahead)]
+        return [plan_one(index, frames.item(), look_ahead)]
     packets = index.packet_of[frames]
     packets = packets[np.lexsort((packets, index.key_of[packets]))]
     keys = index.key_of[packets]
@@ -55,6 +53,12 @@ def plan_spans(
         lasts = np.maximum.reduceat(packets, starts)
     groups = zip(keys[starts].tolist(), lasts.tolist(), np.split(packets, starts[1:]), strict=True)
     return [_span(index, first, last, group.tolist(), look_ahead) for first, last, group in groups]
+
+
+def plan_one(index: FrameIndex, frame: int, look_ahead: bool) -> PacketSpan:
+    """Without arrays, which would cost a tenth as much as a small frame's decoding."""
+    packet = index.packet_of.item(frame)
+    return _span(index, index.key_of.item(packet), packet, [packet], look_ahead)
 
 
 def _span(index: FrameIndex, first: int, last: int, wanted: list[int], look_ahead: bool) -> PacketSpan:
@@ -97,17 +101,17 @@ class ReadPattern:
     the number of frames that were read since the latest jump.
     """
 
-    def __init__(self) -> None:
-        self.streak = 0
+    def __init__(self, pruning_gain: int) -> None:
+        self.streak, self._pruning_gain = 0, pruning_gain
         self._last: int | None = None
 
-    def goes_on(self, frames: Indices, spans: list[PacketSpan], pruning_gain: int) -> bool:
-        first, before, self._last = frames.item(0), self._last, frames.item(-1)
+    def goes_on(self, first: int, last: int, count: int, spans: Sequence[PacketSpan]) -> bool:
+        """Note a read of `count` frames, from `first` to `last`."""
+        before, self._last, gain = self._last, last, self._pruning_gain
         if before is None:
-            is_consecutive = self._last - first == len(frames) - 1
-            return is_consecutive and pruning_gain == 1 and spans[-1].count >= _COSTLY_RESTART
-        if 0 <= (first - before) * pruning_gain <= max(spans[0].count, pruning_gain):
-            self.streak += len(frames)
+            return last - first == count - 1 and gain == 1 and spans[-1].count >= _COSTLY_RESTART
+        if first >= before and (first - before <= 1 or (first - before) * gain <= spans[0].count):
+            self.streak += count
             return True
         # A jump, which is likely to be followed as the one before it was.
         was_followed, self.streak = self.streak > 0, 0

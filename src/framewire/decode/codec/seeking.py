@@ -18,8 +18,8 @@ from framewire.decode.codec.headers.bitstream import ParameterSets
 from framewire.decode.codec.headers.common import Trimmed, Unsupported
 from framewire.decode.codec.headers.nal import NalStream
 from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes
-from framewire.decode.codec.planning import PacketSpan, ReadPattern, plan_spans
-from framewire.decode.codec.spans import Codec, Packets, SpanDecoder, keeps_header
+from framewire.decode.codec.planning import PacketSpan, ReadPattern, plan_one, plan_spans
+from framewire.decode.codec.spans import Codec, Packets, SpanDecoder, keeps_header, sets_in
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored
 from framewire.decode.container.packet_table import KEY, MAX_REORDER, REORDER_MARGIN, SPLICE
@@ -55,11 +55,12 @@ class SeekingDecoder:
         # Times that show no reordering may really be decoding times. Decoding one more packet tells.
         self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
-        self._keyframes, self._is_local = keyframes, is_local
+        self._keyframes, self.is_local = keyframes, is_local
         self._pruning_gain = _PRUNING_GAIN if track.codec in _PRUNED else 1
-        self._pattern, self._announced = ReadPattern(), range(0)
+        self._pattern, self._announced = ReadPattern(self._pruning_gain), range(0)
         self._standing: SpanDecoder | None = None
         self._warm: list[Codec] = []
+        self._latest_sets: tuple[ParameterSets, ParameterSets, bool] | None = None
         self._lock = threading.Lock()
 
     @property
@@ -77,14 +78,22 @@ class SeekingDecoder:
     def begin_read(self, wanted: Indices) -> list[PacketSpan]:
         """The spans for a read that is about to be made."""
         spans = self.plan(wanted)
-        if self._context.is_lasting and self._pattern.goes_on(wanted, spans, self._pruning_gain):
-            spans[-1] = PacketSpan(spans[-1].first, spans[-1].last, spans[-1].wanted, goes_on=True)
-        if self._standing and not self._standing.can_give(spans[0]):
-            self._stand(None)
+        self._begin(wanted.item(0), wanted.item(-1), len(wanted), spans)
         return spans
 
+    def begin_read_of(self, frame: int) -> PacketSpan:
+        spans = [plan_one(self.index, frame, self._look_ahead)]
+        self._begin(frame, frame, 1, spans)
+        return spans[0]
+
+    def _begin(self, first: int, last: int, count: int, spans: list[PacketSpan]) -> None:
+        if self._context.is_lasting and self._pattern.goes_on(first, last, count, spans):
+            spans[-1] = PacketSpan(*spans[-1][:3], True)
+        if self._standing and not self._standing.can_give(spans[0]):
+            self._stand(None)
+
     def prefetch(self, spans: list[PacketSpan]) -> None:
-        if self._is_local:
+        if self.is_local:
             return
         stretches = [(span.first, span.last) for span in spans]
         ahead = min(2 * self._pattern.streak + REORDER_MARGIN, _MAX_READ_AHEAD)
@@ -97,11 +106,11 @@ class SeekingDecoder:
 
     def decode(self, span: PacketSpan, threads: int, *, stop: Cancellation | None = None) -> DecodedFrames:
         """The span's wanted frames, with their numbers, in the order that they are shown."""
-        if not self._keyframes.allow_frame_threads():
+        if threads == 1 or not self._keyframes.allow_frame_threads():
             threads = 1
         elif self._track.codec == "h264":
             threads = min(threads, MAX_THREADS)
-        standing = self._take_standing(span, threads)
+        standing = self._standing and self._take_standing(span, threads)
         if standing is None and not span.goes_on:
             return self._decode(span, threads, None, stop)
         return self._decode_or_seek(span, threads, standing, stop)
@@ -164,15 +173,16 @@ class SeekingDecoder:
         first, last = decoder.next if decoder else span.first, span.last
         if span.goes_on:
             last = min(last + 2 * REORDER_MARGIN, len(self.index.table) - 1)
+        stored = self._reader.read(first, last)
         try:
-            with closing(self._reader.read(first, last)) as stored:
-                packets: Packets = stored if first <= last else ()
-                if decoder is None:
-                    decoder, packets = self._start(span, threads, stored, thorough)
-                yield from decoder.decode(span, packets, self._context.deadline, stop)
+            packets: Packets = stored if first <= last else ()
+            if decoder is None:
+                decoder, packets = self._start(span, threads, stored, thorough)
+            yield from decoder.decode(span, packets, self._context.deadline, stop)
         except PacketMismatch as exc:
             raise SeekFailure("its container gives other packets after a seek") from exc
         finally:
+            stored.close()
             if decoder:
                 with self._lock:
                     self._context.report.frames_decoded += decoder.packets_decoded
@@ -189,10 +199,11 @@ class SeekingDecoder:
         self, span: PacketSpan, threads: int, stored: Iterator[tuple[int, Stored]], thorough: bool
     ) -> tuple[SpanDecoder, Packets]:
         _, key = next(stored)
-        key, sets = self._with_inherited_sets(span.first, key)
+        key, sets, is_reusable = self._with_inherited_sets(span.first, key)
         packets: Packets = itertools.chain([(span.first, key)], stored)
-        packets, replaced = (packets, {}) if thorough or span.goes_on else self._prune(span, packets, sets)
-        is_reusable = not thorough and keeps_header(self._track, sets)
+        is_whole = thorough or span.goes_on or self._pruning_gain == 1 or span.count <= 2
+        packets, replaced = (packets, {}) if is_whole else self._prune(span, packets, sets)
+        is_reusable = is_reusable and not thorough
         codec = (is_reusable and self._take_warm(threads)) or self._new_codec(threads, thorough)
         codec.is_reusable = is_reusable
         decoder = SpanDecoder(
@@ -239,35 +250,42 @@ class SeekingDecoder:
 
     def _take_warm(self, threads: int) -> Codec | None:
         with self._lock:
-            codec = next((codec for codec in reversed(self._warm) if codec.threads == threads), None)
-            if codec is None:
+            for codec in reversed(self._warm):
+                if codec.threads == threads:
+                    self._warm.remove(codec)
+                    break
+            else:
                 return None
-            self._warm.remove(codec)
         codec.context.flush_buffers()
         return codec
 
     def _must_see(self, span: PacketSpan, number: int) -> bool:
         return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
 
-    def _with_inherited_sets(self, number: int, key: Stored) -> tuple[Stored, ParameterSets]:
-        """A keyframe with the sets in front that a new decoder would lack, and all that are then in force."""
+    def _with_inherited_sets(self, number: int, key: Stored) -> tuple[Stored, ParameterSets, bool]:
+        """A keyframe with the sets in front that a new decoder lacks, all that are then in force, and
+        whether a decoder is still as good as new after them.
+        """
         bitstream = self._track.bitstream
-        own = bitstream.sets_in(memoryview(key))
+        own = sets_in(bitstream, memoryview(key))
         if (inherited := self._keyframes.inherited_by(number, own)) is None:
             raise SeekFailure(TOO_MANY_CHANGES)
-        sets = inherited | own
-        # A new set voids those that depend on it, so every one after it is sent again.
-        lacking = dict(itertools.dropwhile(bitstream.header.items().__contains__, sorted(sets.items())))
-        if lacking.keys() <= own.keys():
-            return key, sets
-        return bitstream.with_sets(list(lacking.values()), memoryview(key)), sets
+        sets, latest = inherited | own, self._latest_sets
+        if latest is None or latest[0] != sets:
+            # A new set voids those that depend on it, so every one after it is sent again.
+            lacking = dict(itertools.dropwhile(bitstream.header.items().__contains__, sorted(sets.items())))
+            latest = self._latest_sets = sets, lacking, keeps_header(self._track, sets)
+        _, lacking, is_reusable = latest
+        if not lacking.keys() <= own.keys():
+            key = bitstream.with_sets(list(lacking.values()), memoryview(key))
+        return key, sets, is_reusable
 
     def _prune(
         self, span: PacketSpan, packets: Packets, sets: ParameterSets
     ) -> tuple[Packets, dict[int, Trimmed]]:
         """The packets, and replacements by position in the span. To find those, all are read beforehand."""
         track = self._track
-        if track.codec not in _PRUNED or 2 * len(span.wanted) > span.count:
+        if 2 * len(span.wanted) > span.count:
             return packets, {}
         if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
             return packets, {}

@@ -1,5 +1,6 @@
 """One decoder on its way from a keyframe: it is fed a span, and may later go on into the next."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 
@@ -11,8 +12,9 @@ from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
 from framewire.decode.codec.checking import OutputChecker, SeekFailure
 from framewire.decode.codec.concealment import draining
-from framewire.decode.codec.headers.bitstream import ParameterSets
+from framewire.decode.codec.headers.bitstream import Bitstream, ParameterSets
 from framewire.decode.codec.headers.common import Trimmed
+from framewire.decode.codec.headers.nal import H264Stream, NalStream
 from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
 from framewire.decode.codec.planning import PacketSpan
 from framewire.decode.codec.track import REORDERING, DecodedFrames, Track
@@ -23,6 +25,9 @@ from framewire.decode.index.frame_index import FrameIndex
 from framewire.limits import Deadline
 
 Packets = Iterable[tuple[int, Stored]]
+_OUTPUT_CORRUPT = int(Flags.output_corrupt)
+# An H.264 unit's header, first_mb_in_slice of 0, and slice_type of 5: all slices of the picture are P slices.
+_P_SLICE = re.compile(rb".[\x98-\x9b]", re.DOTALL)
 
 
 class Codec:
@@ -62,16 +67,18 @@ class SpanDecoder:
         self._is_drained = self._has_shown = self._must_drain = False
         # The HEVC decoder calls a frame corrupt if it misses a picture, even one it does not use.
         has_gaps = bool(replaced) and track.codec == "hevc"
-        codec.context.flags = codec.context.flags & ~Flags.output_corrupt | Flags.output_corrupt * has_gaps
+        codec.context.flags = codec.context.flags & ~_OUTPUT_CORRUPT | _OUTPUT_CORRUPT * has_gaps
         self._checker = OutputChecker(index, first, look_ahead=look_ahead, checks_corrupt=not has_gaps)
 
     def can_give(self, span: PacketSpan) -> bool:
         """Whether the span's frames are still to come, without passing a keyframe that is nearer to them."""
+        if self._replaced or span.first > self.next or span.last < self.first:
+            return False
         passed = [packet for packet in span.wanted if packet < self.next]
-        if self._replaced or not all(map(self._checker.has, passed)):
+        if not all(map(self._checker.has, passed)):
             return False
         return len(passed) == len(span.wanted) or (
-            self.first <= span.first <= self.next and not self._is_drained and not self._ends_at(self.next)
+            self.first <= span.first and not self._is_drained and not self._ends_at(self.next)
         )
 
     def decode(
@@ -85,13 +92,16 @@ class SpanDecoder:
         checker, frame_of = self._checker, self._index.frame_of
         keep_from = max(map(frame_of.item, span.wanted)) + 1 if span.goes_on else len(frame_of) << 1
         checker.want(span.wanted, keep_from)
-        yield from checker.release(at_end=self._is_drained)
+        if self.next > self.first:
+            yield from checker.release(at_end=self._is_drained)
         if self._is_drained or (span.goes_on and checker.is_done):
             return
         for number, stored in packets:
             if stop and stop.cancelled:
                 return
             if number > span.last and self._ends_at(number):
+                break
+            if number == span.last == self.first + 1 and self._is_needless_look_ahead(span, stored):
                 break
             deadline.check()
             self.next, frame = number + 1, frame_of.item(number)
@@ -108,6 +118,15 @@ class SpanDecoder:
                 self._feed(packet, self.next - 1)
         yield from checker.release(at_end=True)
 
+    def _is_needless_look_ahead(self, span: PacketSpan, after_key: Stored) -> bool:
+        """Whether a keyframe alone is wanted, and the next picture, a P picture, cannot be shown before it."""
+        bitstream = self._track.bitstream
+        return (
+            not (span.goes_on or self._thorough or span.last in span.wanted)
+            and isinstance(bitstream, H264Stream)
+            and _P_SLICE.match(bitstream.first_slice(memoryview(after_key))) is not None
+        )
+
     def _ends_at(self, number: int) -> bool:
         """Whether a decoder should stop before this packet, unless it starts there or has to see it."""
         return bool(self._index.table.flags.item(number) & (SPLICE | CUT)) or number in self._index.broken
@@ -115,7 +134,7 @@ class SpanDecoder:
     def _send(self, number: int, stored: Stored, frame: int, is_needed: bool) -> bool:
         """Decode a packet, unless nothing needs it."""
         bitstream, content = self._track.bitstream, memoryview(stored)
-        if own := bitstream.sets_in(content):
+        if own := sets_in(bitstream, content):
             self._sets = self._sets | own
             self.codec.is_reusable &= keeps_header(self._track, own)
         if self._recent is not None:
@@ -152,6 +171,11 @@ class SpanDecoder:
             raise SeekFailure("a frame does not decode", number) from exc
         for frame in frames:
             self._checker.received(frame, self.next - 1)
+
+
+def sets_in(bitstream: Bitstream, content: memoryview) -> ParameterSets:
+    is_plain = isinstance(bitstream, NalStream) and bitstream.is_only_picture(content)
+    return {} if is_plain else bitstream.sets_in(content)
 
 
 def keeps_header(track: Track, sets: ParameterSets) -> bool:

@@ -4,7 +4,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import replace
 
 import av
 
@@ -37,7 +36,7 @@ def decode_in_order(
         except SeekFailure:
             # A joined span can be the whole file, so only the part that has not come out is examined.
             key = int(seeker.index.key_of[seeker.index.packet_of[reached]])
-            return replace(span, first=max(span.first, key))
+            return span._replace(first=max(span.first, key))
     return None
 
 
@@ -58,7 +57,7 @@ def decode_in_parallel(
 
     if len(spans) == 1:
         seeker.prefetch(spans)
-        decode(spans[0], cores if seeker.is_streaming else most_threads(spans[0], cores))
+        decode(spans[0], _share_alone(seeker, spans[0], cores))
         return failed
     stop, queue = Cancellation(), deque(schedule(spans, seeker.index, frame_pixels, cores))
     seeker.prefetch([span for span, _ in queue])
@@ -74,6 +73,21 @@ def decode_in_parallel(
 
     _in_threads(work, min(cores, len(queue)), stop)
     return failed
+
+
+def decode_one(context: ReadContext, seeker: SeekingDecoder, number: int) -> av.VideoFrame | PacketSpan:
+    """One frame of a local file, or the span that failed."""
+    span = seeker.begin_read_of(number)
+    cores = _share_alone(seeker, span, context.threads())
+    try:
+        [(_, frame)] = seeker.decode(span, _frame_threads(seeker, cores))
+    except SeekFailure:
+        return span
+    return frame
+
+
+def _share_alone(seeker: SeekingDecoder, span: PacketSpan, cores: int) -> int:
+    return cores if seeker.is_streaming else most_threads(span, cores)
 
 
 def _frame_threads(seeker: SeekingDecoder, cores: int) -> int:

@@ -85,7 +85,8 @@ class _KeptReader:
         video = self.clips.video
         times = video.timeline.times
         return (
-            not video.is_partial or len(times) - np.searchsorted(times, start or 0) >= first + REORDER_MARGIN
+            not video.is_partial
+            or len(times) - int(np.searchsorted(times, start or 0)) >= first + REORDER_MARGIN
         )
 
     def begin(self, call: ReadContext, file: FileSource) -> None:

@@ -124,11 +124,16 @@ class VideoReader:
 
         def read(clips: ClipReader) -> Pixels:
             clips.video.settle()
-            return clips.frames(_indices(wanted, len(clips.video.timeline)), self._sizing)
+            count = len(clips.video.timeline.times)
+            if isinstance(wanted, int):
+                return clips.frames([_within(wanted, count)], self._sizing)[0]
+            return clips.frames(_indices(wanted, count), self._sizing)
 
         frames = self._handle.run(self._call, read)
-        self._log_notes(self._handle.report)
-        return frames[0] if isinstance(wanted, int) else frames
+        report = self._handle.report
+        if report.damage or report.repairs:
+            self._log_notes(report)
+        return frames
 
     @takes(*VIDEO)
     def read(self, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
@@ -184,6 +189,8 @@ def with_opened(video: VideoReader, use: Callable[[OpenedVideo], T]) -> T:
 
 
 def _whole_numbers(key: Any) -> int | Indices:
+    if isinstance(key, np.integer):
+        return int(key)
     try:
         plain = key.tolist() if hasattr(key, "tolist") else key
         numbers = np.array(list(plain) if isinstance(plain, Iterator) else plain)
@@ -200,16 +207,19 @@ def _whole_numbers(key: Any) -> int | Indices:
     return numbers.astype(np.int64) if numbers.ndim else int(numbers)
 
 
-def _indices(key: int | slice | Indices, count: int) -> Indices:
+def _indices(key: slice | Indices, count: int) -> Indices:
     if isinstance(key, slice):
         try:
             return np.arange(*key.indices(count))
         except (TypeError, ValueError) as exc:
             raise InvalidRequest(f"A slice takes whole numbers, and a step other than 0, not {key}.") from exc
-    for index in (key,) if isinstance(key, int) else (key.min(initial=0), key.max(initial=0)):
-        if not -count <= index < count:
-            raise FrameNotFound(f"Index {index} is outside the video: the frames are 0 to {count - 1}.")
-    return np.array((key % count,)) if isinstance(key, int) else key % count
+    return np.array([_within(index, count) for index in key.tolist()], np.int64)
+
+
+def _within(index: int, count: int) -> int:
+    if not -count <= index < count:
+        raise FrameNotFound(f"Index {index} is outside the video: the frames are 0 to {count - 1}.")
+    return index % count
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

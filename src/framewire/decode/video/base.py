@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import closing
 
+import av
 import numpy as np
 
 from framewire.decode.codec.track import DecodedFrames, OnFrame
@@ -44,6 +45,12 @@ class OpenedVideo(ABC):
         with closing(self.stream(wanted)) as frames:
             for number, frame in frames:
                 take(number, frame)
+
+    def frame(self, number: int) -> av.VideoFrame:
+        """May raise `Revised`."""
+        frames: list[av.VideoFrame] = []
+        self.deliver(np.array([number]), lambda _, frame: frames.append(frame))
+        return frames[0]
 
     def costs(self) -> Costs | None:
         """None where no frame is cheaper than its neighbours."""

@@ -3,13 +3,14 @@
 from collections import deque
 from dataclasses import replace
 
+import av
 import numpy as np
 
 from framewire.decode.codec.gpu import try_gpu
 from framewire.decode.codec.planning import PacketSpan
 from framewire.decode.codec.seeking import SeekingDecoder
 from framewire.decode.codec.sequential import SequentialDecoder
-from framewire.decode.codec.threads import decode_in_order, decode_in_parallel
+from framewire.decode.codec.threads import decode_in_order, decode_in_parallel, decode_one
 from framewire.decode.codec.track import DecodedFrames, OnFrame
 from framewire.decode.container.packet_listing import StopCondition, remember
 from framewire.decode.container.packet_table import KEY, PacketTable
@@ -101,6 +102,15 @@ class CodedVideo(OpenedVideo):
             raise Revised(renumbered=True)
         if failed:
             raise self._revise(self._seeker, failed)
+
+    def frame(self, number: int) -> av.VideoFrame:
+        seeker = self._seeker
+        if seeker is None or not seeker.is_local:
+            return super().frame(number)
+        outcome = decode_one(self._context, seeker, number)
+        if isinstance(outcome, PacketSpan):
+            raise self._revise(seeker, [outcome])
+        return outcome
 
     def index_bytes(self) -> int:
         return self._indexed.nbytes + self.index.nbytes
