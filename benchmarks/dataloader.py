@@ -93,6 +93,9 @@ class Training:
         assert {shape[1:] for shape in shapes} == {(FRAMES, SIDE, SIDE, 3)}
         return timing
 
+    def stop(self):
+        del self.loader
+
     def footprint(self):
         """The larger worker's resident MiB and open files."""
         memory = max(worker.memory_info().rss for worker in self.workers)
@@ -145,6 +148,8 @@ def compare(ours, peers, start_method, paths, checked, truth):
                         player.call(Training.timed, requests[compared:])
             for name, player in players.items():
                 footprints[name].append(player.call(Training.footprint))
+        for player in players.values():
+            player.call(Training.stop)
     rival = cheapest(players[name] for name in peers)
     for name, player in players.items():
         if player.failure:

@@ -19,7 +19,7 @@ from benchmarks.reader_parties import Decord, LoadVideo, OpenVideo, Request, Tor
 from benchmarks.turns import Player, cheapest, row, setting, speed_up, table
 from benchmarks.workloads import ANDROID, H264, H264_2S, HEVC_2S, ROBOT_AV1, ROBOT_H264, SHORT, real
 
-CLIP_FRAMES, STRIDE, BURST = 16, 4, 16
+CLIP_FRAMES, STRIDE, BURST, RUN = 16, 4, 16, 100
 
 
 def random_frames(path, info, chance):
@@ -28,8 +28,11 @@ def random_frames(path, info, chance):
 
 
 def consecutive_frames(path, info, chance):
+    """The file's last frames, from a keyframe. decord decodes far ahead on a thread, so a turn that ended
+    sooner would leave it frames to hand out for nothing in the next.
+    """
     while True:
-        yield from (Request(path, index) for index in range(info.num_frames))
+        yield from (Request(path, index) for index in range(info.num_frames - RUN, info.num_frames))
 
 
 def bursts(path, info, chance):
@@ -63,18 +66,18 @@ class Task:
     keep: int = 1
 
 
-_ROBOT, _720P = partial(ROBOT_H264.clip, 600), partial(H264.clip, 60)
+_ROBOT, _720P = partial(ROBOT_H264.clip, 600), partial(H264_2S.clip, 60)
 TASKS = {
     "frame-h264": Task("Random frame, H.264 640x480", _ROBOT, random_frames, 30),
     "frame-av1": Task("Random frame, AV1 640x480", partial(ROBOT_AV1.clip, 600), random_frames, 20),
-    "clip-h264": Task("Clip, H.264 720p, keyframe every 250", _720P, clips, 2),
-    "clip-2s": Task("Clip, H.264 720p, keyframe every 50", partial(H264_2S.clip, 60), clips, 1),
+    "clip-h264": Task("Clip, H.264 720p, keyframe every 250", partial(H264.clip, 60), clips, 2),
+    "clip-2s": Task("Clip, H.264 720p, keyframe every 50", _720P, clips, 1),
     "clip-hevc": Task("Clip, HEVC 720p, keyframe every 50", partial(HEVC_2S.clip, 60), clips, 1),
     "clip-real": Task("Clip, Android's H.264 720p, keyframe every 30", partial(real, ANDROID), clips, 1),
-    "next-480": Task("Next frame, H.264 640x480", _ROBOT, consecutive_frames, 60),
-    "next-720": Task("Next frame, H.264 720p", _720P, consecutive_frames, 40),
+    "next-480": Task("Next frame, H.264 640x480", _ROBOT, consecutive_frames, RUN),
+    "next-720": Task("Next frame, H.264 720p", _720P, consecutive_frames, RUN),
     "burst-480": Task("Frame of a burst, H.264 640x480", _ROBOT, bursts, 3 * BURST),
-    "burst-720": Task("Frame of a burst, H.264 720p", partial(H264_2S.clip, 60), bursts, BURST),
+    "burst-720": Task("Frame of a burst, H.264 720p", _720P, bursts, BURST),
     "cold-long": Task("Open and one frame, ten minutes", _ROBOT, random_frames, 3, keep=0),
     "cold-short": Task("Open and one frame, 2 s of 360p", partial(SHORT.clip, 2), random_frames, 5, keep=0),
 }
@@ -118,11 +121,9 @@ def compare(task, num_turns, tune):
         requests = task.requests(path, info, random.Random(seed))
         return [[next(requests) for _ in range(size)] for _ in range(count)]
 
-    # The first of these is the warm-up, and the turns go on from where it ends.
     checked, *measured = draw(0, 1 + num_turns, task.per_turn)
     checked = checked[-(1 if task.requests is clips else 8 if task.keep else 3) :]
-    trial = measured[: turns.TRIAL_TURNS] if task.requests is consecutive_frames else None
-    trial = trial or draw(1, turns.TRIAL_TURNS, 1 if task.requests is clips else task.per_turn)
+    trial = draw(1, turns.TRIAL_TURNS, 1 if task.requests is clips else task.per_turn)
     truth = turns.true_sketches(checked)
     rank = partial(turns.ranked, checked=checked, truth=truth, turns=trial)
     peers = peers_and_choices(task, info)

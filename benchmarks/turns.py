@@ -49,8 +49,7 @@ class Player:
         os.setpgrp()
         # decord logs every seek that it dislikes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        while True:
-            function, arguments = pipe.recv()
+        for function, arguments in iter(pipe.recv, None):
             try:
                 pipe.send((function(self.party, *arguments), None))
             except Exception as error:
@@ -76,6 +75,10 @@ class Player:
     def close(self):
         if self._pipe.closed:
             return
+        # A process that ends by itself removes its temporary files.
+        with suppress(OSError):
+            self._pipe.send(None)
+        self._process.join(5)
         self._pipe.close()
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
@@ -103,7 +106,18 @@ def timed(party, requests):
     cpu, wall = time.process_time(), time.perf_counter()
     for request in requests:
         party.read(request)
-    return Timing(time.process_time() - cpu, time.perf_counter() - wall)
+    timing = Timing(time.process_time() - cpu, time.perf_counter() - wall)
+    _wait_until_idle()
+    return timing
+
+
+def _wait_until_idle():
+    """decord goes on decoding after a call. That is not charged to it, but must not slow the next party."""
+    while True:
+        cpu = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - cpu < 0.001:
+            return
 
 
 def take_turn(players, number, requests, timed=timed):
