@@ -43,12 +43,11 @@ def follow_preset(
     sizing: Sizing,
     choose: Callable[[Sampling], Indices],
 ) -> Recipe:
-    """`choose` gives the frames that a sampling means. It is never asked to look for changes."""
-    region = Size(*sizing.crop[2:]) if sizing.crop else Size(info.width, info.height)
-    if sizing.crop:
-        # This refuses a region that lies outside the picture.
-        output_size(Size(info.width, info.height), sizing)
-    fitter = _Fitter(region, sampling, replace(sizing, crop=None))
+    """`choose` gives the frames that a sampling means. It is never asked to look for changes.
+
+    `info` has the size of the cropped region, and `sizing` has neither `crop` nor `short_side`.
+    """
+    fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
     if (
         sampling.rule is None
         and not sampling.pad
@@ -78,8 +77,7 @@ class _Fitter:
         self._preset = PRESETS[sampling.preset]
         self._budget = sampling.max_visual_tokens
         self._may_thin = sampling.rule in (None, "fps", "stride")
-        self._has_side = bool(sizing.width or sizing.height or sizing.short_side)
-        self._may_shrink = bool(self._preset.patch) and not self._has_side
+        self._may_shrink = bool(self._preset.patch) and not (sizing.width or sizing.height)
 
     def fit(self, sampling: Sampling, count: int, form: Form) -> Recipe:
         size = self._size(count, form)
@@ -129,7 +127,7 @@ class _Fitter:
                 )
             return size
         self._check_patches(patch)
-        if self._has_side:
+        if sizing.width or sizing.height:
             return output_size(self._displayed, replace(sizing, multiple_of=patch))
         return self._within(size, sizing.max_pixels) if sizing.max_pixels else size
 

@@ -79,6 +79,11 @@ class TestLoader:
                 assert got.frames.flags.writeable
                 assert got.frames.flags.c_contiguous
 
+    def test_uint16_comes_back_whole_from_bytes_in_an_array(self, loader, clip):
+        options = {"num_frames": 16, "dtype": "uint16"}
+        got = loader.load_video(np.fromfile(clip, np.uint8), **options)
+        assert np.array_equal(got.frames, fw.load_video(clip, **options).frames)
+
     def test_the_other_calls_work_too(self, loader, clip):
         seen, out = [], np.zeros((2, 64, 96, 3), np.uint8)
         loader.load_video(clip, num_frames=2, out=out, progress=lambda *counts: seen.append(counts))
