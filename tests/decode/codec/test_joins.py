@@ -168,6 +168,13 @@ def test_a_long_mp4_has_its_keyframes_looked_at(long_updated):
         assert clip.report.bytes_read < path.stat().st_size / 4
 
 
+@pytest.mark.parametrize("order", [(30, 2100, 1200), (1200, 1190, 2100)])
+def test_an_open_reader_looks_at_later_keyframes_once_it_gets_there(long_updated, order):
+    path, pixels = long_updated
+    with fw.open_video(path) as video:
+        assert all(np.array_equal(video[index], pixels[index]) for index in order)
+
+
 def test_strict_looks_at_the_keyframes_of_a_long_remote_mp4(long_updated):
     path, pixels = long_updated
     with FileServer() as server:

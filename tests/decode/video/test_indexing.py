@@ -2,9 +2,11 @@
 
 import gc
 import json
+import struct
 import subprocess
 from fractions import Fraction
 
+import av
 import pytest
 
 import framewire as fw
@@ -87,3 +89,28 @@ def test_an_opened_track_holds_nothing_of_ffmpeg(name):
             assert type(held).__module__.partition(".")[0] != "av"
             waiting += gc.get_referents(held)
     assert len(seen) > 50
+
+
+def test_he_aac_is_described_as_it_decodes(tmp_path):
+    plain, path = tmp_path / "plain.mp4", tmp_path / "he.mkv"
+    ffmpeg("-f", "lavfi", "-i", PICTURE, "-f", "lavfi", "-i", SOUND, plain)
+    with av.open(str(plain)) as source, av.open(str(path), "w") as out:
+        streams = [out.add_stream_from_template(stream) for stream in source.streams]
+        # Mono at 22,050 Hz that is extended to 44,100 Hz.
+        streams[1].codec_context.extradata = bytes.fromhex("2b8a0800")
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = streams[packet.stream_index]
+            out.mux(packet)
+    assert fw.probe(path).audio_channels == 2
+    assert_describes_audio(path)
+
+
+@pytest.mark.parametrize(("a", "b", "c", "d"), [(0, -1, 1, 0), (0, 1, 1, 0), (-1, 0, 0, 1), (1, 0, 0, -1)])
+def test_rotation_of_a_turned_or_mirrored_video_is_that_of_ffprobe(tmp_path, a, b, c, d):
+    def matrix(*terms):
+        return struct.pack(">9i", *(term << 16 for term in terms), 0, 0, 0, 1 << 30)
+
+    movie, _, track = media("h265_video.mp4").read_bytes().rpartition(matrix(1, 0, 0, 0, 1))
+    (path := tmp_path / "a.mp4").write_bytes(movie + matrix(a, b, 0, c, d) + track)
+    assert fw.probe(path).rotation == rotation_of(ffprobe(path, 0)[0])
+    assert (fw.probe(path).rotation == 0) == (a == 1)

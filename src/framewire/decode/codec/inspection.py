@@ -46,7 +46,10 @@ def decode_first_frame(
             stored = reader.one(key)
             # A copy, because a decoder gives no frame for a packet that is outside the edit list.
             whole = bytes(stored) if table.flags[key] & HIDDEN else stored
-            for content in filter(None, (track.bitstream.headers_only(memoryview(stored)), whole)):
+            # Encryption leaves AV1's headers readable. A file that is read in place has none.
+            may_cut = table.in_place or track.codec != "av1"
+            cut = track.bitstream.headers_only(memoryview(stored)) if may_cut else None
+            for content in filter(None, (cut, whole)):
                 packet = as_packet(content, key)
                 packet.is_keyframe = True
                 yield packet

@@ -14,8 +14,8 @@ from av.video.stream import VideoStream
 
 from framewire._core import pyav
 from framewire._core.frame_fields import FrameFields
+from framewire.decode.codec.headers.av1_stream import Av1Stream
 from framewire.decode.codec.headers.bitstream import (
-    Av1Stream,
     Bitstream,
     JpegStream,
     Mpeg2Stream,

@@ -23,7 +23,7 @@ from framewire.sources.base import ByteSource
 
 _CONTAINER_NAMES = {"mov": "mp4"}
 # What the Python objects of a track take, beside the content of its arrays.
-_OBJECT_BYTES = 6000
+_OBJECT_BYTES = 10_000
 
 
 class IndexedTrack:

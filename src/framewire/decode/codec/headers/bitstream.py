@@ -91,16 +91,6 @@ class Mpeg4Stream(Bitstream):
         return {(0, 0): headers} if headers and re.search(b"\0\0\1[\x20-\x2f]", headers) else {}
 
 
-class Av1Stream(Bitstream):
-    def __init__(self, extradata: bytes) -> None:
-        # dav1d is not given the container's sequence header.
-        self.header = {}
-
-    def sets_in(self, data: Sliced) -> ParameterSets:
-        head = bytes(data[:256]).removeprefix(b"\x12\0")
-        return {(0, 0): head[: 2 + head[1]]} if len(head) > 2 and head[0] == 0x0A and head[1] < 0x80 else {}
-
-
 class JpegStream(Bitstream):
     """A frame may leave out the tables that an earlier one gave."""
 

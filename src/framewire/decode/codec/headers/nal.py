@@ -104,6 +104,14 @@ class NalStream(Bitstream):
             return b"".join((*(b"\0\0\0\1" + unit for unit in sets), data))
         return b"".join((*(len(it).to_bytes(step) + it for it in sets if len(it) < 256**step), data))
 
+    def headers_only(self, data: Data) -> bytes | None:
+        at = next((at for at in self.units(data) if data[at] in self._slices), None)
+        step = 0 if has_start_codes(data) else self._length_size
+        if at is None or (step and int.from_bytes(data[at - step : at]) <= _SLICE_HEADER_BYTES):
+            return None
+        length = _SLICE_HEADER_BYTES.to_bytes(step) if step else b""
+        return b"".join((data[: at - step], length, data[at : at + _SLICE_HEADER_BYTES]))
+
     def _find(self, data: Sliced, kinds: frozenset[int], length: int = HEAD_BYTES) -> Iterator[bytes]:
         """So many bytes of each unit of these kinds. Start codes are sought only up to the first slice."""
         step, at, end = self._length_size, 0, len(data)
@@ -143,14 +151,6 @@ class H264Stream(NalStream):
     def is_disposable(self, data: Data, sets: ParameterSets) -> bool:
         # The first unit that is not a delimiter, SEI or filler is a non-IDR slice with nal_ref_idc of 0.
         return next((data[at] for at in self.units(data) if data[at] & 0x1F not in (6, 9, 12)), 0) == 1
-
-    def headers_only(self, data: Data) -> bytes | None:
-        at = next((at for at in self.units(data) if data[at] in self._slices), None)
-        step = 0 if has_start_codes(data) else self._length_size
-        if at is None or (step and int.from_bytes(data[at - step : at]) <= _SLICE_HEADER_BYTES):
-            return None
-        length = _SLICE_HEADER_BYTES.to_bytes(step) if step else b""
-        return b"".join((data[: at - step], length, data[at : at + _SLICE_HEADER_BYTES]))
 
     def _read_record(self, record: bytes) -> tuple[int, list[bytes]]:
         if len(record) < 7:
