@@ -1,15 +1,18 @@
 """The fields of FFmpeg's frames that PyAV does not show."""
 
+import struct
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
 import av
-import numpy as np
 from av.video.frame import PictureType
+from av.video.reformatter import ColorRange
 
 _av: Any = av
 _ONE = Fraction(1)
+# By their H.273 numbers.
+_UNSPECIFIED, _RARE_MATRIX = 2, 14
 
 
 class FrameFields:
@@ -19,31 +22,34 @@ class FrameFields:
         self._encoder: Any = None
         self._setting: object = None
 
-    def as_ints(self, frame: av.VideoFrame, start: int = 0, count: int = -1) -> list[int]:
+    def pixel_aspect(self, frame: av.VideoFrame) -> Fraction | None:
+        width, height = self.all_tags(frame)[:2]
+        return Fraction(width, height) if width > 0 and height > 0 else None
+
+    def color_tags(self, frame: av.VideoFrame) -> tuple[int, int, int]:
+        """The primaries, transfer and chroma location."""
+        primaries, transfer, _, chroma_location = self.all_tags(frame)[3:]
+        return primaries, transfer, chroma_location
+
+    def all_tags(self, frame: av.VideoFrame) -> tuple[int, ...]:
+        """The two terms of the pixels' shape, then range, primaries, transfer, matrix and chroma location."""
+        return _layout().unpack_from(self.struct_of(frame))
+
+    def struct_of(self, frame: av.VideoFrame) -> Any:
         # Any other time base would change the frame's pts.
         setting = frame.width, frame.height, frame.format.name, frame.time_base or _ONE
         if setting != self._setting:
             self._encoder = encoder = _av.CodecContext.create("wrapped_avframe", "w")
             encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = self._setting = setting
-        fields: list[int] = np.frombuffer(self._encoder.encode(frame)[0], np.int32, count, 4 * start).tolist()
-        return fields
-
-    def pixel_aspect(self, frame: av.VideoFrame) -> Fraction | None:
-        return as_aspect(self.aspect_terms(frame))
-
-    def aspect_terms(self, frame: av.VideoFrame) -> tuple[int, int]:
-        width, height = self.as_ints(frame, _pixel_aspect_field(), 2)
-        return width, height
-
-
-def as_aspect(terms: tuple[int, int]) -> Fraction | None:
-    return Fraction(*terms) if min(terms) > 0 else None
+        return self._encoder.encode(frame)[0]
 
 
 @cache
-def _pixel_aspect_field() -> int:
-    """It follows the picture's type, in every FFmpeg's layout, and is 0/1 until it is set."""
+def _layout() -> struct.Struct:
+    """In every FFmpeg, the pixels' shape follows the picture's type, and the colour tags are neighbours."""
     frame = av.VideoFrame(2, 2, "yuv420p")
-    frame.pict_type = PictureType.BI
-    fields = FrameFields().as_ints(frame)
-    return 1 + [fields[at : at + 3] for at in range(len(fields))].index([PictureType.BI, 0, 1])
+    frame.pict_type, frame.color_range, frame.colorspace = PictureType.BI, ColorRange.JPEG, _RARE_MATRIX
+    data = bytes(FrameFields().struct_of(frame))
+    aspect = 4 + data.index(struct.pack("3i", PictureType.BI, 0, 1))
+    colors = data.index(struct.pack("4i", ColorRange.JPEG, _UNSPECIFIED, _UNSPECIFIED, _RARE_MATRIX))
+    return struct.Struct(f"{aspect}x2i{colors - aspect - 8}x5i")

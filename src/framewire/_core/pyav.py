@@ -37,10 +37,8 @@ MIN_AV1_SIDE = 16 if _VERSION >= (18, 1, 1) else 32
 # The others give swscale rows that are too short, so at some widths it leaves the last columns unwritten or
 # overruns the buffer. FFmpeg's `scale` filter takes their place, and gives the same pixels as a safe one.
 _HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1) and _VERSION[:2] != (19, 0)
-_GRAPHS_START_THREADS = _VERSION < (17, 1)
+GRAPHS_START_THREADS = _VERSION < (17, 1)
 
-# By their H.273 numbers.
-_UNSPECIFIED, _RARE_MATRIX = 2, 14
 # Across and down, in 256ths of a pixel.
 Shift = tuple[int, int]
 # Where the first chroma sample of 4:2:0 lies, for each of FFmpeg's chroma locations.
@@ -77,7 +75,7 @@ class LeakedAfterFork:
             self._add_reference(self._as_argument(self))
 
 
-if _GRAPHS_START_THREADS:
+if GRAPHS_START_THREADS:
 
     class _ThreadedGraph(LeakedAfterFork, av.filter.Graph):
         pass
@@ -85,7 +83,7 @@ if _GRAPHS_START_THREADS:
 
 def new_graph() -> av.filter.Graph:
     """A filter graph that starts no threads, where that can be asked for."""
-    if _GRAPHS_START_THREADS:
+    if GRAPHS_START_THREADS:
         return _ThreadedGraph()
     graph = av.filter.Graph()
     graph.threads = 1
@@ -104,23 +102,8 @@ def color_tags(frame: av.VideoFrame, fields: FrameFields | None = None) -> tuple
     if _VERSION >= (17, 0):
         return frame.color_primaries, frame.color_trc
     # The decoder has these too, but it runs ahead of its frames, and ProRes tags only the frames.
-    primaries, transfer, _ = _unexposed_tags(frame, fields or FrameFields())
+    primaries, transfer, _ = (fields or FrameFields()).color_tags(frame)
     return primaries, transfer
-
-
-def _unexposed_tags(frame: av.VideoFrame, fields: FrameFields) -> tuple[int, int, int]:
-    """The frame's primaries, transfer and chroma location."""
-    primaries, transfer, _, chroma_location = fields.as_ints(frame, _primaries_field(), 4)
-    return primaries, transfer, chroma_location
-
-
-@cache
-def _primaries_field() -> int:
-    """Range, primaries, transfer, matrix and chroma location are neighbours, in every FFmpeg's layout."""
-    frame = av.VideoFrame(2, 2, "yuv420p")
-    frame.color_range, frame.colorspace = ColorRange.JPEG, _RARE_MATRIX
-    fields, wanted = FrameFields().as_ints(frame), [ColorRange.JPEG, _UNSPECIFIED, _UNSPECIFIED, _RARE_MATRIX]
-    return 1 + [fields[at : at + 4] for at in range(len(fields))].index(wanted)
 
 
 @cache
@@ -161,28 +144,37 @@ class Scaler:
                 threads=1,
             )
         source = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
-        location = None if frame.format.is_rgb else _unexposed_tags(frame, self._fields)[2]
+        location = None if frame.format.is_rgb else self._fields.color_tags(frame)[2]
         if self._setting != (setting := (source, location, size, format, flags, shift)):
-            scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
-            scale += ":out_range=tv:out_color_matrix=bt709" if is_yuv else ":out_range=pc"
-            if shift:
-                across, down = _CHROMA_POSITIONS[location or 0]
-                scale += f":in_h_chr_pos={across + shift[0]}:in_v_chr_pos={down + shift[1]}"
-            elif location is not None:
-                scale += f":in_chroma_loc={location}"
-            graph = new_graph()
-            graph.link_nodes(
-                _add_source(graph, frame),
-                # swscale refuses a reserved value of these, although it is asked to convert neither.
-                graph.add("setparams", "color_primaries=unknown:color_trc=unknown"),
-                graph.add("scale", scale),
-                graph.add("format", format),
-                graph.add("buffersink"),
-            ).configure()
-            self._graph, self._setting = graph, setting
+            self._graph, self._setting = scaling_graph(frame, size, format, flags, shift), setting
         self._graph.vpush(frame)
         converted: av.VideoFrame = self._graph.vpull()
         return converted
+
+
+def scaling_graph(
+    like: av.VideoFrame, size: tuple[int, int], format: str, flags: int, shift: Shift | None = None
+) -> av.filter.Graph:
+    """Gives what `Scaler.convert` does, for frames with the size, format and tags of this one."""
+    scale = f"w={size[0]}:h={size[1]}:flags={int(flags)}:threads=1"
+    scale += ":out_range=tv:out_color_matrix=bt709" if format.startswith("yuv") else ":out_range=pc"
+    if not like.format.is_rgb:
+        location = FrameFields().color_tags(like)[2]
+        if shift:
+            across, down = _CHROMA_POSITIONS[location]
+            scale += f":in_h_chr_pos={across + shift[0]}:in_v_chr_pos={down + shift[1]}"
+        else:
+            scale += f":in_chroma_loc={location}"
+    graph = new_graph()
+    graph.link_nodes(
+        _add_source(graph, like),
+        # swscale refuses a reserved value of these, although it is asked to convert neither.
+        graph.add("setparams", "color_primaries=unknown:color_trc=unknown"),
+        graph.add("scale", scale),
+        graph.add("format", format),
+        graph.add("buffersink"),
+    ).configure()
+    return graph
 
 
 class Cropper:

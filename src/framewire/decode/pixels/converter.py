@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
-import numpy as np
 
 from framewire._core import pyav
-from framewire._core.frame_fields import as_aspect
+from framewire._core.frame_fields import FrameFields
 from framewire.decode.container.cropping import Crop
 from framewire.decode.options import ColorMatrix
 from framewire.decode.pixels import rgb8, rgb16
+from framewire.decode.pixels.plain import PlainConverter
 from framewire.decode.pixels.regions import route_to, visible_part
-from framewire.decode.pixels.scalers import ScalerPool, Scalers
+from framewire.decode.pixels.scalers import ScalerPool, Scalers, has_alpha
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709
 from framewire.errors import InvalidMedia
 from framewire.limits import Limits
@@ -116,16 +116,25 @@ class FrameConverter:
         picture, x, y = self._picture(frame, Size(width, height), deep=canvas.itemsize > 1)
         _paste(picture, canvas, x, y)
 
-    def new_array(self, frame: av.VideoFrame, size: Size, dtype: np.dtype[Any]) -> Pixels:
-        """What `convert` would put in a new array. Where it can, it gives the converted picture uncopied."""
-        picture, x, y = self._picture(frame, size, deep=dtype.itemsize > 1)
-        shape, flags = (size.height, size.width, 3), picture.flags
-        # RGB passes through as it is, and the frame may be kept and converted again.
-        is_new = frame.format.name != "rgb24" and flags.c_contiguous and flags.writeable
-        if is_new and (picture.shape, x, y) == (shape, 0, 0) and self._pool.may_lend(picture):
-            return picture
-        _paste(picture, canvas := np.empty(shape, dtype), x, y)
-        return canvas
+    def plain_for(self, frame: av.VideoFrame, canvas: Size) -> PlainConverter | None:
+        """For uint8, where nothing but the frame's pixel format has to change."""
+        view, (primaries, transfer) = self._view, _color_tags(frame)
+        # RGB would pass through as it is, and the frame may be kept and converted again.
+        if frame.format.name in ("cuda", "rgb24") or frame.interlaced_frame or has_alpha(frame):
+            return None
+        if self._region or any(view.orientation) or view.crop_of(frame) or self._is_wide(primaries, transfer):
+            return None
+        aspect = FrameFields().pixel_aspect(frame) if view.aspect_may_change else None
+        if (frame.width, frame.height) != canvas or self._place(frame, aspect, canvas).placement != (
+            canvas,
+            0,
+            0,
+        ):
+            return None
+        return PlainConverter(frame, _matrix_of(frame, primaries, self._matrix))
+
+    def _is_wide(self, primaries: int, transfer: int) -> bool:
+        return self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
 
     def _picture(self, frame: av.VideoFrame, canvas: Size, *, deep: bool) -> tuple[Pixels, int, int]:
         """The picture, and its corner on the canvas."""
@@ -135,7 +144,7 @@ class FrameConverter:
             frame = frame.reformat(format=frame.sw_format.name, threads=1)
         scalers, own_matrix = self._pool.take(), frame.colorspace
         try:
-            aspect = scalers.fields.aspect_terms(frame) if view.aspect_may_change else None
+            aspect = scalers.fields.pixel_aspect(frame) if view.aspect_may_change else None
             key, (known, placed) = (frame.width, frame.height, aspect, canvas), self._latest
             if placed is None or key != known:
                 placed = self._place(frame, aspect, canvas)
@@ -156,9 +165,11 @@ class FrameConverter:
         self._pool.give_back(scalers)
         return view.orientation.apply(picture), x, y
 
-    def _place(self, frame: av.VideoFrame, terms: tuple[int, int] | None, canvas: Size) -> _Placed:
+    def _place(self, frame: av.VideoFrame, aspect: Fraction | None, canvas: Size) -> _Placed:
         view, turn = self._view, self._view.orientation
-        picture = view.size_of(frame, plausible_aspect(as_aspect(terms)) if terms else view.pixel_aspect)
+        picture = view.size_of(
+            frame, plausible_aspect(aspect) if view.aspect_may_change else view.pixel_aspect
+        )
         if self._region is None:
             placed = _Placed(picture, None, place_frame(picture, view.size, canvas, self._fit))
         else:
@@ -172,20 +183,17 @@ class FrameConverter:
     def _to_rgb(
         self, scalers: Scalers, frame: av.VideoFrame, whole: Size, part: Rect | None, size: Size, deep: bool
     ) -> Pixels:
-        primaries, transfer = pyav.color_tags(frame, scalers.fields)
-        if transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED:
-            primaries = _BT2020_PRIMARIES
+        primaries, transfer = _color_tags(frame, scalers.fields)
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
             frame = _deinterlace(frame)
-        if not (frame.format.is_rgb or frame.format.has_palette):
-            frame.colorspace = _matrix_of(frame, primaries, self._matrix)
+        frame.colorspace = _matrix_of(frame, primaries, self._matrix)
         if crop := self._view.crop_of(frame):
             frame = scalers.aperture.crop(frame, Rect(crop.x, crop.y, crop.width, crop.height))
         route = None
         if part is not None:
             route = route_to(frame, whole, part, size)
             frame = scalers.window.crop(frame, route.window)
-        is_wide = self._tone_map and (transfer in HDR_TRANSFERS or primaries in TO_BT709)
+        is_wide = self._is_wide(primaries, transfer)
         convert = rgb16.convert if deep else rgb8.convert
         return convert(scalers, frame, route, size, (transfer, primaries) if is_wide else None)
 
@@ -205,9 +213,15 @@ def _paste(picture: Pixels, canvas: Pixels, x: int, y: int) -> None:
         canvas[..., channel] = picture[..., channel]
 
 
+def _color_tags(frame: av.VideoFrame, fields: FrameFields | None = None) -> tuple[int, int]:
+    primaries, transfer = pyav.color_tags(frame, fields)
+    is_implied = transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED
+    return _BT2020_PRIMARIES if is_implied else primaries, transfer
+
+
 def _matrix_of(frame: av.VideoFrame, primaries: int, given: ColorMatrix | None) -> int:
     """The frame's own matrix. Where it has none, the caller's, or the one that players assume."""
-    if frame.colorspace in _KNOWN_MATRICES:
+    if frame.colorspace in _KNOWN_MATRICES or frame.format.is_rgb or frame.format.has_palette:
         return frame.colorspace
     if frame.colorspace == _BT2020_CONSTANT_LUMINANCE:
         return _BT2020

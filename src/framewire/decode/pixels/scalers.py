@@ -1,6 +1,5 @@
 """FFmpeg's scalers and filters, which are costly to set up, kept between frames and between reads."""
 
-import weakref
 from functools import cache
 from typing import Any
 
@@ -19,7 +18,6 @@ _SCALING = _UNSCALED | 0x2000
 _ACCURATE_ROUNDING = 0x40000
 # swscale refuses ratios much larger than this.
 _MAX_RATIO = 32
-_MAX_LENT = 8
 
 
 class Scalers:
@@ -40,7 +38,6 @@ class ScalerPool:
 
     def __init__(self) -> None:
         self._idle: list[Scalers] = []
-        self._lent: list[weakref.ref[Any]] = []
 
     def take(self) -> Scalers:
         try:
@@ -50,15 +47,6 @@ class ScalerPool:
 
     def give_back(self, scalers: Scalers) -> None:
         self._idle.append(scalers)
-
-    def may_lend(self, picture: NDArray[Any]) -> bool:
-        """Whether a caller may keep this scaler's output. A filter frees no buffer, but reuses it."""
-        self._lent = [lent for lent in self._lent if lent() is not None]
-        if len(self._lent) >= _MAX_LENT:
-            return False
-        # Every view of an array holds the one that it was first made from.
-        self._lent.append(weakref.ref(picture.base if isinstance(picture.base, np.ndarray) else picture))
-        return True
 
     def clear(self) -> None:
         self._idle.clear()

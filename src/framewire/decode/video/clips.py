@@ -3,6 +3,7 @@
 import copy
 import math
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from framewire._core.progress import Progress
 from framewire.decode.context import ReadContext
 from framewire.decode.options import Colors, Out
 from framewire.decode.pixels.converter import FrameConverter
+from framewire.decode.pixels.plain import PlainConverter
 from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import InvalidRequest, LimitExceeded
@@ -52,6 +54,8 @@ class ClipBuilder:
         )
         self._dtype = np.dtype(colors.dtype)
         self._lock = threading.Lock()
+        self._plain: PlainConverter | None = None
+        self._is_repeated = False
 
     @property
     def _progress(self) -> Progress[int] | None:
@@ -82,19 +86,29 @@ class ClipBuilder:
                 self._video.deliver(np.array(sorted(slots_of)), take)
         return frames[: len(picks)] if len(picks) < len(frames) else frames
 
-    def one(self, picks: Indices) -> Pixels:
-        """What `fill` gives for a single pick, which needs no copy."""
-        frames = []
-        self._check_count(1)
+    def one(self, number: int) -> Pixels:
+        """What `fill` gives for this frame alone, as (H, W, 3), with less work in a loop."""
+        began = time.perf_counter()
+        frame = self._video.frame(number)
+        try:
+            picture = self._plain.convert(frame) if self._plain else None
+        except av.FFmpegError:
+            # The long way says what is wrong.
+            picture = None
+        if picture is None:
+            self._converter.convert(frame, picture := self.allocate(1, None)[0])
+            # A read of one frame is often the only one.
+            if self._is_repeated and self._dtype == np.uint8 and self._size == (frame.width, frame.height):
+                self._plain = self._converter.plain_for(frame, self._size)
+            self._is_repeated = True
+        seconds = self._context.report.stage_seconds
+        seconds["decode"] = seconds.get("decode", 0.0) + time.perf_counter() - began
+        if progress := self._context.call.progress:
+            progress(1, 1)
+        return picture
 
-        def take(_: int, frame: av.VideoFrame) -> None:
-            frames.append(self._converter.new_array(frame, self._size, self._dtype))
-            if self._progress:
-                self._progress(1, 1)
-
-        with self._context.stage("decode"):
-            self._video.deliver(picks, take)
-        return frames[-1][None]
+    def release(self) -> None:
+        self._plain = None
 
     def batches(self, picks: Iterator[Pick], batch_size: int, done_before: int) -> Iterator[Clip]:
         numbers: list[int] = []
@@ -118,17 +132,14 @@ class ClipBuilder:
 
     def allocate(self, count: int, out: Out) -> Pixels:
         shape = (count, self._size.height, self._size.width, 3)
-        self._check_count(count)
+        self._context.limits.check_output_frames(count)
+        self._context.limits.check_output_bytes(math.prod(shape) * self._dtype.itemsize)
         if out is not None:
             return as_frames(out(shape) if callable(out) else out, shape, self._dtype)
         try:
             return np.empty(shape, self._dtype)
         except MemoryError as exc:
             raise LimitExceeded(f"There is no memory for frames of shape {shape}. Ask for less.") from exc
-
-    def _check_count(self, count: int) -> None:
-        self._context.limits.check_output_frames(count)
-        self._context.limits.check_output_bytes(count * math.prod(self._size) * 3 * self._dtype.itemsize)
 
 
 def with_own_report(batch: Clip) -> Clip:

@@ -51,17 +51,26 @@ class ClipReader:
     def __init__(self, context: ReadContext, source: Any, first: int | None, start: float | None) -> None:
         self._context, self._source = context, source
         self._scalers = ScalerPool()
+        # The latest builder, with what it was made for: as `_builder` was asked, and as `frame` was.
         self._latest: tuple[object, ClipBuilder] | None = None
+        self._latest_of_frame: object = None
         self.video = video_in(context, source, first, start)
 
     def release(self) -> None:
         """Drop the scalers and decoders, which are made again when they are needed."""
-        self._scalers.clear()
+        self._drop_scalers()
         self.video.release()
 
     def close(self) -> None:
-        self._scalers.clear()
+        self._drop_scalers()
         self.video.close()
+
+    def _drop_scalers(self) -> None:
+        self._scalers.clear()
+        if self._latest:
+            # An error's traceback may hold the builder.
+            self._latest[1].release()
+        self._latest = self._latest_of_frame = None
 
     def info(self, *, exact: bool = True) -> VideoInfo:
         if exact:
@@ -78,20 +87,30 @@ class ClipReader:
             clip = self._fill(builder, self._chooser(recipe.sampling, region), out)
             used, recipe = recipe, self._recipe(sampling, sizing)
         if selection.needs_whole_listing(self.video, sampling, clip.indices):
-            self.video.close()
+            self.close()
             self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
         return replace(clip, preset=sampling.preset)
 
+    def frame(self, index: int, sizing: Sizing) -> Pixels:
+        """What `frames` gives for one index, as (H, W, 3)."""
+        context, latest = self._context, self._latest
+        # These are compared by identity first, which is all that a loop pays for.
+        asked = sizing, context.colors, context.limits, context.decoding
+        if latest and asked == self._latest_of_frame and not self.video.timeline.lost[index]:
+            try:
+                return latest[1].one(index)
+            except Revised:
+                pass
+        picture: Pixels = self.frames([index], sizing)[0]
+        self._latest_of_frame = asked
+        return picture
+
     def frames(self, indices: Sequence[int] | Indices, sizing: Sizing) -> Pixels:
         """The pixels that `read` gives for these `indices`, which lie within the video."""
         context, picks = self._context, np.asarray(indices, np.int64)
-        # Compared by identity first, so a loop over frames pays for none of this.
-        key = sizing, self.video, context.colors, context.limits, context.decoding
-        if self._latest is None or self._latest[0] != key:
-            region = self._region(sizing)
-            self._latest = key, self._builder(region, output_size(region.size, sizing), sizing.fit)
-        builder = self._latest[1]
+        region = self._region(sizing)
+        builder = self._builder(region, output_size(region.size, sizing), sizing.fit)
 
         def choose() -> Indices:
             lost = self.video.timeline.lost
@@ -122,7 +141,12 @@ class ClipReader:
         self, region: Rect | None, size: Size, fit: str, colors: Colors | None = None
     ) -> ClipBuilder:
         context = self._context
-        return ClipBuilder(context, self.video, self._scalers, region, size, fit, colors or context.colors)
+        asked = region, size, fit, colors or context.colors
+        key = *asked, context.limits, context.decoding.tone_map
+        if self._latest is None or self._latest[0] != key:
+            self._latest = key, ClipBuilder(context, self.video, self._scalers, *asked)
+            self._latest_of_frame = None
+        return self._latest[1]
 
     def _recipe(self, sampling: Sampling, sizing: Sizing) -> Recipe:
         """The request, with its preset and token budget worked out for the timeline as it stands."""
@@ -157,7 +181,7 @@ class ClipReader:
             picks = choose()
             if len(picks) == 1 and out is None:
                 try:
-                    return builder.one(picks), picks
+                    return builder.one(int(picks[0]))[None], picks
                 except Revised:
                     frames = None
                     continue
