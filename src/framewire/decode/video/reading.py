@@ -58,14 +58,14 @@ class ClipReader:
 
     def release(self) -> None:
         """Drop the scalers and decoders, which are made again when they are needed."""
-        self._drop_scalers()
+        self.drop_scalers()
         self.video.release()
 
     def close(self) -> None:
-        self._drop_scalers()
+        self.drop_scalers()
         self.video.close()
 
-    def _drop_scalers(self) -> None:
+    def drop_scalers(self) -> None:
         self._scalers.clear()
         if self._latest:
             # An error's traceback may hold the builder.
