@@ -130,6 +130,25 @@ def reading(name):
     KEPT.extend([fw.load_video(name, last=1, width=32), fw.load_video(name, select="changes")])
 
 
+@case("open_video VideoReader", each=VIDEOS)
+def a_reader_is_closed_after_a_failure(name):
+    with fw.open_video(name, threads=2) as video:
+        KEPT.extend([video, video[2:6], video[6:10]])
+        with failing(IndexError):
+            video[999]
+        with failing(ZeroDivisionError):
+            video.read(progress=midway(fail))
+        KEPT.extend(video)
+
+
+@case(each=VIDEOS, unfinished=True)
+def readers_are_left_open(name):
+    video, cache = fw.open_video(name, threads=2), fw.Cache()
+    for frames in (range(2, 6), range(6, 10)):
+        KEPT.extend([video[frames], fw.load_video(name, indices=frames, cache=cache, threads=2)])
+    abandon([video, cache])
+
+
 @case("load_audio", each=("clip.mp4", "vp9.webm", "sound.flac"))
 def reading_audio(name):
     KEPT.extend([fw.load_audio(name), fw.load_audio(name, sample_rate=8000, channels=1, start=0.1, end=0.2)])

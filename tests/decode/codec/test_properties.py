@@ -8,6 +8,7 @@ import pytest
 
 import framewire as fw
 from tests.support.clips import numbered_clip, painted_numbers, plain_decode, remux
+from tests.support.sequences import check_any_sequence
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 
@@ -142,6 +143,7 @@ def check_requests(rng, path, pixels, times):
             assert np.array_equal(np.concatenate([batch.frames for batch in batches]), clip.frames), request
     dense = np.concatenate([batch.frames for batch in fw.iter_video(path)])
     assert np.array_equal(dense, pixels)
+    check_any_sequence(rng, path, pixels)
     return clip
 
 

@@ -119,7 +119,7 @@ class SpanDecoder:
         yield from checker.release(at_end=True)
 
     def _is_needless_look_ahead(self, span: PacketSpan, after_key: Stored) -> bool:
-        """Whether a keyframe alone is wanted, and the next picture, a P picture, cannot be shown before it."""
+        """Whether a keyframe alone is wanted, and the next is a P picture, which is shown after it."""
         bitstream = self._track.bitstream
         return (
             not (span.goes_on or self._thorough or span.last in span.wanted)
