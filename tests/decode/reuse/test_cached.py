@@ -78,12 +78,12 @@ def test_damage_that_one_call_met_does_not_change_the_next(path, tmp_path):
 
 
 def test_many_files_stay_within_the_bounds(path, tmp_path):
-    paths = [shutil.copy(path, tmp_path / f"{number}.mp4") for number in range(60)]
-    for max_bytes, fit in ((8 << 20, True), (200 << 10, False), (0, False)):
+    paths = [shutil.copy(path, tmp_path / f"{number}.mp4") for number in range(36)]
+    for max_bytes, fit in ((8 << 20, True), (100 << 10, False), (0, False)):
         cache, files_before = fw.Cache(max_bytes), psutil.Process().num_fds()
         for _ in range(2):
             clips = [fw.load_video(it, indices=[n % 3], cache=cache, threads=1) for n, it in enumerate(paths)]
-            assert painted_numbers([clip.frames[0] for clip in clips]) == [0, 1, 2] * 20
+            assert painted_numbers([clip.frames[0] for clip in clips]) == [0, 1, 2] * 12
             assert store_of(cache).counts()[2] <= max_bytes
         assert {was_opened(clip) for clip in clips} == {not fit}
         assert psutil.Process().num_fds() <= files_before

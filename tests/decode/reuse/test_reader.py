@@ -168,7 +168,9 @@ def test_any_source_can_be_opened_and_pickled(files, tmp_path, monkeypatch):
     with FileServer() as server, zipfile.ZipFile(tmp_path / "a.zip") as archive:
         with path.open("rb") as file, os.fdopen(read_end, "rb") as pipe:
             sources = path.name, data, fw.to_data_url(data), io.BytesIO(data), archive.open("a"), file, pipe
-            videos = [fw.open_video(it, progress=lambda *_: None) for it in (*sources, server.serve("/a", data))]
+            videos = [
+                fw.open_video(it, progress=lambda *_: None) for it in (*sources, server.serve("/a", data))
+            ]
         videos += [fw.open_video(pixels), fw.open_video(list(pixels))]
         monkeypatch.chdir(tmp_path)
         for video in videos:

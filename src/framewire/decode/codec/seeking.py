@@ -19,7 +19,7 @@ from framewire.decode.codec.headers.common import Trimmed, Unsupported
 from framewire.decode.codec.headers.nal import NalStream
 from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes
 from framewire.decode.codec.planning import PacketSpan, ReadPattern, plan_one, plan_spans
-from framewire.decode.codec.spans import Codec, Packets, SpanDecoder, keeps_header, sets_in
+from framewire.decode.codec.spans import OpenCodec, Packets, SpanDecoder, keeps_header, sets_in
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored
 from framewire.decode.container.packet_table import KEY, MAX_REORDER, REORDER_MARGIN, SPLICE
@@ -59,7 +59,7 @@ class SeekingDecoder:
         self._pruning_gain = _PRUNING_GAIN if track.codec in _PRUNED else 1
         self._pattern, self._announced = ReadPattern(self._pruning_gain), range(0)
         self._standing: SpanDecoder | None = None
-        self._warm: list[Codec] = []
+        self._warm: list[OpenCodec] = []
         self._latest_sets: tuple[ParameterSets, ParameterSets, bool] | None = None
         self._lock = threading.Lock()
 
@@ -240,7 +240,7 @@ class SeekingDecoder:
             self._keep_warm(self._standing.codec)
         self._standing = decoder
 
-    def _keep_warm(self, codec: Codec) -> None:
+    def _keep_warm(self, codec: OpenCodec) -> None:
         if not codec.is_reusable:
             return
         if codec.threads == 1:
@@ -248,7 +248,7 @@ class SeekingDecoder:
         elif self._context.is_lasting:
             self._warm = [*(other for other in self._warm if other.threads == 1), codec]
 
-    def _take_warm(self, threads: int) -> Codec | None:
+    def _take_warm(self, threads: int) -> OpenCodec | None:
         with self._lock:
             for codec in reversed(self._warm):
                 if codec.threads == threads:
@@ -300,7 +300,7 @@ class SeekingDecoder:
             # The stream is damaged, or uses a feature that the header readers do not follow.
             return held, {}
 
-    def _new_codec(self, threads: int, thorough: bool) -> Codec:
+    def _new_codec(self, threads: int, thorough: bool) -> OpenCodec:
         decoder = self._track.new_decoder(threads, gpu=self.gpu)
         if self._track.codec in ("hevc", "mjpeg"):
             # These have no concealment to mark a frame as corrupt, and by default pass over errors.
@@ -312,4 +312,4 @@ class SeekingDecoder:
             # Left to guess the depth, the decoder drops the first frame that comes out of order.
             depth = MAX_REORDER if thorough else self.index.reorder_depth
             decoder.options["has_b_frames"] = str(output_delay(depth, threads))
-        return Codec(decoder, threads)
+        return OpenCodec(decoder, threads)

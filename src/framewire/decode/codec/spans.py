@@ -30,7 +30,7 @@ _OUTPUT_CORRUPT = int(Flags.output_corrupt)
 _P_SLICE = re.compile(rb".[\x98-\x9b]", re.DOTALL)
 
 
-class Codec:
+class OpenCodec:
     """FFmpeg's decoder, and whether a flush would make it as good as a new one."""
 
     def __init__(self, context: VideoCodecContext, threads: int) -> None:
@@ -48,7 +48,7 @@ class SpanDecoder:
 
     def __init__(
         self,
-        codec: Codec,
+        codec: OpenCodec,
         track: Track,
         index: FrameIndex,
         first: int,

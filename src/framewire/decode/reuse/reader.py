@@ -143,6 +143,9 @@ class VideoReader:
         call = self._call if _OF_CONTEXT.isdisjoint(options) else start_read(keywords, VIDEO)
         sizing = self._sizing if _OF_SIZING.isdisjoint(options) else pick(Sizing, keywords)
         sampling = pick(Sampling, keywords)
+        if call.call.progress:
+            # So that it may ask for them.
+            self._current_facts()
         return self._handle.run(call, lambda clips: clips.read(sampling, sizing, out))
 
     def _current_facts(self) -> _Facts:
