@@ -43,6 +43,7 @@ nav:
       - guides/cluster.md
       - guides/migrating.md
       - guides/decord.md
+      - guides/torchcodec.md
       - guides/lerobot.md
   - Reference:
       - reference/python.md

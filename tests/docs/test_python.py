@@ -404,6 +404,18 @@ def test_patching_lerobot(example, monkeypatch):
     assert reader.decode_video_frames.__module__ == "framewire.integrations.lerobot"
 
 
+@extras
+@example_with("from framewire.integrations.torchcodec import")
+def test_what_replaces_torchcodec(example):
+    need_module("torch")
+    names = example.run()
+    frame, second, clips = names["frame"], names["second"], names["clips"]
+    assert painted_numbers(frame.permute(1, 2, 0)[None].numpy()) == [7]
+    assert painted_numbers(second.data.permute(0, 2, 3, 1).numpy()) == list(range(30, 60))
+    assert clips.data.shape == (2, 8, 3, 90, 160)
+    assert clips.pts_seconds.diff().numpy() == pytest.approx(4 / 30)
+
+
 @example_with("import process_vision_info")
 def test_what_replaces_qwen_vl_utils(example):
     messages = [{"role": "user", "content": [{"type": "image", "image": "after.png"}]}]

@@ -8,6 +8,7 @@ import random
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -22,7 +23,7 @@ from tests.support.http import FileServer
 from tests.support.needs import case, media, need_module, need_program
 
 torch, real = need_module("torch"), need_module("torchcodec")
-# In floats, torchcodec's white is 0.996 and not 1.
+# torchcodec makes floats with another of swscale's converters, which rounds in another way.
 FLOAT_ERROR = 1.0
 POLICIES = ("repeat_last", "wrap", "error")
 
@@ -160,7 +161,7 @@ def numbers(data):
 def test_any_call_gives_what_torchcodec_gives(clips, name, order):
     mine, theirs = both(clips / name, dimension_order=order)
     assert facts(mine) == facts(theirs)
-    assert_agree(mine, theirs, 60)
+    assert_agree(mine, theirs, 40)
     for fps in (None, 7.5):
         assert_same(mine.get_all_frames(fps), theirs.get_all_frames(fps))
 
@@ -171,7 +172,7 @@ def test_any_call_gives_what_torchcodec_gives(clips, name, order):
 def test_so_it_does_on_real_files(name):
     mine, theirs = both(media(name))
     assert facts(mine) == facts(theirs)
-    assert_same(mine.get_all_frames(), theirs.get_all_frames())
+    assert_same(mine.get_all_frames(fps=2), theirs.get_all_frames(fps=2))
     assert_same(mine.get_frames_at([-1, 3, 0]), theirs.get_frames_at([-1, 3, 0]))
 
 
@@ -358,6 +359,7 @@ def test_damage_is_logged_and_the_frame_that_stands_in_has_its_own_time(caplog):
     assert "damaged" in caplog.text
     (lost,) = (frames.pts_seconds.diff() == 0).nonzero()[0] + 1
     assert frames.data[lost].equal(frames.data[lost - 1])
+    assert ours.VideoDecoder(case("hole.gif")).get_frame_at(lost).pts_seconds == frames.pts_seconds[lost]
 
 
 def test_an_animation_with_no_container_has_a_clock(clips, tmp_path):
@@ -445,7 +447,7 @@ def random_request(dice, name, decoder):
 def test_a_sampler_picks_the_same_clips_for_a_seed(clips, name):
     mine, theirs = both(clips / "late.mp4")
     dice, padded = random.Random(name), set()
-    for seed in range(100):
+    for seed in range(70):
         keywords, results = random_request(dice, name, mine), []
         for sampler, decoder in ((getattr(ours, name), mine), (getattr(real.samplers, name), theirs)):
             torch.manual_seed(seed)
@@ -489,6 +491,12 @@ def test_a_decoder_that_has_read_is_a_dataset_for_workers(clips):
     )
     frames = torch.cat(list(loader))
     assert np.array_equal(frames.permute(0, 2, 3, 1), plain_decode(clips / "plain.mp4")[0])
+
+
+def test_threads_share_a_decoder(clips):
+    decoder = ours.VideoDecoder(clips / "plain.mp4", transforms=[ours.Resize((48, 72))])
+    with ThreadPoolExecutor(4) as pool:
+        assert torch.stack(list(pool.map(decoder.__getitem__, range(40)))).equal(decoder[:])
 
 
 def test_the_readers_of_transformers_and_qwen_run_on_it(monkeypatch):

@@ -184,14 +184,11 @@ class VideoDecoder:
     def __getitem__(self, key: int | slice) -> "torch.Tensor":
         if isinstance(key, slice):
             return self._tensor(self._pictures.read(self._range(key))[0])
-        if not isinstance(key, int | Integral):
+        if type(key) is not int and not isinstance(key, Integral):
             raise WrongType(
                 f"A decoder takes an int or a slice, not {type(key).__name__}. Use get_frames_at."
             )
-        index = arguments.as_index(key, self._length)
-        if self._pictures.is_plain:
-            return self._tensor(self._reader[index])
-        return self._tensor(self._pictures.read(np.array([index]))[0][0])
+        return self._tensor(self._pictures.read_one(arguments.as_index(key, self._length))[0])
 
     @_reads
     def get_frame_at(self, index: int) -> Frame:
@@ -275,8 +272,8 @@ class VideoDecoder:
         return np.arange(start, stop, step)
 
     def _frame(self, index: int) -> Frame:
-        pictures, (shown,) = self._pictures.read(np.array([index]))
-        return Frame(self._tensor(pictures[0]), self._clock.starts[shown], self._clock.durations[shown])
+        picture, shown = self._pictures.read_one(index)
+        return Frame(self._tensor(picture), self._clock.starts[shown], self._clock.durations[shown])
 
     def _batch(self, indices: Indices) -> FrameBatch:
         (pictures, shown), as_tensor = self._pictures.read(indices), load_torch().from_numpy

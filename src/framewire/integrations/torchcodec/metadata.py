@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from framewire.decode.video.base import OpenedVideo
+from framewire.integrations.stored_size import stored_size
 from framewire.integrations.torchcodec.clock import StreamClock
 from framewire.integrations.torchcodec.frames import as_lines
-from framewire.sampling.size import Size
 
 
 def _by_number(names: str) -> dict[int, str]:
@@ -66,7 +66,7 @@ class VideoStreamMetadata:
 
 
 def metadata_of(video: OpenedVideo, clock: StreamClock) -> VideoStreamMetadata:
-    info, header, size = video.info(), video.header, _unstretched_size(video)
+    info, header, size = video.info(), video.header, stored_size(video)
 
     def seconds(ticks: int | None) -> float | None:
         return None if ticks is None or not header else float(ticks * header.time_base)
@@ -98,13 +98,3 @@ def metadata_of(video: OpenedVideo, clock: StreamClock) -> VideoStreamMetadata:
         num_frames=len(clock),
         average_fps=len(clock) / (clock.end - clock.begin),
     )
-
-
-def _unstretched_size(video: OpenedVideo) -> Size:
-    """torchcodec turns a picture upright, but leaves its pixels the shape that they are stored in."""
-    view = video.view
-    if view.pixel_aspect == 1:
-        return view.size
-    width, height = view.orientation.turn(view.size)
-    stored = view.crop.width if view.crop else video.info().stored_width
-    return view.orientation.turn(Size(stored or width, height))

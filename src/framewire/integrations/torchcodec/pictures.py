@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from framewire.decode.reuse.reader import VideoReader
 from framewire.errors import LimitExceeded
 from framewire.integrations.notes import log_notes
-from framewire.integrations.torchcodec.transforms import apply_steps, plan_steps
+from framewire.integrations.torchcodec.transforms import Transformer, plan_steps
 from framewire.media import Indices
 from framewire.sampling.size import Size
 
@@ -18,10 +18,7 @@ _CHUNK_BYTES = 32 << 20
 
 
 class Pictures:
-    """`is_plain` means that they are what indexing the reader gives.
-
-    With `is_float` they are to become floats, so they have 16 bits if the video or a resize gives over 8.
-    """
+    """With `is_float` they are to become floats, so they keep 16 bits of a deep video or of a resize."""
 
     def __init__(
         self, reader: VideoReader, size: Size, transforms: Iterable[Any], *, is_float: bool, is_deep: bool
@@ -39,7 +36,20 @@ class Pictures:
             self._keywords["crop"] = (*corner, *size)
         self._chunk = max(1, _CHUNK_BYTES // (size.width * size.height * 3 * self._dtype.itemsize))
         self._logged: list[str] = []
-        self.is_plain = not (self._keywords or self._steps)
+        self._idle: list[Transformer] = []
+        self._is_plain = not (self._keywords or self._steps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle": []}
+
+    def read_one(self, index: int) -> tuple[NDArray[Any], int]:
+        if self._is_plain and not self._reader.report.damage:
+            # Indexing is the quicker way, but does not tell which frame stood in for a damaged one.
+            picture = self._reader[index]
+            if not self._reader.report.damage:
+                return picture, index
+        pictures, shown = self.read(np.array([index]))
+        return pictures[0], int(shown[0])
 
     def read(self, indices: Indices) -> tuple[NDArray[Any], Indices]:
         """The pictures, and the frames that they are. An intact frame stands in for a damaged one."""
@@ -50,7 +60,7 @@ class Pictures:
         for at in range(0, len(wanted), self._chunk):
             slots = firsts[at : at + self._chunk]
             pictures, shown[slots] = self._read(indices[slots])
-            apply_steps(self._steps, pictures, out, slots)
+            self._transform(pictures, out, slots)
         originals = firsts[places]
         for slot in np.flatnonzero(originals != np.arange(len(indices))):
             out[slot] = out[originals[slot]]
@@ -62,6 +72,15 @@ class Pictures:
             self._logged = notes
             log_notes(clip.report)
         return clip.frames, clip.indices
+
+    def _transform(self, pictures: NDArray[Any], out: NDArray[Any], slots: Indices) -> None:
+        try:
+            transformer = self._idle.pop()
+        except IndexError:
+            transformer = Transformer(self._steps, self._dtype)
+        for picture, slot in zip(pictures, slots, strict=True):
+            out[slot] = transformer.apply(picture)
+        self._idle.append(transformer)
 
     def _allocate(self, count: int) -> NDArray[Any]:
         shape = (count, self._size.height, self._size.width, 3)

@@ -9,6 +9,7 @@ from av.video.reformatter import Interpolation
 from numpy.typing import NDArray
 
 from framewire._core import pyav
+from framewire.decode.pixels.scalers import rows_of
 from framewire.integrations.torchcodec.errors import InvalidRequest
 from framewire.integrations.torchcodec.frames import load_torch
 from framewire.sampling.size import Size
@@ -71,20 +72,38 @@ def plan_steps(transforms: Iterable[Any], size: Size) -> list[Step]:
     return steps
 
 
-def apply_steps(steps: list[Step], pictures: NDArray[Any], out: NDArray[Any], slots: Iterable[int]) -> None:
-    """Put each of the `pictures` through the steps, and into its slot of `out`."""
-    scalers = [pyav.Scaler() for _ in steps]
-    format = "rgb24" if out.dtype == np.uint8 else "rgb48le"
-    for picture, slot in zip(pictures, slots, strict=True):
-        if picture.dtype != out.dtype:
+class Transformer:
+    """Does the steps to pictures of one size. It keeps scalers and buffers, so it is for one thread."""
+
+    def __init__(self, steps: list[Step], dtype: np.dtype[Any]) -> None:
+        self._steps, self._dtype = steps, dtype
+        self._format = "rgb24" if dtype == np.uint8 else "rgb48le"
+        self._kept: dict[int, tuple[pyav.Scaler, av.VideoFrame]] = {}
+
+    def apply(self, picture: NDArray[Any]) -> NDArray[Any]:
+        if picture.dtype != self._dtype:
             picture = picture.astype(np.uint16) * 257
-        for (size, corner), scaler in zip(steps, scalers, strict=True):
+        for number, (size, corner) in enumerate(self._steps):
             if corner:
                 picture = picture[corner[1] : corner[1] + size.height, corner[0] : corner[0] + size.width]
             else:
-                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format=format)
-                picture = scaler.convert(frame, size, format, Interpolation.BILINEAR).to_ndarray()
-        out[slot] = picture
+                picture = self._resized(number, picture, size)
+        return picture
+
+    def _resized(self, step: int, picture: NDArray[Any], size: Size) -> NDArray[Any]:
+        height, width, _ = picture.shape
+        if step not in self._kept:
+            self._kept[step] = pyav.Scaler(), av.VideoFrame(width, height, self._format)
+        scaler, frame = self._kept[step]
+        # swscale reads past the end of a row, which only FFmpeg's own buffers allow for.
+        rows_of(frame.planes[0], self._dtype.str, 3 * width)[:] = picture.reshape(height, -1)
+        try:
+            return scaler.convert(frame, size, self._format, Interpolation.BILINEAR).to_ndarray()
+        except av.FFmpegError as exc:
+            raise InvalidRequest(
+                f"Frames of {width}x{height} cannot be resized to {size.width}x{size.height}: "
+                f"{exc.strerror}. Resize in two steps."
+            ) from exc
 
 
 def _kind_of(transform: Any) -> str:
