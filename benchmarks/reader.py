@@ -19,7 +19,7 @@ from benchmarks.reader_parties import Decord, LoadVideo, OpenVideo, Request, Tor
 from benchmarks.turns import Player, cheapest, row, setting, speed_up, table
 from benchmarks.workloads import ANDROID, H264, H264_2S, HEVC_2S, ROBOT_AV1, ROBOT_H264, SHORT, real
 
-CLIP_FRAMES, STRIDE, BURST, RUN = 16, 4, 16, 100
+CLIP_FRAMES, STRIDE, BURST, RUN = 16, 4, 16, 50
 
 
 def random_frames(path, info, chance):
@@ -170,7 +170,7 @@ def compare(task, num_turns, tune):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(TASKS))
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--no-trials", action="store_true", help="keep the peers at one thread, untuned")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if not any(task.startswith(name) for task in TASKS)]:
