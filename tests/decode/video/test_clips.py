@@ -24,10 +24,13 @@ def test_frames_may_be_kept_and_changed(tmp_path, codec, format, size):
 @pytest.mark.parametrize("source", ["pixel-shape-changes.ts", "pq.mp4", "cropped.mov", "joined", "retagged"])
 def test_a_loop_over_single_frames_follows_every_change(tmp_path, source):
     if source in ("joined", "retagged"):
-        later = (
-            {"size": (64, 64)} if source == "joined" else {"options": {"x264-params": "colormatrix=bt709"}}
-        )
-        pieces = numbered_clip(tmp_path / "a.ts", 5), numbered_clip(tmp_path / "b.ts", 5, **later)
+        later = ((64, 64), "bt470bg") if source == "joined" else ((96, 64), "bt709")
+        pieces = [
+            numbered_clip(
+                tmp_path / f"{n}.ts", 5, size=size, options={"x264-params": f"colormatrix={matrix}"}
+            )
+            for n, (size, matrix) in enumerate((((96, 64), "bt470bg"), later))
+        ]
         data = b"".join(piece.read_bytes() for piece in pieces)
     else:
         data = case(source).read_bytes()

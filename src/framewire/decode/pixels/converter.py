@@ -12,7 +12,7 @@ from framewire.decode.container.cropping import Crop
 from framewire.decode.options import ColorMatrix
 from framewire.decode.pixels import rgb8, rgb16
 from framewire.decode.pixels.plain import PlainConverter
-from framewire.decode.pixels.regions import route_to, visible_part
+from framewire.decode.pixels.regions import route_to, visible_part, with_surroundings
 from framewire.decode.pixels.scalers import ScalerPool, Scalers, has_alpha
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709
 from framewire.errors import InvalidMedia
@@ -184,14 +184,17 @@ class FrameConverter:
         self, scalers: Scalers, frame: av.VideoFrame, whole: Size, part: Rect | None, size: Size, deep: bool
     ) -> Pixels:
         primaries, transfer = _color_tags(frame, scalers.fields)
-        if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
-            frame = _deinterlace(frame)
         frame.colorspace = _matrix_of(frame, primaries, self._matrix)
-        if crop := self._view.crop_of(frame):
+        crop, route = self._view.crop_of(frame), None
+        if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
+            if part and not crop:
+                around, route = with_surroundings(frame, route_to(frame, whole, part, size))
+                frame = scalers.aperture.crop(frame, around)
+            frame = _deinterlace(frame)
+        if crop:
             frame = scalers.aperture.crop(frame, Rect(crop.x, crop.y, crop.width, crop.height))
-        route = None
-        if part is not None:
-            route = route_to(frame, whole, part, size)
+        if part:
+            route = route or route_to(frame, whole, part, size)
             frame = scalers.window.crop(frame, route.window)
         is_wide = self._is_wide(primaries, transfer)
         convert = rgb16.convert if deep else rgb8.convert

@@ -76,6 +76,14 @@ def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> Route
     return Route(Rect(left, top, width, height), Cut(Size(across, down), inner))
 
 
+def with_surroundings(frame: av.VideoFrame, route: Route) -> tuple[Rect, Route]:
+    """What a filter needs to treat the window as it would in the whole, and the route from there."""
+    window = route.window
+    x, width, _ = _around(window.x, window.width, frame.width, frame.width, 1)
+    y, height, _ = _around(window.y, window.height, frame.height, frame.height, 1)
+    return Rect(x, y, width, height), route._replace(window=Rect(window.x - x, window.y - y, *window.size))
+
+
 def _shift(start: int, length: int) -> int:
     """After an odd start, chroma begins a pixel early.
 
