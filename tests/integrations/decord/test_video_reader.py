@@ -116,7 +116,7 @@ def test_a_batch_takes_whatever_numpy_does(package, clip):
 
 def test_more_is_taken_than_decord_takes(clip):
     for source in (clip, clip.read_bytes()):
-        reader = pickle.loads(pickle.dumps(decord.VideoReader(source)))
+        reader = pickle.loads(pickle.dumps(decord.VideoReader(source, original.cpu())))
         assert number_of(reader[torch.tensor(3)]) == 3
         assert painted_numbers(np.asarray(reader.get_batch(torch.tensor([5.5, 2])))) == [5, 2]
         assert reader.get_frame_timestamp(slice(3, 5))[:, 0] == pytest.approx([3 / 30, 4 / 30])

@@ -8,13 +8,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from framewire._core.heap import expect_frames
 from framewire.decode.options import VideoKeywords
 from framewire.decode.reuse.reader import open_video, with_opened
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import FrameNotFound, FramewireError
 from framewire.integrations.decord._ffi.base import DECORDError, DECORDLimitReachedError, FailedCheck
 from framewire.integrations.decord.bridge import hand_over
-from framewire.integrations.decord.ndarray import GPU, DECORDContext, cpu
+from framewire.integrations.decord.ndarray import CPU, GPU, DECORDContext, cpu
 from framewire.integrations.stored_size import stored_size
 from framewire.limits import Limits
 from framewire.media import Indices
@@ -42,8 +43,9 @@ class VideoReader:
         num_threads: int = 0,
         fault_tol: float = -1,
     ) -> None:
-        if not isinstance(ctx, DECORDContext):
-            raise FailedCheck(f"ctx must come from this module's cpu() or gpu(), not be {ctx!r}.")
+        # The real decord's will do, for a program that has moved only this class.
+        if getattr(ctx, "device_type", None) not in (CPU, GPU):
+            raise FailedCheck(f"ctx must come from cpu() or gpu(), not be {ctx!r}.")
         self._device = f"cuda:{ctx.device_id}" if ctx.device_type == GPU else "cpu"
         # The caller may close the file straight away.
         source = uri.read() if hasattr(uri, "read") else uri  # type: ignore[call-arg]
@@ -71,6 +73,7 @@ class VideoReader:
         if not (width and height) and size != shown:
             self._video.close()
             self._open(source, *size, num_threads)
+        expect_frames(3 * size[0] * size[1])
 
     def __len__(self) -> int:
         try:
