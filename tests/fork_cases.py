@@ -413,7 +413,7 @@ def an_iterator_of_a_url_is_left_in_a_cycle():
     abandon(batches)
 
 
-@case("Cache")
+@case("Cache", unfinished=True)
 def caching():
     KEPT.append(cache := fw.Cache(folder=f"cache-{os.getpid()}"))
     for _ in range(2):

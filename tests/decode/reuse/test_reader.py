@@ -341,6 +341,21 @@ def test_strict_fails_each_time_and_only_at_the_damage(damaged, pixels):
             video[60]
 
 
+def test_it_ends_where_a_misleading_index_turns_out_to_end(tmp_path):
+    data = numbered_clip(
+        tmp_path / "a.mp4", 60, options={"g": "15"}, mux={"movflags": "faststart"}
+    ).read_bytes()
+    # Without these bytes, every later packet lies elsewhere than the index says.
+    data = data[: len(data) // 2] + data[len(data) // 2 + 300 :]
+    whole = fw.load_video(data, stride=1)
+    video = fw.open_video(data)
+    assert len(video) > whole.info.num_frames
+    with pytest.raises(IndexError):
+        video[range(len(video))]
+    assert len(list(video)) == len(video) == whole.info.num_frames
+    assert np.array_equal(fw.open_video(data)[:], whole.frames)
+
+
 def test_an_animation_is_read_in_any_order(tmp_path):
     frames = np.stack([paint(number) for number in range(12)])
     images = [av.VideoFrame.from_ndarray(frame, format="rgb24").to_image() for frame in frames]

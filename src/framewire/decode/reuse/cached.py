@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from framewire._core import pyav
 from framewire.decode.container.packet_table import REORDER_MARGIN
 from framewire.decode.context import ReadContext
 from framewire.decode.options import CallOptions
@@ -73,6 +74,9 @@ class _CurrentFile(ByteSource):
 
 
 class _KeptReader:
+    # More are seldom used again before they are dropped. Under an older PyAV, each also has idle threads.
+    most_with_decoders = 8 if pyav.GRAPHS_START_THREADS else 32
+
     def __init__(self, call: ReadContext, file: FileSource, first: int | None, start: float | None) -> None:
         self._context, self._source, self._is_for_first = call.lasting_copy(), _CurrentFile(), bool(first)
         self.begin(call, file)

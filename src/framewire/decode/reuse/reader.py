@@ -59,7 +59,7 @@ class VideoReader:
         checked = vars(self._sampling) | vars(self._sizing)
         self._defaults = {name: checked.get(name, value) for name, value in defaults.items()}
         self._facts: _Facts | None = None
-        self._logged: set[object] = set()
+        self._logged: set[float] = set()
         self._handle = VideoHandle(source, findings)
         weakref.finalize(self, self._handle.close).atexit = False
 
@@ -123,11 +123,21 @@ class VideoReader:
         wanted = key if type(key) is int or isinstance(key, slice) else _whole_numbers(key)
 
         def read(clips: ClipReader) -> Pixels:
-            clips.video.settle()
-            count = len(clips.video.timeline.times)
-            if isinstance(wanted, int):
-                return clips.frames([_within(wanted, count)], self._sizing)[0]
-            return clips.frames(_indices(wanted, count), self._sizing)
+            video = clips.video
+            video.settle()
+            count = len(video.timeline.times)
+            try:
+                if isinstance(wanted, int):
+                    frames = clips.frame(_within(wanted, count), self._sizing)
+                else:
+                    frames = clips.frames(_indices(wanted, count), self._sizing)
+                if len(video.timeline.times) == count:
+                    return frames
+            except InvalidRequest:
+                if len(video.timeline.times) == count:
+                    raise
+            # Decoding has shown the index to be wrong, so the key now names other frames, or none.
+            return read(clips)
 
         frames = self._handle.run(self._call, read)
         report = self._handle.report
@@ -164,8 +174,8 @@ class VideoReader:
     def _log_notes(self, report: Report) -> None:
         """An array has no report to carry them."""
         for damage in report.damage:
-            if damage not in self._logged:
-                self._logged.add(damage)
+            if damage.start not in self._logged:
+                self._logged.add(damage.start)
                 _log.warning("The video is damaged, so the last good frame stands in: %s", damage)
         if REPLACED in report.repairs:
             _log.warning("Reading the video: %s", REPLACED)

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Protocol
 
-# More decoders than this are seldom used again before they are dropped, and only spread the memory thin.
-_MAX_WITH_DECODERS = 32
-
 
 class Reusable(Protocol):
+    # How many readers may keep their decoders at one time.
+    most_with_decoders: int
+
     def index_bytes(self) -> int: ...
 
     def decoder_bytes(self) -> int: ...
@@ -49,7 +49,8 @@ class ReaderStore:
             self._readers[key], self._decoders[key] = (reader, index_bytes), decoder_bytes
             self.held_bytes += index_bytes + decoder_bytes
             self._decoder_bytes += decoder_bytes
-            while len(self._decoders) > _MAX_WITH_DECODERS or self._decoder_bytes > self.max_bytes // 4:
+            most = reader.most_with_decoders
+            while len(self._decoders) > most or self._decoder_bytes > self.max_bytes // 4:
                 oldest = next(iter(self._decoders))
                 self._forget_decoders(oldest)
                 self._readers[oldest][0].release()
