@@ -41,13 +41,16 @@ def decode_first_frame(
     table: PacketTable,
     reader: PacketReader,
 ) -> FirstFrame:
+    keys = table.has(KEY).nonzero()[0][:_KEYFRAMES_TRIED].tolist()
+    # A blank would pass for an AV1 video's only keyframe although it is damaged, or for encrypted ones,
+    # which are never in place.
+    may_cut = track.codec != "av1" or (table.in_place and len(keys) > 1)
+
     def candidates() -> Generator[Packet, None, None]:
-        for key in table.has(KEY).nonzero()[0][:_KEYFRAMES_TRIED].tolist():
+        for key in keys:
             stored = reader.one(key)
             # A copy, because a decoder gives no frame for a packet that is outside the edit list.
             whole = bytes(stored) if table.flags[key] & HIDDEN else stored
-            # Encryption leaves AV1's headers readable. A file that is read in place has none.
-            may_cut = table.in_place or track.codec != "av1"
             cut = track.bitstream.headers_only(memoryview(stored)) if may_cut else None
             for content in filter(None, (cut, whole)):
                 packet = as_packet(content, key)
