@@ -356,6 +356,14 @@ def test_it_ends_where_a_misleading_index_turns_out_to_end(tmp_path):
     assert np.array_equal(fw.open_video(data)[:], whole.frames)
 
 
+def test_a_frame_that_is_cut_short_does_not_spoil_later_reads():
+    video = fw.open_video(media("annex-b.mp4"), threads=1)
+    first = video[0]
+    video[-1]
+    assert "cut short" in video.report.notes()[0]
+    assert np.array_equal(video[0], first)
+
+
 def test_an_animation_is_read_in_any_order(tmp_path):
     frames = np.stack([paint(number) for number in range(12)])
     images = [av.VideoFrame.from_ndarray(frame, format="rgb24").to_image() for frame in frames]

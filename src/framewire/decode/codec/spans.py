@@ -64,7 +64,7 @@ class SpanDecoder:
         self._look_ahead, self._thorough = look_ahead, thorough
         self._recent = deque[Seen](maxlen=RECENT) if seeks_splices else None
         self._last: Stored = b""
-        self._is_drained = self._has_shown = self._must_drain = False
+        self._is_drained = self._has_shown = self._must_drain = self._is_spoilt = False
         # The HEVC decoder calls a frame corrupt if it misses a picture, even one it does not use.
         has_gaps = bool(replaced) and track.codec == "hevc"
         codec.context.flags = codec.context.flags & ~_OUTPUT_CORRUPT | _OUTPUT_CORRUPT * has_gaps
@@ -73,6 +73,8 @@ class SpanDecoder:
     def can_give(self, span: PacketSpan) -> bool:
         """Whether the span's frames are still to come, without passing a keyframe that is nearer to them."""
         if self._replaced or span.first > self.next or span.last < self.first:
+            return False
+        if self._is_spoilt and span.first != self.first:
             return False
         passed = [packet for packet in span.wanted if packet < self.next]
         if not all(map(self._checker.has, passed)):
@@ -157,16 +159,23 @@ class SpanDecoder:
         elif self._has_shown and self._track.codec in REORDERING and not self._checker.is_orphan(number):
             # It lies past the edit list's end, so no frame waits for it, and only it can tell of its damage.
             self._must_drain = True
+        if self._index.table.flags.item(number) & CUT:
+            self._note_unfinished_picture()
         self.packets_decoded += 1
         self._last = packet = as_packet(stored, number)
         self._feed(packet, number)
         return True
+
+    def _note_unfinished_picture(self) -> None:
+        """After one, H.264's decoder may garble the next keyframe in silence, even across a flush."""
+        self.codec.is_reusable, self._is_spoilt = False, True
 
     def _feed(self, packet: Packet | None, number: int) -> None:
         try:
             frames = self.codec.context.decode(packet)
         except av.FFmpegError as exc:
             if packet is not None and self._checker.is_orphan(number):
+                self._note_unfinished_picture()
                 return
             raise SeekFailure("a frame does not decode", number) from exc
         for frame in frames:
