@@ -364,6 +364,20 @@ def test_a_frame_that_is_cut_short_does_not_spoil_later_reads():
     assert np.array_equal(video[0], first)
 
 
+@pytest.mark.parametrize("b_frames", [0, 3])
+def test_going_on_into_another_recording_keeps_each_ones_colours(tmp_path, b_frames):
+    untagged, tagged = (
+        numbered_clip(
+            tmp_path / "a.ts", 22, options={"x264-params": f"bframes={b_frames}:{tags}"}
+        ).read_bytes()
+        for tags in ("ref=3", "colormatrix=bt709")
+    )
+    pieces = untagged, tagged, untagged
+    expected = [fw.load_video(piece, stride=1, color_matrix="bt2020").frames for piece in pieces]
+    video = fw.open_video(b"".join(pieces), color_matrix="bt2020", threads=1)
+    assert np.array_equal(list(video), np.concatenate(expected))
+
+
 def test_an_animation_is_read_in_any_order(tmp_path):
     frames = np.stack([paint(number) for number in range(12)])
     images = [av.VideoFrame.from_ndarray(frame, format="rgb24").to_image() for frame in frames]

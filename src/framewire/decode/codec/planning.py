@@ -104,12 +104,22 @@ class ReadPattern:
     def __init__(self, pruning_gain: int) -> None:
         self.streak, self._pruning_gain = 0, pruning_gain
         self._last: int | None = None
+        self._in_a_row = 0
+
+    def in_a_row_before(self, frame: int) -> int:
+        """How many frames were read with none left out, if `frame` is the next."""
+        return self._in_a_row if self._last == frame - 1 else 0
+
+    def forget(self) -> None:
+        self.streak, self._last, self._in_a_row = 0, None, 0
 
     def goes_on(self, first: int, last: int, count: int, spans: Sequence[PacketSpan]) -> bool:
         """Note a read of `count` frames, from `first` to `last`."""
+        is_consecutive = last - first == count - 1
+        self._in_a_row = (self.in_a_row_before(first) + count) * is_consecutive
         before, self._last, gain = self._last, last, self._pruning_gain
         if before is None:
-            return last - first == count - 1 and gain == 1 and spans[-1].count >= _COSTLY_RESTART
+            return is_consecutive and gain == 1 and spans[-1].count >= _COSTLY_RESTART
         if first >= before and (first - before <= 1 or (first - before) * gain <= spans[0].count):
             self.streak += count
             return True

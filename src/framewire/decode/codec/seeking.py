@@ -7,8 +7,12 @@ decoder is left standing after each read, and the next read goes on with it if t
 import itertools
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+
+import av
+import numpy as np
 
 from framewire._core.cancellation import Cancellation
 from framewire.decode.codec.checking import SeekFailure
@@ -33,8 +37,14 @@ _PRUNED = ("hevc", "av1")
 _PRUNING_GAIN = 6
 # After so many frames in a row, it pays to decode as many again in order to get frame threads.
 _LONG_STREAK = 16
+_MIN_AHEAD = 4
 # How far a remote file is fetched ahead of reads that follow each other, in packets.
 _MAX_READ_AHEAD = 512
+
+
+def _count_frame(context: ReadContext, lock: threading.Lock) -> None:
+    with lock:
+        context.report.frames_decoded += 1
 
 
 class SeekingDecoder:
@@ -62,11 +72,18 @@ class SeekingDecoder:
         self._warm: list[OpenCodec] = []
         self._latest_sets: tuple[ParameterSets, ParameterSets, bool] | None = None
         self._lock = threading.Lock()
+        # Not a method, since a decoder that stands would then keep this object alive, and its threads.
+        self._count_frame = partial(_count_frame, context, self._lock)
+        self._ahead: dict[int, av.VideoFrame] = {}
 
     @property
     def is_streaming(self) -> bool:
         """Whether reads have followed each other for so long that they are likely to go on."""
         return self._pattern.streak >= _LONG_STREAK
+
+    @property
+    def frames_ahead(self) -> int:
+        return len(self._ahead)
 
     def idle_threads(self) -> list[int]:
         """The threads of each decoder that is kept."""
@@ -86,7 +103,30 @@ class SeekingDecoder:
         self._begin(frame, frame, 1, spans)
         return spans[0]
 
+    def decoded_ahead(self, frame: int, most: int, threads: Callable[[], int]) -> av.VideoFrame | None:
+        """In a long loop over every frame, up to `most` are decoded at a time.
+
+        The decoder and the code around it then each run from the processor's caches.
+        """
+        if (found := self._ahead.get(frame)) is not None:
+            return found
+        stop = min(frame + min(most, self._pattern.in_a_row_before(frame) // 4), len(self.index.packet_of))
+        if stop - frame < _MIN_AHEAD or self.index.timeline.lost[frame:stop].any():
+            return None
+        spans = self.plan(np.arange(frame, stop), join=True)
+        if len(spans) > 1:
+            return None
+        self._begin(frame, stop - 1, stop - frame, spans)
+        count = self._allowed(threads())
+        # Whatever is wrong there is for the reads of those frames to meet.
+        with suppress(SeekFailure):
+            self._ahead = dict(self._decode(spans[0], count, self._take_standing(spans[0], count), None))
+        if not self._ahead:
+            self._pattern.forget()
+        return self._ahead.get(frame)
+
     def _begin(self, first: int, last: int, count: int, spans: list[PacketSpan]) -> None:
+        self._ahead = {}
         if self._context.is_lasting and self._pattern.goes_on(first, last, count, spans):
             spans[-1] = PacketSpan(*spans[-1][:3], True)
         if self._standing and not self._standing.can_give(spans[0]):
@@ -106,10 +146,7 @@ class SeekingDecoder:
 
     def decode(self, span: PacketSpan, threads: int, *, stop: Cancellation | None = None) -> DecodedFrames:
         """The span's wanted frames, with their numbers, in the order that they are shown."""
-        if threads == 1 or not self._keyframes.allow_frame_threads():
-            threads = 1
-        elif self._track.codec == "h264":
-            threads = min(threads, MAX_THREADS)
+        threads = self._allowed(threads)
         standing = self._standing and self._take_standing(span, threads)
         if standing is None and not span.goes_on:
             return self._decode(span, threads, None, stop)
@@ -139,11 +176,16 @@ class SeekingDecoder:
         return SeekFailure("it does not decode from its keyframes")
 
     def use_index(self, index: FrameIndex) -> None:
-        self.index, self._standing = index, None
+        self.index, self._standing, self._ahead = index, None, {}
 
     def release(self) -> None:
-        self._standing = None
+        self._standing, self._ahead = None, {}
         self._warm.clear()
+
+    def _allowed(self, threads: int) -> int:
+        if threads == 1 or not self._keyframes.allow_frame_threads():
+            return 1
+        return min(threads, MAX_THREADS) if self._track.codec == "h264" else threads
 
     def _decode_or_seek(
         self, span: PacketSpan, threads: int, standing: SpanDecoder | None, stop: Cancellation | None
@@ -183,10 +225,6 @@ class SeekingDecoder:
             raise SeekFailure("its container gives other packets after a seek") from exc
         finally:
             stored.close()
-            if decoder:
-                with self._lock:
-                    self._context.report.frames_decoded += decoder.packets_decoded
-                decoder.packets_decoded = 0
         if thorough or (stop and stop.cancelled):
             return
         with self._lock:
@@ -217,6 +255,7 @@ class SeekingDecoder:
             # Where all splices are known, no span crosses one.
             seeks_splices=not self._keyframes.is_complete,
             thorough=thorough,
+            on_decode=self._count_frame,
         )
         return decoder, packets
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import av
 from av.codec.context import Flags
@@ -58,8 +58,9 @@ class SpanDecoder:
         look_ahead: bool,
         seeks_splices: bool,
         thorough: bool,
+        on_decode: Callable[[], None],
     ) -> None:
-        self.codec, self.first, self.next, self.packets_decoded = codec, first, first, 0
+        self.codec, self.first, self.next, self._on_decode = codec, first, first, on_decode
         self._track, self._index, self._sets, self._replaced = track, index, sets, replaced
         self._look_ahead, self._thorough = look_ahead, thorough
         self._recent = deque[Seen](maxlen=RECENT) if seeks_splices else None
@@ -94,6 +95,7 @@ class SpanDecoder:
         checker, frame_of = self._checker, self._index.frame_of
         keep_from = max(map(frame_of.item, span.wanted)) + 1 if span.goes_on else len(frame_of) << 1
         checker.want(span.wanted, keep_from)
+        may_cross = span.goes_on or self.next > self.first
         if self.next > self.first:
             yield from checker.release(at_end=self._is_drained)
         if self._is_drained or (span.goes_on and checker.is_done):
@@ -101,8 +103,10 @@ class SpanDecoder:
         for number, stored in packets:
             if stop and stop.cancelled:
                 return
-            if number > span.last and self._ends_at(number):
+            if number > span.last and (self._ends_at(number) or self._begins_anew(number, stored)):
                 break
+            if may_cross and number <= span.last and self._begins_anew(number, stored):
+                raise SeekFailure("its parameter sets change")
             if number == span.last == self.first + 1 and self._is_needless_look_ahead(span, stored):
                 break
             deadline.check()
@@ -128,6 +132,12 @@ class SpanDecoder:
             and isinstance(bitstream, H264Stream)
             and _P_SLICE.match(bitstream.first_slice(memoryview(after_key))) is not None
         )
+
+    def _begins_anew(self, number: int, stored: Stored) -> bool:
+        """Whether a keyframe brings other sets. A decoder mixes their colour tags with those before."""
+        if number == self.first or not self._index.table.flags.item(number) & KEY:
+            return False
+        return not sets_in(self._track.bitstream, memoryview(stored)).items() <= self._sets.items()
 
     def _ends_at(self, number: int) -> bool:
         """Whether a decoder should stop before this packet, unless it starts there or has to see it."""
@@ -161,7 +171,7 @@ class SpanDecoder:
             self._must_drain = True
         if self._index.table.flags.item(number) & CUT:
             self._note_unfinished_picture()
-        self.packets_decoded += 1
+        self._on_decode()
         self._last = packet = as_packet(stored, number)
         self._feed(packet, number)
         return True

@@ -18,6 +18,7 @@ from framewire.media import Indices
 
 # FFmpeg advises against more.
 _MAX_FRAME_THREADS = 16
+_MAX_AHEAD, _MAX_PIXELS_AHEAD = 16, 4 << 20
 
 
 def decode_in_order(
@@ -75,8 +76,13 @@ def decode_in_parallel(
     return failed
 
 
-def decode_one(context: ReadContext, seeker: SeekingDecoder, number: int) -> av.VideoFrame | PacketSpan:
+def decode_one(
+    context: ReadContext, seeker: SeekingDecoder, number: int, frame_pixels: int
+) -> av.VideoFrame | PacketSpan:
     """One frame of a local file, or the span that failed."""
+    most = min(_MAX_AHEAD, _MAX_PIXELS_AHEAD // frame_pixels)
+    if ready := seeker.decoded_ahead(number, most, lambda: _frame_threads(seeker, context.threads())):
+        return ready
     span = seeker.begin_read_of(number)
     cores = _share_alone(seeker, span, context.threads())
     try:

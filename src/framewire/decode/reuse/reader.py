@@ -122,24 +122,7 @@ class VideoReader:
     def __getitem__(self, key: SupportsIndex | slice | Iterable[SupportsIndex]) -> Pixels:
         wanted = key if type(key) is int or isinstance(key, slice) else _whole_numbers(key)
 
-        def read(clips: ClipReader) -> Pixels:
-            video = clips.video
-            video.settle()
-            count = len(video.timeline.times)
-            try:
-                if isinstance(wanted, int):
-                    frames = clips.frame(_within(wanted, count), self._sizing)
-                else:
-                    frames = clips.frames(_indices(wanted, count), self._sizing)
-                if len(video.timeline.times) == count:
-                    return frames
-            except InvalidRequest:
-                if len(video.timeline.times) == count:
-                    raise
-            # Decoding has shown the index to be wrong, so the key now names other frames, or none.
-            return read(clips)
-
-        frames = self._handle.run(self._call, read)
+        frames = self._handle.run(self._call, lambda clips: _frames(clips, wanted, self._sizing))
         report = self._handle.report
         if report.damage or report.repairs:
             self._log_notes(report)
@@ -199,6 +182,24 @@ def with_opened(video: VideoReader, use: Callable[[OpenedVideo], T]) -> T:
         return use(clips.video)
 
     return video._handle.run(video._call, settled, is_read=False)
+
+
+def _frames(clips: ClipReader, key: int | slice | Indices, sizing: Sizing) -> Pixels:
+    video = clips.video
+    video.settle()
+    count = len(video.timeline.times)
+    try:
+        if isinstance(key, int):
+            frames = clips.frame(_within(key, count), sizing)
+        else:
+            frames = clips.frames(_indices(key, count), sizing)
+        if len(video.timeline.times) == count:
+            return frames
+    except InvalidRequest:
+        if len(video.timeline.times) == count:
+            raise
+    # Decoding has shown the index to be wrong, so the key now names other frames, or none.
+    return _frames(clips, key, sizing)
 
 
 def _whole_numbers(key: Any) -> int | Indices:

@@ -107,7 +107,7 @@ class CodedVideo(OpenedVideo):
         seeker = self._seeker
         if seeker is None or not seeker.is_local:
             return super().frame(number)
-        outcome = decode_one(self._context, seeker, number)
+        outcome = decode_one(self._context, seeker, number, self.view.size.width * self.view.size.height)
         if isinstance(outcome, PacketSpan):
             raise self._revise(seeker, [outcome])
         return outcome
@@ -121,7 +121,9 @@ class CodedVideo(OpenedVideo):
         first = self._indexed.first_frame
         sample_bytes = 2 if first.pixel_format.endswith(("le", "be")) else 1
         picture = 2 * sample_bytes * first.stored.width * first.stored.height
-        return sum(_DECODER_BYTES * count + picture * (_PICTURES_HELD + 2 * count) for count in threads)
+        pictures = sum(_PICTURES_HELD + 2 * count for count in threads)
+        pictures += self._seeker.frames_ahead if self._seeker else 0
+        return _DECODER_BYTES * sum(threads) + picture * pictures
 
     def release(self) -> None:
         if self._seeker:
