@@ -30,6 +30,7 @@ nav:
   - index.md
   - Guides:
       - guides/reading.md
+      - guides/training.md
       - guides/sources.md
       - guides/untrusted-input.md
       - guides/models.md

@@ -86,6 +86,25 @@ def test_choosing_frames(example, capsys):
     assert capsys.readouterr().out == "64\n36\n"
 
 
+@example_with("with fw.open_video(")
+def test_an_open_video(example):
+    names = example.run()
+    assert painted_numbers([names["frame"], *names["frames"]]) == [7, *range(10, 74, 4)]
+    assert painted_numbers(names["clip"].frames) == [45, 48]
+
+
+@extras
+@example_with("class Clips(torch.utils.data.Dataset)")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_dataset(example, capsys):
+    torch = need_module("torch")
+    names = example.run(paths=["talk.mp4", "clip.mp4"])
+    assert capsys.readouterr().out == "torch.Size([2, 3, 16, 224, 224])\n"
+    long, short = names["batch"].transpose(1, 2)
+    # Twelve frames give three at that stride, and the last is repeated.
+    assert [len(torch.unique(clip, dim=0)) for clip in (long, short)] == [16, 3]
+
+
 @example_with("fw.load_audio(")
 def test_audio(example):
     samples = example.run()["audio"].samples
