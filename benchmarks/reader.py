@@ -17,7 +17,18 @@ import framewire as fw
 from benchmarks import turns
 from benchmarks.reader_parties import Decord, LoadVideo, OpenVideo, Request, Torchcodec, import_all
 from benchmarks.turns import Player, cheapest, row, setting, speed_up, table
-from benchmarks.workloads import ANDROID, H264, H264_2S, HEVC_2S, ROBOT_AV1, ROBOT_H264, SHORT, real
+from benchmarks.workloads import (
+    ANDROID,
+    CAMERA_AV1,
+    CAMERA_H264,
+    H264,
+    H264_2S,
+    HEVC_2S,
+    ROBOT_AV1,
+    ROBOT_H264,
+    SHORT,
+    real,
+)
 
 CLIP_FRAMES, STRIDE, BURST, RUN = 16, 4, 16, 50
 
@@ -70,6 +81,10 @@ _ROBOT, _720P = partial(ROBOT_H264.clip, 600), partial(H264_2S.clip, 60)
 TASKS = {
     "frame-h264": Task("Random frame, H.264 640x480", _ROBOT, random_frames, 30),
     "frame-av1": Task("Random frame, AV1 640x480", partial(ROBOT_AV1.clip, 600), random_frames, 20),
+    "frame-camera-h264": Task(
+        "The same from a camera, H.264", partial(CAMERA_H264.clip, 600), random_frames, 60
+    ),
+    "frame-camera-av1": Task("The same from a camera, AV1", partial(CAMERA_AV1.clip, 600), random_frames, 60),
     "clip-h264": Task("Clip, H.264 720p, keyframe every 250", partial(H264.clip, 60), clips, 2),
     "clip-2s": Task("Clip, H.264 720p, keyframe every 50", _720P, clips, 1),
     "clip-hevc": Task("Clip, HEVC 720p, keyframe every 50", partial(HEVC_2S.clip, 60), clips, 1),

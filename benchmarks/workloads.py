@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -111,6 +111,11 @@ SHORT = Piece("short.mp4", "libx264", (640, 360), 25, 2, {"preset": "faster", "c
 # As LeRobot stores a camera.
 ROBOT_H264 = Piece("robot-h264.mp4", "libx264", (640, 480), 30, 5, {"crf": "30", "g": "2"})
 ROBOT_AV1 = Piece("robot-av1.mp4", "libsvtav1", (640, 480), 30, 5, {"preset": "12", "crf": "30", "g": "2"})
+# The same from a camera that stands still, as a robot's does.
+CAMERA_H264, CAMERA_AV1 = (
+    replace(piece, name=piece.name.replace("robot", "camera"), source="car-detection.mp4", seconds=10)
+    for piece in (ROBOT_H264, ROBOT_AV1)
+)
 H264_2S = Piece("h264-2s.mp4", "libx264", _HD, 25, 6, {"g": "50"})
 HEVC_2S = Piece(
     "hevc-2s.mp4", "libx265", _HD, 25, 6, {"preset": "fast", "x265-params": "log-level=none:keyint=50"}

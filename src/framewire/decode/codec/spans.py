@@ -103,15 +103,21 @@ class SpanDecoder:
         for number, stored in packets:
             if stop and stop.cancelled:
                 return
-            if number > span.last and (self._ends_at(number) or self._begins_anew(number, stored)):
+            # Those of the first packet are in force already.
+            own = number != self.first and sets_in(self._track.bitstream, memoryview(stored))
+            begins_anew = own and may_cross and self._begins_anew(number, own)
+            if number > span.last and (begins_anew or self._ends_at(number)):
                 break
-            if may_cross and number <= span.last and self._begins_anew(number, stored):
+            if begins_anew:
                 raise SeekFailure("its parameter sets change")
             if number == span.last == self.first + 1 and self._is_needless_look_ahead(span, stored):
                 break
             deadline.check()
             self.next, frame = number + 1, frame_of.item(number)
-            is_needed = frame >= keep_from or number in span.wanted
+            if own:
+                self._sets = self._sets | own
+                self.codec.is_reusable &= keeps_header(self._track, own)
+            is_needed = frame >= keep_from or number in span.wanted or number == self.first or bool(own)
             if self._send(
                 number, stored, frame, is_needed or (self._look_ahead and number - 1 in span.wanted)
             ):
@@ -133,11 +139,9 @@ class SpanDecoder:
             and _P_SLICE.match(bitstream.first_slice(memoryview(after_key))) is not None
         )
 
-    def _begins_anew(self, number: int, stored: Stored) -> bool:
+    def _begins_anew(self, number: int, own: ParameterSets) -> bool:
         """Whether a keyframe brings other sets. A decoder mixes their colour tags with those before."""
-        if number == self.first or not self._index.table.flags.item(number) & KEY:
-            return False
-        return not sets_in(self._track.bitstream, memoryview(stored)).items() <= self._sets.items()
+        return bool(self._index.table.flags.item(number) & KEY) and not own.items() <= self._sets.items()
 
     def _ends_at(self, number: int) -> bool:
         """Whether a decoder should stop before this packet, unless it starts there or has to see it."""
@@ -146,21 +150,19 @@ class SpanDecoder:
     def _send(self, number: int, stored: Stored, frame: int, is_needed: bool) -> bool:
         """Decode a packet, unless nothing needs it."""
         bitstream, content = self._track.bitstream, memoryview(stored)
-        if own := sets_in(bitstream, content):
-            self._sets = self._sets | own
-            self.codec.is_reusable &= keeps_header(self._track, own)
+        flags = self._index.table.flags.item(number)
         if self._recent is not None:
-            table = self._index.table
-            is_key = bool(table.flags.item(number) & KEY)
+            is_key = bool(flags & KEY)
             if is_key and self._recent and is_splice(bitstream, self._sets, content, self._recent):
                 raise SeekFailure("it is spliced")
-            self._recent.append((content, table.pts.item(number), is_key))
+            self._recent.append((content, self._index.table.pts.item(number), is_key))
         shows = True
         if number - self.first in self._replaced:
             stored, shows = self._replaced[number - self.first]
             content = memoryview(stored)
-        is_needed = is_needed or self._thorough or bool(own)
-        if not content or (not is_needed and bitstream.is_disposable(content, self._sets)):
+        if not content or (
+            not is_needed and not self._thorough and bitstream.is_disposable(content, self._sets)
+        ):
             return False
         if shows:
             self._checker.sent(number, frame)
@@ -169,7 +171,7 @@ class SpanDecoder:
         elif self._has_shown and self._track.codec in REORDERING and not self._checker.is_orphan(number):
             # It lies past the edit list's end, so no frame waits for it, and only it can tell of its damage.
             self._must_drain = True
-        if self._index.table.flags.item(number) & CUT:
+        if flags & CUT:
             self._note_unfinished_picture()
         self._on_decode()
         self._last = packet = as_packet(stored, number)

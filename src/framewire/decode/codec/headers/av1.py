@@ -9,14 +9,14 @@ from typing import NamedTuple
 from framewire.decode.codec.headers.bitstream import Data
 from framewire.decode.codec.headers.common import BitReader, Trimmed, closure, require
 
-_SEQUENCE_HEADER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _REPEATED_HEADER = 1, 3, 4, 6, 7
+SEQUENCE_HEADER, FRAME_HEADER, _TILE_GROUP, FRAME, _REPEATED_HEADER = 1, 3, 4, 6, 7
 _KEY, _INTRA_ONLY, _SWITCH = 0, 2, 3
-_PER_FRAME = 2
+PER_FRAME = 2
 _ALL_SLOTS = 0xFF
 _HEADER_BYTES = 64
 
 
-class _Sequence(NamedTuple):
+class SequenceHeader(NamedTuple):
     screen_tools: int
     integer_motion: int
     order_bits: int
@@ -37,17 +37,17 @@ def prune(packets: Sequence[Data], wanted: Collection[int]) -> dict[int, Trimmed
     contents: list[list[tuple[int | None, Data]]] = []
     for data in packets:
         contents.append([])
-        for kind, whole, payload in _units(data):
-            if kind == _SEQUENCE_HEADER:
-                sequence = _read_sequence(payload)
-            elif kind in (_FRAME_HEADER, _FRAME):
+        for kind, whole, payload in units_of(data):
+            if kind == SEQUENCE_HEADER:
+                sequence = read_sequence(payload)
+            elif kind in (FRAME_HEADER, FRAME):
                 require(sequence)
                 assert sequence is not None
                 frame = _read_frame(payload, sequence)
                 needs.append([slots[slot] for slot in frame.reads])
                 slots.update((slot, len(needs) - 1) for slot in range(8) if frame.writes >> slot & 1)
                 shown += [len(needs) - 1] * frame.shown
-            of_frame = kind in (_FRAME_HEADER, _FRAME, _TILE_GROUP, _REPEATED_HEADER)
+            of_frame = kind in (FRAME_HEADER, FRAME, _TILE_GROUP, _REPEATED_HEADER)
             contents[-1].append((len(needs) - 1 if of_frame else None, whole))
         require(len(shown) == len(contents))
 
@@ -55,13 +55,13 @@ def prune(packets: Sequence[Data], wanted: Collection[int]) -> dict[int, Trimmed
     replacements = {}
     for number, units in enumerate(contents):
         if any(frame is not None and frame not in kept for frame, _ in units):
-            is_needed = any(frame in kept or whole[0] >> 3 == _SEQUENCE_HEADER for frame, whole in units)
+            is_needed = any(frame in kept or whole[0] >> 3 == SEQUENCE_HEADER for frame, whole in units)
             parts = [whole for frame, whole in units if frame is None or frame in kept]
             replacements[number] = Trimmed(b"".join(parts), shown[number] in kept) if is_needed else Trimmed()
     return replacements
 
 
-def _units(data: Data) -> Iterator[tuple[int, Data, BitReader]]:
+def units_of(data: Data) -> Iterator[tuple[int, Data, BitReader]]:
     """Each unit's type, its bytes, and the start of its payload."""
     data, at = memoryview(data), 0
     while at < len(data):
@@ -79,7 +79,7 @@ def _units(data: Data) -> Iterator[tuple[int, Data, BitReader]]:
         at += size
 
 
-def _read_sequence(bits: BitReader) -> _Sequence:
+def read_sequence(bits: BitReader) -> SequenceHeader:
     bits.take(3)
     is_still, has_timing = bits.take(2), bits.take()
     require(not is_still)
@@ -99,12 +99,12 @@ def _read_sequence(bits: BitReader) -> _Sequence:
     bits.take(7)
     has_order = bits.take()
     bits.take(2 * has_order)
-    screen_tools = _PER_FRAME if bits.take() else bits.take()
-    integer_motion = _PER_FRAME if not screen_tools or bits.take() else bits.take()
-    return _Sequence(screen_tools, integer_motion, bits.take(3) + 1 if has_order else 0)
+    screen_tools = PER_FRAME if bits.take() else bits.take()
+    integer_motion = PER_FRAME if not screen_tools or bits.take() else bits.take()
+    return SequenceHeader(screen_tools, integer_motion, bits.take(3) + 1 if has_order else 0)
 
 
-def _read_frame(bits: BitReader, sequence: _Sequence) -> _FrameHeader:
+def _read_frame(bits: BitReader, sequence: SequenceHeader) -> _FrameHeader:
     shows_stored_frame = bits.take()
     if shows_stored_frame:
         return _FrameHeader([bits.take(3)], 0, True)
@@ -115,8 +115,8 @@ def _read_frame(bits: BitReader, sequence: _Sequence) -> _FrameHeader:
     resets = kind in (_KEY, _SWITCH)
     resilient = resets or bits.take()
     bits.take()
-    screen_tools = bits.take() if sequence.screen_tools == _PER_FRAME else sequence.screen_tools
-    bits.take(screen_tools and sequence.integer_motion == _PER_FRAME)
+    screen_tools = bits.take() if sequence.screen_tools == PER_FRAME else sequence.screen_tools
+    bits.take(screen_tools and sequence.integer_motion == PER_FRAME)
     bits.take((kind != _SWITCH) + sequence.order_bits + 3 * (kind != _INTRA_ONLY and not resilient))
     writes = _ALL_SLOTS if resets else bits.take(8)
     if kind == _KEY:

@@ -6,7 +6,7 @@ from framewire.decode.codec.headers.common import BitReader, Unsupported, requir
 
 # Zeros decode as the largest blocks with the least content. These are enough for a 4K frame.
 _BLANK_BYTES = 8192
-_FRAME_UNIT = bytes((av1._FRAME << 3 | 2, _BLANK_BYTES & 0x7F | 0x80, _BLANK_BYTES >> 7))
+_FRAME_UNIT = bytes((av1.FRAME << 3 | 2, _BLANK_BYTES & 0x7F | 0x80, _BLANK_BYTES >> 7))
 # Not a stored frame, but a keyframe that is shown.
 _SHOWN_KEYFRAME = 0b0001
 
@@ -25,10 +25,10 @@ class Av1Stream(Bitstream):
         kept: list[Data] = []
         sequence = None
         try:
-            for kind, whole, payload in av1._units(data):
-                if kind == av1._SEQUENCE_HEADER:
-                    sequence = av1._read_sequence(payload), payload.take()
-                elif kind in (av1._FRAME_HEADER, av1._FRAME):
+            for kind, whole, payload in av1.units_of(data):
+                if kind == av1.SEQUENCE_HEADER:
+                    sequence = av1.read_sequence(payload), payload.take()
+                elif kind in (av1.FRAME_HEADER, av1.FRAME):
                     return sequence and b"".join((*kept, _FRAME_UNIT, _blank_like(payload, *sequence)))
                 kept.append(whole)
         except (Unsupported, IndexError):
@@ -36,12 +36,12 @@ class Av1Stream(Bitstream):
         return None
 
 
-def _blank_like(frame: BitReader, sequence: av1._Sequence, has_superres: int) -> bytes:
+def _blank_like(frame: BitReader, sequence: av1.SequenceHeader, has_superres: int) -> bytes:
     """By section 5.9.2 of the specification. Only for a keyframe of the size that the sequence states."""
     require(frame.take(4) == _SHOWN_KEYFRAME)
     frame.take()
     chooses_tools, chooses_motion = (
-        it == av1._PER_FRAME for it in (sequence.screen_tools, sequence.integer_motion)
+        it == av1.PER_FRAME for it in (sequence.screen_tools, sequence.integer_motion)
     )
     has_tools = frame.take() if chooses_tools else sequence.screen_tools
     frame.take(has_tools and chooses_motion)
