@@ -62,6 +62,9 @@ def python_reference(page):
 
 def describe(path, value, described):
     yield f"### {path.rpartition('.')[2]} {{#{path}}}"
+    if inspect.ismodule(value):
+        yield inspect.getdoc(value)
+        return
     if not inspect.isclass(value):
         yield from describe_call(path, inspect.signature(value), value.__doc__, described)
         return

@@ -16,13 +16,9 @@ _UNSPECIFIED, _RARE_MATRIX = 2, 14
 
 
 class FrameFields:
-    """Reads FFmpeg's own struct for a frame: it is what the encoder `wrapped_avframe` puts out.
+    """Reads FFmpeg's own struct for a frame: it is what the encoder `wrapped_avframe` puts out."""
 
-    Without `keeps_time` it is quicker, but may change a frame's pts.
-    """
-
-    def __init__(self, *, keeps_time: bool = True) -> None:
-        self._keeps_time = keeps_time
+    def __init__(self) -> None:
         self._encoder: Any = None
         self._setting: object = None
 
@@ -41,7 +37,7 @@ class FrameFields:
 
     def struct_of(self, frame: av.VideoFrame) -> Any:
         # Any other time base would change the frame's pts.
-        setting = frame.width, frame.height, frame.format.name, (self._keeps_time and frame.time_base) or _ONE
+        setting = frame.width, frame.height, frame.format.name, frame.time_base or _ONE
         if setting != self._setting:
             self._encoder = encoder = _av.CodecContext.create("wrapped_avframe", "w")
             encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = self._setting = setting

@@ -378,6 +378,36 @@ def test_going_on_into_another_recording_keeps_each_ones_colours(tmp_path, b_fra
     assert np.array_equal(list(video), np.concatenate(expected))
 
 
+@pytest.mark.parametrize(("codec", "suffix"), [("libx264", "mp4"), ("libx264", "mkv"), ("libsvtav1", "mp4")])
+def test_random_frames_between_close_keyframes(tmp_path, codec, suffix):
+    """As robots' datasets are stored and read. One keyframe is then damaged."""
+
+    def spoil(packets):
+        packets[20].update(bytes(packets[20])[:24] + b"\xff" * (packets[20].size - 24))
+        return packets
+
+    path = numbered_clip(tmp_path / f"a.{suffix}", 40, codec=codec, options={"g": "2", "bf": "0"})
+    pixels, order = plain_decode(path)[0], random.Random(0).sample(range(40), 40)
+    video = fw.open_video(path)
+    assert np.array_equal([video[index] for index in order], pixels[order])
+    damaged = remux(path, tmp_path / f"b.{suffix}", spoil)
+    video, expected = fw.open_video(damaged), fw.load_video(damaged, indices=order)
+    assert np.array_equal([video[index] for index in order], expected.frames)
+    assert video.report.damage == expected.report.damage != []
+
+
+def test_times_that_hide_a_reordering_are_found_out_by_jumps(tmp_path):
+    def in_stored_order(packets):
+        for packet, pts in zip(packets, sorted(packet.pts for packet in packets), strict=True):
+            packet.pts = packet.dts = pts
+        return packets
+
+    path = numbered_clip(tmp_path / "a.mp4", 40, options={"x264-params": "keyint=4:b-adapt=0:scenecut=0"})
+    video = fw.open_video(remux(path, tmp_path / "b.mp4", in_stored_order), threads=1)
+    order = [0, 32, 8, 21, 2, 14]
+    assert painted_numbers([video[index] for index in order]) == order
+
+
 def test_an_animation_is_read_in_any_order(tmp_path):
     frames = np.stack([paint(number) for number in range(12)])
     images = [av.VideoFrame.from_ndarray(frame, format="rgb24").to_image() for frame in frames]

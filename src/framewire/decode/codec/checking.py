@@ -13,7 +13,7 @@ from av.video.frame import PictureType
 from framewire.decode.container.packet_table import CUT
 from framewire.decode.index.frame_index import FrameIndex
 
-_INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
+INTRA = (PictureType.I, PictureType.SI, PictureType.NONE)
 
 
 class SeekFailure(Exception):
@@ -84,7 +84,7 @@ class OutputChecker:
             return
         if frame.is_corrupt and self._checks_corrupt and not self._index.table.flags[packet] & CUT:
             raise SeekFailure("a frame is corrupt", packet)
-        if packet == self._first and frame.pict_type not in _INTRA:
+        if packet == self._first and frame.pict_type not in INTRA:
             raise SeekFailure("a frame that is marked as a keyframe is not one")
         if number is None and self._index.frame_of[packet] < 0:
             return

@@ -110,6 +110,13 @@ class ReadPattern:
         """How many frames were read with none left out, if `frame` is the next."""
         return self._in_a_row if self._last == frame - 1 else 0
 
+    def is_lone_jump(self, frame: int, near: int) -> bool:
+        """Whether the latest read was a jump, and this frame is not within `near` after it."""
+        return not (self.streak or self._last is None or 0 <= frame - self._last <= near)
+
+    def note_lone_jump(self, frame: int) -> None:
+        self._last, self._in_a_row = frame, 1
+
     def forget(self) -> None:
         self.streak, self._last, self._in_a_row = 0, None, 0
 

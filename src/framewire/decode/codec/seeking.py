@@ -15,6 +15,7 @@ import av
 import numpy as np
 
 from framewire._core.cancellation import Cancellation
+from framewire.decode.codec import short_spans
 from framewire.decode.codec.checking import SeekFailure
 from framewire.decode.codec.concealment import MAX_THREADS, output_delay
 from framewire.decode.codec.headers import av1, hevc
@@ -74,6 +75,7 @@ class SeekingDecoder:
         self._lock = threading.Lock()
         # Not a method, since a decoder that stands would then keep this object alive, and its threads.
         self._count_frame = partial(_count_frame, context, self._lock)
+        self._is_plain = context.is_lasting and short_spans.is_plain(index)
         self._ahead: dict[int, av.VideoFrame] = {}
 
     @property
@@ -102,6 +104,35 @@ class SeekingDecoder:
         spans = [plan_one(self.index, frame, self._look_ahead)]
         self._begin(frame, frame, 1, spans)
         return spans[0]
+
+    def after_short_jump(self, frame: int) -> av.VideoFrame | None:
+        """The frame, if it can be had as `short_spans` describes."""
+        key_of, most = self.index.key_of, short_spans.MAX_PACKETS
+        if not self._is_plain or frame - (first := key_of.item(frame)) >= most:
+            return None
+        if not (self._pattern.is_lone_jump(frame, most) and (self._warm or self._standing)):
+            return None
+        last = frame + (self._look_ahead and frame + 1 < len(key_of) and key_of.item(frame + 1) == first)
+        bitstream = self._track.bitstream
+        try:
+            packets = [stored for _, stored in self._reader.read(first, last)]
+            packets[0], _, is_reusable = self._with_inherited_sets(first, packets[0])
+        except (PacketMismatch, SeekFailure):
+            return None
+        if first == frame < last and short_spans.is_shown_after_keyframe(bitstream, packets[1]):
+            del packets[1]
+        for stored in packets[1:]:
+            is_reusable = is_reusable and not sets_in(bitstream, memoryview(stored))
+        self._stand(None)
+        if not is_reusable or (codec := self._take_warm(1)) is None:
+            return None
+        self._context.deadline.check()
+        self._context.report.frames_decoded += len(packets)
+        if (frames := short_spans.decode_all(codec.context, packets)) is None:
+            return None
+        self._warm.append(codec)
+        self._pattern.note_lone_jump(frame)
+        return frames[frame - first]
 
     def decoded_ahead(self, frame: int, most: int, threads: Callable[[], int]) -> av.VideoFrame | None:
         """In a long loop over every frame, up to `most` are decoded at a time.
@@ -177,6 +208,7 @@ class SeekingDecoder:
 
     def use_index(self, index: FrameIndex) -> None:
         self.index, self._standing, self._ahead = index, None, {}
+        self._is_plain = self._is_plain and short_spans.is_plain(index)
 
     def release(self) -> None:
         self._standing, self._ahead = None, {}

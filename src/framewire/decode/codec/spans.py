@@ -1,6 +1,5 @@
 """One decoder on its way from a keyframe: it is fed a span, and may later go on into the next."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable
 
@@ -14,9 +13,10 @@ from framewire.decode.codec.checking import OutputChecker, SeekFailure
 from framewire.decode.codec.concealment import draining
 from framewire.decode.codec.headers.bitstream import Bitstream, ParameterSets
 from framewire.decode.codec.headers.common import Trimmed
-from framewire.decode.codec.headers.nal import H264Stream, NalStream
+from framewire.decode.codec.headers.nal import NalStream
 from framewire.decode.codec.headers.splices import RECENT, Seen, is_splice
 from framewire.decode.codec.planning import PacketSpan
+from framewire.decode.codec.short_spans import is_shown_after_keyframe
 from framewire.decode.codec.track import REORDERING, DecodedFrames, Track
 from framewire.decode.container.demuxer import Packet
 from framewire.decode.container.packet_reader import Stored, as_packet
@@ -26,8 +26,6 @@ from framewire.limits import Deadline
 
 Packets = Iterable[tuple[int, Stored]]
 _OUTPUT_CORRUPT = int(Flags.output_corrupt)
-# An H.264 unit's header, first_mb_in_slice of 0, and slice_type of 5: all slices of the picture are P slices.
-_P_SLICE = re.compile(rb".[\x98-\x9b]", re.DOTALL)
 
 
 class OpenCodec:
@@ -131,13 +129,8 @@ class SpanDecoder:
         yield from checker.release(at_end=True)
 
     def _is_needless_look_ahead(self, span: PacketSpan, after_key: Stored) -> bool:
-        """Whether a keyframe alone is wanted, and the next is a P picture, which is shown after it."""
-        bitstream = self._track.bitstream
-        return (
-            not (span.goes_on or self._thorough or span.last in span.wanted)
-            and isinstance(bitstream, H264Stream)
-            and _P_SLICE.match(bitstream.first_slice(memoryview(after_key))) is not None
-        )
+        is_needed = span.goes_on or self._thorough or span.last in span.wanted
+        return not is_needed and is_shown_after_keyframe(self._track.bitstream, after_key)
 
     def _begins_anew(self, number: int, own: ParameterSets) -> bool:
         """Whether a keyframe brings other sets. A decoder mixes their colour tags with those before."""

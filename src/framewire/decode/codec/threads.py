@@ -80,6 +80,8 @@ def decode_one(
     context: ReadContext, seeker: SeekingDecoder, number: int, frame_pixels: int
 ) -> av.VideoFrame | PacketSpan:
     """One frame of a local file, or the span that failed."""
+    if ready := seeker.after_short_jump(number):
+        return ready
     most = min(_MAX_AHEAD, _MAX_PIXELS_AHEAD // frame_pixels)
     if ready := seeker.decoded_ahead(number, most, lambda: _frame_threads(seeker, context.threads())):
         return ready

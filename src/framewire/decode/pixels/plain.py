@@ -22,7 +22,7 @@ class PlainConverter:
     """For frames like `first`, whose matrix is taken to be `matrix`. For one thread at a time."""
 
     def __init__(self, first: av.VideoFrame, matrix: int) -> None:
-        self._fields, self._matrix = FrameFields(keeps_time=False), matrix
+        self._fields, self._matrix = FrameFields(), matrix
         self._kind = self._kind_of(first)
         self._graph: Any = None
         self._lent: list[weakref.ref[Pixels]] = []
