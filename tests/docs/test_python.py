@@ -86,6 +86,12 @@ def test_choosing_frames(example, capsys):
     assert capsys.readouterr().out == "64\n36\n"
 
 
+@example_with("crop=(40, 0, 120, 90)")
+def test_clips_of_one_shape(example):
+    clip = example.run()["clip"]
+    assert (clip.frames.shape, clip.indices.tolist()) == ((16, 60, 80, 3), list(range(30, 94, 4)))
+
+
 @example_with("with fw.open_video(")
 def test_an_open_video(example):
     names = example.run()

@@ -8,7 +8,11 @@ import textwrap
 from tests.promises.attempts import PASSES_ON, attempts
 from tests.promises.keywords import describe, hint_of, leaves
 
-MODULES = ("framewire", "framewire.generate", "framewire.integrations.qwen")
+MODULES = (
+    "framewire",
+    "framewire.generate",
+    *(f"framewire.integrations.{name}" for name in ("qwen", "decord", "torchcodec", "lerobot")),
+)
 # Only framewire makes these, from private parts.
 NOT_CONSTRUCTED = ("framewire.generate.Job", "framewire.generate.Stream", "framewire.generate.Task")
 PROTOCOLS = {

@@ -36,7 +36,6 @@ _MAX_HELD_BYTES = 64 << 20
 _PRUNED = ("hevc", "av1")
 # A pruned span decodes about one packet in so many.
 _PRUNING_GAIN = 6
-# After so many frames in a row, it pays to decode as many again in order to get frame threads.
 _LONG_STREAK = 16
 _MIN_AHEAD = 4
 # How far a remote file is fetched ahead of reads that follow each other, in packets.
@@ -298,7 +297,9 @@ class SeekingDecoder:
                 return None
             gain = 1 if span.goes_on else self._pruning_gain
             if threads > decoder.codec.threads:
-                if self.is_streaming and span.count <= 2 * _LONG_STREAK:
+                # A long loop gets frame threads once few packets have to be decoded again for that.
+                repeated = decoder.next - span.first
+                if self.is_streaming and repeated <= max(2 * threads, self._pattern.streak // 8):
                     return None
                 gain *= 2
             if (span.last - decoder.next) * gain > span.count:

@@ -18,7 +18,7 @@ from framewire.media import Indices
 
 # FFmpeg advises against more.
 _MAX_FRAME_THREADS = 16
-_MAX_AHEAD, _MAX_PIXELS_AHEAD = 16, 4 << 20
+_MAX_AHEAD, _MAX_PIXELS_AHEAD = 16, 16 << 20
 
 
 def decode_in_order(
