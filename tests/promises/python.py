@@ -8,11 +8,9 @@ import textwrap
 from tests.promises.attempts import PASSES_ON, attempts
 from tests.promises.keywords import describe, hint_of, leaves
 
-MODULES = (
-    "framewire",
-    "framewire.generate",
-    *(f"framewire.integrations.{name}" for name in ("qwen", "decord", "torchcodec", "lerobot")),
-)
+MODULES = ("framewire", "framewire.generate", "framewire.integrations.qwen")
+# Their names and signatures are other libraries'.
+DROP_INS = tuple(f"framewire.integrations.{name}" for name in ("decord", "torchcodec", "lerobot"))
 # Only framewire makes these, from private parts.
 NOT_CONSTRUCTED = ("framewire.generate.Job", "framewire.generate.Stream", "framewire.generate.Task")
 PROTOCOLS = {
@@ -35,7 +33,7 @@ PROTOCOLS = {
 
 def survey(earlier):
     lines, public, calls = {}, {}, {}
-    for name in MODULES:
+    for name in MODULES + DROP_INS:
         module = importlib.import_module(name)
         exported = [each for each in module.__all__ if hasattr(module, each)]
         lines[f"python {name} exports"] = sorted(exported)

@@ -62,7 +62,6 @@ def is_valid(options):
         ({"indices": np.array([np.nan])}, "not nan"),
         ({"indices": np.array([True, False])}, "not True"),
     ],
-    ids=str,
 )
 def test_a_refusal_says_what_to_do(options, words):
     with pytest.raises(fw.InvalidRequest, match=words):
@@ -85,7 +84,6 @@ def test_a_refusal_says_what_to_do(options, words):
         ({"width": 8, "height": 8, "fit": "crop"}, {"short_side": 4}, {"fit"}),
         ({"short_side": 4}, {"width": 8}, set()),
     ],
-    ids=str,
 )
 def test_defaults_give_way(defaults, given, kept):
     assert over_defaults(defaults, given) == {name: defaults[name] for name in kept} | given
