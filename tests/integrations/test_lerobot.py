@@ -128,16 +128,13 @@ def test_the_tolerance_reaches_past_both_ends(original, clip):
         assert numbers_at(clip, [-0.00005, 2.1], 0.2, decode) == [0, 59]
 
 
-def test_a_damaged_frame_is_not_passed_off_as_another(clip, tmp_path, monkeypatch):
+def test_a_damaged_frame_is_not_passed_off_as_another(damaged, monkeypatch, caplog):
     monkeypatch.delitem(sys.modules, MODULE, raising=False)
-    data = bytearray(clip.read_bytes())
-    with av.open(clip) as container:
-        packet = list(container.demux(video=0))[25]
-        data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
-    (path := tmp_path / "damaged.mp4").write_bytes(data)
-    with pytest.raises(fw.InvalidRequest, match="nearest intact"):
-        numbers_at(path, [1])
-    assert numbers_at(path, [0.5, 1.5]) == [15, 45]
+    for _ in range(2):
+        with pytest.raises(fw.InvalidRequest, match="nearest intact"):
+            numbers_at(damaged, [1])
+    assert numbers_at(damaged, [0.5, 1.5]) == [15, 45]
+    assert caplog.text.count(f"{damaged} is damaged") == 1
 
 
 def test_other_errors(original, clip, tmp_path):

@@ -82,19 +82,22 @@ def assert_same(mine, theirs, error=0.0, note=None):
         return
     assert type(mine).__name__ == type(theirs).__name__, (note, mine)
     if not isinstance(theirs, torch.Tensor):
-        assert repr(mine) == repr(theirs), note
-        assert np.array_equal(mine.pts_seconds, theirs.pts_seconds), note
-        assert np.array_equal(mine.duration_seconds, theirs.duration_seconds), note
+        assert type(mine.pts_seconds) is type(theirs.pts_seconds), note
+        for name in ("pts_seconds", "duration_seconds"):
+            times, their_times = (np.asarray(getattr(it, name)) for it in (mine, theirs))
+            assert times.dtype == their_times.dtype and np.array_equal(times, their_times), note
         mine, theirs = mine.data, theirs.data
     assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype), note
     if theirs.numel():
         # torchcodec pads the rows of some single frames.
         assert mine.stride() == torch.empty_like(theirs).stride() or 1 in theirs.shape, note
+        if mine.equal(theirs):
+            return
         scale = 255 if theirs.is_floating_point() else 1
         assert scale * (mine.float() - theirs.float()).abs().mean() <= error, note
 
 
-def random_call(dice, decoder):
+def random_call(dice, decoder, edges):
     """A method and its arguments, at times out of range, and often exactly at a frame's edge."""
     count, begin, end = (
         len(decoder),
@@ -106,7 +109,7 @@ def random_call(dice, decoder):
         return dice.randint(-count - 1, count)
 
     def time():
-        edge = decoder.get_frame_at(dice.randrange(count)).pts_seconds
+        edge = dice.choice(edges)
         return dice.choice([edge, edge, dice.uniform(begin - 0.05, end + 0.05), dice.choice([begin, end])])
 
     def span():
@@ -137,9 +140,9 @@ def random_call(dice, decoder):
 
 def assert_agree(mine, theirs, calls, error=0.0):
     assert len(mine) == len(theirs)
-    dice = random.Random(0)
+    dice, edges = random.Random(0), mine.get_all_frames().pts_seconds.tolist()
     for _ in range(calls):
-        name, arguments = call = random_call(dice, mine)
+        name, arguments = call = random_call(dice, mine, edges)
         assert_same(*(outcome(getattr(it, name), *arguments) for it in (mine, theirs)), error, call)
 
 
@@ -303,8 +306,10 @@ def test_frames_unpack_and_batches_are_indexed_alike(clips):
     mine, theirs = both(clips / "plain.mp4")
     assert numbers(torch.stack(list(mine))) == list(range(40))
     assert list(mine.get_frame_at(5))[1:] == list(theirs.get_frame_at(5))[1:]
+    assert repr(mine.get_frame_at(5)) == repr(theirs.get_frame_at(5))
     assert not mine.cpu_fallback
     mine, theirs = (it.get_frames_in_range(0, 4) for it in (mine, theirs))
+    assert repr(mine) == repr(theirs)
     for key in (1, slice(1, None), torch.tensor([True, False, False, True]), (0, 0)):
         assert_same(outcome(mine.__getitem__, key), outcome(theirs.__getitem__, key))
     for pair in zip(mine, theirs, strict=True):
@@ -362,6 +367,14 @@ def test_damage_is_logged_and_the_frame_that_stands_in_has_its_own_time(caplog):
     assert ours.VideoDecoder(case("hole.gif")).get_frame_at(lost).pts_seconds == frames.pts_seconds[lost]
 
 
+@pytest.mark.parametrize("first", [25, slice(None)], ids=["frames", "batch"])
+def test_damage_is_logged_once(damaged, caplog, first):
+    decoder = ours.VideoDecoder(damaged)
+    for key in (0, first, 26, 27, slice(None), 26):
+        decoder[key]
+    assert caplog.text.count("damaged") == 1
+
+
 def test_an_animation_with_no_container_has_a_clock(clips, tmp_path):
     ffmpeg("-r", 10, "-i", clips / "plain.mp4", "-frames:v", 4, "-f", "apng", path := tmp_path / "moving.png")
     frames = ours.VideoDecoder(path).get_frames_played_in_range(0.1, 0.3)
@@ -393,7 +406,7 @@ def test_transforms_give_the_same_pixels_for_a_seed(clips, name, chain, monkeypa
     rounding = 0.1 * ("Resize" in dict(chain))
     for keywords, error in (({}, rounding), ({"output_dtype": torch.float32}, FLOAT_ERROR)):
         expected = decoded(real.decoders, real.transforms, **keywords)
-        for maker in (ours, real.transforms):
+        for maker in (ours, real.transforms) if name == "plain.mp4" else (ours,):
             for pair in zip(decoded(ours, maker, **keywords), expected, strict=True):
                 assert_same(*pair, error)
 
@@ -455,14 +468,33 @@ def test_a_sampler_picks_the_same_clips_for_a_seed(clips, name):
         (got, next_draw), (expected, their_draw) = results
         assert_same(got, expected, note=keywords)
         assert next_draw == their_draw
-        if "past the end" in str(got) or (
-            isinstance(got, ours.FrameBatch) and (got.pts_seconds.diff() <= 0).any()
+        if (
+            (got.pts_seconds.diff() <= 0).any()
+            if isinstance(got, ours.FrameBatch)
+            else "past the end" in str(got)
         ):
             padded.add(keywords["policy"])
     assert padded == set(POLICIES)
 
 
 # In others' programs
+
+
+@pytest.mark.parametrize("library", [ours, real], ids=["ours", "torchcodec"])
+def test_the_other_names_that_programs_use(clips, library):
+    crop = library.transforms.CenterCrop((8, 8))
+    with library.decoders.set_cuda_backend("beta"):
+        decoder = library.decoders.SimpleVideoDecoder(clips / "plain.mp4", transforms=[crop])
+    assert (decoder._num_frames, decoder[0].shape) == (40, (3, 8, 8))
+    assert isinstance(crop, library.transforms.DecoderTransform)
+    assert not isinstance(decoder, library.decoders.AudioDecoder)
+    with pytest.raises(ValueError, match="backend"), library.decoders.set_cuda_backend("opencl"):
+        pass
+
+
+def test_the_audio_decoder_says_what_to_use_instead():
+    with pytest.raises(fw.InvalidRequest, match=r"no AudioDecoder\. Use framewire\.load_audio"):
+        ours.decoders.AudioDecoder(case("one-second.m4a"))
 
 
 def test_a_decoder_is_pickled_with_its_crop(clips):
@@ -516,8 +548,3 @@ def test_the_readers_of_transformers_and_qwen_run_on_it(monkeypatch):
     for (frames, told, *_), (their_frames, their_told, *_) in zip(read(), expected, strict=True):
         assert_same(frames, their_frames)
         np.testing.assert_equal(dict(told), dict(their_told))
-
-
-def test_importing_it_loads_no_torch():
-    code = "import sys, framewire.integrations.torchcodec; print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,9 @@ from framewire._core.extras import import_extra
 from framewire.decode.context import start_read
 from framewire.decode.options import VIDEO
 from framewire.decode.reuse.cached import reader_for
-from framewire.decode.video.coded import CodedVideo
 from framewire.errors import InvalidRequest
-from framewire.integrations.notes import log_notes
-from framewire.integrations.stored_size import stored_size
+from framewire.integrations.as_stored import AS_STORED, stored_size, stored_start
+from framewire.integrations.notes import NoteLog
 from framewire.media import Clip, Seconds
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sources.cache.cache import Cache
@@ -28,8 +28,10 @@ _DEPTH_BITS = 12
 # A timeline is rounded to nanoseconds, which must not fail a tolerance of 0.
 _ROUNDING = 1e-9
 # One thread, because LeRobot gives each camera its own, in each of a DataLoader's workers.
-_RGB = {"cache": Cache(), "threads": 1, "tone_map": False, "color_matrix": "bt601"}
+_RGB = {**AS_STORED, "cache": Cache(), "threads": 1}
 _DEPTH = _RGB | {"dtype": "uint16"}
+# Training reads each file thousands of times.
+_notes_of = lru_cache(4096)(NoteLog)
 
 
 class FrameTimestampError(InvalidRequest):
@@ -55,7 +57,7 @@ def decode_video_frames(
         raise InvalidRequest(f'Unsupported video backend: {backend}. Use "torchcodec", "pyav" or None.')
     seconds = _checked(timestamps)
     clip, found = _read_nearest(video_path, seconds, is_depth)
-    log_notes(clip.report)
+    _notes_of(str(video_path)).after_read(clip.report)
     if not (is_near := np.abs(found - seconds) <= tolerance_s + _ROUNDING).all():
         raise _timestamp_error()(
             f"No frame of {video_path} is within {tolerance_s} s of {seconds[~is_near].tolist()} s. "
@@ -87,7 +89,7 @@ def _read_nearest(path: str | os.PathLike[str], seconds: Seconds, is_depth: bool
     with working(), reader_for(context, path) as clips:
         video = clips.video
         video.settle()
-        origin, size = video.index.origin if isinstance(video, CodedVideo) else 0.0, stored_size(video)
+        origin, size = stored_start(video), stored_size(video)
         within = np.clip(seconds - origin, 0, video.timeline.times[-1])
         clip = clips.read(
             Sampling(timestamps=within.tolist(), match="nearest"),

@@ -22,20 +22,24 @@ def work(path):
     import decord.bridge
     from decord import AudioReader, VideoReader, cpu
     from decord._ffi.base import DECORDError
+    from decord._ffi.ndarray import DECORDContext
     from decord.ndarray import NDArray
     from decord.video_reader import VideoReader as Same
 
     decord.logging.set_level(decord.logging.QUIET)
     reader = VideoReader(path, ctx=cpu(0))
     assert Same is VideoReader and DECORDError is decord.DECORDError and isinstance(reader[0], NDArray)
+    assert isinstance(cpu(0), DECORDContext)
     metadata = importlib.metadata.metadata("decord")
     owners = VideoReader.__module__[:9], metadata["Summary"][:9]
     return *owners, metadata["Version"], decord.__version__, len(reader), "torch" in sys.modules
 
 
 if __name__ == "__main__":
-    from framewire.integrations import decord
+    search_path = list(sys.path)
+    from framewire.integrations import decord, lerobot, torchcodec
 
+    assert sys.path == search_path and "decord" not in sys.modules
     with warnings.catch_warnings(action="error"):
         decord.install()
         decord.install()
@@ -68,7 +72,7 @@ def install(monkeypatch):
     sys.modules.update(real)
 
 
-def test_it_reaches_spawned_workers_and_needs_no_torch(clip, tmp_path):
+def test_it_reaches_spawned_workers_only_when_asked_and_no_drop_in_loads_torch(clip, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     said = subprocess.check_output(

@@ -21,7 +21,7 @@ both = pytest.mark.parametrize("package", [original, decord], ids=["decord", "ou
 
 
 def readers(path, **keywords):
-    return [package.VideoReader(str(path), **keywords) for package in (original, decord)]
+    return [package.VideoReader(str(path), num_threads=1, **keywords) for package in (original, decord)]
 
 
 def number_of(frame):
@@ -114,6 +114,21 @@ def test_a_batch_takes_whatever_numpy_does(package, clip):
     assert reader.get_frame_timestamp([[3]]).shape == (1, 1, 2)
 
 
+@both
+def test_the_private_facts_that_programs_read(package, clip):
+    reader = package.VideoReader(str(clip))
+    times = reader.get_frame_timestamp(range(60))
+    assert (reader._num_frame, reader._frame_pts.dtype) == (60, np.float32)
+    assert np.array_equal(reader._frame_pts, times)
+
+
+def test_a_fallback_is_logged_once(caplog):
+    with caplog.at_level("INFO", "framewire"):
+        reader = decord.VideoReader(media("chi.gif"))
+        reader[2], reader[0], reader[:3]
+    assert caplog.text.count("decoded from the start") == 1
+
+
 def test_more_is_taken_than_decord_takes(clip):
     for source in (clip, clip.read_bytes()):
         reader = pickle.loads(pickle.dumps(decord.VideoReader(source, original.cpu())))
@@ -159,7 +174,10 @@ def test_the_array(package, clip):
 def test_the_torch_bridge_holds_for_one_thread(package, clip):
     reader, bridge = package.VideoReader(str(clip)), package.bridge
     expected = torch.from_numpy(reader[2:4].asnumpy())
+    assert bridge.bridge_out(native := reader[2:4]) is native
+    assert torch.equal(bridge.to_torch(native), expected)
     with bridge.use_torch(), ThreadPoolExecutor(1) as other:
+        assert torch.equal(bridge.bridge_out(native), expected)
         assert torch.equal(reader[2], expected[0])
         assert torch.equal(reader.next(), expected[1])
         assert isinstance(reader.get_frame_timestamp([0]), np.ndarray)
@@ -282,16 +300,12 @@ def test_an_open_gop_has_its_keyframes_where_they_are_shown():
 @pytest.mark.parametrize(
     ("fault_tol", "raises"), [(-1, False), (0, True), (2, True), (0.02, True), (0.5, False)]
 )
-def test_fault_tol_bounds_the_frames_that_are_stood_in_for(clip, tmp_path, caplog, fault_tol, raises):
-    data = bytearray(clip.read_bytes())
-    with av.open(clip) as container:
-        packet = list(container.demux(video=0))[25]
-        data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
-    reader = decord.VideoReader(bytes(data), fault_tol=fault_tol)
+def test_fault_tol_bounds_the_frames_that_are_stood_in_for(damaged, caplog, fault_tol, raises):
+    reader = decord.VideoReader(damaged, fault_tol=fault_tol)
     assert painted_numbers(reader[:20].asnumpy()) == list(range(20))
     if raises:
         with pytest.raises(decord.DECORDLimitReachedError, match="fault_tol allows"):
             list(reader)
     else:
         assert painted_numbers(reader[34:38].asnumpy()) == [24, 24, 36, 37]
-    assert "damaged" in caplog.text
+    assert caplog.text.count("damaged") == 1

@@ -7,12 +7,14 @@ when they call `asnumpy` in one thread while another has chosen torch.
 import threading
 from typing import Any
 
+import numpy as np
+
 from framewire._core.arrays import Pixels
 from framewire._core.extras import import_extra
 from framewire.integrations.decord._ffi.base import FailedCheck
 from framewire.integrations.decord.ndarray import NDArray
 
-__all__ = ["reset_bridge", "set_bridge", "use_torch"]
+__all__ = ["bridge_out", "reset_bridge", "set_bridge", "to_torch", "use_torch"]
 
 
 class _Choice(threading.local):
@@ -53,8 +55,18 @@ def use_torch() -> _TorchScope:
     return _TorchScope()
 
 
+def to_torch(decord_arr: NDArray) -> Any:
+    """A tensor that shares the array's memory."""
+    return import_extra("torch", extra="models").from_numpy(np.asarray(decord_arr))
+
+
+def bridge_out(native_arr: NDArray) -> Any:
+    """The array in the type that this thread has chosen."""
+    return native_arr if _chosen.name == "native" else to_torch(native_arr)
+
+
 def hand_over(frames: Pixels, device: str) -> Any:
     if _chosen.name == "native":
         return NDArray(frames)
-    tensor = import_extra("torch", extra="models").from_numpy(frames)
+    tensor = to_torch(NDArray(frames))
     return tensor if device == "cpu" else tensor.to(device)

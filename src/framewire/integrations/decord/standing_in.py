@@ -5,13 +5,14 @@ In this process, entries in `sys.modules` do that. A spawned worker inherits non
 answers `importlib.metadata.version("decord")`.
 """
 
+import importlib
 import sys
 import warnings
 from pathlib import Path
 
 _PACKAGE = __name__.rpartition(".")[0]
 _PATH_ENTRY = str(Path(__file__).with_name("path_entry"))
-_MODULES = ("", ".bridge", ".logging", ".ndarray", ".video_reader", "._ffi", "._ffi.base")
+_MODULES = ("", ".bridge", ".logging", ".ndarray", ".video_reader", "._ffi", "._ffi.base", "._ffi.ndarray")
 
 
 def install() -> None:
@@ -30,5 +31,5 @@ def install() -> None:
             )
         for name in [name for name in list(sys.modules) if name.partition(".")[0] == "decord"]:
             del sys.modules[name]
-    sys.modules.update({f"decord{name}": sys.modules[_PACKAGE + name] for name in _MODULES})
+    sys.modules.update({f"decord{name}": importlib.import_module(_PACKAGE + name) for name in _MODULES})
     sys.path[:] = [_PATH_ENTRY, *(entry for entry in sys.path if entry != _PATH_ENTRY)]

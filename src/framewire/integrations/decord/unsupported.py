@@ -1,22 +1,15 @@
-"""decord's other classes. Many programs import them and use only `VideoReader`, so they fail when called."""
+"""decord's other classes."""
 
-from framewire.errors import InvalidRequest
-
-
-class _Unsupported:
-    _instead: str
-
-    def __init__(self, *arguments: object, **keywords: object) -> None:
-        raise InvalidRequest(f"framewire's decord has no {type(self).__name__}. Use {self._instead}.")
+from framewire.integrations.unsupported import Unsupported
 
 
-class AudioReader(_Unsupported):
+class AudioReader(Unsupported):
     _instead = "framewire.load_audio"
 
 
-class AVReader(_Unsupported):
+class AVReader(Unsupported):
     _instead = "VideoReader and framewire.load_audio"
 
 
-class VideoLoader(_Unsupported):
+class VideoLoader(Unsupported):
     _instead = "a VideoReader for each file, or framewire.load_video with a Cache"

@@ -2,27 +2,23 @@
 
 import numbers
 import operator
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from framewire._core.heap import expect_frames
-from framewire.decode.options import VideoKeywords
 from framewire.decode.reuse.reader import open_video, with_opened
 from framewire.decode.video.base import OpenedVideo
 from framewire.errors import FrameNotFound, FramewireError
+from framewire.integrations.as_stored import AS_STORED, stored_size
 from framewire.integrations.decord._ffi.base import DECORDError, DECORDLimitReachedError, FailedCheck
 from framewire.integrations.decord.bridge import hand_over
 from framewire.integrations.decord.ndarray import CPU, GPU, DECORDContext, cpu
-from framewire.integrations.stored_size import stored_size
-from framewire.limits import Limits
+from framewire.integrations.notes import NoteLog
 from framewire.media import Indices
 from framewire.sources.opening import Source
 
-# A program has no keyword with which to raise these, and it names every frame that it wants.
-_LIMITS = Limits(max_source_bytes=None, max_output_frames=None, max_output_bytes=None)
 _CPU = cpu(0)
 
 
@@ -56,15 +52,10 @@ class VideoReader:
         self._position = 0
         self._fault_tol = float(fault_tol) * (len(self) if 0 < float(fault_tol) < 1 else 1)
         self._lost: set[int] = set()
+        self._notes = NoteLog()
 
     def _open(self, source: Source, width: int | None, height: int | None, num_threads: int) -> None:
-        keywords = VideoKeywords(
-            color_matrix="bt601",
-            tone_map=False,
-            device=self._device,
-            threads=_count("num_threads", num_threads),
-            limits=_LIMITS,
-        )
+        keywords = AS_STORED | {"device": self._device, "threads": _count("num_threads", num_threads)}
         if width and height:
             keywords.update({"width": width, "height": height})
         self._video = open_video(source, **keywords)
@@ -73,7 +64,6 @@ class VideoReader:
         if not (width and height) and size != shown:
             self._video.close()
             self._open(source, *size, num_threads)
-        expect_frames(3 * size[0] * size[1])
 
     def __len__(self) -> int:
         try:
@@ -81,15 +71,14 @@ class VideoReader:
         except FramewireError as exc:
             raise DECORDError(str(exc)) from exc
 
-    def __iter__(self) -> Iterator[Any]:
-        index = 0
-        while True:
-            try:
-                frame = self[index]
-            except IndexError:
-                return
-            yield frame
-            index += 1
+    # These two are private in decord too, but programs read them.
+    @cached_property
+    def _num_frame(self) -> int:
+        return len(self._video)
+
+    @cached_property
+    def _frame_pts(self) -> NDArray[np.float32]:
+        return VideoReader.get_frame_timestamp(self, slice(None))
 
     def __getitem__(self, idx: SupportsIndex | slice) -> Any:
         if isinstance(idx, slice):
@@ -167,7 +156,8 @@ class VideoReader:
             raise
         except FramewireError as exc:
             raise DECORDError(str(exc)) from exc
-        if self._fault_tol >= 0 and self._video.report.damage:
+        self._notes.after_indexing(report := self._video.report)
+        if self._fault_tol >= 0 and report.damage:
             self._count_lost(np.atleast_1d(key))
         return hand_over(frames, self._device)
 

@@ -5,7 +5,10 @@ transforms.py, and clock.py tells their times as torchcodec does. metadata.py an
 returned, arguments.py checks what is passed, and errors.py gives our errors the types of torchcodec's.
 """
 
+from framewire.integrations.torchcodec.decoders import AudioDecoder as AudioDecoder
+from framewire.integrations.torchcodec.decoders import SimpleVideoDecoder as SimpleVideoDecoder
 from framewire.integrations.torchcodec.decoders import VideoDecoder
+from framewire.integrations.torchcodec.decoders import set_cuda_backend as set_cuda_backend
 from framewire.integrations.torchcodec.frames import Frame, FrameBatch
 from framewire.integrations.torchcodec.metadata import VideoStreamMetadata
 from framewire.integrations.torchcodec.samplers import (
@@ -15,6 +18,7 @@ from framewire.integrations.torchcodec.samplers import (
     clips_at_regular_timestamps,
 )
 from framewire.integrations.torchcodec.transforms import CenterCrop, RandomCrop, Resize
+from framewire.integrations.torchcodec.transforms import DecoderTransform as DecoderTransform
 
 __all__ = [
     "CenterCrop",

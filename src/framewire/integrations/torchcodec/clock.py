@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
+from framewire.integrations.as_stored import stored_start
 from framewire.media import Indices, Seconds
 
 # A timeline is rounded to nanoseconds. A time that is further from a tick is a repaired one, and stays.
@@ -42,7 +43,7 @@ class StreamClock:
 
 def clock_of(video: OpenedVideo) -> StreamClock:
     tick = video.header.time_base if video.header else _FINE_TICK
-    origin = video.index.origin if isinstance(video, CodedVideo) else 0.0
+    origin = stored_start(video)
     edges = _on_ticks(np.append(video.timeline.times, video.timeline.duration) + origin, tick)
     durations = _on_ticks(np.diff(edges), tick)
     if isinstance(video, CodedVideo) and video.info().container != "mp4":

@@ -1,8 +1,8 @@
 """The decoder: torchcodec's ways to name frames, turned into indices, and arrays turned into tensors."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Integral
@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from framewire import errors
 from framewire.decode.reuse.reader import open_video, with_opened
 from framewire.decode.video.base import OpenedVideo
+from framewire.integrations.as_stored import AS_STORED
 from framewire.integrations.torchcodec import arguments
 from framewire.integrations.torchcodec.clock import StreamClock, clock_of
 from framewire.integrations.torchcodec.errors import InvalidRequest, WrongType, as_runtime_error
 from framewire.integrations.torchcodec.frames import Frame, FrameBatch, load_torch
 from framewire.integrations.torchcodec.metadata import VideoStreamMetadata, metadata_of
 from framewire.integrations.torchcodec.pictures import Pictures
-from framewire.limits import Limits
+from framewire.integrations.unsupported import Unsupported
 from framewire.media import Indices, Seconds
 from framewire.sampling.size import Size
 
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# torchcodec bounds none of these, and its signature has no place to raise them.
-_LIMITS = Limits(max_source_bytes=None, max_output_frames=None, max_output_bytes=None)
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,17 @@ class CpuFallbackStatus:
 
     def __str__(self) -> str:
         return "Decoded on the CPU" + ", then copied to the GPU" * self.wants_gpu
+
+
+@contextmanager
+def set_cuda_backend(backend: str) -> Iterator[None]:
+    """Changes nothing, since frames are decoded on the CPU. `cpu_fallback` tells that."""
+    arguments.check_choice("backend", backend.lower(), ("nvdec", "ffmpeg", "beta"))
+    yield
+
+
+class AudioDecoder(Unsupported):
+    _instead = "framewire.load_audio"
 
 
 def _reads(
@@ -121,18 +131,11 @@ class VideoDecoder:
         self._transforms, self._dtype = list(transforms or ()), output_dtype
         try:
             with ExitStack() as stack:
-                # torchcodec leaves HDR as it is coded, and takes untagged video of any size for BT.601.
-                self._reader = open_video(
-                    source,
-                    stream=stream_index,
-                    threads=threads,
-                    tone_map=False,
-                    color_matrix="bt601",
-                    limits=_LIMITS,
-                )
+                keywords = AS_STORED | {"stream": stream_index, "threads": threads}
+                self._reader = open_video(source, **keywords)
                 stack.enter_context(self._reader)
                 self._describe()
-                arguments.check_listed(listed, self._length)
+                arguments.check_listed(listed, self._num_frames)
                 self._pictures = self._plan_pictures()
                 stack.pop_all()
         except errors.FramewireError as exc:
@@ -148,7 +151,8 @@ class VideoDecoder:
             return video.timeline.times, clock, metadata_of(video, clock)
 
         self._times, self._clock, self.metadata = with_opened(self._reader, facts)
-        self.stream_index, self._length = self.metadata.stream_index, len(self._clock)
+        # Programs read `_num_frames`, though it is private in torchcodec too.
+        self.stream_index, self._num_frames = self.metadata.stream_index, len(self._clock)
         self._is_unchecked = False
 
     def _plan_pictures(self) -> Pictures:
@@ -173,7 +177,7 @@ class VideoDecoder:
         return self._size() != size or not np.array_equal(self._clock.starts, starts)
 
     def __len__(self) -> int:
-        return self._length
+        return self._num_frames
 
     @property
     def cpu_fallback(self) -> CpuFallbackStatus:
@@ -188,17 +192,17 @@ class VideoDecoder:
             raise WrongType(
                 f"A decoder takes an int or a slice, not {type(key).__name__}. Use get_frames_at."
             )
-        return self._tensor(self._pictures.read_one(arguments.as_index(key, self._length))[0])
+        return self._tensor(self._pictures.read_one(arguments.as_index(key, self._num_frames))[0])
 
     @_reads
     def get_frame_at(self, index: int) -> Frame:
         """The frame at an index, which may count from the end."""
-        return self._frame(arguments.as_index(index, self._length))
+        return self._frame(arguments.as_index(index, self._num_frames))
 
     @_reads
     def get_frames_at(self, indices: "torch.Tensor | Sequence[int] | NDArray[Any]") -> FrameBatch:
         """The frames at these indices, in any order and with repeats."""
-        return self._batch(arguments.as_indices(indices, self._length))
+        return self._batch(arguments.as_indices(indices, self._num_frames))
 
     @_reads
     def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
@@ -252,7 +256,7 @@ class VideoDecoder:
     def get_all_frames(self, fps: float | None = None) -> FrameBatch:
         """Every frame, or with `fps` one for each tick of that rate."""
         if fps is None:
-            return self._batch(np.arange(self._length))
+            return self._batch(np.arange(self._num_frames))
         return self.get_frames_played_in_range(self._clock.begin, self._clock.end, fps)
 
     def _get_key_frame_indices(self) -> "torch.Tensor":
@@ -266,7 +270,7 @@ class VideoDecoder:
         )
 
     def _range(self, key: slice) -> Indices:
-        start, stop, step = key.indices(self._length)
+        start, stop, step = key.indices(self._num_frames)
         if step < 0 or start - stop >= step:
             raise InvalidRequest(f"The range {start}:{stop}:{step} runs backwards. Use get_frames_at.")
         return np.arange(start, stop, step)
@@ -289,3 +293,7 @@ class VideoDecoder:
         if self._gpu is not None:
             tensor = tensor.to(self._gpu)
         return tensor.float().div_(np.iinfo(pictures.dtype).max) if self._pictures.is_float else tensor
+
+
+# Its first name, which torchcodec keeps.
+SimpleVideoDecoder = VideoDecoder

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from framewire.decode.video.base import OpenedVideo
-from framewire.integrations.stored_size import stored_size
+from framewire.integrations.as_stored import stored_size
 from framewire.integrations.torchcodec.clock import StreamClock
 from framewire.integrations.torchcodec.frames import as_lines
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from framewire.decode.reuse.reader import VideoReader
 from framewire.errors import LimitExceeded
-from framewire.integrations.notes import log_notes
+from framewire.integrations.notes import NoteLog
 from framewire.integrations.torchcodec.transforms import Transformer, plan_steps
 from framewire.media import Indices
 from framewire.sampling.size import Size
@@ -35,7 +35,7 @@ class Pictures:
             size = self._steps.pop(0).size
             self._keywords["crop"] = (*corner, *size)
         self._chunk = max(1, _CHUNK_BYTES // (size.width * size.height * 3 * self._dtype.itemsize))
-        self._logged: list[str] = []
+        self._notes = NoteLog()
         self._idle: list[Transformer] = []
         self._is_plain = not (self._keywords or self._steps)
 
@@ -46,7 +46,8 @@ class Pictures:
         if self._is_plain and not self._reader.report.damage:
             # Indexing is the quicker way, but does not tell which frame stood in for a damaged one.
             picture = self._reader[index]
-            if not self._reader.report.damage:
+            self._notes.after_indexing(report := self._reader.report)
+            if not report.damage:
                 return picture, index
         pictures, shown = self.read(np.array([index]))
         return pictures[0], int(shown[0])
@@ -68,9 +69,7 @@ class Pictures:
 
     def _read(self, indices: Indices) -> tuple[NDArray[Any], Indices]:
         clip = self._reader.read(indices=indices, **self._keywords)
-        if (notes := clip.report.notes()) != self._logged:
-            self._logged = notes
-            log_notes(clip.report)
+        self._notes.after_read(clip.report)
         return clip.frames, clip.indices
 
     def _transform(self, pictures: NDArray[Any], out: NDArray[Any], slots: Indices) -> None:

@@ -28,21 +28,23 @@ _TORCHVISION: dict[str, dict[str, tuple[Any, ...]]] = {
 _MAKERS = (__name__, "torchcodec.transforms.", "torchvision.transforms.v2.")
 
 
-class _Transform:
+class DecoderTransform:
+    """What a decoder can do to each frame. Only the three below can be used."""
+
     def __init__(self, size: Sequence[int]) -> None:
         _check_pair(type(self).__name__, size)
         self.size = size
 
 
-class Resize(_Transform):
+class Resize(DecoderTransform):
     """Scale each frame to `size`, which is (height, width)."""
 
 
-class CenterCrop(_Transform):
+class CenterCrop(DecoderTransform):
     """Keep the middle (height, width) of each frame."""
 
 
-class RandomCrop(_Transform):
+class RandomCrop(DecoderTransform):
     """Keep a region of (height, width). Each decoder draws its place once, from torch's generator."""
 
 
