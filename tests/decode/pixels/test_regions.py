@@ -219,3 +219,10 @@ def test_filters_are_made_for_a_clip_and_not_for_each_frame(tmp_path, monkeypatc
         with ThreadPoolExecutor(1) as elsewhere:
             elsewhere.submit(video.read).result()
     assert not made
+
+
+def test_shrinking_rgb_of_an_odd_width_takes_nothing_from_beyond_its_rows():
+    picture = np.full((32, 64, 3), (255, 0, 0), np.uint8)
+    picture[:, :33] = 128
+    frames = fw.load_video([picture], crop=(0, 0, 33, 32), width=12).frames
+    assert np.abs(frames.astype(int) - 128).max() <= 1

@@ -125,11 +125,8 @@ class FrameConverter:
         if self._region or any(view.orientation) or view.crop_of(frame) or self._is_wide(primaries, transfer):
             return None
         aspect = FrameFields().pixel_aspect(frame) if view.aspect_may_change else None
-        if (frame.width, frame.height) != canvas or self._place(frame, aspect, canvas).placement != (
-            canvas,
-            0,
-            0,
-        ):
+        filled = Placement(canvas, 0, 0)
+        if (frame.width, frame.height) != canvas or self._place(frame, aspect, canvas).placement != filled:
             return None
         return PlainConverter(frame, _matrix_of(frame, primaries, self._matrix))
 

@@ -44,7 +44,7 @@ class PlainConverter:
         finally:
             frame.colorspace, graph = own_matrix, None
         picture: Pixels = np.ndarray((height, width, 3), np.uint8, plane, 0, (plane.line_size, 3, 1))
-        # It frees none of them either, so a caller who keeps many frames gets copies.
+        # The filter frees no buffer while it lives, so a caller who keeps many frames gets copies.
         self._lent = [lent for lent in self._lent if lent() is not None]
         if plane.line_size != 3 * width or len(self._lent) >= _MAX_LENT:
             return picture.copy()

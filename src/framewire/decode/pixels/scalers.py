@@ -15,6 +15,8 @@ from framewire.sampling.size import Size
 _UNSCALED = int(Interpolation.BICUBIC)
 # Without the second flag, SWS_FULL_CHR_H_INT, swscale gives each two output pixels one colour.
 _SCALING = _UNSCALED | 0x2000
+# Without SWS_FULL_CHR_H_INP, FFmpeg 7 shrinks RGB in pairs of pixels, and so reads past a row of odd length.
+_SINGLE_PIXELS = 0x4000
 _ACCURATE_ROUNDING = 0x40000
 # swscale refuses ratios much larger than this.
 _MAX_RATIO = 32
@@ -60,7 +62,8 @@ def scale(
         return scaler.convert(frame, size, format, _UNSCALED)
     sides = zip(stored, size, strict=True)
     step = Size(*(min(max(to, -(-at // _MAX_RATIO)), at * _MAX_RATIO) for at, to in sides))
-    converted = scaler.convert(frame, step, format, _SCALING, shift)
+    flags = _SCALING | _SINGLE_PIXELS if frame.width % 2 else _SCALING
+    converted = scaler.convert(frame, step, format, flags, shift)
     return converted if step == size else scale(scaler, converted, size, format)
 
 
