@@ -1,10 +1,13 @@
 """Chat as a gateway, grading, and the Hugging Face handler's route, in front of a scripted upstream."""
 
 import base64
+import io
 import json
 
 import pytest
+from PIL import Image
 
+import framewire as fw
 from tests.server.helpers import completion, data_url, number_on, passing_first_step, picture, refused
 from tests.support.needs import need_module
 from tests.support.upstream import event_stream
@@ -59,6 +62,21 @@ def test_each_kind_of_part_and_each_way_to_steer_sampling(sdk, upstream, clip):
         {"type": "file", "file": {"file_id": id, "last": 1}},
     )
     assert answer(sdk, *parts) == "I see [5, 6, 59]"
+
+
+def test_a_videos_own_keywords_replace_the_shared_ones_that_they_clash_with(sdk, clip):
+    url, shared = data_url(clip.read_bytes()), {"timestamps": [0.03], "match": "nearest", "width": 192}
+    own = video(url, stride=40, first=3, pad=True, short_side=128)
+    assert answer(sdk, video(url), own, video_config=shared) == "I see [1, 0, 40, 40]"
+
+
+def test_a_frame_list_is_cropped(sdk):
+    pair = Image.new("RGB", (192, 64))
+    for x, number in ((0, 4), (96, 9)):
+        pair.paste(Image.open(io.BytesIO(picture(number))).resize((96, 64)), (x, 0))
+    url = data_url(fw.encode_image(pair, format="jpeg"), "video/jpeg")
+    parts = video(url), video(url, crop=[0, 0, 96, 64])
+    assert answer(sdk, *parts, video_config={"crop": [96, 0, 96, 64]}) == "I see [9, 4]"
 
 
 def test_a_frame_list_keeps_its_times(sdk, upstream):

@@ -162,3 +162,11 @@ def test_the_keywords_for_training_in_every_form_and_16_bits_where_they_fit(serv
     refused(post(crop="90,0,64,48"), 400, "outside")
     described = server.http.get("/openapi.json").json()["paths"]["/v1/media/frames"]["post"]["requestBody"]
     assert described["content"]["application/json"]["schema"]["properties"].keys() >= {*typed, "match"}
+
+
+def test_a_frame_may_have_as_many_rows_as_channels(server, clip):
+    fields = {"first": 1, "crop": "0,0,8,3"}
+    reply = server.http.post("/v1/media/frames", files={"file": clip.read_bytes()}, data=fields)
+    file = base64.b64decode(reply.raise_for_status().json()["frames"][0]["url"].partition(",")[2])
+    frame = next(av.open(io.BytesIO(file)).decode())
+    assert (frame.width, frame.height) == (8, 3)

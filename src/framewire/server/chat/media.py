@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from starlette.requests import Request
 
 from framewire.media import Clip
-from framewire.sampling.conflicts import RULES
+from framewire.sampling.conflicts import RULES, over_defaults
 from framewire.server.chat.blocking import ModelCall
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
@@ -108,14 +108,20 @@ async def _read_part(
     url = pointer.url or pointer.file_data
     if (url is None) == (pointer.file_id is None):
         raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
-    if url and url.startswith(_FRAME_LIST):
-        return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos))
-    source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
     own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
-    if any(name in own for name in _RULES):
-        shared = {name: value for name, value in shared.items() if name not in _RULES}
-    options = _reading_options({**shared, **own})
+    if url and url.startswith(_FRAME_LIST):
+        crop = _reading_options({"crop": own.get("crop", shared.get("crop"))}).get("crop")
+        return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
+    source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
+    options = _merged(shared, own)
     return await asyncio.to_thread(load_for, call.backend, source, kind=kind, reader=call, **options)
+
+
+def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A part's own keywords, and those for all videos that can go with them."""
+    replaced = {*own, *(_RULES if any(name in own for name in _RULES) else ())}
+    defaults = _reading_options({name: value for name, value in shared.items() if name not in replaced})
+    return over_defaults(defaults, _reading_options(own)) if own else defaults
 
 
 def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,13 +133,16 @@ def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-async def _read_frame_list(request: Request, url: str, timing: _FrameListTiming) -> Clip:
+async def _read_frame_list(
+    request: Request, url: str, timing: _FrameListTiming, crop: list[int] | None
+) -> Clip:
     count, loader = url.count(","), services_of(request).loader
     loader.limits.check_output_frames(count)
     numbers = range(count) if timing.frames_indices is None else timing.frames_indices
     if len(numbers) != count or not all(0 <= number < 2**53 for number in numbers):
         raise invalid(f"frames_indices needs one index for each of the {count} frames.", "media_io_kwargs")
-    clip = await aread_in_worker(loader, tasks.frame_list, url, {"max_pixels": frame_pixels(count)})
+    sizing = {"max_pixels": frame_pixels(count), "crop": crop}
+    clip = await aread_in_worker(loader, tasks.frame_list, url, sizing)
     indices = np.array(numbers, np.int64)
     total = timing.total_num_frames or int(indices.max()) + 1
     facts = {"fps": timing.fps, "num_frames": total, "duration": timing.duration or total / timing.fps}

@@ -47,7 +47,7 @@ def frames_as_json(
             "url": to_data_url(
                 png_of_uint16(frame)
                 if frame.dtype == np.uint16
-                else encode_image(frame, format=format, quality=quality)
+                else encode_image(frame, layout="HWC", format=format, quality=quality)
             ),
         }
         for frame, index, seconds in zip(
@@ -77,13 +77,15 @@ def spritesheet(source: Any, **options: Unpack[ProbeKeywords]) -> bytes:
     return encode_image(sheet, layout="HWC", format="jpeg")
 
 
-def frame_list(url: str, *, max_pixels: int, **options: Unpack[ProbeKeywords]) -> Clip:
+def frame_list(
+    url: str, *, max_pixels: int, crop: list[int] | None, **options: Unpack[ProbeKeywords]
+) -> Clip:
     """vLLM's `data:video/jpeg;base64,` followed by one JPEG after another, with commas between."""
     texts, limits = url.split(",")[1:], options["limits"] or Limits()
     limits.check_output_frames(len(texts))
     limits.check_output_bytes(len(texts) * max_pixels * 3)
     images = [
-        decode.load_image(f"data:image/jpeg;base64,{text}", max_pixels=max_pixels, **options)
+        decode.load_image(f"data:image/jpeg;base64,{text}", max_pixels=max_pixels, crop=crop, **options)
         for text in texts
     ]
     return decode.load_video(images, num_frames=len(images), **options)
