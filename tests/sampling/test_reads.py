@@ -68,6 +68,14 @@ def test_a_preset_sizes_the_region_and_a_budget_thins_a_stride(clip):
     assert thinned.indices.tolist() == [0, 50]
 
 
+def test_a_budget_keeps_the_count_that_pad_fills(clip):
+    options = {"stride": 10, "max_frames": 8, "pad": True, "max_visual_tokens": 16}
+    plan = fw.plan(clip, preset="qwen3-vl", **options)
+    assert (plan.num_frames, plan.visual_tokens <= 16) == (8, True)
+    with pytest.raises(fw.InvalidRequest, match="fewer frames"):
+        fw.plan(clip, preset="smolvlm2", **options | {"max_visual_tokens": 128})
+
+
 def test_bytes_may_come_in_an_array(clip):
     data = np.fromfile(clip, np.uint8)
     assert fw.probe(data) == fw.probe(clip)

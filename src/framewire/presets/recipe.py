@@ -76,7 +76,7 @@ class _Fitter:
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
         self._preset = PRESETS[sampling.preset]
         self._budget = sampling.max_visual_tokens
-        self._may_thin = sampling.rule in (None, "fps", "stride")
+        self._may_thin = sampling.rule in (None, "fps", "stride") and not sampling.pad
         self._may_shrink = bool(self._preset.patch) and not (sizing.width or sizing.height)
 
     def fit(self, sampling: Sampling, count: int, form: Form) -> Recipe:
