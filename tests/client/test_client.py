@@ -93,3 +93,8 @@ def test_the_keywords_for_training_give_what_the_library_gives(client, clip):
         there = client.load_video(np.fromfile(clip, np.uint8), **options, **choice)
         assert there.frames.dtype == np.uint16
         assert np.array_equal(there.frames, fw.load_video(clip, **options, **choice).frames)
+
+
+def test_a_value_that_cannot_be_sent_gets_the_librarys_refusal(client):
+    with pytest.raises(fw.InvalidRequest, match="dtype must be one of 'uint8', 'uint16'"):
+        client.load_video(b"unread", dtype=np.uint16)

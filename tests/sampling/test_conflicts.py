@@ -56,6 +56,7 @@ def is_valid(options):
         ({"preset": "qwen3-vl", "pad": True}, "With a preset"),
         ({"short_side": 8, "height": 8}, "short_side sets the size"),
         ({"crop": (0, 0, 8)}, "four numbers"),
+        ({"crop": 224}, "For the middle"),
         ({"crop": (0, 0, 8, 0)}, "at least 1"),
         ({"crop": (-1, 0, 8, 8)}, "at least 0, not -1"),
         ({"indices": [1, 2.5]}, "whole number of at least 0, not 2.5"),

@@ -14,7 +14,7 @@ from typing import Any, Self, Unpack
 import httpx
 
 from framewire._core.checks import CountOrZero, Positive, checked
-from framewire._core.options import takes
+from framewire._core.options import field_names, pick, takes
 from framewire._core.proxies import proxy_for
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.client.arrays import to_info, unpack
@@ -146,6 +146,10 @@ def _plain(name: str, value: Any) -> Any:
         )
         return json.loads(text)
     except (TypeError, ValueError):
+        if name in field_names(*REMOTE_VIDEO):
+            for group in REMOTE_VIDEO:
+                # The library's own refusal says what is allowed.
+                pick(group, {name: value})
         raise InvalidRequest(
             f"{name} cannot be sent to a server, which has its own limits and access."
         ) from None

@@ -60,12 +60,8 @@ def _load_bytes(
         # vLLM has the processor resize, and Qwen3-VL's then refuses a lone frame. A pair costs the same.
         frames, metadata["frames_indices"] = frames.repeat(fused, axis=0), metadata["frames_indices"] * fused
     # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
-    is_unsampled = _unless_off(num_frames) is None and not options.keys() & {
-        "fps",
-        "stride",
-        "pad",
-        *_OWN_RULES,
-    }
+    has_rule = options.keys() & {"fps", "stride", "pad", *_OWN_RULES}
+    is_unsampled = _unless_off(num_frames) is None and not has_rule
     if is_unsampled and clip.preset == "vllm" and len(clip) == clip.info.num_frames:
         whole = {"total_num_frames": len(clip), "fps": clip.info.fps, "frames_indices": clip.indices.tolist()}
         return frames, {**metadata, **whole, "do_sample_frames": True}

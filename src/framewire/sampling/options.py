@@ -124,6 +124,11 @@ class Sizing(Options):
     multiple_of: _Count | None = option(None, "Round both sides to a multiple of this patch size.")
 
     def __post_init__(self) -> None:
+        if isinstance(self.crop, str | int):
+            raise InvalidRequest(
+                f"crop must be four numbers, (x, y, width, height), not {reprlib.repr(self.crop)}. "
+                'For the middle of the picture, give width, height and fit="crop".'
+            )
         super().__post_init__()
         check_conflicts(vars(self))
         if self.crop is not None and (len(self.crop) != 4 or 0 in self.crop[2:]):
