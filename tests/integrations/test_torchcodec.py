@@ -477,6 +477,15 @@ def test_a_sampler_picks_the_same_clips_for_a_seed(clips, name):
     assert padded == set(POLICIES)
 
 
+def test_either_librarys_sampler_takes_the_others_decoder(clips):
+    mine, theirs = both(clips / "late.mp4")
+    keywords = {"seconds_between_clip_starts": 0.5, "num_frames_per_clip": 2}
+    assert_same(
+        ours.clips_at_regular_timestamps(theirs, **keywords),
+        real.samplers.clips_at_regular_timestamps(mine, **keywords),
+    )
+
+
 # In others' programs
 
 

@@ -3,7 +3,7 @@
 from framewire.errors import InvalidRequest
 
 
-class Unsupported:
+class MissingClass:
     _instead: str
 
     def __init__(self, *arguments: object, **keywords: object) -> None:

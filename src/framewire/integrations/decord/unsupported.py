@@ -1,15 +1,15 @@
 """decord's other classes."""
 
-from framewire.integrations.unsupported import Unsupported
+from framewire.integrations.unsupported import MissingClass
 
 
-class AudioReader(Unsupported):
+class AudioReader(MissingClass):
     _instead = "framewire.load_audio"
 
 
-class AVReader(Unsupported):
+class AVReader(MissingClass):
     _instead = "VideoReader and framewire.load_audio"
 
 
-class VideoLoader(Unsupported):
+class VideoLoader(MissingClass):
     _instead = "a VideoReader for each file, or framewire.load_video with a Cache"

@@ -22,7 +22,7 @@ from framewire.integrations.torchcodec.errors import InvalidRequest, WrongType, 
 from framewire.integrations.torchcodec.frames import Frame, FrameBatch, load_torch
 from framewire.integrations.torchcodec.metadata import VideoStreamMetadata, metadata_of
 from framewire.integrations.torchcodec.pictures import Pictures
-from framewire.integrations.unsupported import Unsupported
+from framewire.integrations.unsupported import MissingClass
 from framewire.media import Indices, Seconds
 from framewire.sampling.size import Size
 
@@ -54,7 +54,7 @@ def set_cuda_backend(backend: str) -> Iterator[None]:
     yield
 
 
-class AudioDecoder(Unsupported):
+class AudioDecoder(MissingClass):
     _instead = "framewire.load_audio"
 
 
