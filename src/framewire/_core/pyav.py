@@ -66,12 +66,14 @@ class LeakedAfterFork:
     # On the class, because a module's names may be gone when the interpreter exits.
     _getpid = staticmethod(os.getpid)
     _add_reference, _as_argument = ctypes.pythonapi.Py_IncRef, ctypes.py_object
+    # Stays so if an interrupt ends `__init__`.
+    _pid: int | None = None
 
     def __init__(self, held: object = None) -> None:
         self._pid, self._held = os.getpid(), held
 
     def __del__(self) -> None:
-        if self._pid != self._getpid():
+        if self._pid not in (None, self._getpid()):
             self._add_reference(self._as_argument(self))
 
 

@@ -235,7 +235,13 @@ def _inspect(file: Any) -> tuple[str, bool]:
     if getattr(file, "closed", False):
         raise InvalidRequest(f"Cannot read {label}: it is closed.")
     with _callers_errors(label):
-        _read_bytes(file, 0)
+        try:
+            _read_bytes(file, 0)
+        except TypeError as exc:
+            raise InvalidRequest(
+                f"A {type(file).__name__} is no source: its read() takes no number of bytes. "
+                "Give a path, a URL, bytes or a binary file."
+            ) from exc
         seekable = (
             file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
         )

@@ -3,12 +3,14 @@
 import copy
 import gc
 import io
+import itertools
 import logging
 import multiprocessing
 import os
 import pickle
 import random
 import shutil
+import sys
 import threading
 import time
 import zipfile
@@ -62,6 +64,7 @@ def shorter(tmp_path_factory):
 
 def test_it_is_a_sequence_of_frames(path, pixels):
     with fw.open_video(path) as video:
+        assert repr(video) == "<VideoReader of 120 frames, 96x64, h264>"
         assert (len(video), video.info) == (120, fw.probe(path))
         assert video.timestamps == pytest.approx(np.arange(120) / 30)
         assert video.keyframes.tolist() == [0, 40, 80]
@@ -72,6 +75,7 @@ def test_it_is_a_sequence_of_frames(path, pixels):
             assert frames.dtype == np.uint8 and frames.flags.c_contiguous and frames.flags.writeable
         assert np.array_equal(video[np.linspace(0, 10, 3)], pixels[[0, 5, 10]])
         assert np.array_equal(video[7.0], pixels[7])
+        assert np.array_equal(video[2.0 : np.float32(9) : 3], pixels[2:9:3])
         assert np.array_equal(list(video), pixels)
         with pytest.raises(ValueError, match="read-only"):
             video.timestamps[0] = 1
@@ -95,9 +99,11 @@ def test_a_bad_index_is_refused_and_harms_nothing(path, pixels):
         with pytest.raises(IndexError, match="frames are 0 to 119") as caught:
             video[key]
         assert isinstance(caught.value, fw.InvalidRequest)
-    for key in (1.5, "1", None, True, (1, 2), [[1]], [True], float("nan"), slice(0.5, 2), slice(0, 4, 0)):
+    for key in (1.5, "1", None, True, (1, 2), [[1]], [True], np.nan, np.inf, slice(0.5, 2), slice(0, 4, 0)):
         with pytest.raises(fw.InvalidRequest, match="whole number"):
             video[key]
+    with pytest.raises(fw.InvalidRequest, match="A VideoReader is no source"):
+        fw.load_video(video)
     assert np.array_equal(video[119], pixels[119])
 
 
@@ -262,6 +268,32 @@ def test_each_read_has_its_own_deadline_and_progress(path, pixels):
     assert np.array_equal(video[2:60], pixels[2:60])
 
 
+def test_an_interrupt_at_any_call_leaves_it_usable(path, pixels):
+    """Python raises KeyboardInterrupt as a function begins, and after one of C has returned."""
+    video, hasty = fw.open_video(path, threads=1), fw.Limits(deadline_seconds=5)
+    for chosen in itertools.count():
+        points = itertools.count(-chosen)
+
+        def interrupt(frame, event, _, points=points):
+            is_ours = frame.f_code.co_filename.endswith(("handle.py", "context.py"))
+            if is_ours and event in ("call", "c_return") and next(points) == 0:
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            video[1]
+        except KeyboardInterrupt:
+            pass
+        else:
+            break
+        finally:
+            sys.setprofile(None)
+        with ThreadPoolExecutor(1) as pool:
+            clip = pool.submit(video.read, indices=[2], limits=hasty).result()
+        assert np.array_equal(clip.frames, pixels[2:3])
+    assert chosen > 5
+
+
 def read_in_child(videos):
     # A failure becomes the exit code.
     for video in videos:
@@ -406,6 +438,19 @@ def test_times_that_hide_a_reordering_are_found_out_by_jumps(tmp_path):
     video = fw.open_video(remux(path, tmp_path / "b.mp4", in_stored_order), threads=1)
     order = [0, 32, 8, 21, 2, 14]
     assert painted_numbers([video[index] for index in order]) == order
+
+
+def test_a_last_packet_that_holds_two_frames_is_found_out(tmp_path):
+    def join_last_two(packets):
+        *earlier, first, second = packets
+        both = av.Packet(bytes(first) + bytes(second))
+        both.pts, both.dts, both.time_base, both.is_keyframe = first.pts, first.dts, first.time_base, True
+        return [*earlier, both]
+
+    path = numbered_clip(tmp_path / "a.mp4", 4, codec="libsvtav1", options={"g": "2"})
+    clip = fw.load_video(remux(path, tmp_path / "b.mkv", join_last_two), last=2, threads=1)
+    assert painted_numbers(clip.frames) == [2, 3]
+    assert "decoded from the start" in clip.report.fallback
 
 
 def test_an_animation_is_read_in_any_order(tmp_path):

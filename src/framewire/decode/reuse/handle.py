@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from PIL import Image
 
@@ -22,7 +22,7 @@ from framewire.decode.video.opening import opened
 from framewire.decode.video.reading import ClipReader
 from framewire.errors import InvalidRequest, LimitExceeded, SourceChanged
 from framewire.limits import Deadline
-from framewire.media import Pixels, Report
+from framewire.media import Pixels, Report, VideoInfo
 from framewire.sources.base import ByteSource
 from framewire.sources.local import FileSource, SeekableSource
 from framewire.sources.opening import Source, url_scheme
@@ -30,6 +30,7 @@ from framewire.sources.opening import Source, url_scheme
 ImageSource = Source | Image.Image | Pixels
 VideoSource = ImageSource | Sequence[ImageSource]
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 REPLACED = "the source was replaced, so it was opened again"
 
 
@@ -45,31 +46,24 @@ class VideoHandle:
         self._clips: ClipReader | None = None
         self._context: ReadContext | None = None
         self._version: object = None
-        self._lock, self._reading_thread = threading.Lock(), 0
+        # An RLock knows its owner, so it can be released without knowing whether an interrupt came first.
+        self._lock, self._reading_thread = threading.RLock(), 0
+        self._working = working()
         self._is_closed = self._was_replaced = self._was_forked = self._was_busy_at_fork = False
         _handles.add(self)
 
     @property
     def is_busy(self) -> bool:
-        return self._lock.locked()
+        return bool(self._reading_thread)
+
+    def known_info(self) -> VideoInfo | None:
+        """What is known without reading anything."""
+        clips = self._clips
+        return None if clips is None else clips.info(exact=False)
 
     def run(self, call: ReadContext, work: Callable[[ClipReader], T], *, is_read: bool = True) -> T:
         """Do `work` under the options of `call`, which is left as it is. Only a read replaces `report`."""
-        self._acquire(call.limits.deadline_seconds)
-        try:
-            if self._is_closed:
-                raise InvalidRequest("The video is closed. Open it again with open_video.")
-            with working():
-                try:
-                    return self._run(call, work, is_read)
-                except SourceChanged:
-                    return self._run(call, work, is_read)
-        except BaseException as exc:
-            clear_locals(exc)
-            raise
-        finally:
-            self._reading_thread = 0
-            self._lock.release()
+        return self._in_turn(call.limits.deadline_seconds, self._run_or_reopen, call, work, is_read)
 
     def portable_source(self) -> Any:
         """What another process can open to get the same video."""
@@ -82,28 +76,52 @@ class VideoHandle:
         return data.read_at(0, data.size) if isinstance(data, ByteSource) else data
 
     def close(self) -> None:
-        self._acquire(None)
-        try:
-            self._is_closed = True
-            self._leave_parent()
-            self._source = None
-            self._close_video()
-            self._close_data()
-        finally:
-            self._reading_thread = 0
-            self._lock.release()
+        self._in_turn(None, self._close)
 
-    def _acquire(self, seconds: float | None) -> None:
-        if not self._lock.acquire(blocking=False):
-            if self._reading_thread == threading.get_ident():
-                raise InvalidRequest("This video is being read. Use it after that read, not from a callback.")
-            deadline = Deadline(seconds)
-            while not self._lock.acquire(timeout=0.05):
-                deadline.check()
-        self._reading_thread = threading.get_ident()
+    def _in_turn(self, seconds: float | None, do: Callable[[*Args], T], *args: *Args) -> T:
+        """Wait for other threads, for `seconds` at most. A KeyboardInterrupt never leaves the lock held."""
+        lock, thread = self._lock, threading.get_ident()
+        if self._reading_thread == thread:
+            raise InvalidRequest("This video is being read. Use it after that read, not from a callback.")
+        try:
+            if not lock.acquire(False):
+                deadline = Deadline(seconds)
+                while not lock.acquire(timeout=0.05):
+                    deadline.check()
+            self._reading_thread = thread
+            with self._working:
+                return do(*args)
+        except BaseException as exc:
+            clear_locals(exc)
+            raise
+        finally:
+            if self._reading_thread == thread:
+                self._reading_thread = 0
+            # Not `suppress`: Python may raise an interrupt at any call before this one.
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
+
+    def _run_or_reopen(self, call: ReadContext, work: Callable[[ClipReader], T], is_read: bool) -> T:
+        if self._is_closed:
+            raise InvalidRequest("The video is closed. Open it again with open_video.")
+        try:
+            return self._run(call, work, is_read)
+        except SourceChanged:
+            return self._run(call, work, is_read)
+
+    def _close(self) -> None:
+        self._is_closed = True
+        if self._was_forked:
+            self._leave_parent()
+        self._source = None
+        self._close_video()
+        self._close_data()
 
     def _run(self, call: ReadContext, work: Callable[[ClipReader], T], is_read: bool) -> T:
-        self._leave_parent()
+        if self._was_forked:
+            self._leave_parent()
         context = self._context = self._context or call.lasting_copy()
         self._close_if_outdated(context, call)
         context.begin_read(call, report := Report())
@@ -184,13 +202,11 @@ class VideoHandle:
         self._opened.close()
 
     def _note_fork(self) -> None:
-        self._was_forked, self._was_busy_at_fork = True, self._was_busy_at_fork or self._lock.locked()
-        self._lock, self._reading_thread = threading.Lock(), 0
+        self._was_forked, self._was_busy_at_fork = True, self._was_busy_at_fork or self.is_busy
+        self._lock, self._reading_thread = threading.RLock(), 0
 
     def _leave_parent(self) -> None:
         """A child has none of its parent's threads, so neither their work nor their locks will ever end."""
-        if not self._was_forked:
-            return
         is_remote = isinstance(self._source, str)
         if is_remote or self._was_busy_at_fork:
             _inherited.append((self._clips, self._opened.pop_all() if is_remote else None))

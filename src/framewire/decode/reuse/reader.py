@@ -105,9 +105,8 @@ class VideoReader:
         return len(self._current_facts().timeline)
 
     def __repr__(self) -> str:
-        if self._facts is None:
-            return "<VideoReader>"
-        info = self._facts.info
+        if (info := self._handle.known_info()) is None:
+            return "<VideoReader, not open>"
         return f"<VideoReader of {info.num_frames} frames, {info.width}x{info.height}, {info.codec}>"
 
     def __iter__(self) -> Iterator[Pixels]:
@@ -209,7 +208,7 @@ def _whole_numbers(key: Any) -> int | Indices:
         plain = key.tolist() if hasattr(key, "tolist") else key
         numbers = np.array(list(plain) if isinstance(plain, Iterator) else plain)
         is_whole = numbers.dtype.kind in "iuf" and bool(
-            ((numbers // 1 == numbers) & (abs(numbers) < 2**53)).all()
+            ((np.floor(numbers) == numbers) & (abs(numbers) < 2**53)).all()
         )
     except (TypeError, ValueError, RuntimeError):
         is_whole = False
@@ -224,8 +223,9 @@ def _whole_numbers(key: Any) -> int | Indices:
 def _indices(key: slice | Indices, count: int) -> Indices:
     if isinstance(key, slice):
         try:
-            return np.arange(*key.indices(count))
-        except (TypeError, ValueError) as exc:
+            parts = [it if it is None or it % 1 else int(it) for it in (key.start, key.stop, key.step)]
+            return np.arange(*slice(*parts).indices(count))
+        except (TypeError, ValueError, RuntimeError) as exc:
             raise InvalidRequest(f"A slice takes whole numbers, and a step other than 0, not {key}.") from exc
     return np.array([_within(index, count) for index in key.tolist()], np.int64)
 
