@@ -18,7 +18,7 @@ def try_gpu(context: ReadContext, track: Track, seeker: SeekingDecoder) -> None:
     """Move `seeker` to the GPU that the call names. Only `device="auto"` may stay on the CPU."""
     device = context.decoding.device
     if reason := _why_unusable(device, track, seeker):
-        seeker.gpu = None
+        seeker.starter.gpu = None
         if device != "auto":
             raise InvalidRequest(f'device="{device}" failed: {reason}. Use device="auto" or "cpu".')
         context.note_fallback(f"decoded on the CPU, because {reason}")
@@ -27,9 +27,9 @@ def try_gpu(context: ReadContext, track: Track, seeker: SeekingDecoder) -> None:
 def _why_unusable(device: str, track: Track, seeker: SeekingDecoder) -> str:
     if not pyav.CAN_USE_NVDEC:
         return f"NVDEC needs PyAV 18 or later, and this is {pyav.NAME}"
-    seeker.gpu, key = gpu_number(device), seeker.index.table.first_key
+    seeker.starter.gpu, key = gpu_number(device), seeker.index.table.first_key
     try:
-        if not track.new_decoder(1, gpu=seeker.gpu).is_hwaccel:
+        if not track.new_decoder(1, gpu=seeker.starter.gpu).is_hwaccel:
             raise SeekFailure("the codec has no NVDEC decoder")
         deque(seeker.decode(PacketSpan(key, key, frozenset()), 1), maxlen=0)
     except SeekFailure:

@@ -4,12 +4,10 @@ A `SeekFailure` is put down by `diagnose` to damage or to a misleading index. Wh
 decoder is left standing after each read, and the next read goes on with it if that is cheaper than a seek.
 """
 
-import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 
 import av
 import numpy as np
@@ -17,34 +15,24 @@ import numpy as np
 from framewire._core.cancellation import Cancellation
 from framewire.decode.codec import short_spans
 from framewire.decode.codec.checking import SeekFailure
-from framewire.decode.codec.concealment import MAX_THREADS, output_delay
-from framewire.decode.codec.headers import av1, hevc
-from framewire.decode.codec.headers.bitstream import ParameterSets
-from framewire.decode.codec.headers.common import Trimmed, Unsupported
-from framewire.decode.codec.headers.nal import NalStream
-from framewire.decode.codec.keyframes import TOO_MANY_CHANGES, Keyframes
+from framewire.decode.codec.concealment import MAX_THREADS
+from framewire.decode.codec.keyframes import Keyframes
 from framewire.decode.codec.planning import PacketSpan, ReadPattern, plan_one, plan_spans
-from framewire.decode.codec.spans import OpenCodec, Packets, SpanDecoder, keeps_header, sets_in
+from framewire.decode.codec.spans import Packets, SpanDecoder, sets_in
+from framewire.decode.codec.starting import DecoderStarter
 from framewire.decode.codec.track import INTRA_ONLY, REORDERING, DecodedFrames, Track
-from framewire.decode.container.packet_reader import PacketMismatch, PacketReader, Stored
+from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
 from framewire.decode.container.packet_table import KEY, MAX_REORDER, REORDER_MARGIN, SPLICE
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 
-_MAX_HELD_BYTES = 64 << 20
-_PRUNED = ("hevc", "av1")
 # A pruned span decodes about one packet in so many.
 _PRUNING_GAIN = 6
 _LONG_STREAK = 16
 _MIN_AHEAD = 4
 # How far a remote file is fetched ahead of reads that follow each other, in packets.
 _MAX_READ_AHEAD = 512
-
-
-def _count_frame(context: ReadContext, lock: threading.Lock) -> None:
-    with lock:
-        context.report.frames_decoded += 1
 
 
 class SeekingDecoder:
@@ -61,19 +49,15 @@ class SeekingDecoder:
         is_local: bool,
     ) -> None:
         self.index = index
-        self.gpu: int | None = None
         # Times that show no reordering may really be decoding times. Decoding one more packet tells.
         self._look_ahead = track.codec in REORDERING and not index.reorder_depth
         self._context, self._track, self._reader = context, track, reader
         self._keyframes, self.is_local = keyframes, is_local
-        self._pruning_gain = _PRUNING_GAIN if track.codec in _PRUNED else 1
+        self.starter = DecoderStarter(context, track, keyframes, look_ahead=self._look_ahead)
+        self._pruning_gain = _PRUNING_GAIN if self.starter.prunes else 1
         self._pattern, self._announced = ReadPattern(self._pruning_gain), range(0)
         self._standing: SpanDecoder | None = None
-        self._warm: list[OpenCodec] = []
-        self._latest_sets: tuple[ParameterSets, ParameterSets, bool] | None = None
         self._lock = threading.Lock()
-        # Not a method, since a decoder that stands would then keep this object alive, and its threads.
-        self._count_frame = partial(_count_frame, context, self._lock)
         self._is_plain = context.is_lasting and short_spans.is_plain(index)
         self._ahead: dict[int, av.VideoFrame] = {}
 
@@ -88,7 +72,8 @@ class SeekingDecoder:
 
     def idle_threads(self) -> list[int]:
         """The threads of each decoder that is kept."""
-        return [codec.threads for codec in self._warm + ([self._standing.codec] if self._standing else [])]
+        standing = [self._standing.codec] if self._standing else []
+        return [codec.threads for codec in self.starter.warm + standing]
 
     def plan(self, wanted: Indices, *, join: bool = False) -> list[PacketSpan]:
         return plan_spans(self.index, wanted, look_ahead=self._look_ahead, join=join)
@@ -109,13 +94,13 @@ class SeekingDecoder:
         key_of, most = self.index.key_of, short_spans.MAX_PACKETS
         if not self._is_plain or frame - (first := key_of.item(frame)) >= most:
             return None
-        if not (self._pattern.is_lone_jump(frame, most) and (self._warm or self._standing)):
+        if not (self._pattern.is_lone_jump(frame, most) and (self.starter.warm or self._standing)):
             return None
         last = frame + (self._look_ahead and frame + 1 < len(key_of) and key_of.item(frame + 1) == first)
         bitstream = self._track.bitstream
         try:
             packets = [stored for _, stored in self._reader.read(first, last)]
-            packets[0], _, is_reusable = self._with_inherited_sets(first, packets[0])
+            packets[0], _, is_reusable = self.starter.with_inherited_sets(first, packets[0])
         except (PacketMismatch, SeekFailure):
             return None
         if first == frame < last and short_spans.is_shown_after_keyframe(bitstream, packets[1]):
@@ -123,13 +108,13 @@ class SeekingDecoder:
         for stored in packets[1:]:
             is_reusable = is_reusable and not sets_in(bitstream, memoryview(stored))
         self._stand(None)
-        if not is_reusable or (codec := self._take_warm(1)) is None:
+        if not is_reusable or (codec := self.starter.take_warm(1)) is None:
             return None
         self._context.deadline.check()
         self._context.report.frames_decoded += len(packets)
         if (frames := short_spans.decode_all(codec.context, packets)) is None:
             return None
-        self._warm.append(codec)
+        self.starter.warm.append(codec)
         self._pattern.note_lone_jump(frame)
         return frames[frame - first]
 
@@ -211,7 +196,7 @@ class SeekingDecoder:
 
     def release(self) -> None:
         self._standing, self._ahead = None, {}
-        self._warm.clear()
+        self.starter.warm.clear()
 
     def _allowed(self, threads: int) -> int:
         if threads == 1 or not self._keyframes.allow_frame_threads():
@@ -250,7 +235,7 @@ class SeekingDecoder:
         try:
             packets: Packets = stored if first <= last else ()
             if decoder is None:
-                decoder, packets = self._start(span, threads, stored, thorough)
+                decoder, packets = self.starter.start(self.index, span, threads, stored, thorough)
             yield from decoder.decode(span, packets, self._context.deadline, stop)
         except PacketMismatch as exc:
             raise SeekFailure("its container gives other packets after a seek") from exc
@@ -262,33 +247,7 @@ class SeekingDecoder:
             if span.goes_on or (self._context.is_lasting and self._standing is None):
                 self._stand(decoder)
             else:
-                self._keep_warm(decoder.codec)
-
-    def _start(
-        self, span: PacketSpan, threads: int, stored: Iterator[tuple[int, Stored]], thorough: bool
-    ) -> tuple[SpanDecoder, Packets]:
-        _, key = next(stored)
-        key, sets, is_reusable = self._with_inherited_sets(span.first, key)
-        packets: Packets = itertools.chain([(span.first, key)], stored)
-        is_whole = thorough or span.goes_on or self._pruning_gain == 1 or span.count <= 2
-        packets, replaced = (packets, {}) if is_whole else self._prune(span, packets, sets)
-        is_reusable = is_reusable and not thorough
-        codec = (is_reusable and self._take_warm(threads)) or self._new_codec(threads, thorough)
-        codec.is_reusable = is_reusable
-        decoder = SpanDecoder(
-            codec,
-            self._track,
-            self.index,
-            span.first,
-            sets,
-            replaced,
-            look_ahead=self._look_ahead,
-            # Where all splices are known, no span crosses one.
-            seeks_splices=not self._keyframes.is_complete,
-            thorough=thorough,
-            on_decode=self._count_frame,
-        )
-        return decoder, packets
+                self.starter.keep_warm(decoder.codec)
 
     def _take_standing(self, span: PacketSpan, threads: int) -> SpanDecoder | None:
         with self._lock:
@@ -309,79 +268,5 @@ class SeekingDecoder:
 
     def _stand(self, decoder: SpanDecoder | None) -> None:
         if self._standing:
-            self._keep_warm(self._standing.codec)
+            self.starter.keep_warm(self._standing.codec)
         self._standing = decoder
-
-    def _keep_warm(self, codec: OpenCodec) -> None:
-        if not codec.is_reusable:
-            return
-        if codec.threads == 1:
-            self._warm.append(codec)
-        elif self._context.is_lasting:
-            self._warm = [*(other for other in self._warm if other.threads == 1), codec]
-
-    def _take_warm(self, threads: int) -> OpenCodec | None:
-        with self._lock:
-            for codec in reversed(self._warm):
-                if codec.threads == threads:
-                    self._warm.remove(codec)
-                    break
-            else:
-                return None
-        codec.context.flush_buffers()
-        return codec
-
-    def _must_see(self, span: PacketSpan, number: int) -> bool:
-        return number in span.wanted or (self._look_ahead and number - 1 in span.wanted)
-
-    def _with_inherited_sets(self, number: int, key: Stored) -> tuple[Stored, ParameterSets, bool]:
-        """A keyframe with the sets in front that a new decoder lacks, all that are then in force, and
-        whether a decoder is still as good as new after them.
-        """
-        bitstream = self._track.bitstream
-        own = sets_in(bitstream, memoryview(key))
-        if (inherited := self._keyframes.inherited_by(number, own)) is None:
-            raise SeekFailure(TOO_MANY_CHANGES)
-        sets, latest = inherited | own, self._latest_sets
-        if latest is None or latest[0] != sets:
-            # A new set voids those that depend on it, so every one after it is sent again.
-            lacking = dict(itertools.dropwhile(bitstream.header.items().__contains__, sorted(sets.items())))
-            latest = self._latest_sets = sets, lacking, keeps_header(self._track, sets)
-        _, lacking, is_reusable = latest
-        if not lacking.keys() <= own.keys():
-            key = bitstream.with_sets(list(lacking.values()), memoryview(key))
-        return key, sets, is_reusable
-
-    def _prune(
-        self, span: PacketSpan, packets: Packets, sets: ParameterSets
-    ) -> tuple[Packets, dict[int, Trimmed]]:
-        """The packets, and replacements by position in the span. To find those, all are read beforehand."""
-        track = self._track
-        if 2 * len(span.wanted) > span.count:
-            return packets, {}
-        if self.index.table.size[span.first : span.last + 1].sum() > _MAX_HELD_BYTES:
-            return packets, {}
-        held = list(packets)
-        contents = [memoryview(stored) for _, stored in held]
-        wanted = [at for at in range(span.count) if self._must_see(span, span.first + at)]
-        try:
-            if isinstance(track.bitstream, NalStream):
-                return held, hevc.prune(track.bitstream, sets, contents, wanted)
-            return held, av1.prune(contents, wanted)
-        except (Unsupported, IndexError, KeyError):
-            # The stream is damaged, or uses a feature that the header readers do not follow.
-            return held, {}
-
-    def _new_codec(self, threads: int, thorough: bool) -> OpenCodec:
-        decoder = self._track.new_decoder(threads, gpu=self.gpu)
-        if self._track.codec in ("hevc", "mjpeg"):
-            # These have no concealment to mark a frame as corrupt, and by default pass over errors.
-            decoder.options["err_detect"] = "explode"
-        if self._track.codec == "mpeg4" and threads > 1:
-            # Its threads lose the mark of a concealed frame.
-            decoder.options["err_detect"] = "explode"
-        if self._track.codec == "h264":
-            # Left to guess the depth, the decoder drops the first frame that comes out of order.
-            depth = MAX_REORDER if thorough else self.index.reorder_depth
-            decoder.options["has_b_frames"] = str(output_delay(depth, threads))
-        return OpenCodec(decoder, threads)

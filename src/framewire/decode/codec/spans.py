@@ -122,11 +122,17 @@ class SpanDecoder:
                 yield from checker.release(at_end=False)
             if span.goes_on and checker.is_done and not self._must_drain:
                 return
-        if checker.is_waiting or self._must_drain or self._thorough or self.codec.threads > 1:
+        must_drain = self._must_drain or self._thorough or self.codec.threads > 1
+        # If a packet holds several frames, dav1d keeps the later ones until it is fed or drained.
+        if checker.is_waiting or must_drain or (self._track.codec == "av1" and self._is_past_gop()):
             self._is_drained = True
             for packet in draining(self.codec.context, self._last):
                 self._feed(packet, self.next - 1)
         yield from checker.release(at_end=True)
+
+    def _is_past_gop(self) -> bool:
+        flags = self._index.table.flags
+        return self.next == len(flags) or bool(flags.item(self.next) & KEY)
 
     def _is_needless_look_ahead(self, span: PacketSpan, after_key: Stored) -> bool:
         is_needed = span.goes_on or self._thorough or span.last in span.wanted

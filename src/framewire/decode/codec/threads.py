@@ -99,7 +99,7 @@ def _share_alone(seeker: SeekingDecoder, span: PacketSpan, cores: int) -> int:
 
 
 def _frame_threads(seeker: SeekingDecoder, cores: int) -> int:
-    if cores == 1 or seeker.gpu is not None:
+    if cores == 1 or seeker.starter.gpu is not None:
         return 1
     # Frame threads often wait for each other. Where every CPU is ours, two spare ones keep them busy.
     return min(cores + 2 * (cores == usable_cpus()), _MAX_FRAME_THREADS)
