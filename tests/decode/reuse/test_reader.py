@@ -428,6 +428,21 @@ def test_random_frames_between_close_keyframes(tmp_path, codec, suffix):
     assert video.report.damage == expected.report.damage != []
 
 
+@pytest.mark.parametrize("spoilt", [[7], [7, 8]])
+def test_damage_without_b_frames_renumbers_nothing(tmp_path, spoilt):
+    def spoil(packets):
+        for number in spoilt:
+            packets[number].update(b"\xff" * packets[number].size)
+        return packets
+
+    path = numbered_clip(tmp_path / "a.mp4", 16, options={"x264-params": "keyint=4:bframes=0:scenecut=0"})
+    damaged, after = remux(path, tmp_path / "b.mp4", spoil), 4 + 4 * len(spoilt)
+    expected = [*range(7), *[6] * (after - 7), *range(after, 16)]
+    video, clip = fw.open_video(damaged), fw.load_video(damaged, indices=range(16))
+    assert painted_numbers(list(video)) == painted_numbers(clip.frames) == expected
+    assert video.report.fallback is clip.report.fallback is None
+
+
 def test_times_that_hide_a_reordering_are_found_out_by_jumps(tmp_path):
     def in_stored_order(packets):
         for packet, pts in zip(packets, sorted(packet.pts for packet in packets), strict=True):

@@ -63,7 +63,8 @@ def plan_one(index: FrameIndex, frame: int, look_ahead: bool) -> PacketSpan:
 
 def _span(index: FrameIndex, first: int, last: int, wanted: list[int], look_ahead: bool) -> PacketSpan:
     if look_ahead and last + 1 < len(index.key_of) and index.key_of.item(last + 1) != last + 1:
-        last += 1
+        # A damaged packet tells nothing, and would fail the very frame that stands in for it.
+        last += last + 1 not in index.broken
     return PacketSpan(first, last, frozenset(wanted))
 
 

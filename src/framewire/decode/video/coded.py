@@ -174,7 +174,8 @@ class CodedVideo(OpenedVideo):
                 self._choose_decoder(self._indexed)
                 return Revised(renumbered=True)
             # Damage that was known already does not explain this, and would be found again for ever.
-            if failure.packet is None or failure.packet in index.broken:
+            # Damage that another of these spans has just shown is new: the next try starts after it.
+            if failure.packet is None or failure.packet in self.index.broken:
                 self._fall_back(failure.reason)
                 return Revised(renumbered=True)
             index = index.with_broken({failure.packet: UNDECODABLE})
