@@ -373,12 +373,19 @@ def test_strict_fails_each_time_and_only_at_the_damage(damaged, pixels):
             video[60]
 
 
-def test_it_ends_where_a_misleading_index_turns_out_to_end(tmp_path):
-    data = numbered_clip(
-        tmp_path / "a.mp4", 60, options={"g": "15"}, mux={"movflags": "faststart"}
-    ).read_bytes()
-    # Without these bytes, every later packet lies elsewhere than the index says.
-    data = data[: len(data) // 2] + data[len(data) // 2 + 300 :]
+def test_it_ends_where_a_misleading_index_turns_out_to_end(files, tmp_path):
+    def end_without_frames(packets):
+        header = packets[0].stream.codec_context.extradata[4:]
+        for number in range(17, 20):
+            old, packets[number] = packets[number], av.Packet(header)
+            packets[number].pts, packets[number].dts, packets[number].time_base = (
+                old.pts,
+                old.dts,
+                old.time_base,
+            )
+        return packets[:20]
+
+    data = remux(files["av1.mp4"], tmp_path / "a.mp4", end_without_frames).read_bytes()
     whole = fw.load_video(data, stride=1)
     video = fw.open_video(data)
     assert len(video) > whole.info.num_frames

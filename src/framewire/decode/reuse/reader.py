@@ -118,7 +118,7 @@ class VideoReader:
                 return
             index += 1
 
-    def __getitem__(self, key: SupportsIndex | slice | Iterable[SupportsIndex]) -> Pixels:
+    def __getitem__(self, key: SupportsIndex | float | slice | Iterable[SupportsIndex | float]) -> Pixels:
         wanted = key if type(key) is int or isinstance(key, slice) else _whole_numbers(key)
 
         frames = self._handle.run(self._call, lambda clips: _frames(clips, wanted, self._sizing))
