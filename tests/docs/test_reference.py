@@ -23,7 +23,8 @@ def hooks():
 
 def test_every_keyword_of_a_call_is_described_or_linked(hooks):
     page = hooks["python_reference"]((ROOT / "docs/reference/python.md").read_text("utf-8"))
-    sections = dict(re.findall(r"(?ms)^#+ ([\w.]+) \{(.*?)(?=^#|\Z)", page))
+    # The drop-ins come last, and one of them has a VideoReader too.
+    sections = dict(reversed(re.findall(r"(?ms)^#+ ([\w.]+) \{(.*?)(?=^#|\Z)", page)))
     for name, call in GATHERING:
         # A constructor stands under its class, and an inherited method under the class that defines it.
         section = sections[name.removesuffix(".__init__").replace("RayLoader.", "Loader.")]
