@@ -173,7 +173,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--start", choices=("fork", "spawn"), help="only this way to start the workers")
-    parser.add_argument("--uncached", action="store_true", help="also run load_video with no cache")
     parser.add_argument("--no-trials", action="store_true", help="keep the peers at one thread, untuned")
     arguments = parser.parse_args()
     paths = [str(small_file(number)) for number in range(arguments.files)]
@@ -181,9 +180,7 @@ def main():
     # Two batches, so that each worker is checked and warmed up.
     checked = epoch(paths, "check")[: WORKERS * BATCH]
     truth = turns.true_sketches(checked)
-    ours = {"`load_video(cache=)`": LoadVideo(cache=fw.Cache())}
-    if arguments.uncached:
-        ours["`load_video`"] = LoadVideo(keep=0)
+    ours = {"`load_video(cache=)`": LoadVideo(cache=fw.Cache()), "`load_video`": LoadVideo(keep=0)}
     peers = {"torchcodec": Torchcodec(keep=0), "decord": Decord(keep=0)}
     if not arguments.no_trials:
         peers = best_peers(paths, checked, truth)

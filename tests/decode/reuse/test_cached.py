@@ -89,6 +89,23 @@ def test_many_files_stay_within_the_bounds(path, tmp_path):
         assert psutil.Process().num_fds() <= files_before
 
 
+def test_decoders_stay_only_with_files_that_calls_come_back_to(path, tmp_path):
+    paths = [shutil.copy(path, tmp_path / f"{number}.mp4") for number in range(8)]
+    cache = fw.Cache()
+
+    def read(path, index):
+        fw.probe(path, cache=cache)
+        return fw.load_video(path, indices=[index], cache=cache, threads=1)
+
+    read(paths[0], 0)
+    for_one = store_of(cache).counts()[2]
+    for other in paths[1:]:
+        read(other, 0)
+    assert store_of(cache).counts()[2] < 2 * for_one
+    cameras = [read(camera, index) for index in range(60, 90) for camera in paths[:3]]
+    assert sum(clip.report.frames_decoded for clip in cameras) < 2 * len(cameras)
+
+
 def test_threads_may_read_one_file_through_one_cache(path):
     cache = fw.Cache()
     with ThreadPoolExecutor(4) as pool:
