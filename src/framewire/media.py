@@ -14,9 +14,9 @@ from framewire._core.checks import Count, checked
 from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest
 from framewire.presets.handover import Handover
-from framewire.presets.models import PRESETS, Form, form_of
+from framewire.presets.models import Form, form_of, rules_of
 from framewire.sampling.labels import seconds_label
-from framewire.sampling.options import PresetName
+from framewire.sampling.options import AnyPreset
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -92,7 +92,8 @@ class Clip:
     `frames` is RGB (T, H, W, 3), C-contiguous and writable, and uint8 unless `dtype="uint16"` was asked for.
     `timestamps` are seconds from the first frame that a player shows, and `indices` are positions among the
     frames that it shows. `preset` is the one that they were read with, and decides how they are handed to a
-    model. Images, contact sheets and models get uint16 frames rounded to 8 bits.
+    model: a name, or the rules that were read from a processor. Images, contact sheets and models get uint16
+    frames rounded to 8 bits.
 
     `np.asarray(clip)` gives the frames, and a notebook shows them as a contact sheet.
     """
@@ -102,7 +103,7 @@ class Clip:
     indices: Indices
     info: VideoInfo
     report: Report
-    preset: PresetName | None = None
+    preset: AnyPreset | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -154,16 +155,19 @@ class Clip:
 
     @property
     def visual_tokens(self) -> int | None:
-        """The tokens that the preset's model spends on the pictures. None where no model is named."""
+        """The tokens that the preset's model spends on the pictures. None where that is not known."""
         count, height, width, _ = self.frames.shape
-        return PRESETS[self.preset].tokens(count, width, height, self.form)
+        return rules_of(self.preset).tokens(count, width, height, self.form)
 
     def chat_content(self) -> list[dict[str, str]]:
         """The parts that stand for the clip in a message, for a chat template."""
         return handover_of(self).chat_content()
 
     def to_transformers(self) -> dict[str, Any]:
-        """Keywords for a transformers processor, beside a text that was made from `chat_content`."""
+        """Keywords for a transformers processor, beside a text that was made from `chat_content`.
+
+        If the preset is a bare video processor, they are keywords for that, and there is no text.
+        """
         return handover_of(self).to_transformers()
 
     def to_vllm(self) -> dict[str, Any]:
@@ -172,7 +176,7 @@ class Clip:
 
 
 def handover_of(clip: Clip) -> Handover:
-    return Handover(clip.frames, clip.timestamps, clip.indices, clip.info, clip.preset, clip.form)
+    return Handover(clip.frames, clip.timestamps, clip.indices, clip.info, rules_of(clip.preset), clip.form)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -188,7 +192,7 @@ class Plan:
     height: int
     indices: Indices | None
     timestamps: Seconds | None
-    preset: PresetName | None
+    preset: AnyPreset | None
     form: Form
     visual_tokens: int | None
     frames_to_decode: int

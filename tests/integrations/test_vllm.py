@@ -85,6 +85,18 @@ def test_a_preset_gives_the_frames_of_vllms_loader_for_that_model(preset, loader
     assert metadata["total_num_frames"] == theirs["total_num_frames"]
 
 
+def test_only_the_operator_names_a_model_to_load(read, steady, tmp_path, monkeypatch):
+    from tests.presets.families import small
+
+    small("gemma4").save_pretrained(folder := tmp_path / "tuned")
+    monkeypatch.setenv("FRAMEWIRE_PRESETS", str(folder))
+    frames, metadata = read(steady, preset="tuned")
+    assert np.array_equal(frames, fw.load_video(steady, preset=small("gemma4")).frames)
+    assert times_of(metadata) * 30 == pytest.approx(painted_numbers(frames))
+    with pytest.raises(ValueError, match="'vllm', 'tuned', not"):
+        read(steady, preset=str(folder))
+
+
 @pytest.mark.parametrize("preset", ["vllm", "qwen3-vl"])
 def test_times_are_true_at_a_variable_rate(preset, read, variable, uneven_times):
     frames, metadata = read(variable, preset=preset, num_frames=7)

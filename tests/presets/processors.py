@@ -27,8 +27,8 @@ def processor(preset):
         return transformers.LlavaNextVideoProcessor(
             video_processor=transformers.LlavaNextVideoVideoProcessor(**sizes),
             image_processor=transformers.LlavaNextImageProcessor(**sizes),
-            tokenizer=_tokenizer("<image>", "<video>"),
-            chat_template=_template({"image": "<image>", "video": "<video>"}),
+            tokenizer=byte_tokenizer("<image>", "<video>"),
+            chat_template=chat_template({"image": "<image>", "video": "<video>"}),
             patch_size=14,
         )
     if preset == "qwen3-vl":
@@ -42,8 +42,8 @@ def processor(preset):
     return kind(
         image_processor=transformers.Qwen2VLImageProcessor(**images),
         video_processor=videos,
-        tokenizer=_tokenizer("<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"),
-        chat_template=_template(_QWEN_MARKS),
+        tokenizer=byte_tokenizer("<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"),
+        chat_template=chat_template(_QWEN_MARKS),
     )
 
 
@@ -76,17 +76,17 @@ def _smolvlm(preset):
     return model
 
 
-def _tokenizer(*special):
+def byte_tokenizer(*special, **named):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     core = Tokenizer(models.BPE({letter: number for number, letter in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     core.add_special_tokens(list(special))
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=core)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **named)
 
 
-def _template(marks):
+def chat_template(marks):
     return (
         "{% for part in messages[0].content %}"
         f"{{{{ {marks!r}.get(part.type) or part.text }}}}"

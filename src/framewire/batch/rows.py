@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from framewire._core.options import takes
-from framewire.decode.options import VIDEO, VideoKeywords, check_video_keywords
+from framewire.decode.options import VIDEO, VideoKeywords, checked_video_keywords
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader
@@ -22,7 +22,7 @@ class FrameSampler:
 
     @takes(*VIDEO)
     def __init__(self, column: str = "path", **options: Unpack[VideoKeywords]) -> None:
-        check_video_keywords(options, "column")
+        options = checked_video_keywords(options, "column")
         self.column = column
         # Ray gives a task one CPU unless it is told otherwise.
         self._options: VideoKeywords = {"threads": 1, **options}

@@ -18,9 +18,10 @@ from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
 from framewire.batch.runners import FailedVideo, Outcome, SampledVideo, run_locally, run_on_ray, store_draft
 from framewire.batch.state import BatchState, VideoTask
-from framewire.decode.options import VIDEO, Colors, Decoding, VideoKeywords, check_video_keywords
+from framewire.decode.options import VIDEO, Colors, Decoding, VideoKeywords, checked_video_keywords
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
+from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.options import Sampling, Sizing
 from framewire.workers.ray.cluster import check_address
 
@@ -59,7 +60,7 @@ def run_batch(
     given. `column` names the column of a list that holds the sources. The other keywords are those of
     `load_video`, but `progress` counts videos.
     """
-    check_video_keywords(options, "workers", "ray", "column")
+    options = checked_video_keywords(options, "workers", "ray", "column")
     workers = checked("workers", workers, Count | None)
     if ray is not None:
         check_address(ray)
@@ -118,11 +119,18 @@ def _gather(state: BatchState, finder: InputFinder, inputs: list[Any]) -> None:
 def _output_options(options: VideoKeywords) -> dict[str, Any]:
     """The options that decide what an output holds, where they are not the defaults."""
     return {
-        field.name: value.item() if hasattr(value, "item") else value
+        field.name: _recorded(value)
         for group in (pick(kind, options) for kind in _OUTPUT_GROUPS)
         for field in dataclasses.fields(group)
         if field.name not in ("threads", "device") and (value := getattr(group, field.name)) != field.default
     }
+
+
+def _recorded(value: Any) -> Any:
+    if isinstance(value, ProcessorPreset):
+        # By its rules, so that a run resumes wherever they are loaded from, and not once they have changed.
+        return f"processor {value.key}"
+    return value.item() if hasattr(value, "item") else value
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from framewire.sampling.labels import parse_time
+from framewire.sampling.options import PRESET_NAMES
 
 Command = TypeVar("Command", bound=Callable[..., None])
 # These also take a time as a contact sheet shows it.
 _TIMES = ("start", "end", "timestamps")
-_METAVARS = {"crop": "X,Y,W,H"}
+_METAVARS = {"crop": "X,Y,W,H", "preset": "NAME"}
 
 
 def with_flags(*groups: type[Any], omit: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -50,6 +51,10 @@ def _parameter(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
     default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
     if default not in (None, "") and default is not False:
         text += f" Default: {default}."
+    if field.name == "preset":
+        text = (
+            f"Follow a model's rules for frames and size: a hub id, a folder, or {', '.join(PRESET_NAMES)}."
+        )
     if kinds == [bool]:
         declared = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
         annotation: Any = Annotated[bool | None, typer.Option(declared, help=text)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from framewire._core.options import field_names
 from framewire.media import Clip, Damage, Report, VideoInfo
+from framewire.presets.processors.preset import ProcessorPreset
 
 T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.safetensors"
@@ -21,6 +22,8 @@ def pack(clip: Clip, facts: Mapping[str, Any]) -> list[memoryview]:
     """The parts of the file, in order. Each of `facts` becomes an entry of metadata, as JSON text."""
     header: dict[str, Any] = {"__metadata__": {name: json.dumps(value) for name, value in facts.items()}}
     header["__metadata__"]["version"] = _VERSION
+    if isinstance(clip.preset, ProcessorPreset):
+        header["__metadata__"]["preset_rules"] = json.dumps(clip.preset.to_dict())
     parts, end = [], 0
     codes = ("F64", "I64", f"U{clip.frames.itemsize * 8}")
     for name, code in zip(_ARRAYS, codes, strict=True):
@@ -45,7 +48,8 @@ def unpack(data: bytearray) -> Clip:
     facts = {name: json.loads(text) for name, text in header["__metadata__"].items()}
     damage = [from_fields(Damage, each) for each in facts["report"]["damage"]]
     report = from_fields(Report, facts["report"], damage=damage)
-    return Clip(**arrays, info=to_info(facts["info"]), report=report, preset=facts["preset"])
+    preset = ProcessorPreset.from_dict(facts["preset_rules"]) if "preset_rules" in facts else facts["preset"]
+    return Clip(**arrays, info=to_info(facts["info"]), report=report, preset=preset)
 
 
 def to_info(fields: Mapping[str, Any]) -> VideoInfo:

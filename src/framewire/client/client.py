@@ -140,6 +140,11 @@ def _file(source: Any, stack: ExitStack) -> tuple[str, Any]:
 
 
 def _plain(name: str, value: Any) -> Any:
+    if name == "preset" and not isinstance(value, str | None):
+        raise InvalidRequest(
+            f"A {type(value).__name__} cannot be sent to a server as the preset. Give a preset's name, or "
+            "that of a model which the server offers with --presets."
+        )
     try:
         text = json.dumps(
             value, allow_nan=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else list(it)

@@ -28,6 +28,7 @@ from framewire.decode.options import (
     Out,
     ProbeKeywords,
     VideoKeywords,
+    with_preset,
 )
 from framewire.decode.pixels import images
 from framewire.decode.reuse.cached import reader_for
@@ -67,6 +68,7 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     A list of pictures, as paths, URLs, bytes, PIL images or arrays, is a video of one frame a second. With a
     `cache`, a local file's reader is kept for the next call, as `open_video` would keep it.
     """
+    options = with_preset(options)
     context = start_read(options, VIDEO, "out")
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
@@ -79,6 +81,7 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
 
     Only the index is read, and the first frame, which gives the displayed size.
     """
+    options = with_preset(options)
     context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
@@ -95,6 +98,7 @@ def iter_video(
     and the deadline apply to each batch.
     """
     batch_size = checked("batch_size", batch_size, Count)
+    options = with_preset(options)
     context = start_read(options, VIDEO, "batch_size")
     return _batches(context, source, pick(Sampling, options), pick(Sizing, options), batch_size)
 
@@ -167,6 +171,7 @@ def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
 @takes(*MEDIA)
 def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.Image | Audio:
     """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
+    options = with_preset(options)
     context = start_read(options, MEDIA)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     audio_options = pick(AudioOptions, options)

@@ -1,7 +1,7 @@
 """The state of one reading call, which every stage shares."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -38,6 +38,8 @@ class ReadContext:
     is_lasting: bool = False
     # What earlier reads found out about the video, which each later report repeats.
     _notes: tuple[str | None, tuple[str, ...], tuple[Damage, ...]] = _NO_NOTES
+    # The fallbacks that came of this read's keywords, which later reports do not repeat.
+    _request_notes: tuple[str, ...] = ()
 
     def video_settings(self) -> tuple[object, ...]:
         """The options that hold from the opening of a video on."""
@@ -65,7 +67,14 @@ class ReadContext:
         self.report, report.repairs, report.damage = report, list(repairs), list(damage)
 
     def end_read(self) -> None:
-        self._notes = self.report.fallback, tuple(self.report.repairs), tuple(self.report.damage)
+        self._notes = self._lasting_fallback(), tuple(self.report.repairs), tuple(self.report.damage)
+        self._request_notes = ()
+
+    def _lasting_fallback(self) -> str | None:
+        fallback = self.report.fallback
+        if not (fallback and self._request_notes):
+            return fallback
+        return "; ".join(part for part in fallback.split("; ") if part not in self._request_notes) or None
 
     def forget_notes(self) -> None:
         self.report.fallback, self.report.repairs, self.report.damage = None, [], []
@@ -100,6 +109,12 @@ class ReadContext:
         earlier = self.report.fallback
         if not earlier or what not in earlier:
             self.report.fallback = f"{earlier}; {what}" if earlier else what
+
+    def note_of_request(self, notes: Sequence[str]) -> None:
+        """These replace the earlier ones, since a revised read may need others."""
+        self.report.fallback, self._request_notes = self._lasting_fallback(), tuple(notes)
+        for note in notes:
+            self.note_fallback(note)
 
     def set_damage(self, label: str, damage: list[Damage]) -> None:
         self.report.damage = damage

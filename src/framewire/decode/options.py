@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar, cast
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Groups, Options, field_names, option, pick
@@ -10,12 +10,14 @@ from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
+from framewire.presets.processors.loading import load_preset, needs_loading
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 
 # An array, a tensor or a buffer to decode into, or a function from a shape to one.
 Out: TypeAlias = Any
+Keywords = TypeVar("Keywords", bound=Mapping[str, Any])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,8 +136,18 @@ class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
 class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...
 
 
-def check_video_keywords(keywords: Mapping[str, Any], *named: str) -> None:
-    """Refuse the keywords that `load_video` would refuse whatever its source."""
+def with_preset(keywords: Keywords, access: Access | None = None) -> Keywords:
+    """The keywords, with a processor, hub id or folder read into rules. `access` holds if they have none."""
+    if not needs_loading(preset := keywords.get("preset")):
+        return keywords
+    is_trusted = (keywords.get("access") or access) in (None, Access.trusted())
+    return cast(Keywords, {**keywords, "preset": load_preset(preset, is_trusted=is_trusted)})
+
+
+def checked_video_keywords(keywords: Keywords, *named: str) -> Keywords:
+    """Refuse the keywords that `load_video` would refuse whatever its source, and load their preset."""
     refuse_unknown(keywords, field_names(*VIDEO), *named)
+    keywords = with_preset(keywords)
     for group in (CallOptions, Decoding, Colors, Sampling, Sizing):
         pick(group, keywords)
+    return keywords

@@ -1,6 +1,10 @@
 """A video loader for vLLM's registry, named "framewire". vLLM finds `register` by its entry point."""
 
 import dataclasses
+import logging
+import os
+import reprlib
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +19,10 @@ from framewire.integrations import vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels, handover_of
-from framewire.presets.models import PRESETS
-from framewire.sampling.options import DEFAULT_NUM_FRAMES, Sampling, Sizing
+from framewire.presets.models import rules_of
+from framewire.presets.processors.loading import load_offered
+from framewire.presets.processors.preset import ProcessorPreset
+from framewire.sampling.options import DEFAULT_NUM_FRAMES, PRESET_NAMES, Sampling, Sizing
 from framewire.sources.access import Access
 
 __all__ = ["register"]
@@ -26,6 +32,7 @@ _OPTIONS = (*field_names(Sampling, Sizing), "stream", "strict", "tone_map", "col
 # vLLM passes these to any loader. They tune its own decoders and samplers.
 _IGNORED = ("backend", "frame_recovery", "max_duration", "min_frames")
 _OWN_RULES = ("indices", "timestamps", "first", "last")
+_PRESETS_VARIABLE = "FRAMEWIRE_PRESETS"
 
 
 def register() -> None:
@@ -47,6 +54,8 @@ def _load_bytes(
     try:
         refuse_unknown(keywords, (*_OPTIONS, *_IGNORED))
         given = {name: value for name, value in keywords.items() if name in _OPTIONS and value is not None}
+        if isinstance(name := given.get("preset"), str) and name not in PRESET_NAMES:
+            given["preset"] = _offered_preset(name)
         options = _options(_unless_off(num_frames), _unless_off(fps), given)
         clip = _read(data, options)
     except FramewireError as exc:
@@ -56,7 +65,7 @@ def _load_bytes(
         raise ValueError(str(exc)) from exc
     log_notes(clip.report)
     frames, metadata = handover_of(clip).as_video()
-    if len(frames) == 1 and (fused := PRESETS[clip.preset].fused) > 1:
+    if len(frames) == 1 and (fused := rules_of(clip.preset).fused) > 1:
         # vLLM has the processor resize, and Qwen3-VL's then refuses a lone frame. A pair costs the same.
         frames, metadata["frames_indices"] = frames.repeat(fused, axis=0), metadata["frames_indices"] * fused
     # As with vLLM's own loader, asking for every frame leaves the sampling to the model's processor.
@@ -66,6 +75,27 @@ def _load_bytes(
         whole = {"total_num_frames": len(clip), "fps": clip.info.fps, "frames_indices": clip.indices.tolist()}
         return frames, {**metadata, **whole, "do_sample_frames": True}
     return frames, {**metadata, "do_sample_frames": False}
+
+
+def _offered_preset(name: str) -> ProcessorPreset:
+    """A request can replace the keywords of vLLM's flags, so only the environment says what may be loaded."""
+    offered = _offered(os.environ.get(_PRESETS_VARIABLE, ""))
+    if name not in offered:
+        raise InvalidRequest(
+            f"preset must be one of {', '.join(map(repr, (*PRESET_NAMES, *offered)))}, not "
+            f"{reprlib.repr(name)}. The server's operator adds others with {_PRESETS_VARIABLE}."
+        )
+    return offered[name]
+
+
+@cache
+def _offered(models: str) -> dict[str, ProcessorPreset]:
+    try:
+        return load_offered([model for model in map(str.strip, models.split(",")) if model])
+    except FramewireError as exc:
+        # It is the operator's to mend, and may name the operator's folders.
+        logging.getLogger("framewire").error("%s: %s", _PRESETS_VARIABLE, exc)
+        raise RuntimeError(f"{_PRESETS_VARIABLE} cannot be loaded. The server's log has the cause.") from None
 
 
 def _unless_off(value: Any) -> Any:
@@ -99,7 +129,7 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
     limits = Limits(max_frame_pixels=max(0, envs.VLLM_MAX_IMAGE_PIXELS) or None)
     options = {**options, "access": Access.untrusted(), "limits": limits}
     sampling = pick(Sampling, options)
-    model = PRESETS[sampling.preset]
+    model = rules_of(sampling.preset)
     if not (model.patch and model.uneven == "images"):
         return decode.load_video(data, out=_charged_array, **options)
 

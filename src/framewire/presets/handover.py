@@ -1,16 +1,14 @@
 """A clip in the shapes that transformers and vLLM take. `Clip`'s methods are the way in."""
 
-import re
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from framewire._core.arrays import Indices, Pixels, Seconds, to_images, to_uint8
-from framewire.presets.models import PRESETS, Form, VideoFacts
+from framewire.presets.models import Form, Preset, VideoFacts, exact_seconds
+from framewire.presets.processors.preset import ProcessorPreset, transformers_version
 from framewire.sampling.labels import seconds_label
-from framewire.sampling.options import PresetName
 from framewire.sampling.timeline import keeps_rate
 
 _MILLISECONDS = 1000.0
@@ -22,7 +20,7 @@ class Handover:
     timestamps: Seconds
     indices: Indices
     info: VideoFacts
-    preset: PresetName | None
+    preset: Preset
     form: Form
 
     def chat_content(self) -> list[dict[str, str]]:
@@ -33,7 +31,7 @@ class Handover:
             return [*(part for pair in labelled for part in pair), _text("\n")]
         if self.form == "listed":
             return [video, _text(f"The video's frames are at {', '.join(times)}.\n")]
-        if times[0] != "0.00 s" and not PRESETS[self.preset].reads_times:
+        if times[0] != "0.00 s" and not self.preset.reads_times and self.preset.own_frames != "whole":
             return [video, _text(f"The video runs from {times[0]} to {times[-1]}.\n")]
         return [video]
 
@@ -47,8 +45,12 @@ class Handover:
             "do_sample_frames": False,
             "input_data_format": "channels_last",
         }
-        version = PRESETS[self.preset].nests_videos_before
-        videos = [[frames]] if version and _is_transformers_before(version) else [frames]
+        if self.preset.takes_rate and (seconds := float(self.timestamps[-1] - self.timestamps[0])) > 0:
+            settings["fps"] = (len(frames) - 1) / seconds
+        if self.preset.is_bare:
+            return {"videos": [frames], **settings, **self._no_resizing()}
+        version = self.preset.nests_videos_before
+        videos = [[frames]] if version and () < transformers_version() < version else [frames]
         return {"videos": videos, "videos_kwargs": {**settings, **self._no_resizing()}}
 
     def to_vllm(self) -> dict[str, Any]:
@@ -65,39 +67,33 @@ class Handover:
         """The frames, and the fields of transformers' `VideoMetadata` that give a model their true times."""
         info, frames = self.info, to_uint8(self.frames)
         indices, fps, total = self.indices, info.fps, info.num_frames
+        duration = info.duration
+        if isinstance(self.preset, ProcessorPreset) and duration > 0:
+            # As transformers' reader has them, for the processors that cut a time to whole seconds.
+            duration = exact_seconds(total, fps, duration)
+            fps = total / duration if keeps_rate(self.timestamps, indices, total / duration) else fps
         if not keeps_rate(self.timestamps, indices, fps):
             # Models take a time to be index / fps, so a variable rate is given as frames of a millisecond.
             fps, total = _MILLISECONDS, max(len(self.frames), round(info.duration * _MILLISECONDS))
             indices = np.rint(self.timestamps * _MILLISECONDS).astype(np.int64)
         if self.form == "doubled":
             frames, indices = frames.repeat(2, axis=0), indices.repeat(2)
-        elif self.form == "video" and len(self.frames) > 1 and not PRESETS[self.preset].reads_times:
+        elif self.form == "video" and len(self.frames) > 1 and not self.preset.reads_times:
             covered = _covered_frames(int(indices[-1] - indices[0]), len(self.frames), total)
             # An unnamed model may be one that infers the gap, but is never told of frames that do not exist.
-            total = covered if PRESETS[self.preset].infers_gap else min(covered, total)
+            total = covered if self.preset.infers_gap else min(covered, total)
         return frames, {
             "total_num_frames": total,
             "fps": fps,
             "width": info.width,
             "height": info.height,
-            "duration": info.duration,
+            "duration": duration,
             "video_backend": "framewire",
             "frames_indices": indices.tolist(),
         }
 
     def _no_resizing(self) -> dict[str, bool]:
-        """A processor's own pixel limits would undo the size that was chosen, and with it the token count."""
-        return {"do_resize": False} if PRESETS[self.preset].patch else {}
-
-
-@cache
-def _is_transformers_before(version: tuple[int, ...]) -> bool:
-    from importlib import metadata
-
-    try:
-        return tuple(map(int, re.findall(r"\d+", metadata.version("transformers"))[:2])) < version
-    except metadata.PackageNotFoundError:
-        return False
+        return {"do_resize": False} if self.preset.skips_resizing else {}
 
 
 def _covered_frames(first_to_last: int, count: int, total: int) -> int:

@@ -7,7 +7,8 @@ different frame. The pixel limits are those in the published checkpoints' proces
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Span(NamedTuple):
 
     total: int
     fps: float
+    seconds: float | None = None
 
     def frames_at(self, rate: float) -> float:
         return min(self.total / self.fps * rate, self.total)
@@ -34,12 +36,16 @@ class Span(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Preset:
     frames: Callable[[Span, Sampling], Indices]
+    # What the report is to say of those frames.
+    notes: Callable[[Span, Sampling], tuple[str, ...]] | None = None
     # From the displayed size and the number of frames sent. Without it, the size is left alone.
     size: Callable[[Size, int], Size] | None = None
     fit: str = "stretch"
     # A model takes any size in steps of `patch` pixels, a token each, or one size at `frame_tokens`.
     patch: int | None = None
     frame_tokens: int | None = None
+    # A video costs so many more, whatever its length.
+    extra_tokens: int = 0
     # So many neighbouring frames share their tokens.
     fused: int = 1
     # The form for frames that are not evenly spaced. Any chat model reads images with times between them.
@@ -48,30 +54,65 @@ class Preset:
     reads_times: bool = False
     # It may take the gap between frames from the video's length, which must then be fitted to the frames.
     infers_gap: bool = False
+    # It takes the gap from its `fps` keyword instead.
+    takes_rate: bool = False
     # Before this version of transformers, its processor takes only a list of videos for each prompt.
     nests_videos_before: tuple[int, ...] = ()
+    # Its processor takes videos and no text.
+    is_bare: bool = False
+    # Why its size and tokens could not be learned from its processor.
+    unlearned: str | None = None
+    # The clip holds the frames that its processor chose, of the whole video or of a part.
+    own_frames: Literal["whole", "part"] | None = None
+
+    @property
+    def skips_resizing(self) -> bool:
+        """A processor's own pixel limits would undo the size that was chosen, and with it the token count."""
+        return bool(self.patch)
 
     def frames_a_group(self, form: Form) -> int:
-        return self.fused if form == "video" else 1
+        return self.fused if form in ("video", "listed") else 1
 
     def tokens(self, count: int, width: int, height: int, form: Form) -> int | None:
         each = (width // self.patch) * (height // self.patch) if self.patch else self.frame_tokens
-        return None if each is None else -(-count // self.frames_a_group(form)) * each
+        return None if each is None else -(-count // self.frames_a_group(form)) * each + self.extra_tokens
 
 
-def form_of(preset: PresetName | None, timestamps: Seconds, indices: Indices, fps: float) -> Form:
-    is_even = len(timestamps) == 1 or is_evenly_spaced(timestamps, indices, fps)
-    return "video" if is_even else PRESETS[preset].uneven
+def rules_of(preset: Any) -> Preset:
+    """The row for a `Sampling`'s or a `Clip`'s preset."""
+    return preset if isinstance(preset, Preset) else PRESETS[preset]
+
+
+def form_of(preset: object, timestamps: Seconds, indices: Indices, fps: float) -> Form:
+    rules = rules_of(preset)
+    is_even = rules.own_frames or len(timestamps) == 1 or is_evenly_spaced(timestamps, indices, fps)
+    return "video" if is_even else rules.uneven
 
 
 def preset_frames(timeline: Timeline, sampling: Sampling, fps: float) -> Indices:
+    first, span = _span_of(timeline, sampling, fps)
+    return first + rules_of(sampling.preset).frames(span, sampling)
+
+
+def preset_notes(timeline: Timeline, sampling: Sampling, fps: float) -> tuple[str, ...]:
+    notes = rules_of(sampling.preset).notes
+    return notes(_span_of(timeline, sampling, fps)[1], sampling) if notes else ()
+
+
+def exact_seconds(total: int, fps: float, seconds: float) -> float:
+    """The duration as transformers' reader has it, to the last bit: processors round what they derive."""
+    rate = Fraction(fps).limit_denominator(100_000)
+    return float(total / rate) if rate and abs(total / rate - seconds) < 1e-6 else seconds
+
+
+def _span_of(timeline: Timeline, sampling: Sampling, fps: float) -> tuple[int, Span]:
     span = timeline.span(sampling.start, sampling.end)
     end = timeline.times[span.stop] if span.stop < len(timeline) else timeline.duration
     seconds = float(end - timeline.times[span.start])
     # Where the rate varies, a part of the video has a rate of its own.
     if seconds > 0 and abs(len(span) / fps - seconds) > 0.002 + timeline.slack:
         fps = len(span) / seconds
-    return span.start + PRESETS[sampling.preset].frames(Span(len(span), fps), sampling)
+    return span.start, Span(len(span), fps, exact_seconds(len(span), fps, seconds))
 
 
 def _qwen2_frames(span: Span, asked: Sampling) -> Indices:

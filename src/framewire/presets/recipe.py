@@ -2,16 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from framewire._core.arrays import Indices
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
-from framewire.presets.models import PRESETS, Form, VideoFacts, form_of, patch_size, preset_frames
+from framewire.presets.models import (
+    Form,
+    VideoFacts,
+    form_of,
+    patch_size,
+    preset_frames,
+    preset_notes,
+    rules_of,
+)
+from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.frames import choose_frames
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Size, output_size
-from framewire.sampling.timeline import Timeline
+from framewire.sampling.timeline import Timeline, keeps_rate
 
 # A budget shrinks frames to this many tokens before it drops any. It is the least that qwen-vl-utils allows.
 _LEGIBLE_TOKENS = 128
@@ -29,11 +40,23 @@ class Recipe(NamedTuple):
 
 def pick_frames(timeline: Timeline, sampling: Sampling, limits: Limits, fps: float | None = None) -> Indices:
     """The frames that `sampling` names, by its preset's rule and the stated `fps` if that applies."""
-    # Options that no processor has keep their own meaning.
-    is_plain = sampling.select == "even" and sampling.spacing == "index" and not sampling.repeat
-    if sampling.preset is not None and sampling.rule in (None, "num_frames", "fps") and is_plain:
+    if _is_for_preset(sampling):
         return preset_frames(timeline, sampling, fps or len(timeline) / timeline.duration)
     return choose_frames(timeline, sampling, limits)
+
+
+def _is_for_preset(sampling: Sampling) -> bool:
+    # Options that no processor has keep their own meaning.
+    is_plain = sampling.select == "even" and sampling.spacing == "index" and not sampling.repeat
+    return sampling.preset is not None and sampling.rule in (None, "num_frames", "fps") and is_plain
+
+
+def notes_of(timeline: Timeline, sampling: Sampling, fps: float) -> list[str]:
+    """What the report is to say of a recipe's preset."""
+    notes = list(preset_notes(timeline, sampling, fps)) if _is_for_preset(sampling) else []
+    if reason := rules_of(sampling.preset).unlearned:
+        notes.append(f"Resizing is left to {sampling.preset} and its tokens are not counted, since {reason}")
+    return notes
 
 
 def follow_preset(
@@ -47,6 +70,7 @@ def follow_preset(
 
     `info` has the size of the cropped region, and `sizing` has neither `crop` nor `short_side`.
     """
+    sampling = _with_own_frames(sampling, None)
     fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
     if (
         sampling.rule is None
@@ -54,28 +78,52 @@ def follow_preset(
         and (sampling.select == "changes" or sampling.spacing == "time")
     ):
         sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
-    uneven = PRESETS[sampling.preset].uneven
+    uneven = rules_of(sampling.preset).uneven
     if sampling.select == "changes":
         count = min(sampling.budget, len(timeline.span(sampling.start, sampling.end)))
         return fitter.fit(sampling, max(count, sampling.padded_count), uneven)
 
-    def is_plain_video(picks: Indices) -> bool:
-        return form_of(sampling.preset, timeline.times[picks], picks, info.fps) == "video"
+    def as_plain_video(asked: Sampling, picks: Indices) -> Sampling | None:
+        times = timeline.times[picks]
+        # A processor's own choice goes to it as it is, even if that ends in a repeated or an extra frame.
+        if (
+            isinstance(asked.preset, ProcessorPreset)
+            and _is_for_preset(asked)
+            and keeps_rate(times, picks, info.fps)
+            and np.array_equal(picks, preset_frames(timeline, asked, info.fps))
+        ):
+            is_whole = len(timeline.span(asked.start, asked.end)) == len(timeline)
+            return _with_own_frames(asked, "whole" if is_whole else "part")
+        return asked if form_of(asked.preset, times, picks, info.fps) == "video" else None
 
     picks = choose(sampling)
-    if is_plain_video(picks):
+    if plain := as_plain_video(sampling, picks):
         recipe = fitter.fit(sampling, len(picks), "video")
-        if recipe.sampling == sampling or is_plain_video(choose(recipe.sampling)):
-            return recipe
+        if recipe.sampling != sampling:
+            plain = as_plain_video(recipe.sampling, choose(recipe.sampling))
+        if plain:
+            return recipe._replace(sampling=plain)
     # No form costs more than the uneven one, so this fits however the frames then fall.
     return fitter.fit(sampling, len(picks), uneven)
+
+
+def _with_own_frames(sampling: Sampling, extent: Literal["whole", "part"] | None) -> Sampling:
+    preset = sampling.preset
+    if not isinstance(preset, ProcessorPreset) or preset.own_frames == extent:
+        return sampling
+    return replace(sampling, preset=replace(preset, own_frames=extent))
 
 
 class _Fitter:
     def __init__(self, displayed: Size, sampling: Sampling, sizing: Sizing) -> None:
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset
-        self._preset = PRESETS[sampling.preset]
+        self._preset = rules_of(sampling.preset)
         self._budget = sampling.max_visual_tokens
+        if self._budget and not (self._preset.patch or self._preset.frame_tokens):
+            raise InvalidRequest(
+                f"max_visual_tokens cannot be met with {self._name}, since "
+                f"{self._preset.unlearned or 'it has no tokenizer'}. Give max_frames instead."
+            )
         self._may_thin = sampling.rule in (None, "fps", "stride") and not sampling.pad
         self._may_shrink = bool(self._preset.patch) and not (sizing.width or sizing.height)
 
@@ -90,7 +138,8 @@ class _Fitter:
 
     def _affordable_count(self, budget: int, count: int, form: Form) -> int:
         group = self._preset.frames_a_group(form)
-        each = self._tokens(1, self._size(count, form), form)
+        extra = self._preset.extra_tokens
+        each, budget = self._tokens(1, self._size(count, form), form) - extra, max(1, budget - extra)
         if not self._may_shrink:
             return min(count, max(1, budget // each) * group)
         legible = budget // min(each, _LEGIBLE_TOKENS) * group
@@ -100,7 +149,9 @@ class _Fitter:
         size = self._size(count, form)
         if self._may_shrink and self._preset.patch:
             groups = -(-count // self._preset.frames_a_group(form))
-            size = self._within(size, max(1, budget // groups) * self._preset.patch**2)
+            size = self._within(
+                size, max(1, (budget - self._preset.extra_tokens) // groups) * self._preset.patch**2
+            )
         needed = self._tokens(count, size, form)
         if needed > budget:
             advice = ", or ask for fewer frames" if count > 1 and not self._may_thin else ""

@@ -1,10 +1,12 @@
 """The options that say which frames to take, and at what size."""
 
+import difflib
 import math
+import os
 import reprlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, SupportsFloat, SupportsIndex, TypedDict
+from typing import Annotated, Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypedDict, get_args
 
 from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
@@ -19,10 +21,38 @@ _Index = Annotated[int, Whole(0, LARGEST, takes_floats=True)]
 PresetName = Literal[
     "qwen2-vl", "qwen2.5-vl", "qwen3-vl", "smolvlm2", "smolvlm2-2.2b", "llava-next-video", "vllm"
 ]
+PRESET_NAMES: tuple[str, ...] = get_args(PresetName)
 Spacing = Literal["index", "time"]
 Select = Literal["even", "changes"]
 Fit = Literal["stretch", "crop", "pad"]
 Match = Literal["on_screen", "nearest"]
+
+
+class Processor(Protocol):
+    """A transformers processor or video processor, or the rules that were read from one."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+class LoadedPreset:
+    """The base of those rules, which presets/processors/ makes."""
+
+
+def _preset(name: str, value: Any) -> Any:
+    """Checking loads nothing. So a caller that does not ask for a model to be loaded cannot be made to."""
+    if isinstance(value, LoadedPreset) or (isinstance(value, str) and value in PRESET_NAMES):
+        return value
+    meant = (
+        difflib.get_close_matches(value[:100].lower(), PRESET_NAMES, n=1) if isinstance(value, str) else []
+    )
+    raise InvalidRequest(
+        f"{name} must be one of {', '.join(map(repr, PRESET_NAMES))}, not {reprlib.repr(value)}. "
+        + "".join(f"Did you mean {each}? " for each in meant)
+        + "A program or a command may also give a transformers processor, its hub id or its folder."
+    )
+
+
+AnyPreset = PresetName | str | os.PathLike[str] | Processor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +77,10 @@ class Sampling(Options):
     match: Match = option("on_screen", "With timestamps, take the frame on screen or the nearest one.")
     tolerance: NonNegative | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
     select: Select = option("even", "Spend the frames evenly, or where the picture changes.")
-    preset: PresetName | None = option(None, "Follow the frame and size rules of this model's processor.")
+    preset: Annotated[AnyPreset, _preset] | None = option(
+        None,
+        "Follow a model's rules for frames and size: a preset's name, a processor, a hub id or a folder.",
+    )
     max_visual_tokens: _Count | None = option(
         None, "Fit the count and size to this many of the preset's tokens."
     )
@@ -105,7 +138,7 @@ class SamplingKeywords(TypedDict, total=False):
     match: Match
     tolerance: SupportsFloat | Literal["auto"]
     select: Select
-    preset: PresetName | None
+    preset: AnyPreset | None
     max_visual_tokens: SupportsIndex | None
 
 

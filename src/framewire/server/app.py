@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from framewire.errors import FramewireError
+from framewire.sampling.options import PRESET_NAMES
 from framewire.server import status
 from framewire.server.chat import completions as chat
 from framewire.server.chat import grade, handler
@@ -72,6 +73,9 @@ def create_app(services: Services) -> ASGIApp:
         app.add_exception_handler(kind, _answer_error)
     # Built now, or the first request for it would hold up the event loop.
     schema = app.openapi()
+    # The page offers the presets that are listed here.
+    for body in schema["paths"]["/v1/media/frames"]["post"]["requestBody"]["content"].values():
+        body["schema"]["properties"]["preset"]["anyOf"][0]["enum"] = [*PRESET_NAMES, *services.presets]
     if settings.api_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]

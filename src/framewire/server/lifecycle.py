@@ -14,6 +14,7 @@ import uvicorn
 
 from framewire.errors import InvalidRequest
 from framewire.generate import Engine
+from framewire.presets.processors.loading import load_offered
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
 from framewire.server.jobs.store import Store
@@ -41,7 +42,7 @@ def serve(
         )
         stack.enter_context(closing(store))
         stack.enter_context(loader)
-        engine = backend = None
+        presets, engine, backend = load_offered(settings.presets), None, None
         if settings.generator:
             log.info("Loading %s", settings.generator)
             engine = stack.enter_context(_open_engine(settings, loader, engine_options))
@@ -49,7 +50,7 @@ def serve(
             log.info("Opening %s", settings.vlm or "the upstream")
             model = None if settings.vlm == "default" else settings.vlm
             backend = open_backend(model, upstream=settings.upstream, **backend_options)
-        _Server(Services(settings, loader, store, engine, backend)).run([listener])
+        _Server(Services(settings, loader, store, engine, backend, presets)).run([listener])
 
 
 def _bind(host: str, port: int) -> socket.socket:

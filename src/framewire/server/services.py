@@ -1,12 +1,14 @@
 """What the routes share: the Loader, the store and the models."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
 from framewire.generate import Engine
+from framewire.presets.processors.preset import ProcessorPreset
 from framewire.server.http.errors import ApiError
 from framewire.server.http.middleware import Traffic
 from framewire.server.jobs.runner import JobRunner
@@ -24,6 +26,7 @@ class Services:
     store: Store
     engine: Engine | None
     backend: Backend | None
+    presets: Mapping[str, ProcessorPreset] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.metrics, self.traffic = Metrics(), Traffic()

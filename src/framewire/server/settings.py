@@ -31,6 +31,7 @@ class Settings(Options):
     )
     upstream: str | None = option(None, "OpenAI-compatible server that runs the vision-language model.")
     generator: str | None = option(None, "Generation model: a hub id, a folder or module:object.")
+    presets: tuple[str, ...] = option((), "Hub ids and folders whose processors clients may name as presets.")
     ray: str | None = option(None, "Decode on the Ray cluster at this address, or at auto.")
     allow_weights: tuple[str, ...] = option(
         (), "Folders and hub ids from which clients may name LoRA, interpolation and upscaling weights."

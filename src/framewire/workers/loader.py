@@ -31,12 +31,14 @@ from framewire.decode.options import (
     Out,
     ProbeKeywords,
     VideoKeywords,
+    with_preset,
 )
 from framewire.decode.reuse.handle import ImageSource, VideoSource
 from framewire.decode.video.clips import as_frames
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
+from framewire.presets.processors.loading import needs_loading
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.local import chunks_of_file_object
@@ -170,7 +172,7 @@ class Loader:
         self, source: VideoSource, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
     ) -> AsyncGenerator[Clip, None]:
         """The async form of `iter_video`."""
-        work = self._reading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
+        work = await self._areading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
         with self._admission() as pool, _streaming(pool, await _sendable_async(work)) as batches:
             while (clip := await _await(batches.next())) is not None:
                 yield clip
@@ -231,7 +233,7 @@ class Loader:
             return cast(T, _wait(pool.submit(_sendable(work))))
 
     async def _aread(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
-        work = self._reading_work(function, source, options)
+        work = await self._areading_work(function, source, options)
         with self._admission() as pool:
             return cast(T, await _await(pool.submit(await _sendable_async(work))))
 
@@ -252,7 +254,15 @@ class Loader:
             # A web framework's own kind of mapping could not be sent to a worker.
             options = {**options, "headers": dict(options["headers"])}
         keywords = {"threads": None, **options, "access": access, "limits": limits, "cache": cache}
-        return WorkItem(function, (source,), keywords, Deadline(limits.deadline_seconds))
+        # Here, so that a model is loaded once and no worker ever loads one by name.
+        return WorkItem(function, (source,), with_preset(keywords), Deadline(limits.deadline_seconds))
+
+    async def _areading_work(
+        self, function: Callable[..., Any], source: Any, options: dict[str, Any]
+    ) -> WorkItem:
+        if needs_loading(options.get("preset")):
+            options = await _in_thread(with_preset, options, self.access)
+        return self._reading_work(function, source, options)
 
     def _running_pool(self) -> Pool:
         with self._lock:

@@ -12,7 +12,7 @@ import framewire as fw
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.reading import print_notes, source_of, with_limits
-from framewire.decode.options import Colors
+from framewire.decode.options import Colors, with_preset
 from framewire.sampling.options import Sampling, Sizing
 from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Message, ReplyOptions
@@ -37,6 +37,7 @@ def command(
         name: flags[name] for name in field_names(Sampling, Sizing, Colors, fw.Limits) if name in flags
     }
     # Loading a model takes long, so find the mistakes that can be found without it first.
+    reading = with_preset(reading)
     pick(Sampling, reading), pick(Sizing, reading)
     for source in sources:
         is_path = source != "-" and not re.match(r"[a-z0-9+]{2,}:", source) and len(source) < 256

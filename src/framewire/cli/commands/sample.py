@@ -89,8 +89,9 @@ def _print_plan(plan: Plan, limits: fw.Limits) -> None:
         rows["indices"] = _abridged([str(index) for index in plan.indices])
         rows["seconds"] = _abridged([seconds_label(seconds, 3) for seconds in plan.timestamps])
     rows["size"] = f"{plan.width}x{plan.height}, from {plan.info.width}x{plan.info.height}"
+    is_unnamed = plan.preset in (None, "vllm")
     rows["visual tokens"] = (
-        "unknown without a --preset that names a model"
+        f"unknown {'without a --preset that names a model' if is_unnamed else f'for {plan.preset}'}"
         if plan.visual_tokens is None
         else f"{bound}{plan.visual_tokens:,} for {plan.preset}, {_FORMS[plan.form]}"
     )

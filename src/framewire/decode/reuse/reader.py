@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.decode.context import start_read
-from framewire.decode.options import PROBE, VIDEO, Colors, Out, VideoKeywords
+from framewire.decode.options import PROBE, VIDEO, Colors, Out, VideoKeywords, with_preset
 from framewire.decode.reuse.handle import REPLACED, VideoHandle, VideoSource
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.reading import ClipReader
@@ -45,7 +45,7 @@ class VideoReader:
 
     @takes(*VIDEO)
     def __init__(self, source: VideoSource, **options: Unpack[VideoKeywords]) -> None:
-        self._set_up(source, dict(options), {})
+        self._set_up(source, dict(with_preset(options)), {})
         try:
             self._handle.run(self._call, lambda clips: None)
         except BaseException:
@@ -131,7 +131,7 @@ class VideoReader:
     def read(self, *, out: Out = None, **options: Unpack[VideoKeywords]) -> Clip:
         """What `load_video` gives for these keywords, over those that the video was opened with."""
         refuse_unknown(options, _KEYWORDS, "out")
-        keywords = over_defaults(self._defaults, options)
+        keywords = with_preset(over_defaults(self._defaults, options))
         call = self._call if _OF_CONTEXT.isdisjoint(options) else start_read(keywords, VIDEO)
         sizing = self._sizing if _OF_SIZING.isdisjoint(options) else pick(Sizing, keywords)
         sampling = pick(Sampling, keywords)

@@ -26,7 +26,7 @@ from framewire.decode.video.base import Revised
 from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
 from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
-from framewire.presets.recipe import Recipe, follow_preset
+from framewire.presets.recipe import Recipe, follow_preset, notes_of
 from framewire.sampling.frames import pad_frames
 from framewire.sampling.options import Sampling, Sizing
 from framewire.sampling.size import Rect, Size, by_width_or_height, output_size, region_of
@@ -90,7 +90,7 @@ class ClipReader:
             self.close()
             self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
-        return replace(clip, preset=sampling.preset)
+        return replace(clip, preset=recipe.sampling.preset)
 
     def frame(self, index: int, sizing: Sizing) -> Pixels:
         """What `frames` gives for one index, as (H, W, 3)."""
@@ -155,7 +155,9 @@ class ClipReader:
             return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
         info = replace(video.info(), width=region.width, height=region.height)
         sizing = by_width_or_height(region.size, sizing)
-        return follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
+        recipe = follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
+        self._context.note_of_request(notes_of(video.timeline, recipe.sampling, info.fps))
+        return recipe
 
     def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video

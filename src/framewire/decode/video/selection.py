@@ -6,7 +6,7 @@ from framewire.changes.finder import SCAN_FPS
 from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo
 from framewire.media import Indices, Plan
-from framewire.presets.models import PRESETS, form_of
+from framewire.presets.models import form_of, rules_of
 from framewire.presets.recipe import Recipe, pick_frames
 from framewire.sampling.frames import pad_frames, replace_lost
 from framewire.sampling.options import Sampling
@@ -49,7 +49,7 @@ def scanned_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling)
 
 def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan:
     sampling, size, _ = recipe
-    info, model = video.info(), PRESETS[sampling.preset]
+    info, model = video.info(), rules_of(sampling.preset)
     if sampling.select == "changes":
         scanned = scanned_frames(context, video, sampling)
         indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven

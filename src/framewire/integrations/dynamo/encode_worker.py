@@ -12,7 +12,7 @@ from framewire._core.checks import Flag
 from framewire._core.options import Groups, Options, field_names, option, pick, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteVideoKeywords
-from framewire.decode.options import Colors
+from framewire.decode.options import Colors, with_preset
 from framewire.errors import InvalidRequest, QueueFull
 from framewire.integrations.dynamo.nixl_link import NixlLink
 from framewire.integrations.dynamo.nixl_metadata import Metadata, Operation
@@ -55,12 +55,13 @@ class EncodeWorker:
     """Answers requests for frames, whatever carries them. The manual has the request and the reply.
 
     The keywords are for requests that do not give their own. With none, that is 8 frames of 336x336, padded.
+    Only here may `preset` be a processor, a hub id or a folder.
     """
 
     @takes(*_GROUPS, omit=OPERATOR_ONLY)
     def __init__(self, loader: Loader, link: NixlLink, **defaults: Unpack[EncodeWorkerKeywords]) -> None:
         self._loader, self._link = loader, link
-        self._defaults = _merged(_DEFAULTS, defaults)
+        self._defaults = _merged(_DEFAULTS, with_preset(defaults))
 
     async def handle(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """Write the frames into the buffer that the request offers or, if it offers none, offer them."""

@@ -15,9 +15,9 @@ from framewire.server.chat.blocking import ModelCall
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
-from framewire.server.http.schemas import Body, MediaLocation, given
+from framewire.server.http.schemas import Body, MediaLocation
 from framewire.server.media import tasks
-from framewire.server.media.references import ReadingOptions, resolve
+from framewire.server.media.references import ReadingOptions, reading_options, resolve
 from framewire.server.services import services_of
 from framewire.understand.asking import frame_pixels, load_for
 from framewire.workers.loader import aread_in_worker
@@ -110,24 +110,26 @@ async def _read_part(
         raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
     own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
     if url and url.startswith(_FRAME_LIST):
-        crop = _reading_options({"crop": own.get("crop", shared.get("crop"))}).get("crop")
+        crop = _reading_options(request, {"crop": own.get("crop", shared.get("crop"))}).get("crop")
         return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
     source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
-    options = _merged(shared, own)
+    options = _merged(request, shared, own)
     return await asyncio.to_thread(load_for, call.backend, source, kind=kind, reader=call, **options)
 
 
-def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(request: Request, shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """A part's own keywords, and those for all videos that can go with them."""
     replaced = {*own, *(_RULES if any(name in own for name in _RULES) else ())}
-    defaults = _reading_options({name: value for name, value in shared.items() if name not in replaced})
-    return over_defaults(defaults, _reading_options(own)) if own else defaults
+    defaults = _reading_options(
+        request, {name: value for name, value in shared.items() if name not in replaced}
+    )
+    return over_defaults(defaults, _reading_options(request, own)) if own else defaults
 
 
-def _reading_options(fields: Mapping[str, Any]) -> dict[str, Any]:
+def _reading_options(request: Request, fields: Mapping[str, Any]) -> dict[str, Any]:
     # vLLM writes -1 for "no limit", and with both a count and a rate it takes the lesser.
     wanted = {name: value for name, value in fields.items() if name not in _IGNORED and value != -1}
-    options = given(parse(ReadingOptions, wanted), ReadingOptions.model_fields)
+    options = reading_options(request, parse(ReadingOptions, wanted))
     if "fps" in options and "num_frames" in options:
         options.setdefault("max_frames", options.pop("num_frames"))
     return options

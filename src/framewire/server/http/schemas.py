@@ -65,11 +65,14 @@ class Deleted(BaseModel):
     deleted: bool = True
 
 
-def model_of(name: str, *groups: type[Any], omit: Collection[str] = ()) -> Any:
-    """A model with the fields of the library's option values, which go on checking their own ranges."""
+def model_of(name: str, *groups: type[Any], omit: Collection[str] = (), **types: Any) -> Any:
+    """A model with the fields of the library's option values, which go on checking their own ranges.
+
+    `types` are for the fields that take less in JSON than in Python.
+    """
     fields: dict[str, Any] = {
         field.name: (
-            typing.get_type_hints(group)[field.name] | None,
+            types.get(field.name, typing.get_type_hints(group)[field.name]) | None,
             Field(None, description=field.metadata["help"]),
         )
         for group in groups

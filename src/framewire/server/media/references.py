@@ -1,25 +1,51 @@
 """How a client says which media to read, and from that to a source that a Loader takes."""
 
 import io
-from typing import Any
+import reprlib
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 from starlette.requests import HTTPConnection
 
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO
+from framewire.sampling.options import PRESET_NAMES
 from framewire.server.http.errors import invalid
-from framewire.server.http.schemas import REFERENCE_HELP, Body, MediaLocation, Reference, Upload, model_of
+from framewire.server.http.schemas import (
+    REFERENCE_HELP,
+    Body,
+    MediaLocation,
+    Reference,
+    Upload,
+    given,
+    model_of,
+)
 from framewire.server.jobs.store import is_id
 from framewire.server.media.stored import CONTENT_FILE, find, open_stored
+from framewire.server.services import services_of
 
 Source = str | bytes | io.FileIO
-ReadingOptions = model_of("ReadingOptions", *REMOTE_VIDEO, omit=OPERATOR_ONLY)
+_PresetName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(PRESET_NAMES)})]
+ReadingOptions = model_of("ReadingOptions", *REMOTE_VIDEO, omit=OPERATOR_ONLY, preset=_PresetName)
 
 
 class SourceBody(Body):
     source: Reference | None = Field(None, description=REFERENCE_HELP)
     file_id: str | None = Field(None, description="Instead of source: a file from /v1/files.")
     file: Upload | None = Field(None, description="Instead of source: an upload.")
+
+
+def reading_options(connection: HTTPConnection, body: Any) -> dict[str, Any]:
+    """The keywords that `body` gives. Its preset is a named one or the operator's, and loads no model."""
+    options, offered = given(body, ReadingOptions.model_fields), services_of(connection).presets
+    if body.preset in offered:
+        options["preset"] = offered[body.preset]
+    elif body.preset not in (None, *PRESET_NAMES):
+        raise invalid(
+            f"preset must be one of {', '.join(map(repr, (*PRESET_NAMES, *offered)))}, not "
+            f"{reprlib.repr(body.preset)}. The server's operator adds others with --presets.",
+            "preset",
+        )
+    return options
 
 
 async def resolve(connection: HTTPConnection, reference: Any) -> Source:

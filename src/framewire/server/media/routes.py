@@ -15,7 +15,7 @@ from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
-from framewire.server.media.references import ReadingOptions, SourceBody, source_in
+from framewire.server.media.references import ReadingOptions, SourceBody, reading_options, source_in
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 
@@ -78,7 +78,7 @@ async def frames(request: Request) -> Response:
         raise invalid(
             f"{body.format} holds only 8 bits. For uint16, set format to png or safetensors.", "format"
         )
-    source, options = await source_in(request, body), given(body, ReadingOptions.model_fields)
+    options, source = reading_options(request, body), await source_in(request, body)
     hold = quotas_of(request).frame_bytes.take(request)
     with services.metrics.stage("read", "total"):
         if body.format == "safetensors":

@@ -29,7 +29,8 @@ def kind_of_source(source: Any, **options: Unpack[ProbeKeywords]) -> str:
 
 def clip_facts(clip: Clip) -> dict[str, Any]:
     """Everything about a clip but its arrays, as JSON values."""
-    for_model = {"preset": clip.preset, "form": clip.form, "visual_tokens": clip.visual_tokens}
+    preset = clip.preset and str(clip.preset)
+    for_model = {"preset": preset, "form": clip.form, "visual_tokens": clip.visual_tokens}
     return {**for_model, "info": dataclasses.asdict(clip.info), "report": dataclasses.asdict(clip.report)}
 
 

@@ -1,0 +1,128 @@
+"""From what `preset=` was given to rules that a read can follow."""
+
+import hashlib
+import json
+import os
+import re
+import reprlib
+import threading
+from collections.abc import Collection
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from framewire._core.extras import import_extra
+from framewire.errors import InvalidRequest, ModelError
+from framewire.presets.processors.learning import learn, video_processor_of
+from framewire.presets.processors.preset import ProcessorPreset
+from framewire.sampling.options import PRESET_NAMES, LoadedPreset
+
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
+_MOST_KEPT = 32
+_learned: dict[tuple[type[Any], type[Any], str], ProcessorPreset] = {}
+# Threads that read together should not each run the trials, nor share a tokenizer in them.
+_learning = threading.Lock()
+
+
+def needs_loading(preset: object) -> bool:
+    is_named = isinstance(preset, str) and preset in PRESET_NAMES
+    return not (preset is None or is_named or isinstance(preset, LoadedPreset))
+
+
+def load_preset(preset: Any, *, is_trusted: bool = True) -> Any:
+    """A processor, folder or hub id as its rules. Anything else is left for `Sampling` to check.
+
+    Text may have come from a request, so it names a model only if it `is_trusted`. A path object cannot have.
+    """
+    if not needs_loading(preset):
+        return preset
+    if isinstance(preset, os.PathLike):
+        return _from_folder(os.fsdecode(preset))
+    if not isinstance(preset, str):
+        return _from_processor(preset) if hasattr(preset, "save_pretrained") else preset
+    if not is_trusted:
+        if "/" in preset:
+            raise InvalidRequest(
+                f"preset is {reprlib.repr(preset)}, but with untrusted access text names no model to load. "
+                f"Give the processor itself, or one of {', '.join(PRESET_NAMES)}."
+            )
+        return preset
+    if os.path.isdir(os.path.expanduser(preset)):  # noqa: PTH111, PTH112 (these never raise)
+        return _from_folder(preset)
+    if _HUB_ID.fullmatch(preset):
+        return _from_pretrained(preset, preset, ())
+    return _from_folder(preset) if "/" in preset else preset
+
+
+def load_offered(models: Collection[str]) -> dict[str, ProcessorPreset]:
+    """An operator's models, by the names that requests use: hub ids, and folders' last parts."""
+    offered: dict[str, ProcessorPreset] = {}
+    for model in models:
+        preset = load_preset(model)
+        if not isinstance(preset, ProcessorPreset):
+            raise InvalidRequest(f"presets takes hub ids and folders, not {model!r}.")
+        if preset.name in PRESET_NAMES or offered.setdefault(preset.name, preset).key != preset.key:
+            raise InvalidRequest(f"Two presets would be called {preset.name!r}. Rename the folder {model}.")
+    return offered
+
+
+def _from_folder(name: str) -> ProcessorPreset:
+    folder = os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111
+    if not os.path.isdir(folder):  # noqa: PTH112
+        raise InvalidRequest(f"preset names {reprlib.repr(name)}, which is neither a folder nor a hub id.")
+    # A training run may save over its folder.
+    stats = {file.name: file.stat() for file in Path(folder).glob("*.json") if file.is_file()}
+    version = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in sorted(stats.items()))
+    return _from_pretrained(folder, Path(folder).name, version)
+
+
+@lru_cache(maxsize=_MOST_KEPT)
+def _from_pretrained(model: str, name: str, version: object) -> ProcessorPreset:
+    transformers = import_extra("transformers", extra="models")
+    try:
+        # Left unset, trust_remote_code would ask on the terminal.
+        processor = transformers.AutoProcessor.from_pretrained(model, trust_remote_code=False)
+        if video_processor_of(processor) is None:
+            processor = transformers.AutoVideoProcessor.from_pretrained(model, trust_remote_code=False)
+    except Exception as exc:
+        reason = str(exc).strip().partition("\n")[0]
+        advice = "A model's own code is never run. " if "trust_remote_code" in str(exc) else ""
+        raise ModelError(
+            f"Cannot load a video processor from {model}: {reason} "
+            f"{advice}Check the name, or load the processor yourself and give it as the preset."
+        ) from exc
+    return replace(_from_processor(processor), name=name)
+
+
+def _from_processor(processor: Any) -> ProcessorPreset:
+    name, videos = type(processor).__name__, video_processor_of(processor)
+    if videos is None:
+        raise InvalidRequest(
+            f"preset is a {name}, which has no video processor. Give a processor that takes videos, as "
+            "AutoProcessor or AutoVideoProcessor loads it."
+        )
+    # By its settings and not its identity, since they may be changed between calls.
+    key = type(processor), type(videos), _settings_key(processor, videos)
+    with _learning:
+        if key not in _learned:
+            if len(_learned) >= _MOST_KEPT:
+                del _learned[next(iter(_learned))]
+            _learned[key] = learn(processor, name, key[2])
+        return _learned[key]
+
+
+def _settings_key(processor: Any, videos: Any) -> str:
+    own = {} if processor is videos else vars(processor)
+    plain = {name: it for name, it in own.items() if isinstance(it, str | int | float | list | tuple | dict)}
+    plain.pop("chat_template", None)
+    settings = [type(processor).__name__, plain, videos.to_dict()]
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _after_fork() -> None:
+    global _learning
+    _learning = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

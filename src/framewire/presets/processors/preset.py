@@ -1,0 +1,60 @@
+"""A processor's rules, as the value that `Clip.preset` holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NoReturn, Self
+
+from framewire.errors import InvalidRequest
+from framewire.presets.models import Preset
+from framewire.sampling.options import LoadedPreset
+
+# All that handing a clip over takes.
+_SENT = (
+    *("name", "key", "patch", "frame_tokens", "extra_tokens", "fused", "uneven", "reads_times"),
+    *("infers_gap", "takes_rate", "nests_videos_before", "is_bare", "own_frames", "unlearned"),
+)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ProcessorPreset(Preset, LoadedPreset):
+    """`name` is for people. `key` is the same for processors of the same classes and settings."""
+
+    name: str
+    key: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Preset of {self.name}>"
+
+    @property
+    def skips_resizing(self) -> bool:
+        return self.size is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON values, with which a client hands a clip over though it cannot read one."""
+        return {**{name: getattr(self, name) for name in _SENT}, "is_sized": self.size is not None}
+
+    @classmethod
+    def from_dict(cls, sent: Mapping[str, Any]) -> Self:
+        fields = {name: sent[name] for name in _SENT if name in sent}
+        fields["nests_videos_before"] = tuple(sent["nests_videos_before"])
+        return cls(frames=_left_on_server, size=_left_on_server if sent["is_sized"] else None, **fields)
+
+
+@cache
+def transformers_version() -> tuple[int, ...]:
+    """The major and minor version, or () without transformers."""
+    from importlib import metadata
+
+    try:
+        return tuple(map(int, re.findall(r"\d+", metadata.version("transformers"))[:2]))
+    except metadata.PackageNotFoundError:
+        return ()
+
+
+def _left_on_server(*_: object) -> NoReturn:
+    raise InvalidRequest("This preset came with a server's clip, without its processor. Give the processor.")
