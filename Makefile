@@ -86,8 +86,9 @@ hosts-check: $(VENV)/.test-core
 vllm-check: $(VENV)/.core
 	$(BIN)/python -m tests.integrations.vllm_engine
 
-bench: $(VENV)/.bench
-	$(BENCH) -m benchmarks.read $(WORKLOADS)
+# RECORD=1 also rewrites those workloads' figures in the docs.
+bench: $(VENV)/.bench .cache/peers/.done
+	$(BENCH) -m benchmarks.read $(WORKLOADS) $(if $(RECORD),--record)
 
 # READS names some of the rows, such as "frame clip-hevc".
 bench-reader: $(VENV)/.bench
@@ -134,4 +135,9 @@ $(VENV)/.bench: $(VENV)/.core
 	$(INSTALL) --group bench
 	if command -v micromamba >/dev/null && [ ! -d .cache/ffmpeg ]; then \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.cache/ffmpeg" --channel conda-forge ffmpeg; fi
+	touch $@
+
+.cache/peers/.done: $(VENV)/.test-core
+	$(UV) venv --clear --python $(or $(ON),3.13) .cache/peers
+	$(UV) pip install --python .cache/peers --group bench-apart -e .
 	touch $@

@@ -13,7 +13,8 @@ from unittest import mock
 
 import av
 
-from benchmarks.read import ours, row
+from benchmarks.contenders import ours
+from benchmarks.turns import row
 from benchmarks.workloads import WORKLOADS
 from framewire import Limits
 from framewire.decode.codec.spans import SpanDecoder

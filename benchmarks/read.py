@@ -1,148 +1,157 @@
-"""Reading speed beside torchcodec, decord and OpenCV: python -m benchmarks.read [WORKLOADS]
+"""Reading speed beside every peer: python -m benchmarks.read [WORKLOADS] [--record]
 
-Every setting of every peer gets a trial, in a process of its own, and is dropped once it is clearly slower
-than that peer's best, or if its frames are wrong. framewire and the fastest peer then take turns. A shared
-machine's speed drifts from one second to the next, so the turn with the median ratio is the one reported.
+Each peer's settings are tried on the first quarter of the frames. Then all contenders take the same number of
+turns at the whole workload, in a shuffled order, since a shared machine's speed drifts. Every run's frames
+are checked.
 """
 
-import multiprocessing
-import statistics
+import argparse
+import json
+import platform
+import random
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import ExitStack
 from importlib.metadata import version
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.peers import PEERS, SETTINGS
-from benchmarks.workloads import HEIGHT, WIDTH, WORKLOADS
-from framewire import load_video, probe
+import framewire as fw
+from benchmarks import report
+from benchmarks.contenders import Contender, Run, checked_positions
+from benchmarks.peers import PEERS, SETTINGS, evenly
+from benchmarks.turns import are_right, sketch
+from benchmarks.workloads import HEIGHT, ROOT, WIDTH, WORKLOADS
+from framewire._core.cpus import usable_cpus
 
-ROUNDS = 5
-# The mean difference in level beyond which a frame is another one, and not just scaled or coloured otherwise.
-WRONG_FRAME = 12
-# A workload that takes us longer than this is run once, and only with each peer's usual best setting.
-LONG_SECONDS = 15
-REPEAT_FOR_SECONDS = 0.7
-
-
-class Timing(NamedTuple):
-    wall: float
-    cpu: float
-
-    def __str__(self):
-        return f"{self.wall:.3f} ({self.cpu:.2f})"
+# A setting within this factor of the best one gets a second trial.
+CLOSE = 1.2
+# A run is ended when it has taken this many times as long as framewire's.
+PATIENCE = 12
 
 
-def ours(path, num_frames, **options):
-    return load_video(path, num_frames=num_frames, width=WIDTH, height=HEIGHT, **options).frames
+class Referee:
+    """Runs contenders at one workload, and fails a run whose frames are not the wanted ones."""
+
+    def __init__(self, workload):
+        self.workload, self._truths = workload, {}
+        self.info = fw.probe(workload.path())
+        WORKLOADS["N"].path()
+
+    def _truth(self, first):
+        if first not in self._truths:
+            wanted = np.array(evenly(self.info.num_frames, self.workload.num_frames, first))
+            wanted = wanted[checked_positions(len(wanted))]
+            around = np.clip([wanted, wanted - 1, wanted + 1], 0, self.info.num_frames - 1)
+            # The peers do not tone-map.
+            clip = fw.load_video(
+                self.workload.path(), indices=around.ravel(), width=WIDTH, height=HEIGHT, tone_map=False
+            )
+            self._truths[first] = np.stack(np.split(sketch(clip.frames), 3))
+        return self._truths[first]
+
+    def run(self, contender, setting, patience=None, first=None):
+        run = contender.run(self.workload, setting, patience, first)
+        # Our frames are others on purpose when they are tone-mapped, or may move to a keyframe.
+        differs = contender.name not in PEERS and (self.info.hdr or "tolerance" in setting)
+        if run.failure or differs or are_right(sketch(run.frames), self._truth(first)):
+            return run
+        return Run(failure="wrong frames")
+
+    def ranked_settings(self, peer, patience):
+        """The settings that work, fastest first; or none, and the first one's failure."""
+        first = min(self.workload.num_frames, max(4, self.workload.num_frames // 4))
+        settings, runs = SETTINGS[peer.name], []
+        if len(settings) == 1:
+            return settings, None
+        for setting in settings:
+            runs.append(self.run(peer, setting, min([patience, *(CLOSE * run.wall for run in runs)]), first))
+        walls = [run.wall for run in runs]
+        close = [number for number, wall in enumerate(walls) if wall < CLOSE * min(walls)]
+        if not close:
+            return [], runs[0]
+        if len(close) > 1:
+            for number in reversed(close):
+                walls[number] = min(
+                    walls[number], self.run(peer, settings[number], walls[number], first).wall
+                )
+        order = sorted(range(len(settings)), key=walls.__getitem__)
+        return [settings[number] for number in order if runs[number].failure in (None, "too slow")], None
+
+    def take_turns(self, entries, turns, patience=None):
+        """`entries` maps a name to a contender and its settings. The next one replaces one that fails."""
+        results = {name: {"wall": [], "cpu": []} for name in entries}
+        left = {name: list(settings) for name, (_, settings) in entries.items()}
+        order = random.Random(0)
+        for _ in range(turns):
+            for name in order.sample(list(entries), len(entries)):
+                result = results[name]
+                while left[name]:
+                    run = self.run(entries[name][0], left[name][0], patience)
+                    if not run.failure:
+                        result["setting"] = left[name][0]
+                        result["wall"].append(round(run.wall, 4))
+                        result["cpu"].append(round(run.cpu, 4))
+                        break
+                    del left[name][0 : None if result["wall"] or run.failure == "too slow" else 1]
+                    if not left[name]:
+                        results[name] = failed(run)
+        return results
 
 
-def repeat(read, workload, pipe):
-    path, timings = workload.path(), []
-    # Untimed, so that nobody pays for setting itself up.
-    read(WORKLOADS["N"].path(), 2)
-    with ThreadPoolExecutor(workload.at_once) as pool:
-        while sum(timing.wall for timing in timings) < REPEAT_FOR_SECONDS:
-            wall, cpu = time.perf_counter(), time.process_time()
-            results = list(pool.map(lambda _: read(path, workload.num_frames), range(workload.at_once)))
-            timings.append(Timing(time.perf_counter() - wall, time.process_time() - cpu))
-    assert results[0].shape == (workload.num_frames, HEIGHT, WIDTH, 3)
-    pipe.send((min(timings), results[0][:, ::8, ::8, 1]))
+def failed(run):
+    return {"failure": run.failure, "detail": run.detail.replace(str(ROOT.parent), "")}
 
 
-def quietly(*arguments):
-    try:
-        repeat(*arguments)
-    except Exception:
-        sys.exit(1)
-
-
-def trial(read, workload, patience=None):
-    """The best of a few runs and a sketch of the frames, or Nones if it fails or outlasts `patience`."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=quietly, args=(read, workload, sender))
-    process.start()
-    sender.close()
-    try:
-        is_done = receiver.poll(patience and patience + 2 * REPEAT_FOR_SECONDS)
-        return receiver.recv() if is_done else (None, None)
-    except EOFError:
-        return None, None
-    finally:
-        process.kill()
-        process.join()
-
-
-def best_setting(peer, workload, settings, patience, truth):
-    best = None
-    for setting in settings:
-        timing, sketch = trial(partial(PEERS[peer], **setting), workload, best[0].wall if best else patience)
-        if timing and truth is not None and np.abs(sketch - truth).mean(axis=(1, 2)).max() > WRONG_FRAME:
-            continue
-        if timing and (best is None or timing < best[0]):
-            best = timing, setting
-    return best
-
-
-def compare(name):
-    """Print one row, and give our speed-up over the fastest peer."""
-    workload = WORKLOADS[name]
-    WORKLOADS["N"].path()
-    is_hdr = probe(workload.path()).hdr
-    mine, sketch = trial(ours, workload)
-    # The peers do not tone-map, so their HDR frames cannot be compared with ours.
-    truth = None if is_hdr else sketch.astype(int)
-    is_long = mine.wall > LONG_SECONDS
-    found = {}
-    for peer in PEERS:
-        patience = min(best[0].wall for best in found.values()) if is_long and found else 60 + 5 * mine.wall
-        if best := best_setting(peer, workload, SETTINGS[peer][: 1 if is_long else None], patience, truth):
-            found[peer] = best
-    fastest = min(found, key=lambda peer: found[peer][0])
-    theirs, setting = found[fastest]
-    rival = partial(PEERS[fastest], **setting)
-    turns = [(trial(ours, workload)[0], trial(rival, workload)[0]) for _ in range(0 if is_long else ROUNDS)]
-    turns = sorted(turns or [(mine, theirs)], key=lambda turn: turn[1].wall / turn[0].wall)
-    ratios = [turn[1].wall / turn[0].wall for turn in turns]
-    mine, theirs = turns[len(turns) // 2]
-    found[fastest] = theirs, setting
-    cells = [found[peer][0] if peer in found else "slower" if is_long else "fails" for peer in PEERS]
-    speed_up = f"{theirs.wall / mine.wall:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    row(f"{name}. {workload.title}", mine, *cells, speed_up, f"{fastest} {setting}")
+def compare(name, framewire, peers, turns):
+    referee = Referee(WORKLOADS[name])
+    patience = 5 + PATIENCE * referee.run(framewire, {}).wall
+    entries, results = {"framewire": (framewire, [{}])}, {}
     if name == "E":
-        cheap, _ = trial(partial(ours, tolerance="auto"), workload)
-        row('E with `tolerance="auto"`', cheap, "", "", "", f"{theirs.wall / cheap.wall:.1f}x", "")
-    return theirs.wall / mine.wall
+        entries[report.TOLERANT] = framewire, [{"tolerance": "auto"}]
+    for peer in peers:
+        settings, failure = referee.ranked_settings(peer, patience)
+        if settings:
+            entries[peer.name] = peer, settings
+        else:
+            results[peer.name] = failed(failure)
+    return results | referee.take_turns(entries, turns, patience)
 
 
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def machine():
+    models = [
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")
+    ]
+    return f"{usable_cpus()} cores of {models[0].partition(': ')[2] if models else platform.machine()}"
 
 
-def import_peers():
-    """Once, so that no trial pays for it. Gives their versions."""
-    import cv2
-    import decord
-    import torchcodec.decoders
-    import torchcodec.transforms
-    import torchvision.transforms.v2  # noqa: F401  (torchcodec imports it on first use)
-
-    return f"torchcodec {torchcodec.__version__}, decord {decord.__version__}, OpenCV {cv2.__version__}"
-
-
-def main(names):
-    print(f"{import_peers()}, framewire on PyAV {version('av')}. Seconds: wall (CPU).\n")
-    row("Workload", "framewire", *PEERS, "Speed-up", "Fastest peer")
-    row(*["---"] * 7)
-    ratios = {name: compare(name) for name in names}
-    if set("ABCDE") <= set(ratios):
-        mean = statistics.geometric_mean(ratios[name] for name in "ABCDE")
-        print(f"\nGeometric mean over A to E: {mean:.2f}x")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="?", default="ABCDEFG", help=f"any of {''.join(WORKLOADS)}")
+    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--record", action="store_true", help="replace these workloads' figures in the docs")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {min(unknown)}")
+    path = report.RECORD if arguments.record else ROOT / "build" / "read.json"
+    results = report.load() if arguments.record and path.exists() else {"format": 1, "workloads": {}}
+    path.parent.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        framewire, *peers = (stack.enter_context(Contender(name)) for name in ["framewire", *arguments.peers])
+        versions = {"av": version("av")} | {peer.name: peer.version for peer in peers if peer.version}
+        results |= {"machine": machine(), "versions": results.get("versions", {}) | versions}
+        for name in arguments.workloads:
+            results["workloads"][name] = {
+                "title": WORKLOADS[name].title,
+                "contenders": compare(name, framewire, peers, arguments.turns),
+            }
+            print(report.summary(name, results["workloads"][name]), file=sys.stderr, flush=True)
+            path.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n")
+    print(report.tables(results))
+    if arguments.record:
+        report.publish(results)
 
 
 if __name__ == "__main__":
-    main("".join(sys.argv[1:]) or "ABCDEFG")
+    main()

@@ -1,19 +1,27 @@
 """NVDEC beside the CPU, wherever there is a GPU: python -m benchmarks.read_gpu [WORKLOADS]"""
 
 import sys
-from functools import partial
+from statistics import median
 
-from benchmarks.read import ours, row, trial
+from benchmarks.contenders import Contender
+from benchmarks.read import Referee
+from benchmarks.turns import row, table
 from benchmarks.workloads import WORKLOADS
+
+TURNS = 3
 
 
 def main(names):
-    row("Workload", "CPU", "NVDEC", "Speed-up")
-    row(*["---"] * 4)
-    for name in names:
-        WORKLOADS[name].path()
-        cpu, gpu = (trial(partial(ours, device=device), WORKLOADS[name])[0] for device in ("cpu", "cuda"))
-        row(name, cpu, gpu or "no GPU, or none for this stream", f"{cpu.wall / gpu.wall:.2f}x" if gpu else "")
+    table("Workload", "CPU, s", "NVDEC, s", "Speed-up")
+    with Contender("framewire") as framewire:
+        entries = {device: (framewire, [{"device": device}]) for device in ("cpu", "cuda")}
+        for name in names:
+            cpu, gpu = Referee(WORKLOADS[name]).take_turns(entries, TURNS).values()
+            plain = median(cpu["wall"])
+            if "failure" in gpu:
+                row(name, f"{plain:.3f}", f"{gpu['failure']}. {gpu['detail']}", "")
+            else:
+                row(name, f"{plain:.3f}", f"{median(gpu['wall']):.3f}", f"{plain / median(gpu['wall']):.2f}x")
 
 
 if __name__ == "__main__":

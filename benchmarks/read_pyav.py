@@ -1,56 +1,45 @@
 """Reading speed on several versions of PyAV, in one run: python -m benchmarks.read_pyav PYTHON ...
 
-Each argument is the interpreter of an environment that holds framewire. They and the fastest peer take turns.
+Each argument is the interpreter of an environment that holds framewire. They take turns with the peer that is
+the fastest in the recorded results.
 """
 
-import statistics
 import subprocess
 import sys
-from functools import partial
+from contextlib import ExitStack
+from statistics import median
 
-from benchmarks.peers import PEERS, SETTINGS
-from benchmarks.read import best_setting, import_peers, ours, row, trial
+from benchmarks import report
+from benchmarks.contenders import Contender
+from benchmarks.read import Referee
+from benchmarks.turns import row, table
 from benchmarks.workloads import WORKLOADS
 
 NAMES = "AD"
 TURNS = 7
-ONE_TRIAL = "from benchmarks.read import *; print(trial(ours, WORKLOADS[sys.argv[1]])[0].wall)"
 
 
-def ask(python, code, *arguments):
-    return subprocess.check_output([python, "-c", code, *arguments], text=True).strip()
+def pyav_of(python):
+    return subprocess.check_output(
+        [python, "-c", "import av; print('PyAV', av.__version__)"], text=True
+    ).strip()
 
 
 def compare(name, pythons):
-    workload = WORKLOADS[name]
-    workload.path(), WORKLOADS["N"].path()
-    truth = trial(ours, workload)[1].astype(int)
-    found = {
-        peer: best for peer in PEERS if (best := best_setting(peer, workload, SETTINGS[peer], 60, truth))
-    }
-    fastest = min(found, key=lambda peer: found[peer][0])
-    rival = partial(PEERS[fastest], **found[fastest][1])
-    turns = [
-        [trial(rival, workload)[0].wall, *(float(ask(python, ONE_TRIAL, name)) for python in pythons)]
-        for _ in range(TURNS)
-    ]
-    theirs, *columns = zip(*turns, strict=True)
+    rival, setting = report.recorded_rival(name)
+    with ExitStack() as stack:
+        entries = {rival: (stack.enter_context(Contender(rival)), [setting])}
+        entries |= {python: (stack.enter_context(Contender("framewire", python)), [{}]) for python in pythons}
+        theirs, *columns = (r["wall"] for r in Referee(WORKLOADS[name]).take_turns(entries, TURNS).values())
     cells = []
     for times in columns:
         ratios = sorted(peer / mine for peer, mine in zip(theirs, times, strict=True))
-        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        cells.append(f"{statistics.median(times):.3f} s, {statistics.median(ratios):.2f}x ({spread})")
-    row(f"{name}. {workload.title}", f"{fastest}, {statistics.median(theirs):.3f} s", *cells)
+        cells.append(f"{median(times):.3f} s, {median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+    row(f"{name}. {WORKLOADS[name].title}", f"{report.shown(rival)}, {median(theirs):.3f} s", *cells)
 
 
 def main(pythons):
-    print(import_peers(), end="\n\n")
-    row(
-        "Workload",
-        "Fastest peer",
-        *(ask(python, "import av; print('PyAV', av.__version__)") for python in pythons),
-    )
-    row(*["---"] * (2 + len(pythons)))
+    table("Workload", "Fastest peer", *map(pyav_of, pythons))
     for name in NAMES:
         compare(name, pythons)
 

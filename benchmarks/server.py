@@ -5,7 +5,6 @@ fastest in a trial with every CPU busy, unless --peer names them. Another proces
 """
 
 import argparse
-import dataclasses
 import http.client
 import json
 import multiprocessing
@@ -19,10 +18,10 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from benchmarks.peers import PEERS, SETTINGS
+from benchmarks.peers import APART
+from benchmarks.report import recorded_rival
 from benchmarks.workloads import CLIPS, HEIGHT, WIDTH, WORKLOADS, real
 from framewire import load_video
-from framewire._core.cpus import usable_cpus
 from framewire.generate import Traits
 
 CLIENTS = 16
@@ -125,24 +124,14 @@ def read(port, name, count, **options):
     return measure(port, "/v1/media/frames", body, count)
 
 
-def fastest_peer(name):
-    import cv2  # noqa: F401
-    import decord  # noqa: F401
-    import torchcodec.decoders  # noqa: F401
-
-    from benchmarks.read import best_setting
-
-    workload, best = dataclasses.replace(WORKLOADS[name], at_once=usable_cpus()), None
-    workload.path()
-    for peer in PEERS:
-        found = best_setting(peer, workload, SETTINGS[peer], best[0].wall if best else None)
-        if found and (best is None or found[0] < best[0]):
-            best = found[0], peer, json.dumps(found[1])
-    return best[1:]
+def fastest_peer():
+    """That of workload O, which is many requests at once."""
+    peer, setting = recorded_rival("O", without=APART)
+    return peer, json.dumps(setting)
 
 
 def compare(name, peer):
-    peer = peer or fastest_peer(name)
+    peer = peer or fastest_peer()
     count = REQUESTS.get(name, CLIENTS)
     with running("benchmarks.server_peer", "PORT", *peer) as port:
         theirs, their_health = read(port, name, count)
