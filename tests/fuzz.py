@@ -116,6 +116,19 @@ def containers(clip):
             yield from (data, data * 2) if name.endswith((".ts", ".flv", ".ogv", ".vob")) else [data]
 
 
+def seek_indexes(clip):
+    """Long enough for their starts not to be the whole."""
+    times = range(0, 120 * 40, 40)
+    yield clip("a.mkv", times=times, options=X264).read_bytes()
+    yield clip("a.ts", times=times, options=X264, mux={"muxrate": "600000"}).read_bytes()
+    for flags in ("frag_keyframe", "frag_keyframe+empty_moov+dash+global_sidx+skip_trailer"):
+        yield clip("a.mp4", times=times, options=X264, mux={"movflags": flags}).read_bytes()
+
+
+def indexes(data):
+    return boxes(data) or [*framing(data), *[(len(data) - 400, len(data))] * 8]
+
+
 # For each target, its files and where in them to aim.
 TARGETS = {
     "mp4": (mp4, boxes),
@@ -124,6 +137,7 @@ TARGETS = {
     "hevc": (hevc, codec_headers),
     "av1": (av1, codec_headers),
     "containers": (containers, framing),
+    "seek": (seek_indexes, indexes),
 }
 
 
@@ -152,10 +166,12 @@ def mutate(rng, data, aims):
     return bytes(data)
 
 
-def call(rng, data):
+def call(rng, data, exact):
     """Few frames far apart make the header readers look for what can be left out."""
     options = {"limits": LIMITS, "threads": rng.choice([1, 1, 2])}
+    options |= {} if exact else {"exact": False}
     requests = [{"num_frames": 3}, {"last": 1}, {"indices": [rng.randrange(FRAMES)]}, {"first": 2}, None]
+    requests += [] if exact else [{"num_frames": 4, "tolerance": "auto"}, {"timestamps": [2.5]}]
     if request := rng.choice(requests):
         return fw.load_video(data, **request, **options).report
     fw.probe(data, limits=LIMITS)
@@ -183,7 +199,8 @@ def run(target, seed, kept, *, seconds, cases=None):
         # A thread of its own, which ends a hang inside FFmpeg too.
         faulthandler.dump_traceback_later(MAX_CASE_SECONDS, exit=True)
         try:
-            outcomes["frames, with damage" if call(rng, data).damage else "frames"] += 1
+            report = call(rng, data, exact=target != "seek")
+            outcomes["frames, with damage" if report.damage else "frames"] += 1
         except fw.FramewireError as error:
             outcomes[type(error).__name__] += 1
         except Exception as error:

@@ -16,7 +16,7 @@ import pytest
 import framewire as fw
 from framewire.generate import Engine, Lora
 from tests.docs.pages import python_examples
-from tests.support.clips import paint, painted_numbers
+from tests.support.clips import numbered_clip, paint, painted_numbers
 from tests.support.generators import PATIENCE, PLASMA, Scripted, numbered
 from tests.support.loopback import NIXL_ENVIRONMENT
 from tests.support.needs import need_module
@@ -84,6 +84,14 @@ def test_choosing_frames(example, capsys):
     assert painted_numbers(names["exact"].frames) == [40, 7, 7]
     assert names["square"].frames.shape == (4, 224, 224, 3)
     assert capsys.readouterr().out == "64\n36\n"
+
+
+@example_with("num_frames=4, exact=False")
+def test_reading_by_the_seek_index(example):
+    numbered_clip("talk.ts", 100, options={"g": "20"})
+    clip = example.run()["clip"]
+    assert painted_numbers(clip.frames) == clip.indices.tolist() == spaced(4)
+    assert (clip.info.exact, clip.report.fallback) == (False, None)
 
 
 @example_with("crop=(40, 0, 120, 90)")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from framewire._core.checks import Flag, checked
 from framewire._core.cpus import fair_threads
 from framewire._core.options import Groups, field_names, pick
 from framewire._core.suggestions import refuse_unknown
@@ -36,6 +37,8 @@ class ReadContext:
     # Black and white for each kind of sample that states none. One guess holds for all of a video's frames.
     sample_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     is_lasting: bool = False
+    # The call's `exact`, which opening needs before any frames are chosen.
+    is_exact: bool = True
     # What earlier reads found out about the video, which each later report repeats.
     _notes: tuple[str | None, tuple[str, ...], tuple[Damage, ...]] = _NO_NOTES
     # The fallbacks that came of this read's keywords, which later reports do not repeat.
@@ -50,6 +53,7 @@ class ReadContext:
             decoding.tone_map,
             decoding.device,
             self.limits.max_frame_pixels,
+            self.is_exact,
         )
 
     def lasting_copy(self) -> "ReadContext":
@@ -62,6 +66,7 @@ class ReadContext:
             call.call,
             call.limits,
         )
+        self.is_exact = call.is_exact
         self.deadline.reset(call.limits.deadline_seconds)
         report.fallback, repairs, damage = self._notes
         self.report, report.repairs, report.damage = report, list(repairs), list(damage)
@@ -134,4 +139,5 @@ def start_read(keywords: Mapping[str, Any], groups: Groups, *named: str) -> Read
         call=call,
         limits=limits,
         deadline=deadline,
+        is_exact=checked("exact", keywords.get("exact", True), Flag),
     )

@@ -41,7 +41,7 @@ def choose_frames(timeline: Timeline, sampling: Sampling, limits: Limits) -> Ind
     if sampling.spacing == "index":
         return span.start + evenly(len(span), count)
     moments = np.linspace(timeline.times[span[0]], timeline.times[span[-1]], count)
-    return span.start + _make_distinct(timeline.on_screen(moments) - span.start, len(span))
+    return span.start + make_distinct(timeline.on_screen(moments) - span.start, len(span))
 
 
 def replace_lost(picks: Indices, timeline: Timeline, sampling: Sampling) -> Indices:
@@ -62,7 +62,7 @@ def replace_lost(picks: Indices, timeline: Timeline, sampling: Sampling) -> Indi
         return intact
     after = np.minimum(before + 1, len(intact) - 1)
     nearest = np.where(picks - intact[before] <= intact[after] - picks, before, after)
-    return intact[_make_distinct(nearest, len(intact))]
+    return intact[make_distinct(nearest, len(intact))]
 
 
 def pad_frames(picks: Indices, sampling: Sampling, limits: Limits) -> Indices:
@@ -111,7 +111,7 @@ def _nearest(times: Seconds, seconds: Seconds) -> Indices:
     return found
 
 
-def _make_distinct(ascending: Indices, total: int) -> Indices:
+def make_distinct(ascending: Indices, total: int) -> Indices:
     """Move repeats to their next free neighbours below `total`."""
     steps = np.arange(len(ascending))
     return np.minimum(np.maximum.accumulate(ascending - steps), total - len(ascending)) + steps

@@ -76,6 +76,9 @@ class Sampling(Options):
     pad: Flag = option(False, "Repeat the last frame up to the count that was asked for.")
     match: Match = option("on_screen", "With timestamps, take the frame on screen or the nearest one.")
     tolerance: NonNegative | Literal["auto"] = option(0.0, "Seconds that a frame may move to a cheaper one.")
+    exact: Flag = option(
+        True, "Count every frame. Otherwise go by the seek index: count and indices are then estimates."
+    )
     select: Select = option("even", "Spend the frames evenly, or where the picture changes.")
     preset: Annotated[AnyPreset, _preset] | None = option(
         None,
@@ -137,6 +140,7 @@ class SamplingKeywords(TypedDict, total=False):
     pad: bool
     match: Match
     tolerance: SupportsFloat | Literal["auto"]
+    exact: bool
     select: Select
     preset: AnyPreset | None
     max_visual_tokens: SupportsIndex | None

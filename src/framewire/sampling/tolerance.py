@@ -21,7 +21,7 @@ def move_to_cheaper(picks: Indices, timeline: Timeline, costs: Costs, sampling: 
     wanted, positions = np.unique(picks, return_inverse=True)
     span = timeline.span(sampling.start, sampling.end)
     times = timeline.times[wanted]
-    back, forward = _reach(times, sampling, timeline.duration)
+    back, forward = reach_of(times, sampling, timeline.duration)
     lows = np.maximum(np.searchsorted(timeline.times, times - back - FLOAT_SLACK), span.start)
     stops = np.searchsorted(timeline.times, times + forward + FLOAT_SLACK, side="right")
     # Stopping short of the next frame's own place leaves that frame somewhere to be.
@@ -47,7 +47,7 @@ def move_to_cheaper(picks: Indices, timeline: Timeline, costs: Costs, sampling: 
     return moved[positions]
 
 
-def _reach(times: Seconds, sampling: Sampling, duration: float) -> tuple[Seconds, Seconds]:
+def reach_of(times: Seconds, sampling: Sampling, duration: float) -> tuple[Seconds, Seconds]:
     """How far each frame may move back, and forward."""
     if sampling.tolerance != "auto" or len(times) == 1:
         reach = np.full(len(times), duration if sampling.tolerance == "auto" else float(sampling.tolerance))

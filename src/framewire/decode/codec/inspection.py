@@ -85,12 +85,12 @@ def check_packets(
 ) -> PacketTable:
     """The table with what a player cannot show hidden, and with `distrust` set if seeking is not exact."""
     table = _hide_cut_packet(track, table, reader)
-    if reason := _why_not_seekable(demuxer.format, track, table, first_frame):
+    if reason := why_not_seekable(demuxer.format, track, table, first_frame):
         return replace(table, distrust=reason)
     return _hide_orphans(track, table, reader)
 
 
-def _why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
+def why_not_seekable(format: str, track: Track, table: PacketTable, first_frame: FirstFrame) -> str:
     """Why frames cannot be found by the packet table and decoded from a keyframe, or "" if they can."""
     if track.codec not in SEEKABLE:
         return f"{track.codec} is not known to decode exactly from a keyframe"

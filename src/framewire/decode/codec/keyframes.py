@@ -9,7 +9,7 @@ are read instead, as far as that is cheap.
 import json
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -237,3 +237,37 @@ class Keyframes:
 
     def _seen(self, number: int) -> Seen:
         return self._packet(number), int(self.table.pts[number]), bool(self.table.flags[number] & KEY)
+
+
+class UnscannedKeyframes(Keyframes):
+    """Those of a track that is read by its seek index. The one at packet `first_key` brings the `first` sets.
+
+    A keyframe that lacks sets of its own gets those, unless others were seen or are likely. `indexed` gives
+    the sets of all keyframes that the index lists, or None if that costs too much.
+    """
+
+    is_complete = False
+
+    def __init__(
+        self, bitstream: Bitstream, first: ParameterSets, indexed: Callable[[], list[ParameterSets] | None]
+    ) -> None:
+        self._bitstream, self._sets, self._indexed = bitstream, bitstream.header | first, indexed
+        self._needed, self._first, self.first_key = (bitstream.header or first).keys(), first, 0
+        self._lock = threading.Lock()
+        self._has_inherited = self._may_differ = False
+
+    def inherited_by(self, key: int, own: ParameterSets) -> ParameterSets | None:
+        """None if the track has to be scanned to know them, or to know that those given earlier were true."""
+        with self._lock:
+            self._may_differ |= not own.items() <= self._sets.items()
+            if not (self._has_inherited or key == self.first_key or own.keys() >= self._needed):
+                self._has_inherited, indexed = True, self._indexed()
+                if indexed is None:
+                    # A stream that carries sets in one packet may carry others in any.
+                    self._may_differ |= bool(self._first.keys() & self._needed)
+                else:
+                    self._may_differ |= not all(sets.items() <= self._sets.items() for sets in indexed)
+            return None if self._has_inherited and self._may_differ else self._sets
+
+    def allow_frame_threads(self) -> bool:
+        return not isinstance(self._bitstream, Mpeg4Stream)

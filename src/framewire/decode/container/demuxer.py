@@ -31,6 +31,8 @@ _OPTIONS = {
     # Invented presentation times would hide that a stream has none.
     "fflags": "-genpts",
 }
+# For a demuxer that jumps about, which would fetch much of a remote file only to fill its buffer.
+SMALL_BUFFER = 1 << 12
 _MAX_ERRORS_IN_A_ROW = 64
 _NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 # Broadcast formats, whose clocks may jump and whose demuxers can start at any byte.
@@ -54,9 +56,9 @@ def identify(source: ByteSource) -> Signature | None:
 class Demuxer(AbstractContextManager["Demuxer"]):
     """An open container. `errors` counts the places where it could not make sense of the file."""
 
-    def __init__(self, source: ByteSource, deadline: Deadline) -> None:
+    def __init__(self, source: ByteSource, deadline: Deadline, buffer_size: int = 1 << 16) -> None:
         self.label, self.deadline, self._source = source.label, deadline, source
-        self.errors = 0
+        self.errors, self._buffer_size = 0, buffer_size
         try:
             self._open(source)
         except InvalidMedia:
@@ -75,7 +77,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
                 "r",
                 format,
                 container_options=dict(_OPTIONS),
-                buffer_size=1 << 16,
+                buffer_size=self._buffer_size,
                 **pyav.LENIENT_TAGS,
             )
         except av.FFmpegError as exc:

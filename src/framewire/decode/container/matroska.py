@@ -6,6 +6,9 @@ from framewire.sources.base import ByteSource
 # Matroska's element IDs.
 _FILE_HEADER = 0x1A45DFA3
 _BLOCKS = (0xA3, 0xA1)
+_SEEK_HEAD, _CLUSTER, _CUES = 0x114D9B74, 0x1F43B675, 0x1C53BB6B
+# A header has no more elements than this, and a seek head no more bytes that matter.
+_MAX_HEADER_ELEMENTS, _SEEK_HEAD_BYTES = 256, 1 << 16
 # Cluster and block group: their children follow at once. A second file may also be joined on.
 _ENTERED = (0x1F43B675, 0xA0, 0x18538067)
 _SKIPPED = frozenset(
@@ -25,6 +28,21 @@ def element(source: ByteSource, at: int) -> tuple[int, int, int]:
     unknown = (1 << 7 * size_length) - 1
     size = int.from_bytes(header[id_length : id_length + size_length]) & unknown
     return int.from_bytes(header[:id_length]), at + id_length + size_length, size % unknown
+
+
+def has_cues(source: ByteSource) -> bool:
+    """Whether they come before the first cluster, or a seek head there leads to them."""
+    _, at, size = element(source, 0)
+    _, at, _ = element(source, at + size)
+    for _ in range(_MAX_HEADER_ELEMENTS):
+        kind, start, size = element(source, at)
+        if kind == _CLUSTER or start >= source.size:
+            break
+        listed = source.read_at(start, min(size, _SEEK_HEAD_BYTES)) if kind == _SEEK_HEAD else b""
+        if kind == _CUES or _CUES.to_bytes(4) in listed:
+            return True
+        at = start + size
+    return False
 
 
 def block_content(source: ByteSource, at: int, size: int) -> bytes | None:
@@ -51,8 +69,8 @@ class MatroskaHoles:
     FFmpeg's demuxer skips damage without a sign, and later frames decode against the wrong pictures.
     """
 
-    def __init__(self, source: ByteSource) -> None:
-        self._source = source
+    def __init__(self, source: ByteSource, *, is_midway: bool = False) -> None:
+        self._source, self._is_midway = source, is_midway
         self._block: int | None = None
         self._end = 0
         self._stream = self._torn_stream = -1
@@ -63,6 +81,8 @@ class MatroskaHoles:
         if packet.pos is None or packet.pos == self._block:
             return False
         self._torn_stream = -1
+        if self._is_midway and self._block is None:
+            self._end = packet.pos
         hole = not 0 <= packet.pos - self._end <= _USUAL_GAP and not self._leads_to(packet.pos)
         self._block, self._end, self._stream = packet.pos, packet.pos + packet.size, packet.stream_index
         return hole

@@ -55,13 +55,17 @@ class _Edit(NamedTuple):
     hidden: list[int]
 
 
+def movie_box(source: ByteSource) -> memoryview:
+    """Its content, which is empty if it cannot be found or is too large."""
+    found = (box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
+    start, stop = next(found, (0, 0))
+    return memoryview(source.read_at(start, stop - start) if 0 < stop - start <= _MAX_INDEX_BYTES else b"")
+
+
 def track_boxes(source: ByteSource, stream: VideoStream) -> Boxes:
     """The movie's boxes and those within the stream's track, by type. Empty if they cannot be found."""
     try:
-        start, stop = next(box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
-        if stop - start > _MAX_INDEX_BYTES:
-            return {}
-        movie = list(children(memoryview(source.read_at(start, stop - start))))
+        movie = list(children(movie_box(source)))
         tracks = [box for kind, box in movie if kind == b"trak"]
         # Streams are usually in the order of the tracks, which settles it where two have one id.
         in_turn = map(dict, map(children, tracks[stream.index : stream.index + 1] + tracks))

@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import av
 import numpy as np
 
-from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.container.demuxer import BROADCAST, SMALL_BUFFER, Demuxer, Packet
 from framewire.decode.container.matroska import block_content
-from framewire.decode.container.packet_table import KEY, MISSING, PacketTable
+from framewire.decode.container.packet_table import KEY, MISSING, SPLICE, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.limits import Deadline
 from framewire.media import Indices
@@ -156,8 +157,11 @@ class PacketReader:
         anew = self._open()
         cursor.demuxer, cursor.packets, cursor.next_number = anew.demuxer, anew.packets, 0
 
+    def _new_demuxer(self) -> Demuxer:
+        return Demuxer(self._source, self._deadline)
+
     def _open(self) -> _Cursor:
-        demuxer = Demuxer(self._source, self._deadline)
+        demuxer = self._new_demuxer()
         stream = demuxer.container.streams[self._stream]
         demuxer.read_only(stream)
         return _Cursor(demuxer, demuxer.packets(stream), 0)
@@ -181,3 +185,27 @@ class PacketReader:
                 if packet.pos is not None and packet.pos > place:
                     break
         return None
+
+
+class StretchReader(PacketReader):
+    """For a table that lists only stretches of its stream. Each after the first starts with a `SPLICE`."""
+
+    @cached_property
+    def _stops(self) -> Indices:
+        return np.append(np.flatnonzero(self._table.has(SPLICE)), len(self._table))
+
+    def read(self, first: int, last: int) -> Generator[tuple[int, Stored], None, None]:
+        """Up to the end of the stretch at most."""
+        stop = self._stops.item(np.searchsorted(self._stops[:-1], first, "right"))
+        return super().read(first, min(last, stop - 1))
+
+    def _new_demuxer(self) -> Demuxer:
+        return Demuxer(self._source, self._deadline, SMALL_BUFFER)
+
+    def _approach(self, cursor: _Cursor, number: int) -> None:
+        key = int(np.flatnonzero(self._table.flags[: number + 1] & KEY).max(initial=0))
+        if key < cursor.next_number <= number:
+            return
+        if (packet := self._seek(cursor, key, [key])) is None:
+            raise PacketMismatch
+        cursor.packets, cursor.next_number = itertools.chain([packet], cursor.packets), key

@@ -147,7 +147,8 @@ class VideoHandle:
 
     def _close_if_outdated(self, context: ReadContext, call: ReadContext) -> None:
         data, before, now = self._data, context.call, call.call
-        if call.decoding is not context.decoding or call.limits is not context.limits:
+        is_alike = call.decoding is context.decoding and call.is_exact == context.is_exact
+        if not is_alike or call.limits is not context.limits:
             if call.video_settings() != context.video_settings():
                 self._close_video()
             if isinstance(data, ByteSource):

@@ -25,14 +25,14 @@ from framewire.sampling.timeline import Timeline
 T = TypeVar("T")
 _log = logging.getLogger("framewire")
 _KEYWORDS = field_names(*VIDEO)
-_OF_CONTEXT, _OF_SIZING = frozenset(field_names(Colors, *PROBE)), frozenset(field_names(Sizing))
+_OF_CONTEXT, _OF_SIZING = frozenset((*field_names(Colors, *PROBE), "exact")), frozenset(field_names(Sizing))
 
 
 class _Facts(NamedTuple):
     timeline: Timeline
     info: VideoInfo
-    timestamps: Seconds
-    keyframes: Indices
+    # None while the timeline is estimated.
+    listed: tuple[Seconds, Indices] | None
 
 
 class VideoReader:
@@ -88,13 +88,13 @@ class VideoReader:
 
     @property
     def timestamps(self) -> Seconds:
-        """The time of every frame, in seconds from the first."""
-        return self._current_facts().timestamps
+        """The time of every frame, in seconds from the first. With `exact=False`, this scans the file."""
+        return self._listed()[0]
 
     @property
     def keyframes(self) -> Indices:
-        """The indices of the keyframes."""
-        return self._current_facts().keyframes
+        """The indices of the keyframes. With `exact=False`, this scans the file."""
+        return self._listed()[1]
 
     @property
     def report(self) -> Report:
@@ -110,6 +110,7 @@ class VideoReader:
         return f"<VideoReader of {info.num_frames} frames, {info.width}x{info.height}, {info.codec}>"
 
     def __iter__(self) -> Iterator[Pixels]:
+        self._listed()
         index = 0
         while True:
             try:
@@ -149,9 +150,15 @@ class VideoReader:
     def _facts_of(self, video: OpenedVideo) -> _Facts:
         if self._facts is not None and self._facts.timeline is video.timeline:
             return self._facts
-        return _Facts(
-            video.timeline, video.info(), _read_only(video.timeline.times), _read_only(video.keyframes())
+        listed = (
+            None if video.is_estimated else (_read_only(video.timeline.times), _read_only(video.keyframes()))
         )
+        return _Facts(video.timeline, video.info(), listed)
+
+    def _listed(self) -> tuple[Seconds, Indices]:
+        while (listed := self._current_facts().listed) is None:
+            with_opened(self, lambda video: video.scan("all of its frames were asked for"))
+        return listed
 
     def _log_notes(self, report: Report) -> None:
         """An array has no report to carry them."""

@@ -25,11 +25,14 @@ class Revised(Exception):
 
 
 class OpenedVideo(ABC):
-    """`is_partial` is true where `timeline` holds only the first frames."""
+    """`is_partial` is true where `timeline` holds only the first frames.
+
+    Where it `is_estimated`, only the frames of the latest selection have their true times, and can be read.
+    """
 
     view: View
     timeline: Timeline
-    is_partial = False
+    is_partial = is_estimated = False
     # What the container states, where FFmpeg reads it.
     header: VideoHeader | None = None
 
@@ -65,8 +68,11 @@ class OpenedVideo(ABC):
         count = len(self.timeline)
         return np.arange(count if self.frames_to_decode(np.array([count - 1])) == 1 else 1)
 
+    def scan(self, reason: str) -> None:  # noqa: B027
+        """Replace an estimated timeline with the true one, and report the `reason`."""
+
     def settle(self) -> None:  # noqa: B027
-        """Make the timeline final, even if that takes a decode of everything."""
+        """Make the timeline final, unless it is estimated, even if that takes a decode of everything."""
 
     def release(self) -> None:  # noqa: B027
         """Drop the decoders, which take much memory and may have threads. The video can still be read."""

@@ -12,7 +12,7 @@ from framewire.decode.codec.seeking import SeekingDecoder
 from framewire.decode.codec.sequential import SequentialDecoder
 from framewire.decode.codec.threads import decode_in_order, decode_in_parallel, decode_one
 from framewire.decode.codec.track import DecodedFrames, OnFrame
-from framewire.decode.container.packet_listing import StopCondition, remember
+from framewire.decode.container.packet_listing import remember
 from framewire.decode.container.packet_table import KEY, PacketTable
 from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import UNDECODABLE, FrameIndex, build_index
@@ -21,7 +21,6 @@ from framewire.decode.video.indexing import IndexedTrack
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Indices, VideoInfo
 from framewire.sampling.tolerance import Costs
-from framewire.sources.base import ByteSource
 
 _ALL_DAMAGED = "no frame is free of damage"
 # A decoder's references, the frames that it holds back and the scalers' buffers, and its tables per thread.
@@ -33,8 +32,8 @@ class CodedVideo(OpenedVideo):
 
     index: FrameIndex
 
-    def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None = None) -> None:
-        self._context, self._indexed = context, IndexedTrack(context, source, enough)
+    def __init__(self, context: ReadContext, indexed: IndexedTrack) -> None:
+        self._context, self._indexed = context, indexed
         self._seeker: SeekingDecoder | None = None
         # After a fallback, the decoder that a read has left standing.
         self._pass: SequentialDecoder | None = None

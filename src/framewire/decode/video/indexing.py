@@ -42,8 +42,9 @@ class IndexedTrack:
                 boxes = mp4.track_boxes(source, stream) if demuxer.format == "mov" else {}
                 crop = stated_crop(source, demuxer.format, stream, boxes)
                 self.track = track = Track(stream, context.limits, crop)
-                self._format, container_seconds = demuxer.format, track.stream.container_seconds
-                self._video_streams = tuple(stream.index for stream in demuxer.video_streams())
+                self.format, container_seconds = demuxer.format, track.stream.container_seconds
+                self.stream_id = stream.id
+                self.video_streams = tuple(stream.index for stream in demuxer.video_streams())
                 self._has_audio = bool(demuxer.container.streams.audio)
             with context.stage("index"):
                 table = list_packets(
@@ -61,9 +62,9 @@ class IndexedTrack:
                     first = stack.enter_context(Demuxer(piece.within(source), context.deadline))
                     stream = first.choose_video(piece.stream)
                     self.track = track = Track(stream, context.limits, crop)
-                in_blocks = demuxer.format == "matroska" and track.codec in SEEKABLE and not track.has_alpha
+                self.in_blocks = self.format == "matroska" and track.codec in SEEKABLE and not track.has_alpha
                 self.packets = packets = PacketReader(
-                    source, table, stream.index, context.deadline, in_blocks=in_blocks
+                    source, table, stream.index, context.deadline, in_blocks=self.in_blocks
                 )
                 stack.enter_context(closing(packets))
                 try:
@@ -114,7 +115,7 @@ class IndexedTrack:
             if stated and abs(count / float(stated) - duration) <= min(2 * self.clock.tick, 0.002):
                 fps = float(stated)
         # A stream with no header of a container's states at most the rate that it will not exceed.
-        bit_rate = None if self._format in BARE + BROADCAST else header.bit_rate
+        bit_rate = None if self.format in BARE + BROADCAST else header.bit_rate
         bit_rate = bit_rate or round(8 * int(self.table.size.sum()) / duration)
         if not self.table.complete:
             duration = max(duration, self._estimate_duration(duration))
@@ -129,9 +130,9 @@ class IndexedTrack:
             hdr=first.hdr,
             has_audio=self._has_audio,
             exact=self._is_exact,
-            container=_CONTAINER_NAMES.get(self._format, self._format),
+            container=_CONTAINER_NAMES.get(self.format, self.format),
             stream=header.index,
-            video_streams=self._video_streams,
+            video_streams=self.video_streams,
             stored_width=first.stored.width,
             stored_height=first.stored.height,
             rotation=_degrees(first.view.orientation),

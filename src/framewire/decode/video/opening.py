@@ -11,6 +11,7 @@ from PIL import Image
 from framewire._core.release import releasing
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.container.packet_listing import first_frames
+from framewire.decode.container.seek_index.base import UnusableIndex
 from framewire.decode.context import ReadContext
 from framewire.decode.images.pillow import translating_errors
 from framewire.decode.images.png import Png
@@ -18,7 +19,9 @@ from framewire.decode.images.runs import pictures_in
 from framewire.decode.video import pillow
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
+from framewire.decode.video.indexing import IndexedTrack
 from framewire.decode.video.lists import from_list
+from framewire.decode.video.seek_opening import open_by_seek_index
 from framewire.errors import InvalidMedia, LimitExceeded
 from framewire.sources.base import ByteSource
 from framewire.sources.opening import unwrap_bytes
@@ -69,7 +72,9 @@ def video_in(
                 video = pillow.from_animation(context, source, signature.name, None if start else first)
             else:
                 video = pillow.from_stills(context, source, signature.name)
-    video = video or open_coded(context, source, first, start)
+    # The first frames of a file are found without its index.
+    is_scanned = context.is_exact or (first and not start)
+    video = video or (open_coded if is_scanned else _open_unscanned)(context, source, first, start)
     try:
         context.limits.check_frame_size(*video.view.size)
     except LimitExceeded:
@@ -84,8 +89,21 @@ def open_coded(
     """List only the `first` frames from `start` on, unless none of them decodes, as in a gradual refresh."""
     if first:
         with suppress(InvalidMedia):
-            return CodedVideo(context, source, first_frames(first, start or 0))
-    return CodedVideo(context, source)
+            return CodedVideo(context, IndexedTrack(context, source, first_frames(first, start or 0)))
+    return CodedVideo(context, IndexedTrack(context, source, None))
+
+
+def _open_unscanned(
+    context: ReadContext, source: ByteSource, first: int | None, start: float | None
+) -> OpenedVideo:
+    try:
+        return open_by_seek_index(context, source)
+    except UnusableIndex as reason:
+        why = str(reason)
+    context.note_fallback(
+        f"scanned the {'file up to the last frame' if first else 'whole file'}, because {why}"
+    )
+    return open_coded(context, source, first, start)
 
 
 def kind_of(context: ReadContext, source: Any) -> str:

@@ -1,9 +1,10 @@
 """Reading clips from one open video, and the only place where a read is revised.
 
-What the index promised can turn out wrong, in three ways, and each sends a read back to an earlier stage:
+What the index promised can turn out wrong, in four ways, and each sends a read back to an earlier stage:
 
 - Decoding finds damage, or other frames than were listed, and raises `Revised`: frames are chosen again.
 - On that new timeline a preset asks for another size or count: the clip is read again.
+- A seek index proves unusable while frames are chosen, and the file is scanned: they are chosen again.
 - Only the file's start was listed, for `first=`, and too few frames of it decode: the whole is listed.
 
 Batches cannot be taken back, so the timeline is settled before the first is handed on.
@@ -97,7 +98,8 @@ class ClipReader:
         context, latest = self._context, self._latest
         # These are compared by identity first, which is all that a loop pays for.
         asked = sizing, context.colors, context.limits, context.decoding
-        if latest and asked == self._latest_of_frame and not self.video.timeline.lost[index]:
+        is_alike = asked == self._latest_of_frame and not self.video.is_estimated
+        if latest and is_alike and not self.video.timeline.lost[index]:
             try:
                 return latest[1].one(index)
             except Revised:
@@ -114,7 +116,7 @@ class ClipReader:
 
         def choose() -> Indices:
             lost = self.video.timeline.lost
-            if any(pick >= len(lost) or lost[pick] for pick in picks.tolist()):
+            if self.video.is_estimated or any(pick >= len(lost) or lost[pick] for pick in picks.tolist()):
                 return selection.select_frames(context, self.video, Sampling(indices=picks.tolist()))
             return picks
 
@@ -130,8 +132,11 @@ class ClipReader:
             self.video.settle()
         recipe, region = self._recipe(sampling, sizing), self._region(sizing)
         builder = self._builder(region, recipe.size, recipe.fit)
-        if sampling == Sampling(start=sampling.start, end=sampling.end, pad=sampling.pad):
-            return self._batches(builder, partial(selection.every_frame, self.video, sampling), batch_size)
+        if sampling == Sampling(
+            start=sampling.start, end=sampling.end, pad=sampling.pad, exact=sampling.exact
+        ):
+            every_frame = partial(selection.every_frame, self._context, self.video, sampling)
+            return self._batches(builder, every_frame, batch_size)
         return self._batches(builder, self._chooser(recipe.sampling, region), batch_size)
 
     def _region(self, sizing: Sizing) -> Rect:
@@ -151,13 +156,25 @@ class ClipReader:
     def _recipe(self, sampling: Sampling, sizing: Sizing) -> Recipe:
         """The request, with its preset and token budget worked out for the timeline as it stands."""
         video, region = self.video, self._region(sizing)
+        if sampling.select == "changes":
+            video.scan('select="changes" chooses among all of its frames')
         if sampling.preset is None:
             return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
         info = replace(video.info(), width=region.width, height=region.height)
-        sizing = by_width_or_height(region.size, sizing)
-        recipe = follow_preset(video.timeline, info, sampling, sizing, lambda it: self._chooser(it, region)())
-        self._context.note_of_request(notes_of(video.timeline, recipe.sampling, info.fps))
-        return recipe
+        by_sides = by_width_or_height(region.size, sizing)
+        timeline = video.timeline
+
+        def choose(sampling: Sampling) -> Indices:
+            picks = self._chooser(sampling, region)()
+            if video.timeline is not timeline:
+                raise Revised
+            return picks
+
+        with suppress(Revised):
+            recipe = follow_preset(timeline, info, sampling, by_sides, choose)
+            self._context.note_of_request(notes_of(timeline, recipe.sampling, info.fps))
+            return recipe
+        return self._recipe(sampling, sizing)
 
     def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video

@@ -5,6 +5,8 @@ import numpy as np
 from framewire.changes.finder import SCAN_FPS
 from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo
+from framewire.decode.video.estimated import EstimatedVideo
+from framewire.decode.video.time_selection import select_by_time
 from framewire.media import Indices, Plan
 from framewire.presets.models import form_of, rules_of
 from framewire.presets.recipe import Recipe, pick_frames
@@ -15,6 +17,10 @@ from framewire.sampling.tolerance import move_to_cheaper
 
 def select_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
     """The frames for the timeline as it stands, for any `sampling` but `select="changes"`."""
+    if isinstance(video, EstimatedVideo) and video.is_estimated:
+        picks = select_by_time(context, video, sampling)
+        if picks is not None:
+            return pad_frames(picks, sampling, context.limits)
     timeline = video.timeline
     fps = video.info().fps if sampling.preset else None
     picks = replace_lost(pick_frames(timeline, sampling, context.limits, fps), timeline, sampling)
@@ -35,7 +41,9 @@ def needs_whole_listing(video: OpenedVideo, sampling: Sampling, picks: Indices) 
     return bool(sampling.stride and picks[-1] - first >= (sampling.frames_from_start or 0))
 
 
-def every_frame(video: OpenedVideo, sampling: Sampling) -> Indices:
+def every_frame(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
+    if video.is_estimated:
+        return select_frames(context, video, Sampling(stride=1, start=sampling.start, end=sampling.end))
     span = video.timeline.span(sampling.start, sampling.end)
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
@@ -57,7 +65,7 @@ def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan
         count = max(count, sampling.padded_count)
     else:
         indices = select_frames(context, video, sampling)
-        timestamps, count = video.timeline.times[indices], len(indices)
+        info, timestamps, count = video.info(), video.timeline.times[indices], len(indices)
         form = form_of(sampling.preset, timestamps, indices, info.fps)
         frames_to_decode = video.frames_to_decode(np.unique(indices))
     return Plan(

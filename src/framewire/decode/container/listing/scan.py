@@ -66,10 +66,12 @@ def scan(
     stream: VideoStream,
     enough: StopCondition | None,
     new_watcher: NewWatcher | None,
+    *,
+    is_midway: bool = False,
 ) -> Scan:
-    """List the packets, from a demuxer that has not been read yet, until the end or until `enough`."""
+    """List the packets until the end or until `enough`. The demuxer is unread, or else `is_midway`."""
     format, codec = demuxer.format, stream.codec_context.codec.canonical_name
-    holes = MatroskaHoles(source) if format == "matroska" else None
+    holes = MatroskaHoles(source, is_midway=is_midway) if format == "matroska" else None
     is_alone, is_broadcast, may_hide_holes = (
         format in it for it in (WITH_UNITS, BROADCAST, _CUT_AT_START_CODES)
     )
