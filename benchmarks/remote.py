@@ -1,6 +1,8 @@
 """Workload E over a slow HTTP server: the bytes fetched, and the time beside downloading and using a peer.
 
-python -m benchmarks.remote
+Then the same video in the other containers, with `exact=False`.
+
+python -m benchmarks.remote [mp4 | containers]
 """
 
 import multiprocessing
@@ -15,11 +17,14 @@ import httpx
 import numpy as np
 
 import framewire as fw
+from benchmarks.containers import ten_minutes
 from benchmarks.peers import PEERS, SETTINGS
 from benchmarks.workloads import HEIGHT, WIDTH, WORKLOADS
 from tests.support.http import FileServer
 
 WORKLOAD = WORKLOADS["E"]
+SLOWNESS = {"latency": 0.03, "bits_per_second": 100e6}
+sample = partial(fw.load_video, num_frames=WORKLOAD.num_frames, width=WIDTH, height=HEIGHT)
 
 
 @contextmanager
@@ -88,11 +93,10 @@ def fastest_peer(path):
     return min((timed(run, WORKLOAD.num_frames)[0], title) for _, title, run in sorted(trials)[:2])
 
 
-def main():
+def mp4():
     path = WORKLOAD.path()
-    sample = partial(fw.load_video, num_frames=WORKLOAD.num_frames, width=WIDTH, height=HEIGHT)
     calls = {"probe": fw.probe, "tolerance=auto": partial(sample, tolerance="auto"), "exact": sample}
-    with serving({"/e.mp4": (path, {})}, latency=0.03, bits_per_second=100e6) as (base, traffic):
+    with serving({"/e.mp4": (path, {})}, **SLOWNESS) as (base, traffic):
         url, size = f"{base}/e.mp4", path.stat().st_size
         print(f"{WORKLOAD.title}; {size / 1e6:.0f} MB at 100 Mbit/s and 30 ms a request")
         fw.probe(url)
@@ -118,5 +122,29 @@ def main():
     print(f"exact is {total / seconds:.2f}x as fast")
 
 
+def containers():
+    print("With exact=False. Each result has the frames that a scan of the local file gives for its times.")
+    for name, path in ten_minutes().items():
+        if name == "MP4":
+            continue
+        size = path.stat().st_size
+        with serving({"/e": (path, {})}, **SLOWNESS) as (base, traffic):
+            for tolerance in ("auto", 0):
+                seconds, clip = timed(partial(sample, exact=False, tolerance=tolerance), f"{base}/e")
+                requests, sent = traffic()
+                scanned = fw.load_video(path, timestamps=clip.timestamps, width=WIDTH, height=HEIGHT)
+                if not np.array_equal(clip.frames, scanned.frames) or any(
+                    clip.timestamps != scanned.timestamps
+                ):
+                    sys.exit(f"{name}: the remote result differs from a scan's")
+                print(
+                    f"{name:15} tolerance={tolerance:<4} {sent / size:6.1%} of {size / 1e6:.0f} MB in "
+                    f"{requests:3} requests, {seconds:5.2f} s",
+                    *clip.report.notes(),
+                )
+
+
 if __name__ == "__main__":
-    main()
+    parts = {"mp4": mp4, "containers": containers}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
