@@ -33,6 +33,7 @@ nav:
       - guides/training.md
       - guides/sources.md
       - guides/untrusted-input.md
+      - guides/transformers.md
       - guides/models.md
       - guides/batch.md
       - guides/asking.md

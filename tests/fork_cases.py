@@ -468,11 +468,17 @@ class Collecting:
 
 
 # torch keeps one pool of threads for the whole process.
-@case("process_vision_info", needs="torch", unfinished=True)
+@case("process_vision_info apply_chat_template", needs="transformers", unfinished=True)
 def with_torch():
     from torch.utils.data import DataLoader
 
     from framewire.integrations.qwen import process_vision_info
+    from framewire.integrations.transformers import apply_chat_template
+    from tests.presets.processors import processor
+
+    def chat(*names):
+        messages = [{"role": "user", "content": [{"type": "video", "path": name} for name in names]}]
+        return apply_chat_template(processor("qwen3-vl"), messages, dtype="bfloat16")
 
     fw.load_audio("clip.mp4", sample_rate=8000)
     fw.encode_video(FRAMES, fps=8, format="gif")
@@ -483,6 +489,10 @@ def with_torch():
     assert list(loader) == [3]
     part = {"video": "clip.mp4", "nframes": 2}
     KEPT.append(process_vision_info([{"role": "user", "content": [part]}], access=fw.Access.trusted()))
+    KEPT.append(chat("clip.mp4", "vp9.webm"))
+    with failing(fw.SourceUnavailable):
+        chat("interlaced.mkv", "missing.mp4")
+    return partial(chat, "clip.mp4", "av1.mp4")
 
 
 @case("Engine Job Stream")

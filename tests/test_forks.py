@@ -14,7 +14,7 @@ from PIL import Image
 import framewire as fw
 from framewire import generate
 from framewire.encode.video.codecs import CODECS, FORMATS
-from framewire.integrations import qwen
+from framewire.integrations import qwen, transformers
 from tests.fork_cases import ANIMATIONS, CASES, FRAMES, PILLOW_STILLS
 from tests.support import pictures
 from tests.support.clips import ffmpeg, numbered_clip
@@ -89,7 +89,11 @@ def test_no_thread_is_left_and_a_forked_child_works(outcome_of, name):
 
 
 def test_every_public_callable_has_a_case():
-    public = {name: getattr(module, name) for module in (fw, generate, qwen) for name in module.__all__}
+    public = {
+        name: getattr(module, name)
+        for module in (fw, generate, qwen, transformers)
+        for name in module.__all__
+    }
     acting = {
         name
         for name, it in public.items()

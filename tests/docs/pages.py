@@ -21,8 +21,8 @@ PAGES = [
     *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("examples/**/*.md")),
 ]
-# Its examples need the models' own processors, so the tests under tests/presets run them.
-RUN_ELSEWHERE = ("models.md",)
+# Their examples need the models' own processors, so the tests that have those run them.
+RUN_ELSEWHERE = ("models.md", "transformers.md")
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ def command_names():
 
 def python_examples(pages=PAGES):
     return [each for each in _blocks(pages, "python|py|python3") if each.page.name not in RUN_ELSEWHERE]
+
+
+def examples_of(name):
+    return _blocks([page for page in PAGES if page.name == name], "python")
 
 
 def commands(pages=PAGES):

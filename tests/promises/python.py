@@ -8,7 +8,12 @@ import textwrap
 from tests.promises.attempts import PASSES_ON, attempts
 from tests.promises.keywords import describe, hint_of, leaves
 
-MODULES = ("framewire", "framewire.generate", "framewire.integrations.qwen")
+MODULES = (
+    "framewire",
+    "framewire.generate",
+    "framewire.integrations.qwen",
+    "framewire.integrations.transformers",
+)
 # Their names and signatures are other libraries'.
 DROP_INS = tuple(f"framewire.integrations.{name}" for name in ("decord", "torchcodec", "lerobot"))
 # Only framewire makes these, from private parts.

@@ -1,6 +1,7 @@
 """The real model, SmolVLM2-500M, on a few frames."""
 
 import json
+import types
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from framewire.understand.backends.base import Message, ReplyOptions
 from framewire.understand.backends.local import CPU_MODEL, IncrementalText, default_model
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
+from tests.docs.pages import examples_of
 from tests.support.needs import missing, need_module
 from tests.understand.screens import card, session, write_video
 
@@ -38,6 +40,14 @@ def test_two_videos_give_different_correct_answers(backend, tmp_path):
         answer = reply.read().lower()
         assert word in answer
         assert other not in answer
+
+
+def test_the_model_answers_through_the_one_call(backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    loaded = types.SimpleNamespace(from_pretrained={CPU_MODEL: backend.model}.get)
+    swaps = {"AutoModelForImageTextToText.": "loaded."}
+    write_video(tmp_path / "talk.mp4", [card("LOGIN")] * 10)
+    assert "login" in examples_of("transformers.md")[0].run(swaps, loaded=loaded)["answer"].lower()
 
 
 def test_a_recording_is_graded(backend, tmp_path):
