@@ -106,6 +106,7 @@ def test_a_change_to_the_processor_holds_from_the_next_call(steady):
     model.video_processor.max_frames = 6
     assert (before.num_frames, fw.plan(steady, preset=model).num_frames) == (20, 6)
     assert fw.plan(steady, preset=before.preset).num_frames == 20
+    assert fw.plan(steady, preset=before.preset, indices=[0, 1, 99]).form == "doubled"
 
 
 @pytest.mark.parametrize("name", ["qwen2.5-vl", "glm-4v", "gemma4", "internvl", "llava-onevision", "molmo2"])
@@ -129,6 +130,7 @@ def test_a_budget_holds_for_even_and_uneven_frames(name, asked, variable, steady
         ("gemma4", "video", "01:05"),
         ("molmo2", "video", " 65.0 "),
         ("videollama3", "video", "Time 65.0s:"),
+        ("kimi-k2.5", "listed", "0.00 s, 0.04 s, 65.00 s"),
         ("internvl", "listed", "0.00 s, 0.04 s, 65.00 s"),
     ],
 )

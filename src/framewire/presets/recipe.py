@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def notes_of(timeline: Timeline, sampling: Sampling, fps: float) -> list[str]:
     """What the report is to say of a recipe's preset."""
     notes = list(preset_notes(timeline, sampling, fps)) if _is_for_preset(sampling) else []
     if reason := rules_of(sampling.preset).unlearned:
-        notes.append(f"Resizing is left to {sampling.preset} and its tokens are not counted, since {reason}")
+        notes.append(f"Resizing is left to {sampling.preset}, with no token count, since {reason}")
     return notes
 
 
@@ -70,7 +70,6 @@ def follow_preset(
 
     `info` has the size of the cropped region, and `sizing` has neither `crop` nor `short_side`.
     """
-    sampling = _with_own_frames(sampling, None)
     fitter = _Fitter(Size(info.width, info.height), sampling, sizing)
     if (
         sampling.rule is None
@@ -93,7 +92,7 @@ def follow_preset(
             and np.array_equal(picks, preset_frames(timeline, asked, info.fps))
         ):
             is_whole = len(timeline.span(asked.start, asked.end)) == len(timeline)
-            return _with_own_frames(asked, "whole" if is_whole else "part")
+            return replace(asked, preset=replace(asked.preset, own_frames="whole" if is_whole else "part"))
         return asked if form_of(asked.preset, times, picks, info.fps) == "video" else None
 
     picks = choose(sampling)
@@ -105,13 +104,6 @@ def follow_preset(
             return recipe._replace(sampling=plain)
     # No form costs more than the uneven one, so this fits however the frames then fall.
     return fitter.fit(sampling, len(picks), uneven)
-
-
-def _with_own_frames(sampling: Sampling, extent: Literal["whole", "part"] | None) -> Sampling:
-    preset = sampling.preset
-    if not isinstance(preset, ProcessorPreset) or preset.own_frames == extent:
-        return sampling
-    return replace(sampling, preset=replace(preset, own_frames=extent))
 
 
 class _Fitter:

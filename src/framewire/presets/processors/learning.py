@@ -114,7 +114,7 @@ class _Trials:
         total: int = 100,
         fps: float | None = None,
     ) -> dict[str, Any]:
-        indices = [gap * number for number in range(len(frames))]
+        indices = [gap * (number + 1) for number in range(len(frames))]
         metadata = {"total_num_frames": total, "fps": 1.0, "duration": 100.0, "frames_indices": indices}
         settings = {
             "video_metadata": [metadata],
@@ -192,7 +192,7 @@ def _with_times(preset: ProcessorPreset, rules: VideoRules, trials: _Trials) -> 
     usual = run()
     return replace(
         preset,
-        reads_times=not _agree(usual, run(gap=20)),
+        reads_times=not _agree(usual, run(gap=15)),
         infers_gap=not _agree(usual, run(total=400)),
         takes_rate=not _agree(usual, run(fps=7.0)),
     )

@@ -16,7 +16,7 @@ from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest, ModelError
 from framewire.presets.processors.learning import learn, video_processor_of
 from framewire.presets.processors.preset import ProcessorPreset
-from framewire.sampling.options import PRESET_NAMES, LoadedPreset
+from framewire.sampling.options import PRESET_NAMES
 
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 _MOST_KEPT = 32
@@ -26,8 +26,9 @@ _learning = threading.Lock()
 
 
 def needs_loading(preset: object) -> bool:
-    is_named = isinstance(preset, str) and preset in PRESET_NAMES
-    return not (preset is None or is_named or isinstance(preset, LoadedPreset))
+    if isinstance(preset, ProcessorPreset):
+        return preset.own_frames is not None
+    return not (preset is None or (isinstance(preset, str) and preset in PRESET_NAMES))
 
 
 def load_preset(preset: Any, *, is_trusted: bool = True) -> Any:
@@ -37,6 +38,9 @@ def load_preset(preset: Any, *, is_trusted: bool = True) -> Any:
     """
     if not needs_loading(preset):
         return preset
+    if isinstance(preset, ProcessorPreset):
+        # It is an earlier clip's, and this much of it was about that clip alone.
+        return replace(preset, own_frames=None)
     if isinstance(preset, os.PathLike):
         return _from_folder(os.fsdecode(preset))
     if not isinstance(preset, str):
@@ -116,7 +120,7 @@ def _settings_key(processor: Any, videos: Any) -> str:
     own = {} if processor is videos else vars(processor)
     plain = {name: it for name, it in own.items() if isinstance(it, str | int | float | list | tuple | dict)}
     plain.pop("chat_template", None)
-    settings = [type(processor).__name__, plain, videos.to_dict()]
+    settings = [type(processor).__name__, plain, type(videos).__name__, vars(videos)]
     return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
