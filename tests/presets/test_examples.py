@@ -11,7 +11,7 @@ from tests.presets.examples import examples, run_example
 from tests.presets.processors import count_visual_tokens, processor
 from tests.support.clips import painted_numbers
 
-TRANSFORMERS, VLLM, QWEN_UTILS = "to_transformers()", "to_vllm()", "process_vision_info("
+TRANSFORMERS, VLLM, BARE, QWEN_UTILS = "SmolVLM2", "to_vllm()", "VideoMAE", "process_vision_info("
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def folder(tmp_path, steady, monkeypatch):
 
 
 def test_no_example_is_left_out():
-    for code, text in zip(examples(), (TRANSFORMERS, VLLM, QWEN_UTILS), strict=True):
+    for code, text in zip(examples(), (TRANSFORMERS, VLLM, BARE, QWEN_UTILS), strict=True):
         assert text in code
 
 
@@ -29,6 +29,10 @@ def test_the_transformers_example_gives_the_clips_tokens():
     model = processor("smolvlm2")
     found = run_example(TRANSFORMERS)
     assert count_visual_tokens(model, found["inputs"]) == found["clip"].visual_tokens == 10 * 64
+
+
+def test_the_bare_processors_example_gives_the_models_shape():
+    assert run_example(BARE)["inputs"]["pixel_values"].shape == (1, 16, 3, 224, 224)
 
 
 def test_the_qwen_utils_example_gives_the_frames_at_their_times():
