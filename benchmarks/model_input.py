@@ -3,8 +3,12 @@
     python -m benchmarks.model_input [--model HUB_ID_OR_FOLDER] [--turns N] [--json FILE]
 
 Each party has a process of its own, and they take turns. Each runs held to one CPU and free to use them all,
-and qwen-vl-utils on both of its readers; its best median on each clock stands for it. qwen-vl-utils is told
-the size that the processor chooses, since its own rule is another, so that all make the same tokens.
+and its best median on each clock stands for it. qwen-vl-utils tries both of its readers on the shortest clip,
+and keeps its best settings for the others. It is told the size that the processor chooses, since its own rule
+is another, so that all make the same tokens.
+
+Fresh memory is much of the processor's cost. A virtual machine that hands idle pages back to its host makes
+that several times dearer now and then, so compare the ratios of one run.
 """
 
 import argparse
@@ -28,11 +32,16 @@ from framewire.integrations.transformers import apply_chat_template
 WIDE_H264 = replace(H264, name="wide-h264.mp4", size=(1280, 544), source="bikes.mp4")
 WIDE_HEVC = replace(HEVC, name="wide-hevc.mp4", size=(1920, 816), source="bikes.mp4")
 CLIPS = {
-    "H.264 1280x544, 20 s": partial(WIDE_H264.clip, 20),
     "bigbuckbunny.mp4": partial(real, "bigbuckbunny.mp4"),
+    "H.264 1280x544, 20 s": partial(WIDE_H264.clip, 20),
     "HEVC 1920x816, 10 s": partial(WIDE_HEVC.clip, 10),
 }
 OURS, THEIRS, UTILS = NAMES = "framewire", "transformers", "qwen-vl-utils"
+TABLES = {
+    "cpu": "CPU seconds, best settings",
+    "cpu_unpinned": "CPU seconds, on all CPUs",
+    "wall": "Wall seconds, best settings",
+}
 PIXELS = "pixel_values_videos"
 # The mean difference in level that another scaler or colour matrix may cause.
 SAME_PICTURE = 4
@@ -164,9 +173,21 @@ def measure(parties, path, turns):
         tokens, distance = check(players, request)
         for number in range(turns):
             take_turn(players, number, [request])
-        clocks = {clock: {name: best(players, name, clock) for name in NAMES} for clock in ("cpu", "wall")}
+        free = [player for player in players if player.party.cpus == usable_cpus()]
+        times = {
+            key: {name: best(among, name, clock) for name in NAMES}
+            for key, among, clock in (
+                ("cpu", players, "cpu"),
+                ("cpu_unpinned", free, "cpu"),
+                ("wall", players, "wall"),
+            )
+        }
     size = f"{request[1]}x{request[2]}"
-    return {"frames": frames, "size": size, "tokens": tokens, "levels_from_transformers": distance, **clocks}
+    return {"frames": frames, "size": size, "tokens": tokens, "levels_from_transformers": distance, **times}
+
+
+def settings_in(results, key):
+    return {it["setting"] for result in results.values() for it in result[key].values() if it}
 
 
 def ratio(times, name):
@@ -174,7 +195,7 @@ def ratio(times, name):
 
 
 def show(results):
-    for clock, title in (("cpu", "CPU seconds"), ("wall", "Wall seconds")):
+    for clock, title in TABLES.items():
         table(title, "Frames", *NAMES)
         for clip, result in results.items():
             times = result[clock]
@@ -190,8 +211,7 @@ def show(results):
             "",
             *(f"{statistics.geometric_mean(it):.2f}x" if all(it) else "" for it in ratios),
         )
-        settings = {it["setting"] for result in results.values() for it in result[clock].values() if it}
-        print(f"\nBest settings: {'; '.join(sorted(settings))}.")
+        print(f"\nSettings: {'; '.join(sorted(settings_in(results, clock)))}.")
     furthest = max(result["levels_from_transformers"] for result in results.values())
     print(
         "\nToken ids are equal for all. framewire's pixel values equal the processor's on the same frames. "
@@ -218,7 +238,11 @@ def main():
         for name, reader in settings
         for cpus in sorted({1, usable_cpus()})
     ]
-    results = {title: measure(parties, path, arguments.turns) for title, path in paths.items()}
+    results = {}
+    for title, path in paths.items():
+        results[title] = measure(parties, path, arguments.turns)
+        kept = set().union(*(settings_in(results, key) for key in TABLES))
+        parties = [party for party in parties if party.name != UTILS or str(party) in kept]
     show(results)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")

@@ -188,6 +188,21 @@ def test_a_clip_goes_as_it_would_by_hand(name, options, wide):
         assert_same(apply_chat_template(model, asking(part), fps=1), expected)
 
 
+def test_a_clip_of_the_bare_video_processor_and_one_of_another_model(wide):
+    model = qwen()
+    clip = fw.load_video(wide, preset=model.video_processor)
+    assert_same(apply_chat_template(model, asking(clip)), apply_chat_template(model, asking(video(wide))))
+    with pytest.raises(fw.InvalidRequest, match="preset=processor"):
+        apply_chat_template(model, asking(fw.load_video(wide, preset="qwen2-vl")))
+
+
+def test_a_processor_with_one_rate_is_told_the_clips(wide):
+    slow, fast = (fw.load_video(wide, preset=omni(), stride=stride, width=56) for stride in (20, 5))
+    assert apply_chat_template(omni(), asking(slow))["video_second_per_grid"].tolist() == [4.0]
+    with pytest.raises(fw.InvalidRequest, match="one frame rate"):
+        apply_chat_template(omni(), asking(slow, fast))
+
+
 def test_clips_keep_their_sizes_beside_a_source(wide, tall):
     model = qwen("qwen2-vl")
     clips = [fw.load_video(path, preset=model, num_frames=4, max_visual_tokens=2) for path in (wide, tall)]
@@ -214,6 +229,8 @@ def test_sound_is_interleaved_and_a_silent_video_has_none(talk, wide):
     ours, theirs = both(omni(), messages, load_audio_from_video=True, processor_kwargs=keywords)
     assert_same(ours, theirs, scaled=True)
     assert len(ours["input_features"]) == 2
+    inline = {"type": "input_audio", "input_audio": {"data": fw.to_base64(Path(talk).read_bytes())}}
+    assert apply_chat_template(omni(), asking(inline))["input_features"].equal(ours["input_features"][:1])
 
 
 @pytest.mark.parametrize("marks", [[], [{"type": "audio"}]], ids=["added", "written"])
@@ -291,6 +308,13 @@ def test_a_bad_source_stops_the_other_reads():
         assert not [thread for thread in threading.enumerate() if thread.name.startswith("framewire-chat")]
 
 
+def test_the_deadline_is_for_the_whole_call(picture):
+    with FileServer(latency=0.1) as server, pytest.raises(fw.DeadlineExceeded, match=r"within 0\.25 s"):
+        urls = [server.serve(f"/{number}.png", Path(picture).read_bytes()) for number in range(4)]
+        messages = asking(*({"type": "image", "url": url} for url in urls))
+        apply_chat_template(qwen(), messages, threads=1, limits=fw.Limits(deadline_seconds=0.25))
+
+
 def test_a_policy_holds_for_every_kind_of_source(wide, picture):
     parts = [
         video(wide),
@@ -349,6 +373,8 @@ def test_damage_is_reported_or_refused(damaged, caplog):
         (asking(), {"chat_template": "{{ raise_exception('No users') }}"}, "No users"),
         (asking(), {"max_pixels": 9}, "goes in processor_kwargs"),
         (asking(), {"fps": 1, "processor_kwargs": {"fps": 1}}, "once"),
+        (asking(video("a.mp4")), {"fps": 1, "num_frames": 4}, "not both"),
+        (asking(), {"processor_kwargs": {"audio_kwargs": None}}, "must be a dict"),
         (asking(), {"fps": -1}, "fps must be"),
         (asking(), {"tokenize": False}, "tokenize must be"),
         (asking(), {"dtype": torch.int8}, "dtype must be"),

@@ -90,8 +90,10 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
         raise
     except Exception as exc:
         # Templates and processors raise errors of every kind for what they cannot express.
+        has_clips = any(each.clip is not None for each in conversations.media)
         raise InvalidRequest(
-            f"{type(processor).__name__} cannot take these messages and keywords: {type(exc).__name__}: {exc}"
+            f"{type(processor).__name__} cannot take these messages and keywords. {type(exc).__name__}: {exc}"
+            + " Read each Clip with preset=processor." * has_clips
         ) from exc
     if videos and not videos.reports:
         raise InvalidRequest(f"{type(processor).__name__} passed over the videos. Give them without images.")

@@ -21,7 +21,8 @@ _SOURCE_KEYS = {
     "video": ("video", "url", "path"),
     "audio": ("audio", "url", "path"),
 }
-_OPENAI_TYPES = {f"{kind}_url": kind for kind in _SOURCE_KEYS}
+# The kind of each, and the field that has its source.
+_OPENAI_TYPES = {f"{kind}_url": (kind, "url") for kind in _SOURCE_KEYS} | {"input_audio": ("audio", "data")}
 
 
 def is_decoded(value: Any) -> bool:
@@ -127,7 +128,9 @@ class Conversations:
         for part in map(dict, clip.chat_content()):
             if (kind := part["type"]) in _SOURCE_KEYS:
                 source = next(images) if kind == "image" else _innermost(keywords["videos"])
-                self.media.append(Media(kind, source, part, kind, clip, keywords.get(f"{kind}s_kwargs", {})))
+                # For a bare video processor, the settings are not nested.
+                settings = keywords.get(f"{kind}s_kwargs", keywords)
+                self.media.append(Media(kind, source, part, kind, clip, settings))
             yield part
 
 
@@ -155,11 +158,11 @@ def _in_own_form(part: Part) -> Part:
     """OpenAI's {"type": "image_url", "image_url": {"url": ...}} as transformers writes it."""
     if (name := part.get("type")) not in _OPENAI_TYPES:
         return part
-    link = part.get(name)
-    url = link if isinstance(link, str | None) else _as_dict(link, f'"{name}", if not text,').get("url")
+    link, (kind, field) = part.get(name), _OPENAI_TYPES[name]
+    url = link if isinstance(link, str | None) else _as_dict(link, f'"{name}", if not text,').get(field)
     if url is None:
-        raise InvalidRequest(f'A part of type "{name}" needs "{name}": {{"url": ...}}.')
-    return {"type": _OPENAI_TYPES[name], "url": url}
+        raise InvalidRequest(f'A part of type "{name}" needs "{name}": {{"{field}": ...}}.')
+    return {"type": kind, "url": url}
 
 
 def _source_key(part: Part) -> str | None:

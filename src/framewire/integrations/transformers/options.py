@@ -52,6 +52,9 @@ class ProcessingOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_type("processor_kwargs", self.processor_kwargs, Mapping)
+        for name, value in (self.processor_kwargs or {}).items():
+            if str(name).endswith("_kwargs") and not isinstance(value, Mapping):
+                raise InvalidRequest(f"{name} must be a dict, not {type(value).__name__}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from PIL.Image import Image
 from framewire._core.cancellation import Cancellation
 from framewire._core.cpus import usable_cpus
 from framewire.decode.reader import default_reader
+from framewire.errors import DeadlineExceeded
 from framewire.integrations.notes import log_notes
 from framewire.integrations.transformers.options import MediaOptions
 from framewire.limits import Deadline, Limits
@@ -99,7 +100,12 @@ class SourceReader:
         at_once = max(1, min(len(distinct), self._most_at_once()))
 
         def task(source: Any) -> T:
-            return read(source, **self._keywords(at_once))
+            try:
+                return read(source, **self._keywords(at_once))
+            except DeadlineExceeded:
+                # The read knew only the time that was left.
+                self._deadline.check()
+                raise
 
         results = in_threads([partial(task, source) for source in distinct.values()], at_once)
         found = dict(zip(distinct, results, strict=True))
