@@ -173,6 +173,7 @@ def test_sources_and_frames_may_be_mixed(wide):
     ours = apply_chat_template(model, asking(video(wide), video(frames)))
     decoded = fw.load_video(wide, stride=1).to_torch("TCHW")
     assert_same(ours, own_result(model, asking(video(decoded), video(frames))))
+    assert "another video has to be resized" in ours.reports[0].fallback
 
 
 @pytest.mark.parametrize("name", ["qwen2.5-vl", "qwen3-vl", "llava-next-video"])
@@ -263,8 +264,10 @@ def test_dtype_gives_what_casting_would(name, dtype, wide, picture):
 
 
 def test_nothing_of_the_callers_is_changed(wide, picture):
-    model, keywords = qwen(), {"videos_kwargs": {"fps": 1}, "images_kwargs": {}}
-    messages = asking(video(wide), {"type": "image_url", "image_url": picture})
+    stated = [transformers.video_utils.VideoMetadata(8, fps=2.0) for _ in range(2)]
+    model, keywords = qwen(), {"videos_kwargs": {"fps": 1, "video_metadata": stated}, "images_kwargs": {}}
+    frames = np.stack([paint(number) for number in range(8)])
+    messages = asking(video(wide), video(frames), {"type": "image_url", "image_url": picture})
 
     def state():
         return repr((messages, keywords, vars(model), vars(model.video_processor)))
@@ -371,6 +374,7 @@ def test_damage_is_reported_or_refused(damaged, caplog):
         (asking(video(np.zeros((2, 2, 9, 9, 3), np.uint8))), {}, "four axes"),
         ([asking(), asking(question="Why?")], {}, "padding"),
         (asking(), {"chat_template": "{{ raise_exception('No users') }}"}, "No users"),
+        (asking(), {"template_kwargs": {"moo": "calm"}}, "no variable 'moo'. Did you mean mood"),
         (asking(), {"max_pixels": 9}, "goes in processor_kwargs"),
         (asking(), {"fps": 1, "processor_kwargs": {"fps": 1}}, "once"),
         (asking(video("a.mp4")), {"fps": 1, "num_frames": 4}, "not both"),

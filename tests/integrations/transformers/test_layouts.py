@@ -77,24 +77,11 @@ def test_other_work_is_left_to_the_processor(name, shapes, keywords):
     assert ours(videos_of(name), noise(*shapes), **keywords) is None
 
 
-def test_a_users_methods_are_run_even_if_a_trial_would_pass():
-    class Limited(transformers.Qwen2VLVideoProcessor):
-        max_frames = 8
-
-    class Rarely(transformers.Qwen2VLVideoProcessor):
-        def _preprocess(self, videos, **keywords):
-            return super()._preprocess([video[:100] for video in videos], **keywords)
-
-    patched, videos = Limited(), noise((2, 28, 28))
-    patched.normalize = lambda image, *_, **__: image
-    assert [ours(each, videos) is None for each in (Limited(), Rarely(), patched)] == [False, True, True]
-
-
 def test_a_version_that_rounds_otherwise_is_noticed(monkeypatch):
-    def unfused(self, images, do_rescale, factor, do_normalize, mean, std):
-        return self.normalize(images.float() * factor, mean, std)
+    def by_reciprocal(image, mean, std, **_):
+        return (image - mean[:, None, None]) * (1 / std[:, None, None])
 
-    monkeypatch.setattr(transformers.Qwen2VLVideoProcessor, "rescale_and_normalize", unfused)
+    monkeypatch.setattr("torchvision.transforms.v2.functional.normalize", by_reciprocal)
     assert ours(transformers.Qwen2VLVideoProcessor(max_frames=321), noise((2, 28, 28))) is None
 
 

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -45,10 +46,7 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
     The messages may name any file or host, unless `loader` or `access` says otherwise.
     """
     _refuse_unknown(options)
-    variables, reading = (
-        _template_keywords(processor, pick(TemplateOptions, options)),
-        pick(MediaOptions, options),
-    )
+    reading = pick(MediaOptions, options)
     keywords = _processor_keywords(pick(ProcessingOptions, options))
     dtype = _torch_type(pick(ResultOptions, options).dtype)
     if not (hasattr(processor, "apply_chat_template") and hasattr(processor, "tokenizer")):
@@ -56,6 +54,7 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
             f"processor is a {type(processor).__name__}. Give a processor with a tokenizer, as AutoProcessor "
             "loads it. For a bare video processor, use load_video(preset=...) and to_transformers()."
         )
+    variables = _template_keywords(processor, pick(TemplateOptions, options))
     # Some interleave a video's sound with its frames. For the others it is audio that follows the video.
     interleaves = hasattr(processor, "_resolve_audio_from_video")
     conversations = Conversations(
@@ -97,6 +96,9 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
         ) from exc
     if videos and not videos.reports:
         raise InvalidRequest(f"{type(processor).__name__} passed over the videos. Give them without images.")
+    if not hasattr(inputs, "to"):
+        # A subclass may give a plain dict.
+        inputs = import_extra("transformers", extra="models").BatchFeature(dict(inputs))
     if options.get("dtype") is not None:
         inputs = inputs.to(dtype)
     inputs.reports = videos.reports if videos else []
@@ -146,17 +148,21 @@ def _processor_keywords(options: ProcessingOptions) -> dict[str, Any]:
 
 
 def _template_keywords(processor: Any, options: TemplateOptions) -> dict[str, Any]:
-    """transformers takes an unknown keyword for the processor's, and may then drop that one's others."""
     given = {name: value for name, value in vars(options).items() if value is not None}
     variables = dict(given.pop("template_kwargs", {}))
-    if "enable_thinking" in given:
-        variables["enable_thinking"] = given.pop("enable_thinking")
     method = import_extra("transformers", extra="models").ProcessorMixin.apply_chat_template
     can_sanitize = "sanitize_control_tokens" in inspect.signature(method).parameters
     if not can_sanitize and given.pop("sanitize_control_tokens", False):
         raise InvalidRequest("This version of transformers has no sanitize_control_tokens. Upgrade it.")
     templates = f"{options.chat_template} {getattr(processor, 'chat_template', '')}"
-    return {name: value for name, value in variables.items() if name in templates} | given
+    # transformers takes an unknown keyword for the processor's, and may then drop that one's others.
+    known = {*re.findall(r"\w+", templates), *inspect.signature(processor.apply_chat_template).parameters}
+    if "enable_thinking" not in known:
+        given.pop("enable_thinking", None)
+    for name in variables.keys() - known:
+        meant = "".join(f"Did you mean {each}? " for each in probably_meant(str(name), sorted(known)))
+        raise InvalidRequest(f"The template has no variable {name!r}. {meant}Take it out of template_kwargs.")
+    return variables | given
 
 
 def _check_kinds(processor: Any, conversations: Conversations) -> None:

@@ -4,7 +4,6 @@ Nothing is known by a model's name. A layout is used only after it has given the
 for bit, for a small batch with every byte value in every channel. Each class and setting is tried once.
 """
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from framewire._core.arrays import Pixels
 from framewire._core.cpus import fair_threads, working
 from framewire._core.extras import import_extra
 from framewire.integrations.transformers.layouts import Normaliser, Patches, Planes, Shape, TensorLayout
+from framewire.integrations.transformers.overrides import pixel_overrides
 from framewire.integrations.transformers.reading import in_threads
 
 # These differ from call to call, and say nothing once frames are chosen and sized.
@@ -40,7 +40,7 @@ def write_as(
         settings.get("do_resize")
         or not is_on_cpu
         or not all(map(_is_rgb, videos))
-        or _has_own_code(processor)
+        or pixel_overrides(processor)
     ):
         return None
     layout = _layout_of(processor, {name: it for name, it in keywords.items() if name not in _NOT_OF_PIXELS})
@@ -58,17 +58,6 @@ def _is_rgb(video: Any) -> bool:
         and video.dtype == np.uint8
         and video.shape[3:] == (3,)
         and video.size > 0
-    )
-
-
-def _has_own_code(processor: Any) -> bool:
-    """A trial cannot vouch for a user's methods, which may act at random or only on long videos."""
-    theirs = [
-        kind for kind in type(processor).__mro__[:-1] if not kind.__module__.startswith("transformers.")
-    ]
-    members = [each for owner in (processor, *theirs) for each in vars(owner).items()]
-    return any(
-        name != "__init__" and callable(value) and not inspect.isclass(value) for name, value in members
     )
 
 

@@ -17,6 +17,7 @@ from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.integrations.transformers.matching import settings_of, write_as
 from framewire.integrations.transformers.messages import Media
+from framewire.integrations.transformers.overrides import pixel_overrides, reading_overrides
 from framewire.integrations.transformers.reading import SourceReader
 from framewire.media import Clip, Report
 from framewire.presets.models import Span, exact_seconds
@@ -40,18 +41,22 @@ class _Video(NamedTuple):
 
 
 class VideoStandIn:
-    """`reports` has one entry for each video, in the order of the result. A second call reads nothing."""
+    """`reports` has one entry for each video, in the order of the result. A repeated call reads nothing."""
 
     def __init__(
         self, processor: Any, media: Sequence[Media], reader: SourceReader, dtype: Any, threads: int | None
     ) -> None:
         self._processor, self._reader, self.tensor_type, self._threads = processor, reader, dtype, threads
-        self._read: tuple[list[_Video], bool] | None = None
+        self._read: dict[str, tuple[list[_Video], bool]] = {}
         self._utils = import_extra("transformers.video_utils", extra="models")
         self._named = {f"video {number}": each for number, each in enumerate(media)}
         for name, each in self._named.items():
             each.put(name)
-        self.reports: list[Report] = []
+        self._reports: dict[Media, Report] = {}
+
+    @property
+    def reports(self) -> list[Report]:
+        return list(self._reports.values())
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._processor, name)
@@ -66,11 +71,14 @@ class VideoStandIn:
             raise InvalidRequest("The processor was given a video that is in no message. Put it in one.")
 
     def __call__(self, videos: Any, **keywords: Any) -> Any:
-        if self._read is None:
-            self._read = self._read_videos(list(self.media_of(videos)), keywords)
-        chosen, is_sized = self._read
+        # A subclass may call once for each video, or again with other settings.
+        if (call := repr((videos, keywords))) not in self._read:
+            self._read[call] = self._read_videos(list(self.media_of(videos)), keywords)
+        chosen, is_sized = self._read[call]
         ours = {"do_sample_frames": False, "input_data_format": "channels_last"}
         return self._process(chosen, {**keywords, **ours, **({"do_resize": False} if is_sized else {})})
+
+    preprocess = __call__
 
     def _read_videos(self, media: Sequence[Media], keywords: Mapping[str, Any]) -> tuple[list[_Video], bool]:
         """The videos, and whether they have their final sizes."""
@@ -79,7 +87,13 @@ class VideoStandIn:
         is_sized = all(each.is_file or each.is_sized for each in media)
         clips: dict[Media, Clip] = {}
         if files := [each for each in media if each.is_file]:
-            preset = _preset(self._processor, keywords, resizes=is_sized and bool(settings.get("do_resize")))
+            preset = _preset(self._processor, keywords)
+            if not settings.get("do_resize"):
+                preset = dataclasses.replace(preset, size=None, unlearned=None)
+            elif own := pixel_overrides(self._processor):
+                preset = dataclasses.replace(preset, size=None, unlearned=f"it has its own {own[0]}")
+            elif not is_sized:
+                preset = dataclasses.replace(preset, size=None, unlearned="another video has to be resized")
             read = self._reader.videos(
                 [it.source for it in files], preset=preset, **_sampling(keywords, settings)
             )
@@ -94,15 +108,15 @@ class VideoStandIn:
     def _video(self, media: Media, clip: Clip | None, stated: Any, settings: Mapping[str, Any]) -> _Video:
         utils = self._utils
         if media.clip is not None:
-            self.reports.append(media.clip.report)
+            self._reports[media] = media.clip.report
             return _Video(media.source, utils.VideoMetadata(**media.settings["video_metadata"][0]))
         if clip is not None and media.is_file:
-            self.reports.append(_report_of(clip))
-            log_notes(self.reports[-1])
+            self._reports[media] = _report_of(clip, self._processor)
+            log_notes(self._reports[media])
             return _Video(clip.frames, utils.VideoMetadata(**_metadata_of(clip)))
-        self.reports.append(Report() if clip is None else dataclasses.replace(clip.report, repairs=[]))
+        self._reports[media] = Report() if clip is None else dataclasses.replace(clip.report, repairs=[])
         frames = self._channels_last(media.source, settings) if clip is None else clip.frames
-        metadata = stated or utils.make_batched_metadata([frames], None)[0]
+        metadata = copy.copy(stated) or utils.make_batched_metadata([frames], None)[0]
         # transformers refuses to sample a list of files, which are frames that were chosen already.
         if clip is None and settings.get("do_sample_frames"):
             asked = {name: value for name, value in settings.items() if name not in _OF_THE_CALL}
@@ -133,7 +147,7 @@ class VideoStandIn:
         return import_extra("transformers", extra="models").BatchFeature({**tensors, **extra})
 
 
-def _preset(processor: Any, keywords: Mapping[str, Any], *, resizes: bool) -> Any:
+def _preset(processor: Any, keywords: Mapping[str, Any]) -> Any:
     """The processor's rules in a call with these keywords."""
     asked = {name: it for name, it in keywords.items() if name not in (*_OF_THE_CALL, *_OF_THE_RESULT)}
     # Whether its size can be learned may depend on them, but not on a count or a rate.
@@ -144,9 +158,8 @@ def _preset(processor: Any, keywords: Mapping[str, Any], *, resizes: bool) -> An
     rules = VideoRules(preset.name, processor, asked)
     if asked.get("fps") and asked.get("num_frames") and rules.sample(_LONG_VIDEO, {}) is None:
         raise InvalidRequest(f"{preset.name} takes fps or num_frames, not both. Give only one.")
-    size = rules.size if resizes and preset.size else None
-    unlearned = preset.unlearned if resizes else None
-    return dataclasses.replace(preset, frames=rules.frames, notes=rules.notes, size=size, unlearned=unlearned)
+    size = rules.size if preset.size else None
+    return dataclasses.replace(preset, frames=rules.frames, notes=rules.notes, size=size)
 
 
 def _sampling(keywords: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -172,12 +185,13 @@ def _metadata_of(clip: Clip) -> dict[str, Any]:
     }
 
 
-def _report_of(clip: Clip) -> Report:
-    error = np.abs(clip.timestamps - clip.indices / clip.info.fps).max()
-    if error < _NOTICEABLE_SECONDS:
-        return clip.report
-    note = (
-        f"the frame rate varies, so the processor's times are up to {error:.1f} s off. "
-        "Put a Clip in the message to give the true ones"
-    )
-    return dataclasses.replace(clip.report, fallback="; ".join(filter(None, [clip.report.fallback, note])))
+def _report_of(clip: Clip, processor: Any) -> Report:
+    notes = [clip.report.fallback]
+    if (error := np.abs(clip.timestamps - clip.indices / clip.info.fps).max()) >= _NOTICEABLE_SECONDS:
+        notes.append(
+            f"the frame rate varies, so the processor's times are up to {error:.1f} s off. "
+            "Put a Clip in the message to give the true ones"
+        )
+    if unused := reading_overrides(processor):
+        notes.append(f"framewire read the video, so {type(processor).__name__}'s own {unused[0]} did not run")
+    return dataclasses.replace(clip.report, fallback="; ".join(filter(None, notes)) or None)
