@@ -32,6 +32,8 @@ class RemoteCall(NamedTuple):
 class WorkerSignal(enum.Enum):
     READY = "The process has started."
     ACCEPTED = "The process has the call."
+    IMPORTING = "The process imports what the call needs, before it opens the source, and cannot stop."
+    IMPORTED = "The process can stop again."
     STOP = "Nobody wants the call's result any more."
     CACHE_HIT = "The call has found an open reader in the worker."
     FILE_UNSEEN = "The actor's machine does not have the file that the call names."

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn, Self
 
 from framewire.errors import InvalidRequest
-from framewire.presets.models import Preset
-from framewire.sampling.options import LoadedPreset
+from framewire.presets.models import Preset, Span
+from framewire.sampling.options import LoadedPreset, Sampling
+from framewire.sampling.size import Size
 
 # All that handing a clip over takes.
 _SENT = (
     *("name", "key", "patch", "frame_tokens", "extra_tokens", "fused", "uneven", "reads_times"),
     *("infers_gap", "takes_rate", "nests_videos_before", "is_bare", "own_frames", "unlearned"),
 )
+_SOME_VIDEO = Span(3000, 30.0)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,6 +36,18 @@ class ProcessorPreset(Preset, LoadedPreset):
     @property
     def skips_resizing(self) -> bool:
         return self.size is not None
+
+    def takes_every_frame(self) -> bool:
+        """Whether its processor has no count or rate of its own."""
+        return len(self.frames(_SOME_VIDEO, Sampling())) == _SOME_VIDEO.total
+
+    def warm_up(self) -> None:
+        """Ask what a read would ask. In a new process, that imports transformers and much of torch."""
+        # A read meets the same refusal.
+        with suppress(InvalidRequest):
+            self.takes_every_frame()
+            if self.size is not None:
+                self.size(Size(150, 101), 4)
 
     def to_dict(self) -> dict[str, Any]:
         """JSON values, with which a client hands a clip over though it cannot read one."""

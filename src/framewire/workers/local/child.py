@@ -18,6 +18,7 @@ from typing import Any, NoReturn, cast
 from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
+from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sources.cache.cache import CacheStore, cache_over
 from framewire.sources.cache.readers import ReaderStore
 from framewire.workers import messages
@@ -28,6 +29,7 @@ _PR_SET_PDEATHSIG = 1
 # Every worker may spend this, beside the cache itself.
 _MAX_READER_BYTES = 128 << 20
 _Calls = queue.SimpleQueue[tuple["_RunningCall", str | None, PackedMessage]]
+_warm_presets: set[str] = set()
 
 
 def main(descriptor: int) -> NoReturn:
@@ -94,6 +96,7 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
             call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity, call.cache_memory))
         if call.reports_progress:
             call.keywords["progress"] = lambda *counts: running.send(messages.Progressed(counts))
+        _warm_up(running, call.keywords.get("preset"))
         with running.cancellation.in_force():
             result = call.function(*call.args, **call.keywords)
             if call.streams:
@@ -106,6 +109,14 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
         for descriptor in packed.descriptors:
             descriptor.close()
     running.finish(outcome)
+
+
+def _warm_up(running: "_RunningCall", preset: object) -> None:
+    if isinstance(preset, ProcessorPreset) and preset.key not in _warm_presets:
+        running.send(messages.WorkerSignal.IMPORTING)
+        preset.warm_up()
+        _warm_presets.add(preset.key)
+        running.send(messages.WorkerSignal.IMPORTED)
 
 
 def _portable(error: Exception) -> Exception:

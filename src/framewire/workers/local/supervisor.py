@@ -47,6 +47,8 @@ class ProcessSupervisor(threading.Thread):
         # A worker is trusted up to a request's deadline only once it has accepted the request.
         self._answer_by = math.inf
         self._stop_by = math.inf
+        # If it were replaced while it imports, a deadline shorter than the import would never be met.
+        self._spared_until = 0.0
 
     def run(self) -> None:
         failed_starts = 0
@@ -83,6 +85,7 @@ class ProcessSupervisor(threading.Thread):
 
     def _serve_next(self, process: WorkerProcess) -> None:
         self._answer_by = self._stop_by = math.inf
+        self._spared_until = 0.0
         self._request = request = self._queue.take(1.0)
         if request is None:
             self._tick()
@@ -120,6 +123,10 @@ class ProcessSupervisor(threading.Thread):
                 match message:
                     case messages.WorkerSignal.ACCEPTED:
                         request.worker, self._answer_by = process.pid, math.inf
+                    case messages.WorkerSignal.IMPORTING:
+                        self._spared_until = time.monotonic() + _START_SECONDS
+                    case messages.WorkerSignal.IMPORTED:
+                        self._spared_until = time.monotonic() + GRACE_SECONDS
                     case messages.Progressed(counts):
                         request.report_progress(counts)
                     case messages.Yielded() if work.batches is not None and not request.resolved:
@@ -177,7 +184,7 @@ class ProcessSupervisor(threading.Thread):
             raise _KillWorker(closed_error())
         if self._request is not None and self._request.expire():
             self._stop_by = min(self._stop_by, now + GRACE_SECONDS)
-        if now > self._stop_by:
+        if now > max(self._stop_by, self._spared_until):
             raise _KillWorker(WorkerCrashed("The worker did not drop a request that was cancelled or late."))
         if now < self._next_check or self.process is None:
             return
