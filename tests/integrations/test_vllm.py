@@ -97,6 +97,22 @@ def test_only_the_operator_names_a_model_to_load(read, steady, tmp_path, monkeyp
         read(steady, preset=str(folder))
 
 
+def test_a_processor_with_no_count_gets_vllms_and_one_that_enlarges_keeps_its_budget(
+    read, steady, tmp_path, monkeypatch
+):
+    from tests.presets.families import small
+
+    for name in ("internvl", "gemma4"):
+        small(name).save_pretrained(tmp_path / name)
+    monkeypatch.setenv("FRAMEWIRE_PRESETS", f"{tmp_path}/internvl,{tmp_path}/gemma4")
+    counts = [len(read(steady, preset="internvl", **it)[0]) for it in ({}, {"fps": 4}, {"num_frames": -1})]
+    assert counts == [32, 41, 309]
+    frames, metadata = read(steady, preset="gemma4", max_visual_tokens=200)
+    model, settings = small("gemma4"), {"do_sample_frames": metadata.pop("do_sample_frames")}
+    inputs = model(text=model.video_token, videos=[frames], video_metadata=[metadata], **settings)
+    assert 150 < inputs["input_ids"][0].count(model.video_token_id) <= 200
+
+
 @pytest.mark.parametrize("preset", ["vllm", "qwen3-vl"])
 def test_times_are_true_at_a_variable_rate(preset, read, variable, uneven_times):
     frames, metadata = read(variable, preset=preset, num_frames=7)

@@ -19,10 +19,11 @@ from framewire.integrations import vllm_versions as versions
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels, handover_of
-from framewire.presets.models import rules_of
+from framewire.presets.models import Preset, rules_of
 from framewire.presets.processors.loading import load_offered
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.options import DEFAULT_NUM_FRAMES, PRESET_NAMES, Sampling, Sizing
+from framewire.sampling.size import Size
 from framewire.sources.access import Access
 
 __all__ = ["register"]
@@ -114,7 +115,11 @@ def _options(num_frames: int | None, fps: float | None, given: dict[str, Any]) -
     if options["preset"] == "vllm":
         num_frames = num_frames or ceiling or (None if options.get("pad") else 2**53)
     elif num_frames == DEFAULT_NUM_FRAMES:
-        num_frames = None
+        num_frames, preset = None, options["preset"]
+        is_bounded = fps or ceiling or options.keys() & {"stride", "max_visual_tokens"}
+        # Such a processor counts on its caller to have sampled, as vLLM's own loader does.
+        if isinstance(preset, ProcessorPreset) and not is_bounded and preset.takes_every_frame():
+            ceiling = DEFAULT_NUM_FRAMES
     most = min(filter(None, (num_frames, ceiling)), default=None)
     if "stride" in options:
         return {**options, "max_frames": most}
@@ -130,6 +135,8 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
     options = {**options, "access": Access.untrusted(), "limits": limits}
     sampling = pick(Sampling, options)
     model = rules_of(sampling.preset)
+    if isinstance(model, ProcessorPreset) and sampling.max_visual_tokens:
+        options = _with_lasting_size(data, options, model, sampling.max_visual_tokens)
     if not (model.patch and model.uneven == "images"):
         return decode.load_video(data, out=_charged_array, **options)
 
@@ -149,6 +156,18 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
     }
     options.update(preset=sampling.preset, timestamps=ticks, width=plan.width, height=plan.height)
     return dataclasses.replace(decode.load_video(data, out=_charged_array, **options), timestamps=ticks)
+
+
+def _with_lasting_size(data: bytes, options: dict[str, Any], model: Preset, budget: int) -> dict[str, Any]:
+    """vLLM has the processor resize. If it enlarges small frames, a budget can only be met with fewer."""
+    if not (model.patch and model.size):
+        return options
+    plan = decode.plan(data, **options)
+    size = model.size(Size(plan.width, plan.height), plan.num_frames * (2 if plan.form == "doubled" else 1))
+    if (model.tokens(plan.num_frames, *size, plan.form) or 0) <= budget:
+        return options
+    others = {name: value for name, value in options.items() if name not in ("short_side", "max_pixels")}
+    return {**others, "width": size.width, "height": size.height}
 
 
 def _charged_array(shape: Shape) -> Pixels:
