@@ -87,6 +87,15 @@ def test_a_bare_video_processor_gets_its_own_keywords(kind, tall, variable):
     assert model(**uneven.to_transformers(), return_tensors="pt").keys() == theirs.keys()
 
 
+@pytest.mark.parametrize("asked", [{"fit": "pad"}, {"fit": "crop"}, {"width": 56, "height": 56}], ids=str)
+def test_the_caller_may_fit_the_picture_that_a_processor_would_crop(asked, slow):
+    model = small("llava-next-video")
+    clip = fw.load_video(slow, preset=model, indices=[0, 5], **asked)
+    plain = fw.load_video(slow, indices=[0, 5], width=56, height=56, fit=asked.get("fit", "crop"))
+    assert np.array_equal(clip.frames, plain.frames)
+    assert clip.visual_tokens == 8 == commonest_token_count(inputs_of(model, clip))
+
+
 def test_a_processor_that_framewire_has_never_seen(steady):
     class Backwards(transformers.Qwen2VLVideoProcessor):
         def sample_frames(self, metadata, **_):
@@ -105,6 +114,7 @@ def test_a_change_to_the_processor_holds_from_the_next_call(steady):
     before = fw.plan(steady, preset=model)
     model.video_processor.max_frames = 6
     assert (before.num_frames, fw.plan(steady, preset=model).num_frames) == (20, 6)
+    assert fw.plan(steady, preset=model, max_frames=12).num_frames == 12
     assert fw.plan(steady, preset=before.preset).num_frames == 20
     assert fw.plan(steady, preset=before.preset, indices=[0, 1, 99]).form == "doubled"
 
@@ -146,6 +156,16 @@ def test_a_span_is_sampled_as_a_video_of_its_own(steady):
     assert "runs from 2.50 s to 4.50 s" in text_of(small("internvl"), clip)
 
 
+def test_a_few_frames_that_last_for_months_are_sampled_at_once(tmp_path):
+    path = numbered_clip(tmp_path / "months.mkv", times=np.arange(8) * 10**9)
+    # This processor spends minutes on a list of the video's seconds.
+    plan = fw.plan(path, preset=small("minicpm-v4.6"), limits=fw.Limits(deadline_seconds=20))
+    assert set(plan.indices.tolist()) == set(range(8))
+    assert "as if these 8 frames lasted 86400 s" in plan.report.fallback
+    by_rate = fw.plan(path, preset=small("llava-onevision"), fps=6e-7)
+    assert by_rate.indices.tolist() == [0, 2, 4, 6]
+
+
 @pytest.mark.parametrize(
     ("name", "asked", "count", "note"),
     [
@@ -167,12 +187,16 @@ def test_the_report_tells_where_a_keyword_or_a_default_may_surprise(name, asked,
         assert video.read(first=1).report.notes() == []
 
 
-def test_what_cannot_be_done_is_refused(clip, tmp_path):
+def test_what_cannot_be_done_is_refused(clip):
     with pytest.raises(fw.InvalidRequest, match=r"max_visual_tokens cannot be met.*do not follow"):
         fw.load_video(clip, preset=small("videollama3"), max_visual_tokens=100)
     with pytest.raises(fw.InvalidRequest, match="takes frames of 56x56 only"):
         fw.load_video(clip, preset=small("internvl"), num_frames=2, width=64)
     with pytest.raises(fw.InvalidRequest, match="refuses frames of 3000x4"):
         fw.load_video(np.zeros((2, 4, 3000, 3), np.uint8), preset=small("qwen3-vl"))
+    with pytest.raises(fw.InvalidRequest, match="takes frames of 56x56 only"):
+        fw.load_video(clip, preset=small("llava-next-video"), num_frames=2, width=64)
+    with pytest.raises(fw.InvalidRequest, match="is the class VideoMAEVideoProcessor"):
+        fw.load_video(clip, preset=transformers.VideoMAEVideoProcessor)
     with pytest.raises(fw.InvalidRequest, match="has no video processor"):
         fw.load_video(clip, preset=small("qwen3-vl").tokenizer)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -48,8 +49,20 @@ def test_a_folder_gives_what_its_processor_gives(folder, steady, expected, monke
     monkeypatch.chdir(folder.parent)
     for name in (folder, str(folder), "tuned"):
         assert_same(clip := fw.load_video(steady, preset=name, fps=0.5), expected)
-        assert str(clip.preset) == "tuned"
+        assert (str(clip.preset), clip.preset.key) == ("tuned", expected.preset.key)
     assert_same(pickle.loads(pickle.dumps(clip)), expected)
+
+
+def test_threads_load_a_folder_once_and_a_cache_keeps_its_versions_apart(tmp_path, steady):
+    cache = fw.Cache()
+    for count in (2, 3):
+        family(
+            "video-llava", num_frames=count, size={"shortest_edge": 28 * count}, crop_size=28 * count
+        ).save_pretrained(tmp_path)
+        with ThreadPoolExecutor(3) as threads:
+            clips = list(threads.map(lambda _: fw.load_video(steady, preset=tmp_path, cache=cache), range(3)))
+        assert {clip.frames.shape[:2] for clip in clips} == {(count, 28 * count)}
+        assert len({id(clip.preset.frames) for clip in clips}) == 1
 
 
 def test_a_hub_id_gives_what_the_named_preset_gives(steady):
@@ -79,6 +92,15 @@ def test_a_mistaken_name_is_refused_before_the_source_is_opened(name, advice):
         fw.load_video("missing.mp4", preset=name)
 
 
+def test_a_worker_outlives_a_deadline_that_is_shorter_than_its_imports(loader, steady, expected):
+    data, model, hurry = steady.read_bytes(), small("glm-4v"), fw.Limits(deadline_seconds=0.3)
+    loader.probe(data)
+    with pytest.raises(fw.DeadlineExceeded):
+        loader.load_video(data, preset=model, limits=hurry)
+    assert_same(loader.load_video(data, preset=model, fps=0.5), expected)
+    assert loader.stats().restarts == 0
+
+
 def test_a_loader_takes_a_processor_but_no_name_from_an_untrusted_caller(loader, folder, steady, expected):
     data = steady.read_bytes()
     assert_same(loader.load_video(data, preset=small("glm-4v"), fps=0.5), expected)
@@ -91,16 +113,17 @@ def test_a_loader_takes_a_processor_but_no_name_from_an_untrusted_caller(loader,
         fw.load_video(data, preset=str(folder), access=fw.Access.untrusted())
 
 
-def test_a_batch_is_recorded_by_its_processors_rules(tmp_path, clip):
-    family("internvl", num_frames=2).save_pretrained(model := tmp_path / "model")
-    (videos := tmp_path / "videos.txt").write_text("missing.mp4\n")
-    header = fw.run_batch(videos, tmp_path / "out", preset=model).manifest.read_text().splitlines()[0]
-    moved = model.rename(tmp_path / "moved")
-    assert fw.plan(clip, preset=moved).preset.key in json.loads(header)["options"]["preset"]
-    family("internvl", num_frames=3).save_pretrained(moved)
-    changed = fw.plan(clip, preset=moved)
-    assert changed.num_frames == 3
-    assert changed.preset.key not in header
+def test_a_batch_resumes_only_under_the_same_rules(tmp_path, clip):
+    model, out = small("gemma4"), tmp_path / "out"
+    assert fw.run_batch(clip, out, preset=model, workers=1).written == 1
+    assert np.array_equal(
+        np.load(next(out.rglob("*.npz")))["frames"], fw.load_video(clip, preset=model).frames
+    )
+    model.save_pretrained(folder := tmp_path / "saved")
+    assert fw.run_batch(clip, out, preset=folder).kept == 1
+    family("gemma4", patch_size=4, num_frames=3).save_pretrained(folder)
+    with pytest.raises(fw.InvalidRequest, match="Repeat those options"):
+        fw.run_batch(clip, out, preset=folder)
 
 
 def test_the_server_takes_only_the_models_that_its_operator_offers(

@@ -41,6 +41,8 @@ class Preset:
     # From the displayed size and the number of frames sent. Without it, the size is left alone.
     size: Callable[[Size, int], Size] | None = None
     fit: str = "stretch"
+    # Its processor takes the centre of `size`, and leaves alone frames that are this size already.
+    crops_to: Size | None = None
     # A model takes any size in steps of `patch` pixels, a token each, or one size at `frame_tokens`.
     patch: int | None = None
     frame_tokens: int | None = None

@@ -126,7 +126,8 @@ class _Fitter:
             if affordable < count:
                 sampling, count = replace(sampling, max_frames=affordable), affordable
             size = self._affordable_size(self._budget, count, form)
-        return Recipe(sampling, size, self._preset.fit if self._sizing.fit == "stretch" else self._sizing.fit)
+        usual = "crop" if size == self._preset.crops_to else self._preset.fit
+        return Recipe(sampling, size, usual if self._sizing.fit == "stretch" else self._sizing.fit)
 
     def _affordable_count(self, budget: int, count: int, form: Form) -> int:
         group = self._preset.frames_a_group(form)
@@ -163,6 +164,9 @@ class _Fitter:
             return output_size(self._displayed, sizing)
         size = self._preset.size(self._displayed, count * 2 if form == "doubled" else count)
         if patch is None:
+            if self._preset.crops_to and (sizing.fit != "stretch" or output_size(size, sizing) != size):
+                # The caller has a say only if the processor is left nothing to crop.
+                size = self._preset.crops_to
             if output_size(size, sizing) != size:
                 raise InvalidRequest(
                     f"{self._name} takes frames of {size.width}x{size.height} only. "

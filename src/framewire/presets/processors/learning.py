@@ -54,7 +54,7 @@ def learn(processor: Any, name: str, key: str) -> ProcessorPreset:
     )
     try:
         _check_size(rules, trials)
-        sized = replace(preset, size=rules.size)
+        sized = replace(preset, size=rules.size, crops_to=_crop_size(rules))
         preset = sized if trials.is_bare else _with_tokens(sized, rules, trials)
     except _Unlearned as reason:
         preset = replace(preset, unlearned=str(reason))
@@ -154,6 +154,13 @@ def _check_size(rules: VideoRules, trials: _Trials) -> None:
     theirs = trials.run(_gradient(_WIDE, _COUNT), resizes=True)
     if not _agree(theirs, trials.run(_gradient(rules.size(_WIDE, _COUNT), _COUNT))):
         raise _Unlearned("it does more than resize")
+
+
+def _crop_size(rules: VideoRules) -> Size | None:
+    shape = rules.trace(_WIDE, _COUNT)[1]
+    size = Size(shape[-1], shape[-2])
+    is_fixed = rules.trace(_TALL, _COUNT)[1] == shape and size != rules.size(_WIDE, _COUNT)
+    return size if is_fixed and rules.trace(size, _COUNT, resizes=False)[1] == shape else None
 
 
 def _with_tokens(preset: ProcessorPreset, rules: VideoRules, trials: _Trials) -> ProcessorPreset:

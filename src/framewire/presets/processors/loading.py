@@ -6,9 +6,8 @@ import os
 import re
 import reprlib
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +18,15 @@ from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.options import PRESET_NAMES
 
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
-_MOST_KEPT = 32
-_learned: dict[tuple[type[Any], type[Any], str], ProcessorPreset] = {}
-# Threads that read together should not each run the trials, nor share a tokenizer in them.
-_learning = threading.Lock()
+_MOST_KEPT = 64
+# transformers' bookkeeping, which differs between a processor that was made and the same one loaded.
+_NOT_SETTINGS = (
+    *("chat_template", "processor_class", "_processor_class", "_valid_kwargs_names"),
+    *("image_processor_type", "video_processor_type"),
+)
+_kept: dict[Hashable, ProcessorPreset] = {}
+# Threads that read together should not each load a model or run the trials, nor share a tokenizer in them.
+_making = threading.RLock()
 
 
 def needs_loading(preset: object) -> bool:
@@ -49,13 +53,13 @@ def load_preset(preset: Any, *, is_trusted: bool = True) -> Any:
         if "/" in preset:
             raise InvalidRequest(
                 f"preset is {reprlib.repr(preset)}, but with untrusted access text names no model to load. "
-                f"Give the processor itself, or one of {', '.join(PRESET_NAMES)}."
+                f"Give the processor itself, a pathlib.Path, or one of {', '.join(PRESET_NAMES)}."
             )
         return preset
     if os.path.isdir(os.path.expanduser(preset)):  # noqa: PTH111, PTH112 (these never raise)
         return _from_folder(preset)
     if _HUB_ID.fullmatch(preset):
-        return _from_pretrained(preset, preset, ())
+        return _once(preset, lambda: _from_pretrained(preset, preset))
     return _from_folder(preset) if "/" in preset else preset
 
 
@@ -78,11 +82,10 @@ def _from_folder(name: str) -> ProcessorPreset:
     # A training run may save over its folder.
     stats = {file.name: file.stat() for file in Path(folder).glob("*.json") if file.is_file()}
     version = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in sorted(stats.items()))
-    return _from_pretrained(folder, Path(folder).name, version)
+    return _once((folder, version), lambda: _from_pretrained(folder, Path(folder).name))
 
 
-@lru_cache(maxsize=_MOST_KEPT)
-def _from_pretrained(model: str, name: str, version: object) -> ProcessorPreset:
+def _from_pretrained(model: str, name: str) -> ProcessorPreset:
     transformers = import_extra("transformers", extra="models")
     try:
         # Left unset, trust_remote_code would ask on the terminal.
@@ -90,16 +93,21 @@ def _from_pretrained(model: str, name: str, version: object) -> ProcessorPreset:
         if video_processor_of(processor) is None:
             processor = transformers.AutoVideoProcessor.from_pretrained(model, trust_remote_code=False)
     except Exception as exc:
-        reason = str(exc).strip().partition("\n")[0]
+        reason = str(exc).strip().partition("\n")[0].rstrip(".")
+        where = model if Path(model).is_absolute() else f"the hub's {model}, and no folder has that name"
         advice = "A model's own code is never run. " if "trust_remote_code" in str(exc) else ""
         raise ModelError(
-            f"Cannot load a video processor from {model}: {reason} "
+            f"Cannot load a video processor from {where}: {reason}. "
             f"{advice}Check the name, or load the processor yourself and give it as the preset."
         ) from exc
     return replace(_from_processor(processor), name=name)
 
 
 def _from_processor(processor: Any) -> ProcessorPreset:
+    if isinstance(processor, type):
+        raise InvalidRequest(
+            f"preset is the class {processor.__name__}. Give a processor of it, as from_pretrained loads one."
+        )
     name, videos = type(processor).__name__, video_processor_of(processor)
     if videos is None:
         raise InvalidRequest(
@@ -107,26 +115,36 @@ def _from_processor(processor: Any) -> ProcessorPreset:
             "AutoProcessor or AutoVideoProcessor loads it."
         )
     # By its settings and not its identity, since they may be changed between calls.
-    key = type(processor), type(videos), _settings_key(processor, videos)
-    with _learning:
-        if key not in _learned:
-            if len(_learned) >= _MOST_KEPT:
-                del _learned[next(iter(_learned))]
-            _learned[key] = learn(processor, name, key[2])
-        return _learned[key]
+    key = _settings_key(processor, videos)
+    return _once((type(processor), type(videos), key), lambda: learn(processor, name, key))
 
 
 def _settings_key(processor: Any, videos: Any) -> str:
+    # The image processor decides whether uneven frames can go as images.
+    parts = [videos, getattr(processor, "image_processor", None)]
     own = {} if processor is videos else vars(processor)
     plain = {name: it for name, it in own.items() if isinstance(it, str | int | float | list | tuple | dict)}
-    plain.pop("chat_template", None)
-    settings = [type(processor).__name__, plain, type(videos).__name__, vars(videos)]
+    settings = [
+        (type(part).__name__, {name: it for name, it in values.items() if name not in _NOT_SETTINGS})
+        for part, values in [(processor, plain), *((part, vars(part)) for part in parts if part is not None)]
+    ]
     return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
+def _once(key: Hashable, make: Callable[[], ProcessorPreset]) -> ProcessorPreset:
+    # A read with known rules does not wait for another model's download.
+    if preset := _kept.get(key):
+        return preset
+    with _making:
+        preset = _kept[key] = _kept.get(key) or make()
+        if len(_kept) > _MOST_KEPT:
+            del _kept[next(iter(_kept))]
+        return preset
+
+
 def _after_fork() -> None:
-    global _learning
-    _learning = threading.Lock()
+    global _making
+    _making = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -19,6 +19,8 @@ from framewire.sampling.size import Size
 
 # Processors build lists as long as a request says. Past these, and the video's own, they only repeat frames.
 _MOST_FRAMES, _MOST_FPS = 10_000, 60.0
+# Others build them as long as a file says that it lasts, which costs its sender nothing.
+_MOST_SECONDS = 24 * 3600.0
 _BILINEAR = 2
 
 
@@ -83,6 +85,10 @@ class VideoRules:
         """Some need both a count and a rate, and others refuse the one when they have a default other."""
         processor, _ = self._loaded()
         keywords = {name: self.setting(name) for name in processor.valid_kwargs.__annotations__}
+        if "max_frames" in asked:
+            # Some go by the attribute and ignore the keyword.
+            processor = copy.copy(processor)
+            processor.max_frames = asked["max_frames"]
         yield processor, {**keywords, **asked}
         for given, other in (("fps", "num_frames"), ("num_frames", "fps")):
             if given in asked:
@@ -120,6 +126,10 @@ def _choice(
 ) -> tuple[Indices, tuple[str, ...]]:
     most = max(span.total, _MOST_FRAMES)
     asked: dict[str, Any] = {}
+    notes = []
+    if (seconds := span.total / span.fps) > (longest := max(_MOST_SECONDS, span.total)):
+        span, fps = Span(span.total, span.total / longest), fps and fps * seconds / longest
+        notes.append(f"{rules.name} chose as if these {span.total} frames lasted {longest:.0f} s")
     if count:
         asked["num_frames"] = min(count, ceiling or count, most)
     if fps:
@@ -128,7 +138,7 @@ def _choice(
         asked["max_frames"] = min(ceiling, most)
     count, fps = asked.get("num_frames"), asked.get("fps")
 
-    picks, notes = rules.sample(span, asked), []
+    picks = rules.sample(span, asked)
     if picks is None:
         if not (count or fps):
             count, fps = rules.setting("num_frames"), rules.setting("fps")

@@ -145,7 +145,7 @@ function draw({ info, report, frames, width, height, visual_tokens: tokens }, ms
     `${info.width}×${info.height} · ${clock(info.duration, 1)} · ${Number(info.fps.toFixed(2))} fps · ${info.codec}`;
   $("#stat-frames").textContent = `${frames.length} of ${count(info.num_frames)}`;
   $("#stat-size").textContent = `${width} × ${height}`;
-  $("#stat-tokens").textContent = tokens === null ? "no preset" : count(tokens);
+  $("#stat-tokens").textContent = tokens !== null ? count(tokens) : current.options.preset ? "unknown" : "no preset";
   $("#stat-decoded").textContent = count(report.frames_decoded);
   $("#stat-time").textContent = duration(ms);
   $("#stat-time").title = Object.entries(report.stage_seconds).map(([stage, s]) => `${stage} ${duration(s * 1000)}`).join("\n");
