@@ -19,10 +19,10 @@ from framewire._core.extras import import_extra
 Shape = tuple[int, int, int]
 Task = Callable[[], None]
 Values = NDArray[Any]
-# In float32, with its bytes, a strip of so many values stays in a core's own cache.
-_STRIP_VALUES = 1 << 16
 # For more, torch would start a team of threads beside each of ours.
 _TORCH_VALUES = (1 << 15) - 64
+# In float32, with its bytes, a strip of so many values stays in a core's own cache.
+_STRIP_VALUES = 2 * _TORCH_VALUES
 
 
 class Normaliser(NamedTuple):
@@ -45,17 +45,49 @@ class Normaliser(NamedTuple):
         values = np.empty(shape, np.float32 if self.dtype == torch.float32 else f"i{self.dtype.itemsize}")
         return torch.from_numpy(values).view(self.dtype), values
 
-    def write(self, levels: Pixels, out: Values, mean: Any, std: Any) -> None:
-        floats = out if out.dtype == np.float32 else np.empty(out.shape, np.float32)
-        np.copyto(floats, levels)
-        np.subtract(floats, mean, out=floats)
-        np.divide(floats, std, out=floats)
-        if floats is not out:
-            torch = import_extra("torch", extra="models")
-            source, target = (torch.from_numpy(each).view(-1) for each in (floats, out))
-            pieces = target.view(self.dtype).split(_TORCH_VALUES), source.split(_TORCH_VALUES)
-            for into, values in zip(*pieces, strict=True):
-                into.copy_(values)
+    def write(self, levels: Pixels, out: Values, mean: Any, std: Any, scratch: Values) -> None:
+        """Rows of values, as many at a time as `scratch` has. Only the last step touches `out`."""
+        for first in range(0, len(levels), len(scratch)):
+            target = out[first : first + len(scratch)]
+            floats = scratch[: len(target)]
+            np.copyto(floats, levels[first : first + len(scratch)])
+            np.subtract(floats, mean, out=floats)
+            np.divide(floats, std, out=target if out.dtype == np.float32 else floats)
+            if out.dtype != np.float32:
+                self._cast(floats, target)
+
+    def _cast(self, floats: Values, out: Values) -> None:
+        torch = import_extra("torch", extra="models")
+        source, target = floats.reshape(-1), out.reshape(-1)
+        for first in range(0, source.size, _TORCH_VALUES):
+            piece = slice(first, first + _TORCH_VALUES)
+            torch.from_numpy(target[piece]).view(self.dtype).copy_(torch.from_numpy(source[piece]))
+
+
+def _scratch(length: int) -> Values:
+    return np.empty((max(1, _STRIP_VALUES // length), length), np.float32)
+
+
+class _ChannelSplitter:
+    """Separates the channels of `runs` of `length` pixels, which are first written to `packed`.
+
+    numpy moves every third byte one by one. Widening each pixel to a word and then taking the words' low
+    bytes takes half the time, since only the first step is not vectorised.
+    """
+
+    def __init__(self, runs: int, length: int) -> None:
+        count = runs * length
+        # The last word of each reaches past the last pixel.
+        packed, words = np.zeros(3 * count + 1, np.uint8), np.zeros(count + 1, "<u4")
+        self.packed, self._words = packed[:-1], words[:-1]
+        self._pixels: Values = np.ndarray(count, "<u4", packed, strides=(3,))
+        self._channels: Values = np.ndarray((runs, 3, length), "<u4", words, strides=(4 * length, 1, 4))
+        self._planes = np.empty((runs, 3, length), np.uint8)
+
+    def split(self) -> Pixels:
+        np.copyto(self._words, self._pixels)
+        np.copyto(self._planes, self._channels, casting="unsafe")
+        return self._planes
 
 
 class TensorLayout(Protocol):
@@ -97,23 +129,25 @@ class Patches:
 
     def _write(self, group: Sequence[Pixels], out: Values, normaliser: Normaliser) -> None:
         patch, merge, fused = self.patch, self.merge, self.fused
-        side, (height, width, _) = patch * merge, group[0].shape
-        planes = np.empty((3, fused, side, width), np.uint8)
-        patches = np.empty((side * width // patch**2, 3 * fused * patch**2), np.uint8)
+        side, width = patch * merge, group[0].shape[1]
+        count, length = side * width // patch**2, fused * patch**2
+        splitter, scratch = _ChannelSplitter(count, length), _scratch(3 * length)
         # A patch's row moves as one item, where numpy would loop over its bytes.
-        rows = planes.view(f"V{patch}").reshape(3, fused, merge, patch, width // side, merge)
-        rows = rows.transpose(4, 2, 5, 0, 1, 3)
-        ordered = patches.view(f"V{patch}").reshape(rows.shape)
+        item, blocks = f"V{3 * patch}", width // side
+        ordered = splitter.packed.view(item).reshape(blocks, merge, merge, fused, patch)
+        frames = [
+            np.ascontiguousarray(frame).reshape(-1).view(item).reshape(-1, merge, patch, blocks, merge)
+            for frame in group
+        ]
         # numpy is half as fast again with one number as with a row of them.
         mean, std = (
-            each[0] if len(set(each)) == 1 else each.repeat(fused * patch**2)
+            each[0] if len(set(each)) == 1 else each.repeat(length)
             for each in (normaliser.mean, normaliser.std)
         )
-        for top, strip in zip(range(0, height, side), out.reshape(-1, *patches.shape), strict=True):
-            for number, frame in enumerate(group):
-                np.copyto(planes[:, number], frame[top : top + side].transpose(2, 0, 1))
-            np.copyto(ordered, rows)
-            normaliser.write(patches, strip, mean, std)
+        for row, strip in enumerate(out.reshape(-1, count, 3 * length)):
+            for number, frame in enumerate(frames):
+                np.copyto(ordered[:, :, :, number], frame[row].transpose(2, 0, 3, 1))
+            normaliser.write(splitter.split().reshape(strip.shape), strip, mean, std, scratch)
 
 
 @dataclass(frozen=True)
@@ -157,8 +191,6 @@ class Planes:
 
 
 def _write_planes(frame: Pixels, out: Values, normaliser: Normaliser) -> None:
-    step = max(1, _STRIP_VALUES // frame.shape[1])
-    for top in range(0, len(frame), step):
-        rows = slice(top, top + step)
-        for channel, (mean, std) in enumerate(zip(normaliser.mean, normaliser.std, strict=True)):
-            normaliser.write(frame[rows, :, channel], out[channel, rows], mean, std)
+    scratch = _scratch(frame.shape[1])
+    for channel, (mean, std) in enumerate(zip(normaliser.mean, normaliser.std, strict=True)):
+        normaliser.write(frame[:, :, channel], out[channel], mean, std, scratch)
