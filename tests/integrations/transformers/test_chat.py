@@ -197,6 +197,13 @@ def test_a_clip_of_the_bare_video_processor_and_one_of_another_model(wide):
         apply_chat_template(model, asking(fw.load_video(wide, preset="qwen2-vl")))
 
 
+@pytest.mark.parametrize("name", ["llava-onevision", "llava-next-video", "internvl", "perception-lm"])
+def test_a_clip_that_was_sized_for_another_model_is_resized(name, wide):
+    model, clip = small(name), fw.load_video(wide, preset="qwen2-vl", num_frames=2)
+    expected = own_result(model, asking(video(clip.frames)), do_sample_frames=False)
+    assert_same(apply_chat_template(model, asking(clip)), expected)
+
+
 def test_a_processor_with_one_rate_is_told_the_clips(wide):
     slow, fast = (fw.load_video(wide, preset=omni(), stride=stride, width=56) for stride in (20, 5))
     assert apply_chat_template(omni(), asking(slow))["video_second_per_grid"].tolist() == [4.0]

@@ -23,6 +23,7 @@ from framewire.media import Clip, Report
 from framewire.presets.models import Span, exact_seconds
 from framewire.presets.processors.loading import load_preset
 from framewire.presets.processors.rules import VideoRules
+from framewire.sampling.size import Size
 
 _log = logging.getLogger("framewire")
 # The keywords that say how the frames arrive and leave, and nothing of which frames or what size.
@@ -84,7 +85,7 @@ class VideoStandIn:
         """The videos, and whether they have their final sizes."""
         settings = settings_of(self._processor, keywords)
         # A processor resizes all the videos of a call or none.
-        is_sized = all(each.is_file or each.is_sized for each in media)
+        is_sized = all(each.is_file or self._has_final_size(each, keywords) for each in media)
         clips: dict[Media, Clip] = {}
         if files := [each for each in media if each.is_file]:
             preset = _preset(self._processor, keywords)
@@ -104,6 +105,15 @@ class VideoStandIn:
         stated = self._utils.make_batched_metadata(media, stated) if stated else [None] * len(media)
         pairs = zip(media, stated, strict=True)
         return [self._video(each, clips.get(each), metadata, settings) for each, metadata in pairs], is_sized
+
+    def _has_final_size(self, media: Media, keywords: Mapping[str, Any]) -> bool:
+        """A clip may have been sized for another model, which nothing would notice until the model runs."""
+        # With patches, a budget may make it any size, and the processor refuses one that is off its grid.
+        if not media.is_sized or settings_of(self._processor, keywords).get("patch_size"):
+            return media.is_sized
+        count, height, width, _ = media.source.shape
+        rule = _preset(self._processor, keywords).size
+        return rule is not None and rule(Size(width, height), count) == (width, height)
 
     def _video(self, media: Media, clip: Clip | None, stated: Any, settings: Mapping[str, Any]) -> _Video:
         utils = self._utils
