@@ -1,5 +1,6 @@
 """A processor as the preset, against that processor reading the same file by itself."""
 
+import inspect
 from fractions import Fraction
 
 import numpy as np
@@ -53,6 +54,8 @@ def assert_alike(ours, theirs):
 def test_frames_sizes_and_tokens_are_those_of_the_processor_alone(name, clip, tall, slow):
     need_module("torchcodec")
     model = processor(name) if name == "smolvlm2" else small(name)
+    if name == "video-llava" and "padding" in inspect.signature(model.__call__).parameters:
+        pytest.skip(f"its processor cannot read a message's video in transformers {transformers.__version__}")
     videos = model.video_processor
     by_rate = {} if videos.do_sample_frames or name == "smolvlm2" else {"fps": 1.5}
     by_count = {"num_frames": 4}
@@ -173,7 +176,7 @@ def test_a_few_frames_that_last_for_months_are_sampled_at_once(tmp_path):
         ("glm-4v", {"num_frames": 10}, 4, "ignores num_frames"),
         ("llava-onevision", {}, 60, "takes every frame"),
         ("gemma4", {"fps": 2}, 4, None),
-        ("glm-4v", {"max_frames": 2}, 2, None),
+        ("glm-4v", {"max_frames": 3}, 3, None),
         ("glm-4v", {"fps": 1e200}, 60, None),
         ("llava-onevision", {"max_frames": 5}, 5, None),
     ],
@@ -183,6 +186,7 @@ def test_the_report_tells_where_a_keyword_or_a_default_may_surprise(name, asked,
     with fw.open_video(clip) as video:
         read = video.read(preset=small(name), **asked)
         assert len(read) == count
+        assert read.visual_tokens == commonest_token_count(inputs_of(small(name), read))
         assert note in read.report.fallback if note else read.report.fallback is None
         assert video.read(first=1).report.notes() == []
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import framewire as fw
 from framewire.client.arrays import unpack
 from framewire.presets.processors.loading import load_offered
 from tests.presets.families import family, small
-from tests.presets.processors import processor, prompt_for
+from tests.presets.processors import processor, prompt_for, transformers
 from tests.support.needs import need_module
 
 
@@ -53,16 +54,16 @@ def test_a_folder_gives_what_its_processor_gives(folder, steady, expected, monke
     assert_same(pickle.loads(pickle.dumps(clip)), expected)
 
 
-def test_threads_load_a_folder_once_and_a_cache_keeps_its_versions_apart(tmp_path, steady):
-    cache = fw.Cache()
-    for count in (2, 3):
-        family(
-            "video-llava", num_frames=count, size={"shortest_edge": 28 * count}, crop_size=28 * count
-        ).save_pretrained(tmp_path)
+def test_threads_load_a_folder_once_and_a_cache_keeps_its_versions_apart(tmp_path, steady, monkeypatch):
+    cache, load = fw.Cache(), Mock(wraps=transformers.AutoProcessor.from_pretrained)
+    monkeypatch.setattr(transformers.AutoProcessor, "from_pretrained", load)
+    for count, side in ((2, 56), (3, 84)):
+        limits = {"num_frames": count, "size": {"shortest_edge": side}, "crop_size": side}
+        family("llava-next-video", **limits).save_pretrained(tmp_path)
         with ThreadPoolExecutor(3) as threads:
             clips = list(threads.map(lambda _: fw.load_video(steady, preset=tmp_path, cache=cache), range(3)))
-        assert {clip.frames.shape[:2] for clip in clips} == {(count, 28 * count)}
-        assert len({id(clip.preset.frames) for clip in clips}) == 1
+        assert {clip.frames.shape[:2] for clip in clips} == {(count, side)}
+    assert load.call_count == 2
 
 
 def test_a_hub_id_gives_what_the_named_preset_gives(steady):
