@@ -6,7 +6,7 @@ import os
 import re
 import reprlib
 import threading
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ _NOT_SETTINGS = (
     *("chat_template", "processor_class", "_processor_class", "_valid_kwargs_names"),
     *("image_processor_type", "video_processor_type"),
 )
-_kept: dict[Hashable, ProcessorPreset] = {}
+_kept: dict[object, ProcessorPreset] = {}
 # Threads that read together should not each load a model or run the trials, nor share a tokenizer in them.
 _making = threading.RLock()
 
@@ -131,7 +131,7 @@ def _settings_key(processor: Any, videos: Any) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def _once(key: Hashable, make: Callable[[], ProcessorPreset]) -> ProcessorPreset:
+def _once(key: object, make: Callable[[], ProcessorPreset]) -> ProcessorPreset:
     # A read with known rules does not wait for another model's download.
     if preset := _kept.get(key):
         return preset
