@@ -39,16 +39,19 @@ class KeyframeWatcher:
     """Notes the splices, the sets at the first keyframe, and those that later ones inherit if they differ."""
 
     def __init__(self, bitstream: Bitstream) -> None:
-        self._bitstream, self._recent = bitstream, deque[Seen](maxlen=RECENT)
+        self._bitstream, self._recent = bitstream, deque[Packet](maxlen=RECENT)
+        # A codec with no sets has nothing to note after its first keyframe.
+        self._is_opaque, self._is_only_picture = type(bitstream) is Bitstream, bitstream.is_only_picture
         self._sets, self._recorded = dict(bitstream.header), ParameterSets()
         self._records, self._record_at, self._count = bytearray(), list[int](), 0
         self._splices: list[int] = []
 
     def see(self, number: int, packet: Packet) -> None:
-        data, is_key = memoryview(packet), packet.is_keyframe
-        if is_key or not self._bitstream.is_only_picture(data):
-            self.examine(number, data, is_key, self._recent)
-        self._recent.append((data, packet.pts, is_key))
+        if self._is_opaque and self._count:
+            return
+        if packet.is_keyframe or not self._is_only_picture(memoryview(packet)):
+            self.examine(number, memoryview(packet), packet.is_keyframe, map(_as_seen, self._recent))
+        self._recent.append(packet)
 
     def examine(self, number: int, data: Sliced, is_key: bool, before: Iterable[Seen]) -> None:
         if own := self._bitstream.sets_in(data):
@@ -80,6 +83,10 @@ class KeyframeWatcher:
             parameters_at=np.array(self._record_at, np.int64),
             distrust=TOO_MANY_CHANGES if len(self._records) > _MAX_RECORDED_BYTES else table.distrust,
         )
+
+
+def _as_seen(packet: Packet) -> Seen:
+    return memoryview(packet), packet.pts, packet.is_keyframe
 
 
 @lru_cache(16)

@@ -20,7 +20,7 @@ class CallbackFile:
 
     def __init__(self, source: ByteSource, deadline: Deadline) -> None:
         errors: list[BaseException] = []
-        self._errors = errors
+        self.errors = errors
         position = 0
         # An exception's constructor is a builtin that only keeps its arguments, and may be called again.
         last_seek = Exception(0, os.SEEK_SET)
@@ -51,8 +51,8 @@ class CallbackFile:
         self.read = _shielded(read, b"", errors)
 
     def raise_error(self) -> None:
-        if self._errors:
-            raise self._errors[0]
+        if self.errors:
+            raise self.errors[0]
 
 
 def _shielded(

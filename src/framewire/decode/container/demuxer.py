@@ -134,11 +134,12 @@ class Demuxer(AbstractContextManager["Demuxer"]):
 
     def packets(self, *streams: Stream) -> Iterator[Packet]:
         """The packets from the current position on, going past errors as a player does."""
-        failures = reached = 0
+        failures, reached, failed_reads = 0, 0, self._file.errors
         while failures < _MAX_ERRORS_IN_A_ROW:
             try:
                 for packet in self.container.demux(*streams):
-                    self._file.raise_error()
+                    if failed_reads:
+                        self._file.raise_error()
                     if packet.size:
                         failures = 0
                         yield packet

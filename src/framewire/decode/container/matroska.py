@@ -78,13 +78,13 @@ class MatroskaHoles:
         self.joins: list[int] = []
 
     def follows_hole(self, packet: Packet) -> bool:
-        if packet.pos is None or packet.pos == self._block:
+        at = packet.pos
+        if at is None or at == self._block:
             return False
-        self._torn_stream = -1
-        if self._is_midway and self._block is None:
-            self._end = packet.pos
-        hole = not 0 <= packet.pos - self._end <= _USUAL_GAP and not self._leads_to(packet.pos)
-        self._block, self._end, self._stream = packet.pos, packet.pos + packet.size, packet.stream_index
+        self._torn_stream, hole = -1, False
+        if not 0 <= at - self._end <= _USUAL_GAP and not (self._is_midway and self._block is None):
+            hole = not self._leads_to(at)
+        self._block, self._end, self._stream = at, at + packet.size, packet.stream_index
         return hole
 
     def is_torn(self, stream: int) -> bool:

@@ -1,6 +1,7 @@
 """The units that H.264 and HEVC packets are made of."""
 
 import re
+import struct
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
@@ -19,6 +20,7 @@ _SLICE_HEADER_BYTES = 128
 _VERSION_BYTES = 64
 _HEAD = np.dtype([("length", ">u4"), ("kind", "u1"), ("rest", f"V{_VERSION_BYTES - 1}")])
 _MAX_SIFTED_UNITS = 128
+_length_and_kind = struct.Struct(">IB").unpack_from
 
 
 def has_start_codes(data: Sliced) -> bool:
@@ -51,8 +53,10 @@ class NalStream(Bitstream):
         return iter(starts if at == end else ())
 
     def is_only_picture(self, data: memoryview) -> bool:
-        if self._length_size == 4 and len(data) > 4 and int.from_bytes(data[:4]) == len(data) - 4:
-            return data[4] in self._slices
+        if self._length_size == 4 and (size := len(data) - 4) > 0:
+            length, kind = _length_and_kind(data)
+            if length == size:
+                return kind in self._slices
         start = self._first_unit.match(data)
         return bool(start and start[1][0] in self._slices)
 

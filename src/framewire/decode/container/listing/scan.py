@@ -1,7 +1,7 @@
 """One pass of a demuxer: what it says of each packet, and what is seen on the way."""
 
 import re
-from array import array
+import struct
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -41,6 +41,8 @@ NewWatcher = Callable[[VideoStream], PacketWatcher]
 
 # Formats whose packets the demuxer cuts at start codes, so that it takes a hole for part of a packet.
 _CUT_AT_START_CODES = ("h264", "hevc", "vvc", "m4v", "mpegvideo", "vc1", "mpeg")
+# A packet's place, size, two times and flags, and the place and size of one of another stream.
+_ROW, _OTHER = struct.Struct("5q"), struct.Struct("2q")
 _ZEROS = bytes(32)
 _NOT_ZERO = re.compile(b"[^\0]")
 
@@ -80,42 +82,53 @@ def scan(
         demuxer.read_only(stream)
     if enough is None:
         source.will_read_all()
-    rows, recoded, form, watcher = array("q"), list[int](), 0, new_watcher(stream) if new_watcher else None
-    others = array("q")
-    errors, gap, duration, latest, distrust, complete = 0, False, 0, MISSING, "", True
+    rows, others, recoded, form = bytearray(), bytearray(), list[int](), 0
+    watcher = new_watcher(stream) if new_watcher else None
+    count, other_at, errors, gap, duration, latest, distrust, complete = 0, 0, 0, False, 0, MISSING, "", True
     if not pyav.HAS_PACKET_SIDE_DATA and _may_change_parameters(source, format, stream):
         distrust = f"{pyav.NAME} cannot tell where its container changes the codec's parameters"
+    # The loop runs a million times for ten hours, so whatever holds for all packets is looked up here.
+    index, is_invisible, add_row, add_other = stream.index, _INVISIBLE.get(codec), _ROW.pack, _OTHER.pack
+    may_bring_parameters = pyav.HAS_PACKET_SIDE_DATA and not _keeps_parameters(source, format, stream)
     for packet in demuxer.packets(*([stream] if is_alone else [])):
-        if (holes and holes.follows_hole(packet)) or demuxer.errors > errors:
+        if (holes is not None and holes.follows_hole(packet)) or demuxer.errors > errors:
             errors, gap = demuxer.errors, True
-            if holes and holes.is_torn(stream.index):
-                rows[-1] |= TORN
-        if packet.stream_index != stream.index:
+            if holes and holes.is_torn(index):
+                *last, flags = _ROW.unpack(rows[-_ROW.size :])
+                rows[-_ROW.size :] = add_row(*last, flags | TORN)
+        if not is_alone and packet.stream_index != index:
             # One that was cut from a larger unit has no place of its own.
-            others.extend((packet.pos or (others[-2] if others else 0), packet.size))
-            other_packet = packet
+            other_at, other_packet = packet.pos or other_at, packet
+            others += add_other(other_at, packet.size)
             continue
-        hidden = packet.is_discard or (codec in ("vp8", "vp9") and _is_invisible(codec, memoryview(packet)))
-        flags = KEY * packet.is_keyframe | HIDDEN * hidden | CORRUPT * packet.is_corrupt | AFTER_GAP * gap
-        # A hole in the first keyframe takes its flag, as if the recording had begun between two.
-        awaits_key = awaits_key and not flags & KEY
-        is_blank = awaits_key and not any(memoryview(packet))
-        if is_blank or ((may_hide_holes or awaits_key) and _holds_hole(bytes(packet))):
-            flags |= TORN
-        if is_broadcast and (start := CODEC_STARTS.match(memoryview(packet))) and start.lastindex != form:
-            recoded += [len(rows) // 5] * bool(form)
+        flags = KEY if packet.is_keyframe else 0
+        if hidden := packet.is_discard or (is_invisible is not None and is_invisible(memoryview(packet))):
+            flags |= HIDDEN
+        if packet.is_corrupt:
+            flags |= CORRUPT
+        if gap:
+            flags, gap = flags | AFTER_GAP, False
+        if awaits_key or may_hide_holes:
+            # A hole in the first keyframe takes its flag, as if the recording had begun between two.
+            awaits_key = awaits_key and not flags & KEY
+            is_blank = awaits_key and not any(memoryview(packet))
+            if is_blank or ((may_hide_holes or awaits_key) and _holds_hole(bytes(packet))):
+                flags |= TORN
+        if is_broadcast and (start := CODEC_STARTS.match(packet)) and start.lastindex != form:
+            recoded += [count] * bool(form)
             form = start.lastindex or 0
-        if watcher:
-            watcher.see(len(rows) // 5, packet)
+        if watcher is not None:
+            watcher.see(count, packet)
         pts, dts, pos = packet.pts, packet.dts, packet.pos
-        pts, dts = MISSING if pts is None else pts, MISSING if dts is None else dts
-        rows.extend((-1 if pos is None else pos, packet.size, pts, dts, flags))
-        gap = False
-        if not hidden and pts >= latest:
+        if pts is None:
+            pts = MISSING
+        rows += add_row(-1 if pos is None else pos, packet.size, pts, MISSING if dts is None else dts, flags)
+        count += 1
+        if pts >= latest and not hidden:
             latest, duration = pts, packet.duration or 0
-        if pyav.HAS_PACKET_SIDE_DATA and packet.has_sidedata("new_extradata"):
+        if may_bring_parameters and packet.has_sidedata("new_extradata"):
             distrust = "the container changes the codec's parameters midway"
-        if enough and not hidden and enough(packet):
+        if enough is not None and not hidden and enough(packet):
             complete = False
             break
 
@@ -174,12 +187,20 @@ def _may_change_parameters(source: ByteSource, format: str, stream: VideoStream)
     return format in ("flv", "live_flv", "nut") and bool(stream.codec_context.extradata)
 
 
-def _is_invisible(codec: str, data: memoryview) -> bool:
-    """Whether a VP8 or VP9 packet only updates reference pictures."""
-    if codec == "vp8":
-        return not data[0] & 0x10
-    if data[-1] & 0xE0 == 0xC0 or data[0] >> 6 != 2:
-        # A superframe ends with a frame that is shown.
-        return False
-    header = data[0] << (data[0] & 0x30 == 0x30)
-    return not header & 0b1010
+def _keeps_parameters(source: ByteSource, format: str, stream: VideoStream) -> bool:
+    """Whether the demuxer never sends new ones with a packet. Asking each packet is slow."""
+    return format in ("matroska", "mpegts") or (format == "mov" and mp4.has_one_description(source, stream))
+
+
+def _is_invisible_vp8(data: memoryview) -> bool:
+    return not data[0] & 0x10
+
+
+def _is_invisible_vp9(data: memoryview) -> bool:
+    first = data[0]
+    # A superframe ends with a frame that is shown.
+    return first >> 6 == 2 and not first << (first & 0x30 == 0x30) & 0b1010 and data[-1] & 0xE0 != 0xC0
+
+
+# Whether a packet only updates reference pictures.
+_INVISIBLE = {"vp8": _is_invisible_vp8, "vp9": _is_invisible_vp9}
