@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from framewire.decode.codec.headers.bitstream import Bitstream, Mpeg4Stream, ParameterSets, Sliced
 from framewire.decode.codec.headers.nal import NalStream
@@ -45,6 +46,8 @@ class KeyframeWatcher:
         self._sets, self._recorded = dict(bitstream.header), ParameterSets()
         self._records, self._record_at, self._count = bytearray(), list[int](), 0
         self._splices: list[int] = []
+        # What `_recent` is to `see`, for `see_many`.
+        self._earlier: list[Seen] = []
 
     def see(self, number: int, packet: Packet) -> None:
         if self._is_opaque and self._count:
@@ -52,6 +55,30 @@ class KeyframeWatcher:
         if packet.is_keyframe or not self._is_only_picture(memoryview(packet)):
             self.examine(number, memoryview(packet), packet.is_keyframe, map(_as_seen, self._recent))
         self._recent.append(packet)
+
+    def see_many(
+        self,
+        number: int,
+        data: memoryview,
+        starts: Indices,
+        stops: Indices,
+        pts: Indices,
+        keys: NDArray[np.bool_],
+    ) -> None:
+        if self._is_opaque and self._count:
+            return
+
+        def seen(at: int) -> Seen:
+            return data[starts.item(at) : stops.item(at)], pts.item(at), keys.item(at)
+
+        def before(stop: int) -> Iterator[Seen]:
+            yield from self._earlier[max(0, len(self._earlier) + stop - RECENT) :]
+            yield from map(seen, range(max(0, stop - RECENT), stop))
+
+        for at in np.flatnonzero(keys | ~self._bitstream.are_only_pictures(data, starts, stops)).tolist():
+            content, _, is_key = seen(at)
+            self.examine(number + at, content, is_key, before(at))
+        self._earlier = list(before(len(starts)))
 
     def examine(self, number: int, data: Sliced, is_key: bool, before: Iterable[Seen]) -> None:
         if own := self._bitstream.sets_in(data):
@@ -274,7 +301,11 @@ class UnscannedKeyframes(Keyframes):
                     self._may_differ |= bool(self._first.keys() & self._needed)
                 else:
                     self._may_differ |= not all(sets.items() <= self._sets.items() for sets in indexed)
-            return None if self._has_inherited and self._may_differ else self._sets
+            return None if self.are_in_doubt else self._sets
+
+    @property
+    def are_in_doubt(self) -> bool:
+        return self._has_inherited and self._may_differ
 
     def allow_frame_threads(self) -> bool:
         return not isinstance(self._bitstream, Mpeg4Stream)

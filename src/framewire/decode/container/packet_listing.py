@@ -8,6 +8,7 @@ from framewire._core import pyav
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST_JUMP_SECONDS, Demuxer, Packet
 from framewire.decode.container.header import VideoHeader
+from framewire.decode.container.listing.blocks import list_blocks
 from framewire.decode.container.listing.joins import list_joined
 from framewire.decode.container.listing.recording import CheckedScan
 from framewire.decode.container.listing.scan import NewWatcher
@@ -49,18 +50,21 @@ def list_packets(
     in_place: bool,
     new_watcher: NewWatcher | None = None,
     boxes: mp4.Boxes | None = None,
+    recalls: bool = True,
 ) -> PacketTable:
     """`in_place` says that the codec needs nothing that the demuxer adds to a packet, such as a palette."""
     if demuxer.format == "mov" and in_place and (table := mp4.read_table(source, stream, boxes)):
         return replace(table, is_followed=True) if mp4.is_followed(source) else table
-    stored = source.recall(_cache_name(stream))
+    stored = source.recall(_cache_name(stream)) if recalls else None
     if stored and (table := PacketTable.from_bytes(stored)):
         return table
-    found = CheckedScan(source, demuxer, stream, enough, new_watcher)
-    if found.joins:
-        table = list_joined(source, demuxer, stream, found)
-    else:
-        table = replace(found.table, is_followed=demuxer.format == "mov" and mp4.is_followed(source))
+    table = None if enough else list_blocks(source, demuxer, stream, new_watcher)
+    if table is None:
+        found = CheckedScan(source, demuxer, stream, enough, new_watcher)
+        if found.joins:
+            table = list_joined(source, demuxer, stream, found)
+        else:
+            table = replace(found.table, is_followed=demuxer.format == "mov" and mp4.is_followed(source))
     remember(source, stream, table)
     return table
 

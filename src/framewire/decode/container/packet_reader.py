@@ -51,6 +51,7 @@ class PacketReader:
     """Reads from the source itself where it can, and else through demuxers, which it keeps until `close`.
 
     `in_blocks` says that the file is Matroska, and that the codec needs nothing that the demuxer adds.
+    `in_place` says of a scanned table what an MP4's own says of itself.
     """
 
     def __init__(
@@ -61,11 +62,13 @@ class PacketReader:
         deadline: Deadline,
         *,
         in_blocks: bool = False,
+        in_place: bool = False,
     ) -> None:
         # Later pieces need decoders of their own, so only a decode from the start reads them.
         piece = pieces_of(table, stream)[0]
         self._source, self._stream, self._count = piece.within(source), piece.stream, piece.packets
         self._pos, self._size, self._table, self._deadline = table.pos, table.size, table, deadline
+        self._in_place = in_place or table.in_place
         self._in_blocks = (
             in_blocks and not table.pieces and all(map(self._block, range(min(len(table), _BLOCKS_TRIED))))
         )
@@ -76,10 +79,10 @@ class PacketReader:
     def prefetch(self, spans: Sequence[tuple[int, int]]) -> None:
         """Let a remote source fetch these (first, last) stretches ahead of their use."""
         ranges: list[tuple[int, int]] = []
-        for first, last in spans if self._table.in_place or self._in_blocks else ():
+        for first, last in spans if self._in_place or self._in_blocks else ():
             starts = self._pos[first : last + 1]
             stops = starts + self._size[first : last + 1]
-            breaks = np.flatnonzero(starts[1:] != stops[:-1]).tolist() if self._table.in_place else []
+            breaks = np.flatnonzero(starts[1:] != stops[:-1]).tolist() if self._in_place else []
             ranges += zip(
                 starts[[0, *(at + 1 for at in breaks)]].tolist(), stops[[*breaks, -1]].tolist(), strict=True
             )
@@ -88,7 +91,7 @@ class PacketReader:
 
     def read(self, first: int, last: int) -> Generator[tuple[int, Stored], None, None]:
         """Packets `first` to `last`, with their numbers. Going on after an earlier read needs no seek."""
-        if self._table.in_place:
+        if self._in_place:
             for number in range(first, last + 1):
                 yield number, self._source.read_at(self._pos.item(number), self._size.item(number))
             return

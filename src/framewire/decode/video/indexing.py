@@ -12,7 +12,7 @@ from framewire.decode.container.cropping import stated_crop
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
-from framewire.decode.container.packet_table import JOINED, PacketTable
+from framewire.decode.container.packet_table import JOINED, KEY, PacketTable
 from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import Orientation
@@ -22,6 +22,8 @@ from framewire.sampling.timeline import Timeline
 from framewire.sources.base import ByteSource
 
 _CONTAINER_NAMES = {"mov": "mp4"}
+# FFmpeg gives an MP4's samples of these as they are stored.
+_NEVER_RECUT = ("h264", "hevc", "av1", "vp9")
 # What the Python objects of a track take, beside the content of its arrays.
 _OBJECT_BYTES = 10_000
 
@@ -30,10 +32,13 @@ class IndexedTrack:
     """What opening finds, which no later decoding changes. A scan of the file stops when it has `enough`.
 
     It holds no FFmpeg object, except the demuxers that reading `packets` leaves idle until `close`.
+    Unless it `recalls`, the table of an earlier scan is not used.
     """
 
-    def __init__(self, context: ReadContext, source: ByteSource, enough: StopCondition | None) -> None:
-        self.source, self._is_exact = source, enough is None
+    def __init__(
+        self, context: ReadContext, source: ByteSource, enough: StopCondition | None, *, recalls: bool = True
+    ) -> None:
+        self.source, self.is_exact = source, enough is None
         self._told: tuple[Timeline, VideoInfo] | None = None
         with ExitStack() as stack:
             with context.stage("open"):
@@ -55,6 +60,7 @@ class IndexedTrack:
                     in_place=track.codec in SEEKABLE,
                     new_watcher=lambda scanned: KeyframeWatcher(bitstream_of(scanned)),
                     boxes=boxes,
+                    recalls=recalls,
                 )
                 if table.pieces and table.has_any(JOINED):
                     # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
@@ -63,8 +69,10 @@ class IndexedTrack:
                     stream = first.choose_video(piece.stream)
                     self.track = track = Track(stream, context.limits, crop)
                 self.in_blocks = self.format == "matroska" and track.codec in SEEKABLE and not track.has_alpha
+                # Another demuxer would read the header of every fragment again.
+                in_place = self.format == "mov" and track.codec in _NEVER_RECUT and _is_flawless(table)
                 self.packets = packets = PacketReader(
-                    source, table, stream.index, context.deadline, in_blocks=self.in_blocks
+                    source, table, stream.index, context.deadline, in_blocks=self.in_blocks, in_place=in_place
                 )
                 stack.enter_context(closing(packets))
                 try:
@@ -129,7 +137,7 @@ class IndexedTrack:
             codec=self.track.codec,
             hdr=first.hdr,
             has_audio=self._has_audio,
-            exact=self._is_exact,
+            exact=self.is_exact,
             container=_CONTAINER_NAMES.get(self.format, self.format),
             stream=header.index,
             video_streams=self.video_streams,
@@ -150,6 +158,11 @@ class IndexedTrack:
             return header.container_seconds
         listed_bytes = max(int((table.pos + table.size).max()), int(table.size.sum()))
         return listed_seconds * self.source.size / listed_bytes
+
+
+def _is_flawless(table: PacketTable) -> bool:
+    is_odd = table.pieces or table.distrust or table.truncated or table.has_any(0xFF ^ KEY)
+    return not is_odd and bool((table.pos >= 0).all())
 
 
 def _degrees(orientation: Orientation) -> int:

@@ -3,6 +3,11 @@
 import re
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire.media import Indices
+
 Data = bytes | memoryview
 # The units that a decoder keeps for later packets, by kind and id. Sorted, they are in an order that decodes.
 ParameterSets = dict[tuple[int, int], bytes]
@@ -42,6 +47,11 @@ class Bitstream:
     def is_only_picture(self, data: memoryview) -> bool:
         """A quick test that a packet which is no keyframe brings no sets. False may also mean "unsure"."""
         return True
+
+    def are_only_pictures(self, data: memoryview, starts: Indices, stops: Indices) -> NDArray[np.bool_]:
+        """`is_only_picture` for each packet that lies in `data`."""
+        packets = map(data.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+        return np.fromiter(map(self.is_only_picture, packets), np.bool_, len(starts))
 
     def sets_in(self, data: Sliced) -> ParameterSets:
         return {}

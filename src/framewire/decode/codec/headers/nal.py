@@ -60,6 +60,16 @@ class NalStream(Bitstream):
         start = self._first_unit.match(data)
         return bool(start and start[1][0] in self._slices)
 
+    def are_only_pictures(self, data: memoryview, starts: Indices, stops: Indices) -> NDArray[np.bool_]:
+        if self._length_size != 4:
+            return super().are_only_pictures(data, starts, stops)
+        heads = np.frombuffer(data, np.uint8).take(starts[:, None] + np.arange(5), mode="clip")
+        lengths = heads[:, :4].copy().view(">u4")[:, 0]
+        is_one_slice: NDArray[np.bool_] = (lengths == stops - starts - 4) & _members(self._slices)[
+            heads[:, 4]
+        ]
+        return is_one_slice
+
     def sets_in(self, data: Sliced) -> ParameterSets:
         sets: ParameterSets = {}
         for unit in self._find(data, self._lasting):

@@ -8,10 +8,12 @@ from typing import NamedTuple, Protocol
 import av
 import numpy as np
 from av.video.stream import VideoStream
+from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import BROADCAST, Demuxer, Packet
+from framewire.decode.container.listing.frame_types import IS_INVISIBLE
 from framewire.decode.container.matroska import MatroskaHoles
 from framewire.decode.container.packet_table import (
     AFTER_GAP,
@@ -34,6 +36,17 @@ class PacketWatcher(Protocol):
     """Sees each packet of one scan in turn, and then adds what it found to the table."""
 
     def see(self, number: int, packet: Packet) -> None: ...
+    def see_many(
+        self,
+        number: int,
+        data: memoryview,
+        starts: Indices,
+        stops: Indices,
+        pts: Indices,
+        keys: NDArray[np.bool_],
+    ) -> None:
+        """In place of `see`, for the packets from `number` on, which lie in `data`."""
+
     def annotate(self, table: PacketTable) -> PacketTable: ...
 
 
@@ -88,7 +101,7 @@ def scan(
     if not pyav.HAS_PACKET_SIDE_DATA and _may_change_parameters(source, format, stream):
         distrust = f"{pyav.NAME} cannot tell where its container changes the codec's parameters"
     # The loop runs a million times for ten hours, so whatever holds for all packets is looked up here.
-    index, is_invisible, add_row, add_other = stream.index, _INVISIBLE.get(codec), _ROW.pack, _OTHER.pack
+    index, is_invisible, add_row, add_other = stream.index, IS_INVISIBLE.get(codec), _ROW.pack, _OTHER.pack
     may_bring_parameters = pyav.HAS_PACKET_SIDE_DATA and not _keeps_parameters(source, format, stream)
     for packet in demuxer.packets(*([stream] if is_alone else [])):
         if (holes is not None and holes.follows_hole(packet)) or demuxer.errors > errors:
@@ -190,17 +203,3 @@ def _may_change_parameters(source: ByteSource, format: str, stream: VideoStream)
 def _keeps_parameters(source: ByteSource, format: str, stream: VideoStream) -> bool:
     """Whether the demuxer never sends new ones with a packet. Asking each packet is slow."""
     return format in ("matroska", "mpegts") or (format == "mov" and mp4.has_one_description(source, stream))
-
-
-def _is_invisible_vp8(data: memoryview) -> bool:
-    return not data[0] & 0x10
-
-
-def _is_invisible_vp9(data: memoryview) -> bool:
-    first = data[0]
-    # A superframe ends with a frame that is shown.
-    return first >> 6 == 2 and not first << (first & 0x30 == 0x30) & 0b1010 and data[-1] & 0xE0 != 0xC0
-
-
-# Whether a packet only updates reference pictures.
-_INVISIBLE = {"vp8": _is_invisible_vp8, "vp9": _is_invisible_vp9}
