@@ -49,7 +49,10 @@ class ByteSource(AbstractContextManager["ByteSource"]):
         """What `remember` stored under `name` for this very content, if a cache still holds it."""
         if self.findings and (found := self.findings.get(self._key(name))):
             return found
-        return None if self._cache is None else self._cache.get(self._key(name))
+        found = None if self._cache is None else self._cache.get(self._key(name))
+        if found and self.findings is not None:
+            self.findings[self._key(name)] = found
+        return found
 
     def remember(self, name: str, data: bytes) -> None:
         """Offer the cache something worked out from this content, such as a frame index."""

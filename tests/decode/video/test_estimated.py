@@ -109,7 +109,7 @@ def test_frames_and_times_are_those_of_a_plain_decode(made, name):
             clip = video.read(**request) if turn % 3 else fw.load_video(path, exact=False, **request)
             numbers, exact = numbers_of(clip, frames, times), scanned.read(**request)
             assert (clip.report.notes(), clip.info.exact) == ([], False), request
-            assert clip.info.duration == pytest.approx(exact.info.duration, abs=0.1)
+            assert clip.info.duration == pytest.approx(exact.info.duration, abs=0.002)
             if is_by_time or (is_even and is_by_time is not None):
                 assert numbers == exact.indices.tolist(), request
             if is_even:
@@ -131,10 +131,11 @@ def test_a_reader_scans_only_for_what_needs_every_frame(made):
         assert np.array_equal([video[at] for at in range(140, 210)], frames[140:210])
         assert np.array_equal(pickle.loads(pickle.dumps(video))[[-1, 99]], frames[[-1, 99]])
         assert (len(video), video.info.exact, video.report.fallback) == (300, False, None)
-        assert video.read(last=1, exact=True).info.exact
         assert video.timestamps == pytest.approx(times)
         assert video.info.exact
         assert "all of its frames were asked for" in video.read(last=1).report.fallback
+    with fw.open_video(path, exact=False) as video:
+        assert video.read(last=1, exact=True).info.exact
 
 
 def test_the_other_calls_take_it_too(made):
@@ -205,6 +206,63 @@ def test_a_jump_of_the_clock_is_found_far_from_the_frames_that_are_read(made, tm
     assert clip.timestamps[0] == pytest.approx(24, abs=0.1)
 
 
+@pytest.fixture(scope="module")
+def minutes(made, tmp_path_factory):
+    """So many seconds of MPEG-TS at an even bit rate, on a clock that starts at `offset`."""
+    source, folder = made("b-frames.m2ts")[0].with_suffix(".mp4"), tmp_path_factory.mktemp("minutes")
+    ffmpeg("-i", source, "-an", "-c", "copy", silent := folder / "silent.mp4")
+
+    def copy(seconds, offset=0):
+        looped = "-stream_loop", seconds // 12 - 1, "-i", silent, "-c", "copy"
+        return ffmpeg(*looped, "-output_ts_offset", offset, "-f", "mpegts", "-")
+
+    return copy
+
+
+@pytest.mark.parametrize(("first", "offset"), [(36, 0), (360, 359.51)], ids=["anew", "off the beat"])
+def test_a_clock_that_steps_back_between_two_sampled_places_is_found(minutes, first, offset):
+    clip = fw.load_video(minutes(first) + minutes(840, offset), last=1, exact=False)
+    assert "its clock jumps" in clip.report.fallback
+    assert clip.timestamps[0] == pytest.approx(first + 840 - 1 / 25, abs=0.01)
+
+
+@pytest.mark.parametrize("name", [pytest.param("uneven.mkv", marks=needs_cues), "uneven.partly", "uneven.ts"])
+def test_a_count_beyond_the_span_gives_each_of_its_frames_once(made, name):
+    path, frames, times = made(name)
+    with fw.open_video(path, exact=False) as video:
+        for start in np.arange(1, 5, 0.37):
+            clip = video.read(num_frames=40, start=start, end=start + 0.5)
+            within = np.flatnonzero((times > start - 1e-6) & (times < start + 0.5 - 1e-6))
+            assert (numbers_of(clip, frames, times), clip.info.exact) == (within.tolist(), False)
+
+
+def test_tolerance_moves_no_frame_past_the_end(tmp_path):
+    # A keyframe is expected in the last frame, which lasts less than half as long as the average one.
+    rising = "-vf", r"select=not(mod(n\,5))+gte(n\,297)", "-fps_mode", "passthrough"
+    source = "-f", "lavfi", "-i", "testsrc2=s=64x48:r=25:d=12.04"
+    keys = "-force_key_frames", "3,6,9", *X264, "scenecut=0:bframes=0"
+    ffmpeg(*source, *rising, *keys, path := tmp_path / "a.ts")
+    frames, times = plain_decode(path)
+    clip = fw.load_video(path, exact=False, timestamps=[11.6], tolerance=0.5)
+    assert not clip.info.exact
+    assert abs(times[numbers_of(clip, frames, times)[0]] - 11.6) <= 0.5
+
+
+@pytest.mark.parametrize("name", [pytest.param("uneven.mkv", marks=needs_cues), "uneven.partly", "uneven.ts"])
+def test_a_cache_changes_no_result_and_a_reader_keeps_its_own_scan(made, name):
+    (path, frames, _), shared = made(name), fw.Cache()
+    alone = {it: fw.load_video(path, num_frames=5, exact=it) for it in (False, True)}
+    assert alone[False].timestamps.tolist() != alone[True].timestamps.tolist()
+    for exact in (False, True, False, True):
+        clip = fw.load_video(path, num_frames=5, exact=exact, cache=shared)
+        assert (clip.info, clip.timestamps.tolist()) == (alone[exact].info, alone[exact].timestamps.tolist())
+    with fw.open_video(path, exact=False, cache=shared) as video:
+        assert len(video.timestamps) == len(frames)
+        with pickle.loads(pickle.dumps(video)) as copy:
+            assert (len(copy), copy.info.exact) == (len(frames), True)
+            assert np.array_equal(copy[40:60], frames[40:60])
+
+
 @pytest.mark.parametrize("mux", [pytest.param("mkv", marks=needs_cues), "mfra"])
 @pytest.mark.parametrize("name", ["joined-hevc.mp4", "parameters-updated-once.mp4"])
 def test_parameter_sets_that_come_once_are_not_missed(tmp_path, name, mux):
@@ -227,7 +285,7 @@ def test_real_files_give_the_frames_of_a_scan(path):
     clip, exact = fw.load_video(path, exact=False, **request), fw.load_video(path, **request)
     assert np.array_equal(clip.timestamps, exact.timestamps)
     assert np.array_equal(clip.frames, exact.frames)
-    assert clip.info.exact == ("scanned the whole file" in (clip.report.fallback or ""))
+    assert clip.info == exact.info if clip.info.exact else clip.report.fallback is None
 
 
 @pytest.mark.parametrize("mux", [pytest.param("mkv", marks=needs_cues), "mfra", "m2ts"])

@@ -75,8 +75,9 @@ def command(
     count, height, width, _ = clip.frames.shape
     tokens = "" if clip.visual_tokens is None else f" ({clip.visual_tokens:,} visual tokens)"
     first, last = seconds_label(clip.timestamps.min(), 3), seconds_label(clip.timestamps.max(), 3)
+    about = "" if clip.info.exact else "about "
     print(
-        f"{count} of {clip.info.num_frames} frames at {width}x{height}{tokens}, "
+        f"{count} of {about}{clip.info.num_frames} frames at {width}x{height}{tokens}, "
         f"{first} to {last} s, read in {seconds:.2f} s -> {escaped(output)}"
     )
 

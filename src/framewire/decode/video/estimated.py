@@ -40,6 +40,7 @@ _MIN_FRAME_BYTES = 4
 # Up to so many keyframes are searched for new parameter sets, in a local file and in a remote one.
 _FEW_LOCAL, _FEW_REMOTE = 128, 16
 _NO_RATE = "its two ends do not tell its frame rate"
+_LACKS_SETS = "its keyframes do not repeat its parameter sets"
 _UNDECODABLE = "its frames do not decode from its seek index alone"
 
 
@@ -180,7 +181,7 @@ class EstimatedVideo(OpenedVideo):
         return dict(zip(listed.tolist(), wanted.tolist(), strict=True))
 
     def _give_up(self) -> None:
-        self.scan(_UNDECODABLE)
+        self.scan(_LACKS_SETS if self._keyframes.are_in_doubt else _UNDECODABLE)
         raise Revised(renumbered=True)
 
     def _reader_of(self, table: PacketTable) -> StretchReader:

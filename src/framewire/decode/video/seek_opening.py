@@ -26,11 +26,16 @@ def open_by_seek_index(context: ReadContext, source: ByteSource) -> OpenedVideo:
     layout = layout_of(source, "mov")
     fragmented = FragmentedFile(source, layout, context.deadline) if layout else None
     try:
-        head = _first_fragments(context, fragmented) if fragmented else _first_packets(context, source)
+        # A reader that has scanned the file keeps its numbering, when it is opened again.
+        head = _first_packets(context, source) if source.findings or not fragmented else None
+        if head is None or (fragmented and not head.table.complete):
+            assert fragmented
+            head = _first_fragments(context, fragmented)
     except InvalidMedia as exc:
         raise UnusableIndex("its first frames do not decode") from exc
     if head.source is source and head.table.complete:
-        # It is very short, or has a table of all its packets, in itself or in the cache.
+        # It is very short, has a table of all its packets, or was scanned by this reader.
+        head.is_exact = True
         return CodedVideo(context, head)
     with context.stage("index"), ExitStack() as stack:
         index = stack.enter_context(closing(_seek_index(context, source, head, fragmented)))
@@ -45,7 +50,8 @@ def _first_packets(context: ReadContext, source: ByteSource, past: int = -1) -> 
     def enough(packet: Packet) -> bool:
         return has_frames(packet) and (packet.pos or 0) > past
 
-    return IndexedTrack(context, source, enough)
+    # A scan numbers frames differently, and what a cache happens to hold must not change a result.
+    return IndexedTrack(context, source, enough, recalls=bool(source.findings))
 
 
 def _first_fragments(context: ReadContext, file: FragmentedFile) -> IndexedTrack:

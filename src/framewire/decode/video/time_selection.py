@@ -60,6 +60,9 @@ def _listed_frames(context: ReadContext, video: EstimatedVideo, sampling: Sampli
         picks = _cover(context, video, seconds).on_screen(seconds)
         return picks if sampling.repeat else np.unique(picks)
     numbers = pick_frames(grid, sampling, limits, video.rate if sampling.preset else None)
+    if sampling.indices is None and sampling.preset is None and len(np.unique(numbers)) >= len(span):
+        # The span may hold more frames than its estimate, or fewer, and none is to come twice.
+        return _consecutive(context, video, sampling, start, end)
     asked = grid.times[numbers]
     # Half a frame on, so that rounded and jittery times do not matter.
     middles = np.minimum(asked + (numbers > 0) * 0.5 / video.rate, max(start, end - 2 * grid.slack))
@@ -109,6 +112,9 @@ def _moved(video: EstimatedVideo, sampling: Sampling, asked: Seconds, seconds: S
     highs = np.minimum(at[1] + forward, np.append(grid.times[moved[1:]] - half, math.inf))
     highs = np.minimum(highs, (sampling.end or math.inf) - 2 * grid.slack)
     found = np.where(moved == own, np.nan, grid.times[moved] + half * (moved > 0))
+    # Half a frame on may lie beyond the span, or the video.
+    end = min(sampling.end or math.inf, grid.duration)
+    found = np.minimum(found, max(sampling.start or 0, end - 2 * grid.slack))
     wishes = np.flatnonzero(np.isin(moved, keys))
     nearest = np.searchsorted(keys, moved[wishes]).tolist()
     times = video.stretches.find_keyframes(list(zip(nearest, lows[wishes], highs[wishes], strict=True)))

@@ -32,6 +32,8 @@ _JUMP = int(BROADCAST_JUMP_SECONDS * _TICKS_A_SECOND)
 _JUMPS = "its clock jumps"
 # Blocks that are looked at when the file is opened, and gaps between them that are searched for a jump.
 _SURVEYED, _SEARCHED = 16, 4
+# A gap that lasts less than this share of what its bytes suggest may hide a jump back.
+_LEAST_SHARE = 0.8
 # After so many guesses by the bit rate, every other one halves what is left.
 _INTERPOLATIONS = 4
 _MAX_POINTS = 1 << 20
@@ -149,17 +151,24 @@ class Bisection(SeekIndex):
         return next((block for block in nearby if block not in self._blocks), None)
 
     def _search_for_jumps(self) -> None:
-        """Halve the gaps that last longest for their bytes, until the bytes explain the time."""
+        """Halve the gaps whose time is least explained by their bytes, or is no whole number of frames."""
         sizes, ticks = np.diff(self._places), np.diff(self._decoded_at)
         is_gap = sizes > BLOCK_BYTES
         if not is_gap.any():
             return
         usual = np.sort((ticks / sizes)[is_gap])[np.count_nonzero(is_gap) // 2]
+        # Only a clock that has been exact in all these blocks tells anything by missing a beat.
+        steps = ticks[np.diff(self._places // BLOCK_BYTES) == 0]
+        beat = steps.item(0) if len(steps) and steps.item(0) and not (steps % steps.item(0)).any() else 1
         for _ in range(self._source.size.bit_length()):
-            spare = np.diff(self._decoded_at) - usual * np.diff(self._places)
-            gaps = [at for at in np.argsort(-spare)[:_SEARCHED].tolist() if spare[at] > _JUMP / 2]
+            sizes, ticks = np.diff(self._places), np.diff(self._decoded_at)
+            spare = ticks - usual * sizes
+            doubt = np.where((spare > 0) | (ticks < _LEAST_SHARE * usual * sizes), np.abs(spare), 0)
+            doubt[ticks % beat > 0] = np.inf
+            doubt[np.diff(self._places // BLOCK_BYTES) <= 1] = 0
+            gaps = [at for at in np.argsort(-doubt)[:_SEARCHED].tolist() if doubt[at] > _JUMP / 2]
             bounds = ((self._places[at : at + 2] // BLOCK_BYTES).tolist() for at in gaps)
-            blocks = [self._unseen(low, (low + high) // 2, high) for low, high in bounds if high - low > 1]
+            blocks = [self._unseen(low, (low + high) // 2, high) for low, high in bounds]
             if not self._look_at(block for block in blocks if block is not None):
                 return
 

@@ -144,7 +144,7 @@ class Fragments(SeekIndex):
             pts=pts,
             dts=dts,
             flags=flags.astype(np.uint8),
-            last_duration=durations.item(-1),
+            last_duration=durations.item(pts.argmax()),
             in_place=True,
             complete=complete,
         )
