@@ -9,10 +9,10 @@ import framewire as fw
 from framewire.decode.codec.keyframes import KeyframeWatcher
 from framewire.decode.codec.track import bitstream_of
 from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.listing import clusters
 from framewire.decode.container.listing.blocks import list_blocks
 from framewire.decode.container.listing.recording import CheckedScan
 from framewire.decode.container.packet_table import HIDDEN, SPLICE
-from framewire.decode.container.structure import clusters
 from framewire.limits import Deadline
 from tests.decode.container.test_packet_listing import Remembering
 from tests.support.clips import ffmpeg, plain_decode

@@ -12,11 +12,11 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.listing.clusters import BLOCK_HEADER_BYTES, Blocks, Clusters, Irregular
 from framewire.decode.container.listing.frame_types import IS_INVISIBLE, IS_SURE_KEY
 from framewire.decode.container.listing.scan import NewWatcher, scan
 from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable
 from framewire.decode.container.pieces import Excerpt, Part
-from framewire.decode.container.structure.clusters import BLOCK_HEADER_BYTES, Blocks, Clusters, Irregular
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline
 from framewire.media import Indices
@@ -100,6 +100,6 @@ def _compare_ends(source: ByteSource, stream: int, rows: Indices, deadline: Dead
     ends = Excerpt(source, [Part(0, stop), Part(start, source.size)])
     with Demuxer(ends, deadline) as demuxer:
         table = scan(ends, demuxer, demuxer.choose_video(stream), None, None).table
-    if not np.array_equal(ours, [table.pos, table.size, table.pts, table.flags]):
+    if not np.array_equal(ours, np.stack([table.pos, table.size, table.pts, table.flags.astype(np.int64)])):
         raise Irregular
     return table.last_duration

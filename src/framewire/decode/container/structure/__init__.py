@@ -2,5 +2,4 @@
 
 `units` follows a file by its format's `layouts`, and `mending` gets a demuxer past the holes that this finds.
 `programmes` finds where the video of an MPEG-TS or MPEG-PS changes its id.
-`clusters` reads Matroska's blocks.
 """
