@@ -23,8 +23,9 @@ class ReaderStore:
 
     What was used longest ago goes first. A reader is taken out while it is used, so no two calls share one.
 
-    Decoders stay only with the latest reader, and with those that calls have lately come back to. Otherwise a pass
-    over many files would strew its lasting indexes among the buffers of dozens of decoders, and fragment the heap.
+    Decoders stay only with the latest reader, and with those that calls have lately come back to. Otherwise a
+    pass over many files would strew its lasting indexes among the buffers of dozens of decoders, and fragment
+    the heap.
     """
 
     def __init__(self, max_bytes: int) -> None:
