@@ -32,7 +32,9 @@ SAMPLING = {"gemma4": {}, "molmo2": {}, "minicpm-v4.6": {}}
 
 @pytest.fixture(scope="module")
 def picture(tmp_path_factory):
-    Image.fromarray(paint(5, (100, 70))).save(path := tmp_path_factory.mktemp("chat") / "picture.png")
+    """Not a PNG: once other tests have imported decord, its zlib breaks torchcodec's reader of those."""
+    path = tmp_path_factory.mktemp("chat") / "picture.webp"
+    Image.fromarray(paint(5, (100, 70))).save(path, lossless=True)
     return str(path)
 
 
@@ -126,7 +128,7 @@ def test_the_metadata_is_that_of_transformers_reader(wide):
 
 def test_every_form_of_an_image(picture):
     encoded = base64.b64encode(data := Path(picture).read_bytes()).decode()
-    url = f"data:image/png;base64,{encoded}"
+    url = f"data:image/webp;base64,{encoded}"
     expected = own_result(qwen(), asking({"type": "image", "path": picture}))
     parts = [{"type": "image", "base64": encoded}, {"type": "image_url", "image_url": {"url": url}}]
     parts.append({"type": "image", "image": None, "url": url})
@@ -320,7 +322,7 @@ def test_a_bad_source_stops_the_other_reads():
 
 def test_the_deadline_is_for_the_whole_call(picture):
     with FileServer(latency=0.1) as server, pytest.raises(fw.DeadlineExceeded, match=r"within 0\.25 s"):
-        urls = [server.serve(f"/{number}.png", Path(picture).read_bytes()) for number in range(4)]
+        urls = [server.serve(f"/{number}.webp", Path(picture).read_bytes()) for number in range(4)]
         messages = asking(*({"type": "image", "url": url} for url in urls))
         apply_chat_template(qwen(), messages, threads=1, limits=fw.Limits(deadline_seconds=0.25))
 
