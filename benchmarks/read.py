@@ -100,7 +100,7 @@ class Referee:
 
 
 def failed(run):
-    return {"failure": run.failure, "detail": run.detail.replace(str(ROOT.parent), "")}
+    return {"failure": run.failure, "detail": run.detail.replace(f"{ROOT.parent}/", "")}
 
 
 def compare(name, framewire, peers, turns):

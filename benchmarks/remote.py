@@ -18,7 +18,8 @@ import numpy as np
 
 import framewire as fw
 from benchmarks.containers import ten_minutes
-from benchmarks.peers import PEERS, SETTINGS
+from benchmarks.contenders import Contender
+from benchmarks.report import recorded_rival
 from benchmarks.workloads import HEIGHT, WIDTH, WORKLOADS
 from tests.support.http import FileServer
 
@@ -75,22 +76,14 @@ def download(url, file):
     file.flush()
 
 
-def fastest_peer(path):
-    """Every setting runs on a few frames, and the best two on the whole workload."""
-    trials = []
-    for name, settings in SETTINGS.items():
-        # Without seeking, OpenCV decodes all ten minutes.
-        for setting in (setting for setting in settings if setting.get("seek", True)):
-            run = partial(PEERS[name], path, **setting)
-            try:
-                run(1)
-            except Exception as exc:
-                print(f"{name} does not run here: {str(exc)[:80]}", file=sys.stderr)
-                break
-            trials.append((timed(run, 6)[0], f"{name} {setting}", run))
-    if not trials:
-        sys.exit("No peer is installed. Install torchcodec, decord or OpenCV.")
-    return min((timed(run, WORKLOAD.num_frames)[0], title) for _, title, run in sorted(trials)[:2])
+def fastest_peer():
+    """Its time on the local file, at the setting that the recorded results found best."""
+    name, setting = recorded_rival("E")
+    with Contender(name) as peer:
+        run = peer.run(WORKLOAD, setting)
+    if run.failure:
+        sys.exit(f"{name}: {run.failure}. `make bench` installs the peers.")
+    return run.wall, f"{name} {setting}"
 
 
 def mp4():
@@ -116,7 +109,7 @@ def mp4():
             )
         with tempfile.NamedTemporaryFile(suffix=".mp4") as file:
             download_seconds, _ = timed(download, url, file)
-            peer_seconds, peer = fastest_peer(file.name)
+    peer_seconds, peer = fastest_peer()
     total = download_seconds + peer_seconds
     print(f"download {download_seconds:.2f} s + {peer} {peer_seconds:.2f} s = {total:.2f} s")
     print(f"exact is {total / seconds:.2f}x as fast")
