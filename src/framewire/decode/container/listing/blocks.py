@@ -12,7 +12,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from framewire.decode.container.demuxer import Demuxer
-from framewire.decode.container.listing.clusters import BLOCK_HEADER_BYTES, Blocks, Clusters, Irregular
+from framewire.decode.container.listing.clusters import BLOCK_HEADER_BYTES, BlockRun, Clusters, Irregular
 from framewire.decode.container.listing.frame_types import IS_INVISIBLE, IS_SURE_KEY
 from framewire.decode.container.listing.scan import NewWatcher, scan
 from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable
@@ -71,7 +71,7 @@ def _listed(
     return watcher.annotate(table) if watcher else table
 
 
-def _flags(codec: str, blocks: Blocks) -> Indices:
+def _flags(codec: str, blocks: BlockRun) -> Indices:
     data, starts, stops, flags = blocks.data, blocks.starts, blocks.stops, KEY * blocks.keys.astype(np.int64)
     # FFmpeg believes the codec, and not a block that claims to be a keyframe.
     if is_key := IS_SURE_KEY.get(codec):

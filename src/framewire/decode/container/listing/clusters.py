@@ -38,7 +38,7 @@ class Irregular(Exception):
     """FFmpeg has to read this file."""
 
 
-class Blocks(NamedTuple):
+class BlockRun(NamedTuple):
     """Those of one track in `data`, which lies at `offset`. Their frames run from `starts` to `stops` in it.
 
     `clusters` has the place in the file of each one's cluster.
@@ -75,7 +75,7 @@ class Clusters:
         # The latest cluster's place and time, and its end, which is 0 if it states none.
         self._cluster, self._time, self._end = at, -1, 0
 
-    def blocks(self, track: int) -> Iterator[Blocks]:
+    def blocks(self, track: int) -> Iterator[BlockRun]:
         at, size = self._first, _WINDOW_BYTES
         while at < self._source.size:
             self._deadline.check()
@@ -163,7 +163,7 @@ class Clusters:
         bounds: tuple[list[int], list[int]],
         marks: list[tuple[int, int, int]],
         groups: dict[int, bool],
-    ) -> Blocks:
+    ) -> BlockRun:
         starts, stops = np.array(bounds, np.int64)
         _require(bool((stops - starts > BLOCK_HEADER_BYTES).all()))
         headers = np.frombuffer(data, np.uint8)[starts[:, None] + np.arange(BLOCK_HEADER_BYTES)]
@@ -177,7 +177,7 @@ class Clusters:
         # FFmpeg gives a frame no time if its cluster has none, or if it would be below zero.
         _require(bool((times[mark] >= 0).all() and (shown >= 0).all()))
         starts = starts[ours] + BLOCK_HEADER_BYTES
-        return Blocks(offset, memoryview(data), starts, stops[ours], shown, keys[ours], places[mark])
+        return BlockRun(offset, memoryview(data), starts, stops[ours], shown, keys[ours], places[mark])
 
 
 def _require(is_regular: bool) -> None:
