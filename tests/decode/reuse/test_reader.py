@@ -422,7 +422,8 @@ def test_random_frames_between_close_keyframes(tmp_path, codec, suffix):
     """As robots' datasets are stored and read. One keyframe is then damaged."""
 
     def spoil(packets):
-        packets[20].update(bytes(packets[20])[:24] + b"\xff" * (packets[20].size - 24))
+        # Zeros, since a run of 0xff may be valid AV1.
+        packets[20].update(bytes(packets[20])[:24] + bytes(packets[20].size - 24))
         return packets
 
     path = numbered_clip(tmp_path / f"a.{suffix}", 40, codec=codec, options={"g": "2", "bf": "0"})
