@@ -20,7 +20,7 @@ from mkdocs.structure.files import File
 from framewire.cli.app import build_app
 from framewire.integrations.dynamo.nixl_link import Offer
 from framewire.understand.grading.grades import Evidence
-from framewire.understand.grading.rubric import RubricStep
+from framewire.understand.grading.rubric.steps import RubricStep
 
 ROOT = Path(__file__).parents[1]
 EMPTY = inspect.Parameter.empty

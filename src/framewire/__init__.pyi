@@ -64,7 +64,7 @@ from .understand.backends.opening import open_backend as open_backend
 from .understand.grading.grader import grade as grade
 from .understand.grading.grades import Grades as Grades
 from .understand.grading.grades import StepGrade as StepGrade
-from .understand.grading.rubric import parse_rubric as parse_rubric
+from .understand.grading.rubric.parsing import parse_rubric as parse_rubric
 from .workers.loader import Loader as Loader
 from .workers.loader import LoaderStats as LoaderStats
 from .workers.ray.loader import RayLoader as RayLoader

@@ -19,7 +19,7 @@ from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, capacity_of
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
-from framewire.understand.grading.rubric import parse_rubric
+from framewire.understand.grading.rubric.parsing import parse_rubric
 from framewire.workers.loader import Loader
 
 MAX_FRAMES = 512

@@ -18,7 +18,8 @@ from framewire.sources.signatures import holds_video
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.grades import Grades, csv_report
 from framewire.understand.grading.options import GradeOptions
-from framewire.understand.grading.rubric import RubricStep, load_rubric
+from framewire.understand.grading.rubric.parsing import load_rubric
+from framewire.understand.grading.rubric.steps import RubricStep
 
 _FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}
 # A damaged recording has no signature, and must be reported, not passed over.

@@ -22,7 +22,7 @@ from framewire.server.services import public_name, services_of
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import Grades
 from framewire.understand.grading.options import GradeOptions
-from framewire.understand.grading.rubric import MAX_BYTES, parse_rubric
+from framewire.understand.grading.rubric.parsing import MAX_BYTES, parse_rubric
 
 router = APIRouter(tags=["Understanding"])
 _Options = model_of("GradeOptions", GradeOptions)

@@ -23,7 +23,8 @@ from framewire.understand.grading.judge import grade_by_judging
 from framewire.understand.grading.options import GradeKeywords, GradeOptions
 from framewire.understand.grading.read.transcribe import grade_by_reading
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import RubricStep, load_rubric
+from framewire.understand.grading.rubric.parsing import load_rubric
+from framewire.understand.grading.rubric.steps import RubricStep
 
 
 @takes(GradeOptions, Decoding, CallOptions, omit=("tone_map", "device"))
@@ -63,7 +64,7 @@ def grade(
         method=method,
         info=recording.info,
         changes=len(recording.moments) - 1,
-        warnings=tuple(recording.warnings),
+        warnings=(*steps.warnings, *recording.warnings),
     )
 
 

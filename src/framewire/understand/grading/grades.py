@@ -15,7 +15,7 @@ from framewire.changes.finder import Moment
 from framewire.encode.text import to_data_url
 from framewire.media import VideoInfo
 from framewire.sampling.labels import clock_label, seconds_label
-from framewire.understand.grading.rubric import RubricStep
+from framewire.understand.grading.rubric.steps import RubricStep
 
 FORMAT_VERSION = 1
 _KEYS = ("step", "description", "completed", "timestamp", "frame_index", "notes", "out_of_order", "undone")

@@ -15,7 +15,7 @@ from framewire.understand.backends.base import Backend, Message, Part, ReplyOpti
 from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.grades import Finding
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import RubricStep
+from framewire.understand.grading.rubric.steps import RubricStep
 
 CHANGES_PER_WINDOW = 6
 STEPS_PER_WINDOW = 10

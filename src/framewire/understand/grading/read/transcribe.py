@@ -12,7 +12,7 @@ from framewire.understand.grading.read.actions import Action, find_actions
 from framewire.understand.grading.read.matching import TranscribedAction, match_steps
 from framewire.understand.grading.read.phrases import Phrase, draw_sheet
 from framewire.understand.grading.recording import Recording
-from framewire.understand.grading.rubric import RubricStep
+from framewire.understand.grading.rubric.steps import RubricStep
 
 PROMPT = "Transcribe the text."
 

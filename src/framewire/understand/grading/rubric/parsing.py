@@ -1,0 +1,87 @@
+"""Telling a rubric's format, and turning its bytes into text."""
+
+import os
+import re
+import reprlib
+from pathlib import Path
+from typing import Any
+
+from framewire._core.text import encoding_of
+from framewire.errors import InvalidRequest, LimitExceeded, RubricNotFound
+from framewire.understand.grading.rubric import documents
+from framewire.understand.grading.rubric.lists import RubricLine, parse_list
+from framewire.understand.grading.rubric.steps import Rubric, RubricItem, RubricStep, steps_of
+from framewire.understand.grading.rubric.tables import parse_delimited, parse_rows
+from framewire.understand.grading.rubric.workbook import sheet_rows
+
+MAX_BYTES = 1 << 20
+
+
+def load_rubric(rubric: Any) -> Rubric:
+    """The steps of a file (by its path), or of anything that `parse_rubric` takes."""
+    if not isinstance(rubric, str | os.PathLike):
+        return _parse(rubric, "")
+    try:
+        with Path(rubric).open("rb") as file:
+            return _parse(file.read(MAX_BYTES + 1), Path(rubric).name)
+    except (OSError, UnicodeEncodeError) as exc:
+        raise (RubricNotFound if isinstance(exc, FileNotFoundError) else InvalidRequest)(
+            f"The rubric file {reprlib.repr(os.fspath(rubric))} could not be read: "
+            f"{getattr(exc, 'strerror', exc)}. To give the steps themselves, pass a list or use parse_rubric."
+        ) from exc
+
+
+def parse_rubric(content: Any, *, name: str = "") -> list[RubricStep]:
+    """The steps in a rubric's text or bytes, or in a list or mapping. Never opens a file.
+
+    `name` is the file's name, if it had one. Without a telling suffix the content tells the format.
+    """
+    return _parse(content, name)
+
+
+def _parse(content: Any, name: str) -> Rubric:
+    warnings = list(content.warnings) if isinstance(content, Rubric) else []
+    if not isinstance(content, str | bytes):
+        items = documents.items_of(content)
+    elif len(content) > MAX_BYTES:
+        raise LimitExceeded(f"The rubric is over {MAX_BYTES:,} bytes. Is it the right file?")
+    elif isinstance(content, bytes) and content.startswith(b"PK\x03\x04"):
+        items = parse_rows(sheet_rows(content, warnings), warnings)
+    else:
+        text = content if isinstance(content, str) else _decode(content, warnings)
+        items = _parse_text(_cleaned(text), Path(name).suffix.lower(), warnings)
+    return steps_of(items, warnings)
+
+
+def _decode(content: bytes, warnings: list[str]) -> str:
+    encoding = encoding_of(content)
+    is_binary = content.startswith((b"%PDF", b"{\\rtf")) or (b"\0" in content and encoding != "utf_16")
+    # Nearly any bytes are valid Windows-1252, but no language that it serves has so many accents in a row.
+    is_another = encoding == "cp1252" and re.search(rb"[\xc0-\xff][\x80-\xff][\xc0-\xff][\x80-\xff]", content)
+    if encoding is None or is_binary or is_another:
+        cause = " It may be in another code page, such as Windows-1251." * (not is_binary)
+        raise InvalidRequest(
+            f"The rubric is not plain text in UTF-8, UTF-16 or Windows-1252.{cause} "
+            "Save it as .xlsx, or as CSV, JSON, YAML or numbered lines in UTF-8."
+        )
+    if encoding == "cp1252" and not content.isascii():
+        warnings.append("The rubric was read as Windows-1252. If its letters look wrong, save it as UTF-8.")
+    return content.decode(encoding)
+
+
+def _cleaned(text: str) -> str:
+    """With every line in its place, so that errors can name it."""
+    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace("\xa0", " ")
+    # What comes along with a copy from a chat or a terminal.
+    return re.sub(r"(?m)^ *+```\w*+$|\x1b\[[\d;]*+m", "", text).rstrip()
+
+
+def _parse_text(text: str, suffix: str, warnings: list[str]) -> list[RubricItem]:
+    is_yaml = suffix in (".yaml", ".yml")
+    if suffix in (".json", ".jsonl") or (not is_yaml and documents.looks_like_json(text)):
+        return documents.items_of(documents.parse_json(text))
+    if is_yaml or (not suffix and documents.looks_like_yaml(text)):
+        return documents.items_of(documents.parse_yaml(text))
+    if (items := parse_delimited(text, warnings, is_table=suffix in (".csv", ".tsv"))) is not None:
+        return items
+    return parse_list([RubricLine(f"line {n}", line) for n, line in enumerate(text.split("\n"), 1)], warnings)

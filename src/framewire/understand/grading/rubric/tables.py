@@ -1,0 +1,209 @@
+"""The steps in rows of cells, from CSV, a Markdown table or a sheet."""
+
+import csv
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from framewire._core.text import DELIMITERS, csv_reader
+from framewire.errors import InvalidRequest
+from framewire.understand.grading.rubric.lists import RubricLine, is_heading, parse_list, starts_item
+from framewire.understand.grading.rubric.steps import (
+    LABEL_NAMES,
+    MAX_STEPS,
+    TEXT_NAMES,
+    RubricItem,
+    doubt,
+    field_name,
+    is_number,
+    left_out,
+)
+
+# How many rows with text may stand above the header, and how many columns are looked at.
+HEAD_ROWS = 20
+MAX_COLUMNS = 100
+
+
+class RubricRow(NamedTuple):
+    """`written` is the row as a text file has it, and `delimiter` what parts its cells there."""
+
+    place: str
+    cells: list[str]
+    written: str = ""
+    delimiter: str = ""
+
+
+def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[RubricItem] | None:
+    """The steps, or None for what is better read as a list. `is_table` says that its name calls it one."""
+    lines = re.sub(r'(?i)\A"?sep=."?(?=\n)', "", text).split("\n")
+    head = list(islice((line for line in lines if line.strip(f'{DELIMITERS} "')), 2 * HEAD_ROWS))
+    tables = [[RubricRow("", _split(line, it), line, it) for line in head] for it in DELIMITERS]
+    tables.sort(key=lambda rows: -sum(len(row.cells) > 1 for row in rows))
+    for rows in tables:
+        if (at := header_of(rows)) is not None and len(rows[at].cells) > 1 and not _is_prose(rows[at:]):
+            return parse_rows(_rows(lines, rows[0].delimiter), warnings)
+    if not is_table or not head:
+        return None
+    rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
+    return parse_rows(_rows(lines, rows[0].delimiter), warnings)
+
+
+def header_of(rows: Sequence[RubricRow]) -> int | None:
+    """The position of the row that names the columns. No step stands above it."""
+    for at, row in enumerate(rows[:HEAD_ROWS]):
+        cells = [cell for cell in row.cells if cell]
+        if cells and (starts_item(cells[0]) or _is_numbered(row)):
+            return None
+        if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
+            # A title row may read "Name:" or "Task, Budget sheet".
+            following = rows[at + 1 : HEAD_ROWS]
+            later = next((n for n, it in enumerate(following) if _names(it) > _names(row)), None)
+            if later is None or any(map(_is_numbered, following[:later])):
+                return at
+    return None
+
+
+def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
+    filled = [row for row in rows if any(row.cells)]
+    if (at := header_of(filled)) is not None:
+        return _under_header(filled[at], filled[at + 1 :], warnings)
+    if (at := next((at for at, row in enumerate(filled) if _is_numbered(row)), None)) is not None:
+        warnings += left_out([(row.place, _whole(row)) for row in filled[:at] if not _has_columns(row)])
+        return _under_header(_assumed_header(filled[at:]), filled[at:], warnings)
+    if wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
+        filled and all(map(_has_columns, filled)) and filled[0]
+    ):
+        raise doubt(wide.place, _whole(wide), 'does not say which column holds the steps. Head it "description".')
+    return parse_list([RubricLine(row.place, _whole(row)) for row in rows], warnings)
+
+
+def _under_header(header: RubricRow, rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
+    names = list(map(field_name, header.cells[:MAX_COLUMNS]))
+    column = names.index(next(name for name in TEXT_NAMES if name in names))
+    if names[column] == "step" and any(map(_is_numbered, rows[:1])):
+        return _under_header(_assumed_header(rows), rows, warnings)
+    rows = [row for row in rows if not _is_decoration(row, names)]
+    items: list[RubricItem] = []
+    skipped = []
+    for at, row in enumerate(rows):
+        cells = _mended(row, header, column)
+        first = next(filter(None, cells))
+        has_text = len(cells) > column and bool(cells[column])
+        is_alone = sum(map(bool, cells)) == 1 and not is_number(first)
+        if field_name(first) in ("total", "totals", "sum") and len(names) > 1:
+            if not has_text or at == len(rows) - 1:
+                continue
+        elif is_alone and not has_text:
+            # A spreadsheet writes the empty cells too, so there this is a heading in another column.
+            if row.delimiter and len(row.cells) == 1 and at < len(rows) - 1 and not is_heading(first):
+                raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
+            skipped.append((row.place, first))
+            continue
+        # Of two columns with one name, the first counts.
+        fields = zip(names, cells + [""] * len(names), strict=False)
+        items.append(RubricItem(dict(reversed(list(fields))), row.place))
+        if len(items) > MAX_STEPS:
+            return items + items[-1:] * (len(rows) - at - 1)
+    warnings += left_out(skipped)
+    return items
+
+
+def _mended(row: RubricRow, header: RubricRow, column: int) -> list[str]:
+    """The row's cells, where its text may hold the delimiter and lack quotes."""
+    cells, delimiter, width = row.cells, row.delimiter, len(header.cells)
+    if not delimiter:
+        return cells
+    overflows = any(cells[width:])
+    if overflows and column == width - 1:
+        *before, text = row.written.split(delimiter, column)
+        if [cell.strip() for cell in before] == cells[:column] and not text.lstrip().startswith('"'):
+            return [*cells[:column], text.rstrip(f"{delimiter} ").strip()]
+    text, after = [*cells[column : column + 2], "", ""][:2]
+    spaced = f"{delimiter} "
+    runs_on = text and after and f"{text}{spaced}{after}" in row.written and spaced not in header.written
+    if overflows or (runs_on and not is_number(after) and row.written.count(spaced) < len(cells) - 1):
+        raise doubt(row.place, row.written, "has more cells than it should. Put the step's text in quotes.")
+    return cells
+
+
+def _assumed_header(rows: Sequence[RubricRow]) -> RubricRow:
+    """For rows that begin with a number: the longest column holds the steps."""
+    numbered = [row.cells for row in rows if _is_numbered(row)]
+    names = [""] * min(*map(len, numbered), MAX_COLUMNS)
+    label = min(next(at for at, cell in enumerate(numbered[0]) if cell), len(names) - 1)
+    longest = max(range(len(names)), key=lambda at: sum(len(it[at]) for it in numbered) * (at != label))
+    names[label], names[longest] = "step", "description"
+    return RubricRow("", names)
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> list[RubricRow]:
+    if delimiter == "|":
+        return [RubricRow(f"line {n}", _split(line, "|"), line, "|") for n, line in enumerate(lines, 1)]
+    reader = csv_reader((f"{line}\n" for line in lines), delimiter, strict=True)
+    rows = []
+    while (first := reader.line_num) < len(lines):
+        place, line = f"line {first + 1}", lines[first]
+        try:
+            cells = next(reader)
+        except csv.Error:
+            if reader.line_num > first + 1 or line.count('"') % 2:
+                raise doubt(place, line, "opens a quote that is not closed. Close it, or remove it.") from None
+            # Typed by hand, as in: 1,"Save" is clicked
+            is_padded = re.search(rf'" +({delimiter}|$)', line)
+            cells = _split(line, delimiter) if is_padded else line.split(delimiter)
+        written = "\n".join(lines[first : reader.line_num])
+        if re.search(rf"\n\d+{delimiter}(?!\d)", written):
+            raise doubt(place, line, "opens a quote that takes in the next step. Close it, or remove it.")
+        rows.append(RubricRow(place, [cell.strip() for cell in cells], written, delimiter))
+    return rows
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == "|" and line.lstrip().startswith("|"):
+        # Markdown has no quotes, and escapes a bar.
+        return [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
+    with suppress(csv.Error):
+        return [cell.strip() for cell in next(csv_reader([line], delimiter), [])]
+    raise InvalidRequest("The rubric has a line that is far too long for a step. Is it the right file?")
+
+
+def _is_prose(rows: Sequence[RubricRow]) -> bool:
+    """Whether what looks like a header is a sentence, such as "Fill in the name, description, and date"."""
+    header, *rest = rows
+    if not _is_spaced(header) or any(field_name(cell) in LABEL_NAMES for cell in header.cells):
+        return False
+    is_wordy = any(len(cell.split()) > 2 for cell in header.cells)
+    return is_wordy or not rest or any(len(row.cells) < len(header.cells) for row in rest)
+
+
+def _is_spaced(row: RubricRow) -> bool:
+    """Whether the delimiter is used as punctuation is."""
+    written = row.written.rstrip(f"{row.delimiter} ")
+    return row.delimiter in (",", ";") and written.count(row.delimiter) == written.count(f"{row.delimiter} ")
+
+
+def _has_columns(row: RubricRow) -> bool:
+    return sum(map(bool, row.cells)) > 1 and not _is_spaced(row)
+
+
+def _is_numbered(row: RubricRow) -> bool:
+    cells = [cell for cell in row.cells if cell]
+    return len(cells) > 1 and is_number(cells[0])
+
+
+def _is_decoration(row: RubricRow, names: list[str]) -> bool:
+    is_rule = all(re.fullmatch(r":?-*:?", cell) for cell in row.cells)
+    return is_rule or row.cells[0].startswith("# ") or list(map(field_name, row.cells)) == names
+
+
+def _names(row: RubricRow) -> int:
+    """How many of its cells are known names of columns."""
+    return sum(field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES) for cell in row.cells)
+
+
+def _whole(row: RubricRow) -> str:
+    """The row's one cell, or else all of it as it was written."""
+    cells = [cell for cell in row.cells if cell]
+    return row.written.strip(row.delimiter) if len(cells) > 1 and row.written else " ".join(cells)

@@ -1,0 +1,67 @@
+"""The rows of the sheet that holds the steps in an .xlsx file."""
+
+import io
+import zipfile
+from contextlib import closing
+from typing import Any
+
+from framewire.errors import FramewireError, InvalidRequest, LimitExceeded
+from framewire.understand.grading.rubric.tables import MAX_COLUMNS, RubricRow, header_of
+
+# Far more than the longest rubric takes, and about a second to parse.
+MAX_UNPACKED_BYTES = 4 << 20
+# A sheet of a few bytes can have a cell in its millionth row.
+MAX_ROWS = 20_000
+
+
+def sheet_rows(content: bytes, warnings: list[str]) -> list[RubricRow]:
+    try:
+        sheets = _sheets(content)
+    except FramewireError:
+        raise
+    except Exception as exc:
+        # openpyxl raises whatever its parsers do.
+        raise InvalidRequest(
+            "The rubric is an archive, but no .xlsx workbook that can be read. Save it as CSV or .xlsx."
+        ) from exc
+    headed = [name for name, rows in sheets.items() if header_of(rows) is not None]
+    chosen = headed or list(sheets)
+    if len(chosen) > 1:
+        raise InvalidRequest(
+            f"The rubric's sheets {chosen[0]!r} and {chosen[1]!r} could both hold the steps. "
+            "Hide or delete all but one."
+        )
+    if len(sheets) > 1:
+        warnings.append(f"Of the rubric's sheets, only {chosen[0]!r} was read.")
+    return sheets[chosen[0]] if chosen else []
+
+
+def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
+    """The rows with text of each visible sheet that has any."""
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise LimitExceeded("The rubric's workbook is too large. Save the sheet with the steps by itself.")
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+    sheets: dict[str, list[RubricRow]] = {}
+    left = MAX_ROWS
+    with closing(book):
+        for sheet in (it for it in book.worksheets if it.sheet_state == "visible"):
+            # Some writers state a size that is too small.
+            sheet.reset_dimensions()
+            for number, cells in enumerate(sheet.iter_rows(max_col=MAX_COLUMNS), 1):
+                if (left := left - 1) < 0:
+                    raise LimitExceeded(f"The rubric's sheets have over {MAX_ROWS:,} rows. Delete the unused.")
+                if any(cell.value is not None for cell in cells) and any(texts := list(map(_text, cells))):
+                    sheets.setdefault(sheet.title, []).append(RubricRow(f"row {number}", texts))
+    return sheets
+
+
+def _text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if cell.data_type == "e":
+        # Excel takes a step such as "- Open the file" for a formula. Its text is then gone.
+        return ""
+    return "" if cell.value is None else str(unescape(str(cell.value))).strip()
