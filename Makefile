@@ -120,7 +120,7 @@ $(VENV)/.test-core: $(VENV)/.core
 
 $(VENV)/.test: $(VENV)/.test-core
 	$(INSTALL) --group torch
-	$(INSTALL) --group test -e ".[cloud,enhance,models,nixl,ray,server]"
+	$(INSTALL) --group test -e ".[cloud,enhance,models,nixl,ocr,ray,server]"
 	$(INSTALL) --no-deps --group test-bare
 	@# The plugin is tested against vLLM's source, which is read from its wheels and never installed.
 	for version in 0.30.0 0.32.0 0.36.0; do \

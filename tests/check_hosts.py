@@ -19,7 +19,7 @@ UV = (sys.executable, "-m", "uv", "--quiet")
 # The one version that every host supports.
 PYTHON = "3.12"
 SHOWN = ("av", "diffusers", "fastapi", "transformers")
-ALL_EXTRAS = "cloud,enhance,models,ray,server"
+ALL_EXTRAS = "cloud,enhance,models,ocr,ray,server"
 
 
 class Host(NamedTuple):

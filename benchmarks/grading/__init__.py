@@ -1,1 +1,1 @@
-"""Screen recordings with a known truth, and the scores of sampling and grading on them."""
+"""Grading and `select="changes"`, measured on recordings of real programs."""

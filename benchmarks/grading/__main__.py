@@ -1,116 +1,127 @@
-"""Score change-aware sampling and rubric grading against the recorder's own log.
+"""python -m benchmarks.grading [states] [judge] [read] [--set tuning] [--upstream URL] [--model NAME]
 
-    python -m benchmarks.grading.record
-    python -m benchmarks.grading [states] [grading] [baseline] [--apps tuning] [--seconds 60]
-
-What the model works out is kept on disk, so a run that stops after `--seconds` goes on where it was.
+`judge` replays stored replies unless a model is named.
 """
 
 import argparse
-import json
-import sys
-from functools import partial
-
-import numpy as np
+import time
+from statistics import median
 
 import framewire as fw
-from benchmarks.grading.baseline import NUM_FRAMES, grade_in_one_prompt
-from benchmarks.grading.cached import CachedBackend, Paused
-from benchmarks.grading.record import CACHE, NAMES
-from benchmarks.grading.tasks import REPORTED_APPS, TUNING_APPS
-from framewire.understand.backends.local import CPU_MODEL
-from framewire.understand.grading.grader import grade
+from benchmarks.grading.replay import StoredReplies, Unanswered
+from benchmarks.grading.sets import FOLDERS, takes
 
-PARTS = ("states", "grading", "baseline")
+PARTS = ("states", "judge", "read")
+# A budget that is never reached, so that only the choice of frames is measured.
+FRAMES_A_SECOND = 2
 
 
-def score_states(recordings):
-    for select in ("changes", "even"):
-        captured = total = used = 0
-        for path, truth in recordings:
-            indices = fw.load_video(path, num_frames=NUM_FRAMES, select=select, width=64).indices
-            captured += sum(
-                ((it["start"] <= indices) & (indices < it["end"])).any() for it in truth["states"]
-            )
-            total += len(truth["states"])
-            used += len(indices)
-        print(f"select={select}: {captured} of {total} states ({captured / total:.1%}) in {used} frames")
+class Counting:
+    """Notes how many pictures each request to a backend has."""
+
+    def __init__(self, backend):
+        self._backend, self.requests = backend, []
+
+    def __getattr__(self, name):
+        return getattr(self._backend, name)
+
+    def chat(self, messages, options=None, *, schema=None):
+        self.requests.append(sum(not isinstance(part, str) for it in messages for part in it.parts))
+        return self._backend.chat(messages, options, schema=schema)
 
 
-def grade_with_framewire(backend, path, truth, *, method):
-    grades = grade(path, [step["description"] for step in truth["steps"]], backend=backend, method=method)
-    position = {step: n for n, step in enumerate(truth["order"])}
-    for n, (step, result) in enumerate(zip(truth["steps"], grades.steps, strict=True)):
-        if result.completed != (step["outcome"] == "right"):
-            print(f"  {path.stem}, {step['outcome']}: {step['description']}\n    {result.notes}")
-        step["marks"] = {"swapped": position[n] != n, "late": result.out_of_order, "undone": result.undone}
-    return [(step.completed, step.timestamp) for step in grades.steps]
-
-
-def score_grades(name, recordings, grader):
-    """A "cannot tell", or a step that the reply leaves out, counts as wrong."""
-    rows = [
-        row for path, truth in recordings for row in zip(truth["steps"], grader(path, truth), strict=True)
-    ]
-    done = [(step, result) for step, result in rows if step["outcome"] == "right"]
-    not_done = [completed for step, (completed, _) in rows if step["outcome"] != "right"]
-    passed = [(step, seconds) for step, (completed, seconds) in done if completed]
-    accuracy = (len(passed) / len(done) + not_done.count(False) / len(not_done)) / 2
-    errors = [abs(seconds - step["seconds"]) for step, seconds in passed if seconds is not None]
-    timing = f"median {np.median(errors):.2f} s, largest {max(errors):.2f} s" if errors else "none given"
+def score_states(chosen):
+    caught = total = used = cpu = 0
+    for take in chosen:
+        budget = round(FRAMES_A_SECOND * fw.probe(take.video).duration)
+        began = time.process_time()
+        times = fw.load_video(take.video, select="changes", num_frames=budget, width=64).timestamps
+        cpu += time.process_time() - began
+        missed = [it for it in take.states if not ((it["start"] <= times) & (times < it["end"])).any()]
+        print(
+            f"  {take.name}: {len(times)} frames for {len(take.states)} states", *missed, sep="\n    missed "
+        )
+        caught, total, used = (
+            caught + len(take.states) - len(missed),
+            total + len(take.states),
+            used + len(times),
+        )
     print(
-        f"{name}: balanced accuracy {accuracy:.1%}; passed {len(passed)} of {len(done)} done; "
-        f"false passes {not_done.count(True)} of {len(not_done)}; "
-        f"no verdict {sum(completed is None for _, (completed, _) in rows)}; timestamp error {timing}"
+        f"states: {caught} of {total} ({caught / total:.1%}); "
+        f"{used / total:.2f} frames a state; {cpu:.1f} CPU s"
     )
 
 
-def score_marks(recordings):
-    """Of two steps that changed places, one is to be marked out of order."""
-    steps = [step for _, truth in recordings for step in truth["steps"]]
+def graded(take, **options):
+    """Each step's truth beside its grade."""
+    pairs = list(zip(take.truth, fw.grade(take.video, take.rubric, **options).steps, strict=True))
+    for truth, grade in pairs:
+        is_expected = grade.completed is None and options["method"] == "read"
+        if grade.completed != truth["completed"] and not is_expected:
+            print(f"  {take.name} {grade.step}, {grade.verdict}: {grade.description}\n    {grade.notes}")
+    return pairs
 
-    def count(mark, wanted):
-        return sum(step["marks"][mark] for step in steps if wanted(step))
 
+def score_judge(chosen, backend):
+    """A "cannot tell" counts as wrong."""
+    pairs, waiting = [], False
+    for take in chosen:
+        counting = Counting(backend or StoredReplies(take))
+        try:
+            pairs += graded(take, method="judge", backend=counting)
+            print(f"  {take.name}: pictures in each request {counting.requests}")
+        except Unanswered as exc:
+            print(f"  {take.name}: no stored reply. Put a model's in {exc}/reply.txt, and run this again.")
+            waiting = True
+    if waiting:
+        return
+    done = [grade.completed for truth, grade in pairs if truth["completed"]]
+    not_done = [grade.completed for truth, grade in pairs if not truth["completed"]]
+    accuracy = (done.count(True) / len(done) + not_done.count(False) / len(not_done)) / 2
+    errors = [
+        abs(it.timestamp - truth["timestamp"]) for truth, it in pairs if truth["completed"] and it.completed
+    ]
     print(
-        f"  undone: marked {count('undone', lambda it: it['outcome'] == 'undone')} of "
-        f"{sum(it['outcome'] == 'undone' for it in steps)}, "
-        f"and {count('undone', lambda it: it['outcome'] != 'undone')} others; "
-        f"swaps: marked {count('late', lambda it: it['marks']['swapped'])} of "
-        f"{count('swapped', bool) // 2}, and {count('late', lambda it: not it['marks']['swapped'])} others"
+        f"judge: balanced accuracy {accuracy:.1%}; passed {done.count(True)} of {len(done)} done; "
+        f"{not_done.count(True)} false passes of {len(not_done)}; "
+        f"{[*done, *not_done].count(None)} cannot tell; median error in time {median(errors or [0]):.2f} s"
+    )
+
+
+def score_read(chosen):
+    began = time.process_time()
+    pairs = [pair for take in chosen for pair in graded(take, method="read")]
+    cpu = time.process_time() - began
+    right = [grade.completed == truth["completed"] for truth, grade in pairs if grade.completed is not None]
+    literal = [grade.completed is not None for truth, grade in pairs if truth["wording"] == "literal"]
+    print(
+        f"read: {sum(right)} of {len(right)} verdicts right; decided {sum(literal)} of {len(literal)} "
+        f"literal steps, and {len(right)} of all {len(pairs)}; {cpu:.0f} CPU s"
     )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--apps", choices=("reported", "tuning"), default="reported")
-    parser.add_argument("--model", default=CPU_MODEL)
-    parser.add_argument("--method", choices=("auto", "read", "judge"), default="auto")
-    parser.add_argument("--seconds", type=float, default=np.inf, help="start no new model work after this")
+    parser.add_argument("--set", choices=FOLDERS)
+    parser.add_argument("--upstream")
+    parser.add_argument("--model")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    parts = arguments.parts or PARTS
-    apps = REPORTED_APPS if arguments.apps == "reported" else TUNING_APPS
-    paths = [CACHE / f"{name}.mp4" for name in NAMES if name.startswith(apps)]
-    if not all(path.with_suffix(".json").exists() for path in paths):
-        parser.error("make the recordings first: python -m benchmarks.grading.record")
-    recordings = [(path, json.loads(path.with_suffix(".json").read_text())) for path in paths]
-    backend = CachedBackend(arguments.model, arguments.seconds)
-    if "states" in parts:
-        score_states(recordings)
-    if "grading" in parts:
-        score_grades("framewire", recordings, partial(grade_with_framewire, backend, method=arguments.method))
-        score_marks(recordings)
-    if "baseline" in parts:
-        for name, held in (("one prompt, regex", False), ("one prompt, schema", True)):
-            score_grades(name, recordings, partial(grade_in_one_prompt, backend, held_to_schema=held))
+    is_named = arguments.model or arguments.upstream
+    backend = fw.open_backend(arguments.model, upstream=arguments.upstream) if is_named else None
+    scores = {
+        "states": score_states,
+        "judge": lambda chosen: score_judge(chosen, backend),
+        "read": score_read,
+    }
+    for name in [arguments.set] if arguments.set else FOLDERS:
+        chosen = takes(name)
+        print(f"The {name} set: {len(chosen)} recordings in {FOLDERS[name]}")
+        for part in (arguments.parts or PARTS) if chosen else []:
+            scores[part](chosen)
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Paused:
-        print("Paused. Run the same command to go on.")
-        sys.exit(3)
+    main()

@@ -13,6 +13,7 @@ from tests.support.clips import numbered_clip, paint
 from tests.support.http import FileServer
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import counting, judge, write_video
+from tests.understand.workbooks import workbook
 
 STEPS = ("Click cell B2", "Type 1250", "Press Enter")
 
@@ -36,7 +37,7 @@ def prepared(tmp_path_factory):
         audio.setparams((1, 2, 16000, 0, "NONE", ""))
         audio.writeframes(bytes(24000))
     (folder / "rubric.txt").write_text("".join(f"{number}. {step}\n" for number, step in enumerate(STEPS, 1)))
-    (folder / "rubric.csv").write_text("\n".join(["description", *STEPS]))
+    (folder / "rubric.xlsx").write_bytes(workbook(Steps=[[cell] for cell in ["description", *STEPS]]))
     (folder / "rubric.yaml").write_text("".join(f"- {step}\n" for step in STEPS))
     return folder
 

@@ -104,9 +104,8 @@ def shown_numbers(body):
 
 
 def passing_first_step(body):
-    """For an upstream that grades: the first change does step 1, unless its pictures are blank."""
+    """For an upstream that grades: the second picture shows step 1 done."""
     steps = body["response_format"]["json_schema"]["schema"]["properties"]
-    verdicts = {name: {"notes": "<i>seen</i>", "status": "not_seen", "change": 0} for name in steps}
-    if 682 in shown_numbers(body):
-        verdicts["1"] |= {"status": "done", "change": 1}
+    verdicts = {name: {"notes": "<i>seen</i>", "status": "not_seen", "picture": 0} for name in steps}
+    verdicts["1"] |= {"status": "done", "picture": 2}
     return json.dumps(verdicts)

@@ -1,6 +1,7 @@
 """The page, in a real Chromium."""
 
 import base64
+import json
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from tests.server.helpers import KEY, completion, number_on, numbers_in, passing
 from tests.support.browser import chromium
 from tests.support.needs import need_module
 from tests.support.server import PATIENCE, eventually
+from tests.understand.workbooks import workbook
 
 _DROP = """async ([name, text]) => {
     const dataTransfer = new DataTransfer();
@@ -111,6 +113,18 @@ def test_clicking_a_graded_step_jumps_to_its_evidence(page, upstream, slides):
     expect(page, "#shown-caption").to_contain_text("Evidence for step 1")
     assert number_on(page.get_attribute("#shown", "src")) == 682
     assert 1 <= playing_at(page) < 2
+
+
+def test_a_rubric_may_be_a_workbook_and_a_weak_model_is_named_as_such(page, upstream, slides, tmp_path):
+    yes = {str(number): {"notes": "", "status": "done", "picture": 2} for number in (1, 2, 3)}
+    upstream.replies = [completion(lambda body: json.dumps(yes))]
+    (tmp_path / "r.xlsx").write_bytes(workbook(Steps=[["Step", "Task"], [1, "Show two"], [2, "Sing"]]))
+    drop(page, slides)
+    page.set_input_files("#grade [name=file]", tmp_path / "r.xlsx")
+    page.click("#grade .row button")
+    expect(page, "#grade-status").to_contain_text("0 of 2 completed · 2 could not be told")
+    expect(page, "#steps li:last-child").to_contain_text("2. Sing")
+    expect(page, "#grade-notes").to_contain_text("needs a larger vision-language model")
 
 
 def test_a_generated_video_plays_before_it_is_finished_and_can_be_steered(page, tmp_path):

@@ -15,7 +15,7 @@ from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from tests.docs.pages import examples_of
 from tests.support.needs import missing, need_module
-from tests.understand.screens import card, session, write_video
+from tests.understand.screens import card, write_video
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +50,12 @@ def test_the_model_answers_through_the_one_call(backend, tmp_path, monkeypatch):
     assert "login" in examples_of("transformers.md")[0].run(swaps, loaded=loaded)["answer"].lower()
 
 
-def test_a_recording_is_graded(backend, tmp_path):
-    rubric = ["Type 1250", "Type 1520", "Tick Weekly summary", "Sort by date", "Sort by size"]
-    grades = grade(write_video(tmp_path / "app.mp4", session()), rubric, backend=backend)
-    assert grades.method == "read"
-    assert [step.completed for step in grades.steps] == [True, False, False, True, False]
-    assert grades.steps[0].timestamp == pytest.approx(2.0, abs=0.25)
-    assert grades.steps[2].undone
+def test_a_small_model_is_held_to_valid_replies_and_gives_no_verdict(backend, tmp_path):
+    video = write_video(tmp_path / "login.mp4", [card("LOGIN")] * 10)
+    grades = grade(video, ["Show the word ERROR"], backend=backend, method="judge")
+    assert [step.completed for step in grades.steps] == [None]
+    [warning] = grades.warnings
+    assert "needs a larger" in warning
 
 
 def test_a_reply_is_held_to_a_schema(backend):

@@ -1,9 +1,11 @@
-"""Grading with a scripted judge, which shows what is sent and what is made of each kind of reply."""
+"""What is common to both methods: the choice between them, the evidence, and the reports."""
 
 import csv
 import io
 import json
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -11,49 +13,18 @@ import pytest
 from PIL import Image
 
 import framewire as fw
-from framewire.changes.regions import Box
 from framewire.understand.backends.base import Capacity
-from framewire.understand.grading.closeup import close_up
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.grades import csv_report
 from tests.support.browser import chromium
 from tests.support.needs import need_module
 from tests.support.upstream import ScriptedBackend
-from tests.understand.screens import card, counting, judge, text_of, write_video
+from tests.understand.screens import card, counting, judging, write_video
 
 
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("grading") / "count.mp4", counting(8))
-
-
-def judging(verdicts):
-    answer = judge(verdicts)
-    return ScriptedBackend(lambda messages, schema: answer(text_of(messages)))
-
-
-def test_verdicts_are_joined_across_windows(video):
-    verdicts = {
-        ("A", "0:02"): "done",
-        ("B", "0:16"): "done",
-        ("C", "0:06"): "done",
-        ("D", "0:08"): "done",
-        ("E", "0:04"): "done",
-        ("E", "0:14"): "undone",
-        ("F", "0:10"): "wrong",
-        ("G", "0:12"): "unclear",
-        ("H", "0:02"): "wrong",
-        ("H", "0:16"): "done",
-    }
-    backend = judging(verdicts)
-    steps = grade(video, list("ABCDEFGHIJKL"), backend=backend).steps
-    assert [it.completed for it in steps] == [True] * 4 + [False, False, None, True] + [False] * 4
-    assert [it.description for it in steps if it.out_of_order] == ["B"]
-    assert [it.description for it in steps if it.undone] == ["E"]
-    assert [int(it.timestamp) for it in steps[:8]] == [2, 16, 6, 8, 14, 10, 12, 16]
-    assert (steps[8].timestamp, steps[8].evidence) == (None, None)
-    assert max(len(schema["properties"]) for _, _, schema in backend.calls) == 10
-    assert max(text_of(messages).count("After change") for messages, _, _ in backend.calls) == 6
 
 
 def test_the_evidence_is_a_frame_that_the_model_was_shown(video):
@@ -66,76 +37,50 @@ def test_the_evidence_is_a_frame_that_the_model_was_shown(video):
     assert np.abs(np.asarray(Image.open(io.BytesIO(step.evidence.frame)), int) - clip.frames[0]).mean() < 1
 
 
-def test_a_close_up_has_the_very_pixels_before_and_after():
-    before, after = np.random.default_rng(0).integers(0, 255, (2, 1080, 1920, 3), np.uint8)
-    sheet = np.asarray(close_up(before, after, [Box(1000, 500, 1020, 510)]))
-    assert np.array_equal(sheet[:, :340], before[460:550, 840:1180])
-    assert np.array_equal(sheet[:, -340:], after[460:550, 840:1180])
-
-
-def test_the_schema_admits_a_good_reply_and_refuses_a_change_that_was_not_shown(video):
-    validator = need_module("jsonschema").Draft202012Validator
-    backend = judging({})
-    grade(video, ["A"], backend=backend, end=5)
-    check = validator(backend.calls[0][2]).is_valid
-    assert [check({"1": {"notes": "", "status": "done", "change": n}}) for n in range(4)] == [0, 1, 1, 0]
-    assert not check({})
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "Yes, all done!",
-        "",
-        '{"1": {"status": "done", "change": 99}}',
-        '{"1": {"status": ["done"], "change": 1}}',
-    ],
-)
-def test_an_unusable_reply_is_asked_for_again_and_then_cannot_tell(video, reply):
-    backend = ScriptedBackend(reply)
-    grades = grade(video, ["A"], backend=backend, end=5)
-    assert [it.completed for it in grades.steps] == [None]
-    assert len(backend.calls) == 2
-    assert "could not be used" in grades.warnings[0]
-
-
-def test_good_entries_survive_a_fence_and_a_cut_and_only_the_rest_is_asked_again(video):
-    replies = ['```json\n{"1": {"status": "wrong", "change": 2}, "2": {"sta', '{"2": {"status": "not_seen"}}']
-    backend = ScriptedBackend(lambda messages, schema: replies.pop(0))
-    grades = grade(video, ["A", "B"], backend=backend, end=5)
-    assert [(it.completed, it.frame_index is None) for it in grades.steps] == [(False, False), (False, True)]
-    assert list(backend.calls[1][2]["properties"]) == ["2"]
-
-
-def test_a_model_that_passes_everything_passes_nothing(video):
-    [step] = grade(video, ["A"], backend=ScriptedBackend('{"1": {"status": "done", "change": 1}}')).steps
-    assert step.completed is None
-    assert "blank" in step.notes
-
-
-def test_too_many_changes_are_reported(video):
+def test_too_many_changes_are_reported_and_an_unseen_step_may_be_among_them(video):
     grades = grade(video, ["A"], backend=judging({}), max_changes=3)
     assert grades.changes <= 3
+    assert grades.steps[0].completed is None
     assert "max_changes" in grades.warnings[0]
 
 
-def test_a_small_model_reads_a_screen_and_judges_a_camera(video, tmp_path):
+def test_a_small_model_is_not_asked_and_the_result_says_how_to_name_a_larger_one(video):
     backend = ScriptedBackend("{}", Capacity(is_small=True))
-    assert grade(video, ["A"], backend=backend, end=5).method == "read"
+    grades = grade(video, ["Click Save"], backend=backend, end=5)
+    assert (grades.method, grades.steps[0].completed, backend.calls) == ("read", None, [])
+    for report in (grades.to_text(), grades.to_html(), grades.to_json(), csv_report([("a", grades)], [])):
+        assert "needs a larger vision-language model. Name one with --model or --upstream" in report
+
+
+@pytest.mark.parametrize("ocr", [True, False])
+def test_with_neither_a_model_nor_torch_it_reads_if_it_can(video, ocr):
+    need_module("rapidocr")
+    hidden = ["torch"] + ["rapidocr"] * (not ocr)
+    code = f"import sys, framewire as fw; sys.modules.update(dict.fromkeys({hidden})); "
+    code += "print(fw.grade(sys.argv[1], ['Click Save'], end=1).method)"
+    result = subprocess.run([sys.executable, "-c", code, video], capture_output=True, text=True)
+    assert result.stdout == "read\n" if ocr else '".[models]"' in result.stderr
+
+
+def test_camera_footage_is_judged_at_even_times(tmp_path):
     scene = np.kron(
         np.random.default_rng(0).integers(0, 255, (12, 60, 3), np.uint8), np.ones((8, 8, 1), np.uint8)
     )
     pan = write_video(tmp_path / "pan.mp4", [scene[:, 3 * n : 3 * n + 160].copy() for n in range(80)])
-    grades = grade(pan, ["A"], backend=backend)
-    assert grades.method == "judge"
-    assert "too small" in grades.warnings[0]
-    assert 6 <= grades.changes <= 12
+    assert 6 <= grade(pan, ["A"], backend=judging({})).changes <= 12
+    assert grade(pan, ['Show "EXIT"'], method="read").steps[0].completed is None
 
 
-@pytest.mark.parametrize("method", ["read", "judge"])
-def test_a_video_of_one_frame_is_graded(tmp_path, method):
+@pytest.mark.parametrize(("method", "completed"), [("read", None), ("judge", False)])
+def test_a_video_of_one_frame_is_graded(tmp_path, method, completed):
     still = write_video(tmp_path / "still.mp4", [card("Hi")])
-    assert grade(still, ["Click Save"], backend=judging({}), method=method).steps[0].completed is False
+    assert grade(still, ["Click Save"], backend=judging({}), method=method).steps[0].completed is completed
+
+
+def test_the_grades_repeat_what_was_assumed_about_the_rubric(video):
+    steps = fw.parse_rubric("1. A\n2. B\n\nThen save")
+    [warning] = grade(video, steps, backend=judging({}), end=1).warnings
+    assert 'not graded: line 4 ("Then save")' in warning
 
 
 def test_a_pipe_and_a_loader_give_the_same_grades(video):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,7 +34,9 @@ def command(
             metavar="VIDEO", help="A path, a URL, - for standard input, or a folder of recordings."
         ),
     ],
-    rubric: Annotated[str, typer.Argument(metavar="RUBRIC", help="A JSON, YAML, CSV or text file of steps.")],
+    rubric: Annotated[
+        str, typer.Argument(metavar="RUBRIC", help="The steps: text, .xlsx, CSV, JSON or YAML.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="PATH", help="Write to this file instead of printing."),
@@ -47,9 +49,10 @@ def command(
 ) -> None:
     """Check a recording against a rubric, step by step."""
     from framewire.encode.destination import writing
+    from framewire.understand.grading.grader import choose_judge
 
     flags = given(flags)
-    pick(GradeOptions, flags)
+    method = pick(GradeOptions, flags).method
     steps = load_rubric(rubric)
     is_folder = os.path.isdir(video)  # noqa: PTH112 (it does not raise for a long data URL)
     chosen = _choose_format(format, output, is_folder)
@@ -65,9 +68,9 @@ def command(
             output.parent.mkdir(parents=True, exist_ok=True)
         if output.is_dir():
             raise fw.InvalidRequest(f"The output {output} is a folder. Add a file name.")
-    options["backend"] = open_backend(
-        **{name: flags[name] for name in field_names(BackendOptions) if name in flags}
-    )
+    named = {name: flags[name] for name in field_names(BackendOptions) if name in flags}
+    options["backend"] = choose_judge(open_backend(**named) if named and method != "read" else None, method)
+    options["method"] = "judge" if options["backend"] else "read"
     if is_folder:
         _grade_folder(Path(video), videos, steps, options, output)
         return
@@ -81,6 +84,8 @@ def command(
         "csv": lambda: csv_report([(name, grades)], steps),
     }
     _write(reports[chosen](), output, chosen)
+    if output or chosen != "text":
+        _warn(grades.warnings)
 
 
 def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> str:
@@ -132,8 +137,14 @@ def _grade_folder(
     finally:
         if results:
             _write(csv_report(results, steps), output, "csv")
+    _warn(text for _, result in results if isinstance(result, Grades) for text in result.warnings)
     if any(isinstance(result, Exception) for _, result in results):
         raise typer.Exit(1)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for text in dict.fromkeys(warnings):
+        print(escaped(f"warning: {text}"), file=sys.stderr)
 
 
 def _write(report: str, output: Path | None, format: str) -> None:

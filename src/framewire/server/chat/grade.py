@@ -32,7 +32,7 @@ _HEARTBEAT_SECONDS = 10
 
 class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
     rubric: Upload | str | Annotated[list[Any], Strict()] | dict[str, Any] = Field(
-        description="A list of steps, or the text or upload of a rubric: JSON, YAML, CSV or numbered lines."
+        description="A list of steps, or the text or upload of a rubric: lines, .xlsx, CSV, JSON or YAML."
     )
     format: Literal["json", "text", "html"] = "json"
     evidence: bool = Field(False, description="Give each step's pictures in the JSON, as data URLs.")

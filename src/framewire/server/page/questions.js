@@ -17,8 +17,12 @@ export function startQuestions() {
     stoppers.forEach((stop) => stop());
     forms.forEach((form) => ($("button", form).disabled = $(".error", form).hidden = true));
     $("#answer").hidden = true;
-    for (const place of ["#steps", "#ask-status", "#grade-status"]) $(place).replaceChildren();
+    for (const place of ["#steps", "#grade-notes", "#ask-status", "#grade-status"]) $(place).replaceChildren();
   });
+  // The rubric is either typed or a file, whichever came last.
+  const { rubric, file } = $("#grade");
+  file.addEventListener("change", () => (rubric.required = !file.value) || (rubric.value = ""));
+  rubric.addEventListener("input", () => ([file.value, rubric.required] = ["", true]));
 }
 
 async function ask(signal) {
@@ -45,18 +49,18 @@ async function ask(signal) {
 }
 
 async function grade(signal) {
-  const { start, end } = current.options;
-  const body = { source: current.source, rubric: $("#grade").rubric.value, start, end, evidence: true, stream: true };
   const [status, began] = [$("#grade-status"), performance.now()];
   let summary = "";
-  $("#steps").replaceChildren();
+  for (const place of ["#steps", "#grade-notes"]) $(place).replaceChildren();
   status.textContent = "Looking for changes…";
   try {
-    for await (const event of events(await call("v1/grade", body, { signal }))) {
+    for await (const event of events(await call("v1/grade", gradeBody(), { signal }))) {
       if (event.object === "grades") {
         $("#steps").append(...event.steps.map(stepRow));
-        const done = event.steps.filter((step) => step.completed).length;
-        summary = [`${done} of ${event.steps.length} completed`, duration(performance.now() - began), ...event.warnings].join(" · ");
+        $("#grade-notes").append(...event.warnings.map((warning) => element("li", {}, warning)));
+        const [done, unsure] = [true, null].map((it) => event.steps.filter((step) => step.completed === it).length);
+        const parts = [`${done} of ${event.steps.length} completed`, unsure && `${unsure} could not be told`];
+        summary = [...parts.filter(Boolean), duration(performance.now() - began)].join(" · ");
       } else if (event.total) {
         status.textContent = `Grading… ${event.done} of ${event.total}`;
       }
@@ -64,6 +68,16 @@ async function grade(signal) {
   } finally {
     status.textContent = summary;
   }
+}
+
+function gradeBody() {
+  const [{ rubric, file }, { start, end }, body] = [$("#grade"), current.options, new FormData()];
+  for (const [name, value] of Object.entries(current.source)) body.set(`source[${name}]`, value);
+  for (const [name, value] of Object.entries({ start, end, evidence: true, stream: true })) {
+    if (value != null) body.set(name, value);
+  }
+  body.set("rubric", file.files[0] ?? new Blob([rubric.value]));
+  return body;
 }
 
 function stepRow(step) {

@@ -1,5 +1,6 @@
 """What framewire needs from a vision-language model, wherever it runs."""
 
+import re
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, Self, TypeA
 from framewire._core.cancellation import Cancellation
 from framewire._core.checks import Count, NonNegative, Positive, Whole
 from framewire._core.options import Options, option, shows_fields
-from framewire.errors import InvalidRequest
+from framewire.errors import InvalidRequest, ModelError
 from framewire.media import Clip
 from framewire.sampling.labels import seconds_label
 
@@ -20,6 +21,15 @@ if TYPE_CHECKING:
 Part: TypeAlias = "str | Image | Clip"
 Schema: TypeAlias = Mapping[str, Any]
 Transport: TypeAlias = Literal["images", "frames", "video"]
+
+# The size of the frames that a `Capacity` counts.
+FRAME_SIZE = (448, 252)
+FRAME_PIXELS = FRAME_SIZE[0] * FRAME_SIZE[1]
+SMALL_PARAMETERS = 3_000_000_000
+
+
+class RequestRejected(ModelError):
+    """The server did not accept the request as it was."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +187,12 @@ class StreamingBackend(ABC):
 
 def capacity_of(backend: Backend) -> Capacity:
     return getattr(backend, "capacity", None) or Capacity()
+
+
+def is_small_by_name(name: str) -> bool:
+    """A model's name nearly always tells its size: "500M", "2.2B", "30B-A3B"."""
+    size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z\d])", name.lower())
+    return bool(size and float(size[1]) * (1e9 if size[2] == "b" else 1e6) < SMALL_PARAMETERS)
 
 
 def expand_clips(parts: Sequence[Part]) -> "list[str | Image]":

@@ -14,6 +14,8 @@ from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, ModelError
 from framewire.understand.backends.base import (
+    FRAME_SIZE,
+    SMALL_PARAMETERS,
     Capacity,
     ChatCall,
     Finish,
@@ -32,13 +34,18 @@ GPU_MODELS = [
     (14 * GiB, "Qwen/Qwen3-VL-4B-Instruct"),
     (7 * GiB, "Qwen/Qwen3-VL-2B-Instruct"),
 ]
-SMALL_PARAMETERS = 3_000_000_000
 # However long the context, memory for attention runs out first.
 MAX_VISUAL_TOKENS = 32_768
 
 
 def default_model(gpu_bytes: int) -> str:
     return next((name for needed, name in GPU_MODELS if gpu_bytes >= needed), CPU_MODEL)
+
+
+def default_model_for(device: str | None) -> str:
+    torch = import_extra("torch", extra="models")
+    found = _find_device(torch, device)
+    return default_model(torch.cuda.get_device_properties(found).total_memory if found.type == "cuda" else 0)
 
 
 class LocalBackend(StreamingBackend):
@@ -54,9 +61,7 @@ class LocalBackend(StreamingBackend):
         self._torch = torch = import_extra("torch", extra="models")
         self._transformers = import_extra("transformers", extra="models")
         self.device = _find_device(torch, device)
-        on_cuda = self.device.type == "cuda"
-        gpu_bytes = torch.cuda.get_device_properties(self.device).total_memory if on_cuda else 0
-        self.name = os.fspath(model) if model else default_model(gpu_bytes)
+        self.name = os.fspath(model) if model else default_model_for(device)
         # torch sizes its pool by the host's cores, which in a container may be many times the quota.
         torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
         token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or None
@@ -73,7 +78,7 @@ class LocalBackend(StreamingBackend):
     @cached_property
     def capacity(self) -> Capacity:
         with self._lock:
-            pair = self._prepare([Message(["Frame at 100.033367 s:", Image.new("RGB", (448, 252))] * 2)])
+            pair = self._prepare([Message(["Frame at 100.033367 s:", Image.new("RGB", FRAME_SIZE)] * 2)])
         room = min(self._context * 3 // 4, MAX_VISUAL_TOKENS)
         most = max(1, 2 * room // pair["input_ids"].shape[1])
         return Capacity(

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import cached_property, partial
@@ -15,17 +14,21 @@ from framewire._core.cancellation import Cancellation
 from framewire._core.proxies import proxy_for
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.errors import InvalidRequest, ModelError
-from framewire.understand.backends.base import Capacity, ChatCall, Finish, StreamingBackend, Transport
+from framewire.understand.backends.base import (
+    Capacity,
+    ChatCall,
+    Finish,
+    RequestRejected,
+    StreamingBackend,
+    Transport,
+    is_small_by_name,
+)
 from framewire.understand.backends.messages import to_wire
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
 RETRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
-
-
-class _RequestRejected(ModelError):
-    """The server did not accept the request as it was."""
 
 
 class RemoteBackend(StreamingBackend):
@@ -69,9 +72,7 @@ class RemoteBackend(StreamingBackend):
 
     @property
     def capacity(self) -> Capacity:
-        # A server does not tell a model's size, but the name nearly always does: "500M", "2.2B", "30B-A3B".
-        size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z\d])", self.name.lower())
-        return Capacity(is_small=bool(size and float(size[1]) < (3 if size[2] == "b" else 3000)))
+        return Capacity(is_small=is_small_by_name(self.name))
 
     def close(self) -> None:
         self.client.close()
@@ -135,7 +136,7 @@ class RemoteBackend(StreamingBackend):
         schema = {"name": "reply", "schema": call.schema, "strict": True}
         try:
             return post({**body, "response_format": {"type": "json_schema", "json_schema": schema}})
-        except _RequestRejected:
+        except RequestRejected:
             response = post(body)
             self._takes_schemas = False
             return response
@@ -179,7 +180,7 @@ class RemoteBackend(StreamingBackend):
             advice = f" Give its key as api_key or in {KEY_VARIABLE}."
         elif "media_io_kwargs" in text:
             advice = ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
-        kind = _RequestRejected if response.status_code in (400, 422) else ModelError
+        kind = RequestRejected if response.status_code in (400, 413, 422) else ModelError
         return kind(f"{self._label} answered {response.status_code}: {message.rstrip('.')}.{advice}")
 
 

@@ -1,5 +1,5 @@
 """Grading a recording against a rubric.
 
-`grader` runs the stages. `rubric` parses the steps, and `recording` scans the video for changes. A method,
-`judge` or `read`, gives each step a finding. `closeup` draws the evidence, and `grades` holds the results.
+`grader` runs the stages. `rubric` parses the steps, and `recording` scans the video for its states. A method,
+`judge` or `read`, gives each step a finding. `pictures` draws states and evidence; `grades` holds results.
 """

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,13 +16,14 @@ from framewire.decode.reader import Reader, default_reader
 from framewire.encode.images import compress
 from framewire.encode.options import ImageOptions
 from framewire.sources.local import rereadable
-from framewire.understand.backends.base import Backend, capacity_of
+from framewire.understand.backends.base import Backend, capacity_of, is_small_by_name
 from framewire.understand.backends.opening import as_backend
-from framewire.understand.grading.closeup import close_up, overview
 from framewire.understand.grading.grades import Evidence, Finding, Grades, StepGrade
-from framewire.understand.grading.judge import grade_by_judging
-from framewire.understand.grading.options import GradeKeywords, GradeOptions
-from framewire.understand.grading.read.transcribe import grade_by_reading
+from framewire.understand.grading.judge.windows import grade_by_judging
+from framewire.understand.grading.options import GradeKeywords, GradeOptions, Method
+from framewire.understand.grading.pictures import before_and_after, overview
+from framewire.understand.grading.read import ocr
+from framewire.understand.grading.read.checks import grade_by_reading
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric.parsing import load_rubric
 from framewire.understand.grading.rubric.steps import RubricStep
@@ -51,21 +53,34 @@ def grade(
     reading = {name: value for name, value in options.items() if name not in field_names(GradeOptions)}
     with rereadable(source, options.get("limits")) as again:
         recording = Recording(reader or default_reader(), again, reading)
-        backend = as_backend(backend)
+        judge = choose_judge(backend, chosen.method)
         recording.scan(chosen.max_changes, chosen.start, chosen.end, report)
-        method = chosen.method
-        if method == "auto":
-            method = "read" if capacity_of(backend).is_small and recording.is_screen else "judge"
-        grade_by = grade_by_reading if method == "read" else grade_by_judging
-        graded = _step_grades(recording, steps, grade_by(backend, recording, steps, report))
+        if judge:
+            findings = grade_by_judging(judge, recording, steps, report)
+        else:
+            findings = grade_by_reading(recording, steps, report)
+        graded = _step_grades(recording, steps, findings)
     return Grades(
         steps=tuple(graded),
-        model=backend.name,
-        method=method,
+        model=judge.name if judge else ocr.NAME,
+        method="judge" if judge else "read",
         info=recording.info,
         changes=len(recording.moments) - 1,
         warnings=(*steps.warnings, *recording.warnings),
     )
+
+
+def choose_judge(backend: Backend | str | None, method: Method) -> Backend | None:
+    """The model that gives the verdicts, or None for `read`. One that is known to be small is not loaded."""
+    if method == "read":
+        return None
+    if method == "auto" and backend is None:
+        from framewire.understand.backends.local import default_model_for
+
+        if (ocr.is_installed() and not find_spec("torch")) or is_small_by_name(default_model_for(None)):
+            return None
+    opened = as_backend(backend)
+    return None if method == "auto" and capacity_of(opened).is_small else opened
 
 
 def _step_grades(
@@ -85,11 +100,10 @@ def _step_grades(
         )
         if finding.moment:
             before, after = next(frames), next(frames)
-            shown = before if finding.at_before else after
-            detail = close_up(before.pixels, after.pixels, finding.moment.boxes)
-            picture = overview(shown.pixels) if detail else Image.fromarray(shown.pixels)
+            detail = before_and_after(before.pixels, after.pixels, finding.moment.boxes)
+            picture = overview(after.pixels) if detail else Image.fromarray(after.pixels)
             evidence = Evidence(frame=_jpeg(picture), close_up=_jpeg(detail) if detail else None)
-            result = replace(result, timestamp=shown.seconds, frame_index=shown.index, evidence=evidence)
+            result = replace(result, timestamp=after.seconds, frame_index=after.index, evidence=evidence)
         graded.append(result)
     return graded
 

@@ -43,18 +43,17 @@ figure { margin: 0 0 .6rem; } img { max-width: 100%; border: 1px solid var(--lin
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A method's verdict on a step. `moment` is the evidence; with `at_before`, the frame before it is."""
+    """A method's verdict on a step. `moment` is the evidence."""
 
     completed: bool | None
     notes: str
     moment: Moment | None = None
-    at_before: bool = False
     undone: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """JPEG files: the frame at the step's timestamp, and the places that changed, before beside after."""
+    """JPEG files: the frame at the step's timestamp, and the place that changed, before beside after."""
 
     frame: bytes = field(repr=False)
     close_up: bytes | None = field(repr=False)

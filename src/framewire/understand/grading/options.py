@@ -21,7 +21,7 @@ class GradeOptions(Options):
 
     method: Method = option(
         "auto",
-        "judge: the model gives verdicts. read: it only transcribes, which suits small models on screens.",
+        "judge: a large model gives the verdicts. read: OCR checks exact values only, with no model.",
     )
     max_changes: Annotated[int, Whole(1, MAX_CANDIDATES // 4)] = option(
         256, "Look at no more than this many changes, the largest first."

@@ -31,8 +31,9 @@ class Recording:
         self._reader, self._source, self._reading = reader, source, reading
         self.info = reader.probe(source, **reading)
         self.moments: list[Moment] = []
-        self.last_index = 0
         self.warnings: list[str] = []
+        # False once part of it is known to be missing, where any step may have happened.
+        self.is_whole = True
 
     @property
     def is_screen(self) -> bool:
@@ -51,7 +52,6 @@ class Recording:
         for clip in clips:
             for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
                 finder.feed(index, seconds, frame)
-            self.last_index = int(clip.indices[-1])
             progress(0, None)
             damage = [f"Part of the video could not be read: {part}." for part in clip.report.damage]
             self.warnings += [text for text in damage if text not in self.warnings]
@@ -60,17 +60,22 @@ class Recording:
                 f"The video has more than {max_changes} changes, and only the largest were looked at. "
                 "Raise max_changes to see them all."
             )
+        self.is_whole = not self.warnings
         moments = _thin_motion(finder.moments(max_changes + 1))
         scale = self.info.width / width
         self.moments = [replace(it, boxes=tuple(_scaled(box, scale) for box in it.boxes)) for it in moments]
 
-    def frames(self, indices: Sequence[int], max_pixels: int | None = None) -> Iterator[RecordedFrame]:
+    def needs_larger_model(self, reason: str) -> None:
+        self.warnings.append(
+            f"{reason} Full grading needs a larger vision-language model. Name one with --model or --upstream "
+            "(to framewire serve, --vlm or --upstream; in Python, backend=)."
+        )
+
+    def frames(self, indices: Sequence[int]) -> Iterator[RecordedFrame]:
         count = max(2, FETCH_BYTES // (3 * self.info.width * self.info.height))
         for at in range(0, len(indices), count):
             wanted = indices[at : at + count]
-            clip = self._reader.load_video(
-                self._source, indices=wanted, max_pixels=max_pixels, **self._reading
-            )
+            clip = self._reader.load_video(self._source, indices=wanted, **self._reading)
             for index, seconds, pixels in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
                 yield RecordedFrame(int(index), float(seconds), pixels)
 

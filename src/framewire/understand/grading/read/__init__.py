@@ -1,5 +1,5 @@
-"""The "read" method: the model only transcribes what was clicked and what appeared, and rules do the rest.
+"""The "read" method: with no model, decide only what exact values on the screen can prove.
 
-`phrases` finds text on a screen, and `actions` the click or typing at each change. `transcribe` has the model
-read them. `wording` picks the words of a step to look for, and `matching` gives each step its actions.
+`ocr` reads the text of each state, `values` picks a step's exact values, and `checks` looks for them. Nothing
+here knows what a step means, so whatever rests on that is "cannot tell".
 """

@@ -13,9 +13,11 @@ _NUMBERED = re.compile(
     rf"|[(#]?(?P<plain>{_LABEL})(?:[.):](?!\d)|[\u3001\uff0e\uff09]|\s++[\u2013\u2014-]\s|\t)"
     rf"|\#(?P<hashed>{_LABEL})\s"
     r"|(?P<decimal>\d{1,9}(?:\.\d{1,2}){1,5})\s)\s*(?P<text>.*)",
-    re.IGNORECASE,
+    re.IGNORECASE | re.DOTALL,
 )
-_BULLET = re.compile(r"(?:(?:[-*+]\s|[\u2022\u25e6\u2610])\s*+(?:\[[ xX]\])?|\[[ xX]\]\s)\s*(?P<text>.*)")
+_BULLET = re.compile(
+    r"(?:(?:[-*+]\s|[\u2022\u25e6\u2610])\s*+(?:\[[ xX]\])?|\[[ xX]\]\s)\s*(?P<text>.*)", re.DOTALL
+)
 # Markdown's bold, where it opens the line.
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _COMMENT = re.compile(r"#+(\s.*)?|[-=_*]{3,}")

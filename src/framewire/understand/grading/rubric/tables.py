@@ -42,7 +42,7 @@ def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[R
     tables = [[RubricRow("", _split(line, it), line, it) for line in head] for it in DELIMITERS]
     tables.sort(key=lambda rows: -sum(len(row.cells) > 1 for row in rows))
     for rows in tables:
-        if (at := header_of(rows)) is not None and len(rows[at].cells) > 1 and not _is_prose(rows[at:]):
+        if (at := header_of(rows)) is not None and len(rows[at].cells) > 1:
             return parse_rows(_rows(lines, rows[0].delimiter), warnings)
     if not is_table or not head:
         return None
@@ -57,8 +57,10 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
         if cells and (starts_item(cells[0]) or _is_numbered(row)):
             return None
         if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
-            # A title row may read "Name:" or "Task, Budget sheet".
             following = rows[at + 1 : HEAD_ROWS]
+            if len(cells) > 1 and _is_prose(row, following):
+                continue
+            # A title row may read "Name:" or "Task, Budget sheet".
             later = next((n for n, it in enumerate(following) if _names(it) > _names(row)), None)
             if later is None or any(map(_is_numbered, following[:later])):
                 return at
@@ -68,6 +70,8 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
 def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
     filled = [row for row in rows if any(row.cells)]
     if (at := header_of(filled)) is not None:
+        if sum(map(bool, filled[at].cells)) == 1:
+            warnings += left_out([(row.place, _whole(row)) for row in filled[:at]])
         return _under_header(filled[at], filled[at + 1 :], warnings)
     if (at := next((at for at, row in enumerate(filled) if _is_numbered(row)), None)) is not None:
         warnings += left_out([(row.place, _whole(row)) for row in filled[:at] if not _has_columns(row)])
@@ -75,7 +79,9 @@ def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricIte
     if wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
         filled and all(map(_has_columns, filled)) and filled[0]
     ):
-        raise doubt(wide.place, _whole(wide), 'does not say which column holds the steps. Head it "description".')
+        raise doubt(
+            wide.place, _whole(wide), 'does not say which column holds the steps. Head it "description".'
+        )
     return parse_list([RubricLine(row.place, _whole(row)) for row in rows], warnings)
 
 
@@ -149,7 +155,9 @@ def _rows(lines: Sequence[str], delimiter: str) -> list[RubricRow]:
             cells = next(reader)
         except csv.Error:
             if reader.line_num > first + 1 or line.count('"') % 2:
-                raise doubt(place, line, "opens a quote that is not closed. Close it, or remove it.") from None
+                raise doubt(
+                    place, line, "opens a quote that is not closed. Close it, or remove it."
+                ) from None
             # Typed by hand, as in: 1,"Save" is clicked
             is_padded = re.search(rf'" +({delimiter}|$)', line)
             cells = _split(line, delimiter) if is_padded else line.split(delimiter)
@@ -169,9 +177,8 @@ def _split(line: str, delimiter: str) -> list[str]:
     raise InvalidRequest("The rubric has a line that is far too long for a step. Is it the right file?")
 
 
-def _is_prose(rows: Sequence[RubricRow]) -> bool:
+def _is_prose(header: RubricRow, rest: Sequence[RubricRow]) -> bool:
     """Whether what looks like a header is a sentence, such as "Fill in the name, description, and date"."""
-    header, *rest = rows
     if not _is_spaced(header) or any(field_name(cell) in LABEL_NAMES for cell in header.cells):
         return False
     is_wordy = any(len(cell.split()) > 2 for cell in header.cells)

@@ -42,7 +42,9 @@ def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
 
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise LimitExceeded("The rubric's workbook is too large. Save the sheet with the steps by itself.")
+            raise LimitExceeded(
+                "The rubric's workbook is too large. Save the sheet with the steps by itself."
+            )
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
     sheets: dict[str, list[RubricRow]] = {}
     left = MAX_ROWS
@@ -52,7 +54,9 @@ def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
             sheet.reset_dimensions()
             for number, cells in enumerate(sheet.iter_rows(max_col=MAX_COLUMNS), 1):
                 if (left := left - 1) < 0:
-                    raise LimitExceeded(f"The rubric's sheets have over {MAX_ROWS:,} rows. Delete the unused.")
+                    raise LimitExceeded(
+                        f"The rubric's sheets have over {MAX_ROWS:,} rows. Delete the unused."
+                    )
                 if any(cell.value is not None for cell in cells) and any(texts := list(map(_text, cells))):
                     sheets.setdefault(sheet.title, []).append(RubricRow(f"row {number}", texts))
     return sheets

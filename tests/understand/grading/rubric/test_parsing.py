@@ -1,8 +1,8 @@
 import pytest
 
 from framewire import InvalidRequest, LimitExceeded
-from framewire.understand.grading.rubric.steps import RubricStep as Step
 from framewire.understand.grading.rubric.parsing import load_rubric, parse_rubric
+from framewire.understand.grading.rubric.steps import RubricStep as Step
 
 FIRST, SECOND = "Click cell B2", 'Type "café", then stop'
 QUOTED = '"Type ""café"", then stop"'
