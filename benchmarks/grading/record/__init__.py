@@ -1,0 +1,1 @@
+"""Scripts that make the held-out screen recordings. `__main__` says how to run them."""
