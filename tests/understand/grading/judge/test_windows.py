@@ -136,17 +136,27 @@ def test_good_entries_survive_a_fence_and_a_cut_and_only_the_rest_is_asked_again
 
 
 def test_a_thinking_model_has_room_and_its_drafts_are_ignored(video):
-    draft, answer = (json.dumps({"1": {"status": it, "picture": 2}}) for it in ("wrong", "done"))
+    draft, answer = (
+        json.dumps({"1": {"status": it, "picture": 2}, "2": {"status": "Not seen"}})
+        for it in ("wrong", "done")
+    )
     backend = ScriptedBackend(f"{draft} No, wait.</think>{answer}")
     assert fw.grade(video, ["A"], backend=backend, end=5).steps[0].completed
     assert backend.calls[0][1].max_new_tokens > 8000
 
 
-def test_a_model_that_passes_everything_passes_nothing(video):
-    def yes(messages, schema):
-        return json.dumps({it: {"status": "done", "picture": 1} for it in schema["properties"]})
+def test_thoughts_that_are_cut_off_are_no_answer_and_get_more_room(video):
+    draft = json.dumps({"1": {"status": "done", "picture": 2}, "2": {"status": "not_seen"}})
+    with upstream(event_stream(f"A first draft: {draft} But wait", finish="length")) as server:
+        grades = fw.grade(video, ["A"], backend=fw.open_backend(upstream=server.url), end=5)
+    assert grades.steps[0].completed is None
+    assert [request["body"]["max_tokens"] for request in server.requests] == [8432, 16624]
 
-    grades = fw.grade(video, ["A"], backend=ScriptedBackend(yes))
+
+@pytest.mark.parametrize("passed", ["12", "1"])
+def test_a_model_that_does_not_reject_the_made_up_step_passes_nothing(video, passed):
+    yes = json.dumps({it: {"status": "done", "picture": 1} for it in passed})
+    grades = fw.grade(video, ["A"], backend=ScriptedBackend(yes), end=5)
     assert (grades.steps[0].completed, grades.steps[0].notes) == (None, "The model's guess is completed.")
     assert re.search("made-up step.*needs a larger", *grades.warnings)
 

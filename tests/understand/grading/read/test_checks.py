@@ -15,22 +15,19 @@ from tests.understand.screens import write_video
 FONT = ImageFont.load_default(16)
 EXPECTED = {
     'Type "Lovelace" as the Surname': True,
-    "Gib 1250 als Betrag ein": True,
+    "1250 eingeben": True,
     "Type 1520": False,
     "Saisissez « Marseille »": False,
-    # In another field, erased again, shown by the program, and there from the start.
+    # In another field or none that is known, erased again, and shown by the program.
     'Type "Lovelace" as the Town': None,
+    "Type 1250 in column C": None,
+    "Type -1250": None,
     'Type "Oxford"': None,
-    'Click "Continue"': None,
-    'Remove "Surname"': None,
-    # Nothing that is read can settle these.
-    "Add 1250 to Lovelace's total, and not to another": None,
-    'Do not type "Marseille"': None,
-    'Press "Enter"': None,
-    'Click the "Bold" icon': None,
-    "Add 12 rows": None,
+    'Type "Continue"': None,
+    # Too short to miss, in letters that cannot be read, and no matter of typing.
+    "Type 77": None,
     "Введите «Москва»": None,
-    "Save the form": None,
+    'Delete "Lovelace"': None,
 }
 
 

@@ -1,27 +1,53 @@
 import pytest
 
-from framewire.understand.grading.read.values import wording_of
+from framewire.understand.grading.read.values import Value, typing_step
 
 
 @pytest.mark.parametrize(
-    ("step", "values"),
+    ("step", "value", "cell"),
     [
-        ('Type "Net total" in cell B2.', ["Net total", "B2"]),
-        ("Gib „Wert“ in die Zelle D1 ein", ["Wert", "D1"]),
-        ("Tapez « été 2026 » dans l'onglet d'accueil", ["été 2026"]),
-        ("名前に「山田」と入力し、数量を120にする", ["山田", "120"]),
-        ("Rename Ann's draft.txt to 'final', at 1,250.50", ["final", "draft.txt", "1,250.50"]),
-        ("Make the header row bold", []),
+        ('Type "Net total" in cell B2.', "Net total", "B2"),
+        ("In D3, enter the number -1,250.50", "-1,250.50", "D3"),
+        ("Gib „Wert“ in die Zelle D1 ein", "Wert", "D1"),
+        ("Tapez « été 2026 » dans l'onglet d'accueil", "été 2026", None),
+        ("\uff23\uff13に365と入力する", "365", "C3"),
+        ("Type 365% in the 'Share' box", "365%", None),
+        ('Create a folder named "Reports"', "Reports", None),
     ],
 )
-def test_values_are_found_in_any_language(step, values):
-    assert [value.text for value in wording_of(step).values] == values
+def test_the_value_to_type_is_found_in_many_languages(step, value, cell):
+    found = typing_step(step)
+    assert (found.value.text, found.cell) == (value, cell)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Delete final.txt",
+        'Delete the folder named "Reports"',
+        "Supprime le dossier « Reports »",
+        "删除“Reports”文件夹",
+        'Click "Bold"',
+        'Change the type to "Bar"',
+        "Make the header bold (2pts)",
+        "Enter the rent for January 2026",
+        "Type 1250 in B2 (see page 214)",
+        'Type 1250 and press "Enter"',
+        'Do not type "Ann"',
+        'Type "Ann" or another name',
+        'Enter "secret" as the password',
+        'Kirjoita "Ann"',
+    ],
+)
+def test_a_step_that_only_mentions_a_value_is_not_checked(step):
+    assert typing_step(step) is None
 
 
 @pytest.mark.parametrize(
     ("value", "line", "is_in", "may_be_in"),
     [
         ("1250", "$1,250.00", True, True),
+        ("1250", "-1250", False, True),
         ("1250", "11250", False, True),
         ("1250", "12.50", False, True),
         ("1250", "l25O", False, True),
@@ -36,5 +62,5 @@ def test_values_are_found_in_any_language(step, values):
     ],
 )
 def test_a_pass_needs_the_exact_value_and_a_failure_nothing_like_it(value, line, is_in, may_be_in):
-    [value] = wording_of(f'"{value}"').values
+    value = Value(value)
     assert (value.is_in(line), value.may_be_in(line)) == (is_in, may_be_in)

@@ -34,6 +34,18 @@ def test_a_list_is_never_taken_for_a_table(marker, name):
         ("1. Type\n3.5 in the box\n2. Save", "", ["Type 3.5 in the box", "Save"]),
         ("1. Open\n\n   the file\n2. Save", "", ["Open the file", "Save"]),
         ("3.5 is typed\n2.5 is shown", "", ["3.5 is typed", "2.5 is shown"]),
+        ("Name, Date\n1. Open, then click\n2. Save, now", "", ["Open, then click", "Save, now"]),
+        ("Name:\tDate:\n1.\tOpen\n2.\tSave", "", ["Open", "Save"]),
+        ("Type this\nName, Age\nSave, quit", "", ["Type this", "Name, Age", "Save, quit"]),
+        ("- Open\n- Enter\n  1. Five\n  2. Six", "", ["Open", "Enter 1. Five 2. Six"]),
+        ("## Step 1: Open\nUse the menu.\n## Step 2: Save", "r.md", ["Open Use the menu.", "Save"]),
+        ("Part A\n1. Open\nPart B\n\u200b2. Save\x0b3. Quit\nTotal: 3 points", "", ["Open", "Save", "Quit"]),
+        ("Nr;Name;Beschreibung\n1;Start;Öffnen", "r.csv", ["Öffnen"]),
+        ("| # | What to do | Points |\n|---|---|---|\n| 1 | Open it | 2 |", "r.md", ["Open it"]),
+        ("N°\tÀ faire\tPoints\n1\tOuvrir\t2", "", ["Ouvrir"]),
+        ("Task,Description\nOpen,\nSave,Use Ctrl+S", "r.csv", ["Open", "Use Ctrl+S"]),
+        ("Points,Step\n2,Open\n3,Save", "r.csv", ["Open", "Save"]),
+        ("1. Type this:\n# Budget\u20282. Save", "", ["Type this: # Budget", "Save"]),
         ("[ ] Open\n[x] Save", "", ["Open", "Save"]),
         ("1\u3001打开\n2\u3001保存", "", ["打开", "保存"]),
         ("Part A\n1. Open\n\nPart B\n1. Save", "", ["Open", "Save"]),
@@ -61,6 +73,10 @@ def test_the_text_is_kept(content, name, expected):
         ("step,description,points\n1,Open,1\n2,Save, then close,5", "r.csv", "Line 3 .* more cells"),
         ("step,description,notes\n1,Save, then close", "r.csv", "Line 2 .* more cells"),
         ("step,description\n1,Open\nType it\n3,Save", "r.csv", "Line 3 .* too few cells"),
+        ("1. Open\n2 Type\n3. Save", "", "Line 2 .* next step"),
+        ("step,description,points\n1,Type 1,250 in B2", "r.csv", "Line 2 .* more cells"),
+        ("| Step | Task |\n|-|-|\n| 1 | Type a|b |", "r.md", "Line 3 .* more cells"),
+        ("Step,To do,If missed\n1,Type 5,Remember to type it first", "r.csv", "which column"),
         ("1,Open\nType it\n3,Save", "r.csv", "Line 2 "),
         ("- Open\n- Set it to #ff0000", "r.yaml", "Line 2 .* quotes"),
         ("1: Open\n1: Save", "r.yaml", "'1' twice"),
@@ -74,6 +90,14 @@ def test_the_text_is_kept(content, name, expected):
 def test_doubt_is_an_error(content, name, message):
     with pytest.raises(fw.InvalidRequest, match=message):
         fw.parse_rubric(content, name=name)
+
+
+@pytest.mark.parametrize(
+    "content", ["Undo\n1. Open\n2. Save", "1. Open\n\n**Undo**\n\n2. Save", "1. Open\n2. Save\n\nUndo"]
+)
+def test_a_line_that_might_have_been_a_step_is_reported(content):
+    rubric = fw.parse_rubric(content)
+    assert (len(rubric), "Undo" in rubric.warnings[0]) == (2, True)
 
 
 @pytest.mark.parametrize("filler", ["\n", " \n", " ", "steps:\n", "1", "1.", "**", ",", "a:\n", "\x1b["])

@@ -72,7 +72,12 @@ def ask_verdicts(
                 ReplyOptions(max_new_tokens=thinking + TOKENS_PER_STEP * len(missing)),
                 schema=_schema(missing, pictures),
             )
-            verdicts |= _parse(reply.read(), missing, pictures)
+            text = reply.read()
+            if reply.finish and reply.finish.reason == "length":
+                thinking *= 2
+                # A chat template may open the thoughts itself, so that no tag marks them.
+                text *= "</think>" in text or text.lstrip().startswith(("{", "```"))
+            verdicts |= _parse(text, missing, pictures)
     return verdicts
 
 
@@ -128,7 +133,8 @@ def _parse(text: str, numbers: list[int], pictures: Collection[int]) -> dict[int
             entry = json.JSONDecoder().raw_decode(text, key.end())[0]
         except (ValueError, RecursionError):
             continue
-        status, picture = entry.get("status"), shown.get(str(entry.get("picture")), 0)
+        status = str(entry.get("status")).lower().replace(" ", "_")
+        picture = shown.get(str(entry.get("picture")), 0)
         if int(key[1]) in numbers and status in STATUSES and (picture or status in ("not_seen", "unclear")):
             notes = " ".join(str(entry.get("notes") or "").split())[: 2 * MAX_NOTES]
             picture *= status != "not_seen"

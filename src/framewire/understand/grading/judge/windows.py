@@ -62,9 +62,10 @@ class _Judge:
                 return window.numbers[-1]
             except (RequestRejected, LimitExceeded) as exc:
                 # Servers tell their limits on pictures, context and replies only by refusing.
-                if self._pictures == MIN_PICTURES:
+                if not self._thinking:
                     raise
-                self._pictures, self._thinking = max(MIN_PICTURES, self._pictures // 2), self._thinking // 2
+                self._thinking = self._thinking // 2 if self._pictures > MIN_PICTURES else 0
+                self._pictures = max(MIN_PICTURES, self._pictures // 2)
                 self._refusal = str(exc)
 
     def findings(self) -> list[Finding]:
@@ -78,7 +79,7 @@ class _Judge:
             )
         if self._passed_control:
             self._recording.needs_larger_model(
-                f"{name} also passed a made-up step, so its verdicts are guesses."
+                f"{name} did not reject a made-up step, so its verdicts are guesses."
             )
         elif capacity_of(self._backend).is_small:
             self._recording.needs_larger_model(f"{name} is too small to judge, so its verdicts are guesses.")
@@ -103,8 +104,9 @@ class _Judge:
     def _judge(self, window: Window, group: dict[int, str]) -> None:
         steps = {**group, self._control: CONTROL_STEP}
         verdicts = ask_verdicts(self._backend, window, steps, self._known, self._thinking)
-        if control := verdicts.pop(self._control, None):
-            self._passed_control |= control.status == "done"
+        control = verdicts.pop(self._control, None)
+        passes = [control] if control else verdicts.values()
+        self._passed_control |= any(verdict.status == "done" for verdict in passes)
         self._unanswered |= group.keys() - verdicts.keys()
         for number, verdict in verdicts.items():
             known = self._known.get(number)
@@ -145,7 +147,7 @@ def _adds_nothing(verdict: Verdict, known: Verdict) -> bool:
     """Whether a later window, which lacks the earlier pictures, only fails to repeat what they showed."""
     if verdict.status == "not_seen":
         return known.status != "not_seen"
-    return known.status == "done" and verdict.status in ("done", "started")
+    return known.status == "done" and verdict.status in ("done", "started", "unclear")
 
 
 def _as_guess(finding: Finding) -> Finding:

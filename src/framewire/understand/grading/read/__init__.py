@@ -1,5 +1,4 @@
 """The "read" method: with no model, decide only what exact values on the screen can prove.
 
-`ocr` reads the text of each state, `values` picks a step's exact values, and `checks` looks for them. Nothing
-here knows what a step means, so whatever rests on that is "cannot tell".
+`ocr` reads the text of each state, `values` finds what a step asks to have typed, and `checks` looks for it.
 """

@@ -12,7 +12,7 @@ from framewire.changes.regions import Box
 from framewire.errors import MissingExtra
 from framewire.understand.grading.grades import Finding
 from framewire.understand.grading.read.ocr import ScreenLine, TextReader
-from framewire.understand.grading.read.values import Value, Wording, readings, wording_of
+from framewire.understand.grading.read.values import TypingStep, Value, readings, typing_step
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric.steps import RubricStep
 
@@ -24,6 +24,8 @@ TYPING_FRAMES = 8
 MAX_APPEARANCES = 4
 # How many of the nearest lines tell that a place is in view.
 NEIGHBOURS = 4
+# The most words that only lead up to a place, as in "in die Zelle ... ein".
+PLACE_WORDS = 4
 _MASKED = re.compile(r"[*\u2022\u25cf\xb7]{4}")
 
 
@@ -31,24 +33,18 @@ def grade_by_reading(
     recording: Recording, steps: Sequence[RubricStep], progress: Progress[int | None]
 ) -> list[Finding]:
     recording.needs_larger_model("Only exact values were checked, by reading the screen's text.")
-    wordings = [wording_of(step.description) for step in steps]
-    reasons = list(map(_why_unreadable, wordings))
-    if all(reasons) or not recording.is_screen:
-        return [_cannot_tell(reason or "The video does not rest as a screen does.") for reason in reasons]
-    try:
-        screens = _Screens(recording, progress)
-    except MissingExtra as exc:
-        recording.warnings.append(f"No text could be read. {exc}")
-        return [_cannot_tell(reason or "No OCR engine is installed.") for reason in reasons]
+    checked = [typing_step(step.description) for step in steps]
+    screens, reason = None, "The video does not rest as a screen does."
+    if any(checked) and recording.is_screen:
+        try:
+            screens = _Screens(recording, progress)
+        except MissingExtra as exc:
+            recording.warnings.append(f"No text could be read. {exc}")
+            reason = "No OCR engine is installed."
+    unchecked = "Only a step that asks to type one exact value can be checked."
     return [
-        _cannot_tell(why) if why else screens.check(it) for it, why in zip(wordings, reasons, strict=True)
+        screens.check(it) if it and screens else _cannot_tell(reason if it else unchecked) for it in checked
     ]
-
-
-def _why_unreadable(wording: Wording) -> str | None:
-    if all(value.kind == "cell" for value in wording.values):
-        return "The step gives no exact value to look for."
-    return "The step's values alone do not say what counts as done." if wording.is_in_doubt else None
 
 
 def _cannot_tell(notes: str) -> Finding:
@@ -69,26 +65,22 @@ class _Screens:
         self._lines = {line for lines in self._states for line in lines}
         self._texts = {line.text for line in self._lines}
 
-    def check(self, wording: Wording) -> Finding:
-        values = [value for value in wording.values if value.kind != "cell"]
-        for value in values:
-            if value.must_show and not any(map(value.may_be_in, self._texts)):
-                if why := self._why_missed(value):
-                    return _cannot_tell(f'"{value.text}" was not found, but {why}.')
-                return Finding(completed=False, notes=f'"{value.text}" appears nowhere in the recording.')
-        typed = [(value, *entry) for value in values if (entry := self._entry(value))]
-        if len(typed) != 1:
-            seen = "Several of its values were typed" if typed else "No value of it was seen being typed"
-            return _cannot_tell(f"{seen}, which leaves open what was done.")
-        [(value, state, line)] = typed
-        if not self._lasts(value, state, line):
+    def check(self, step: TypingStep) -> Finding:
+        value = step.value
+        if value.is_distinctive and not any(map(value.may_be_in, self._texts)):
+            if why := self._why_missed(value):
+                return _cannot_tell(f'"{value.text}" was not found, but {why}.')
+            return Finding(completed=False, notes=f'"{value.text}" appears nowhere in what was graded.')
+        if not (entry := self._entry(value)):
+            return _cannot_tell(f'"{value.text}" was not seen being typed, but could have been.')
+        if not self._lasts(value, *entry):
             doubt = "but may not have been kept"
-        elif not self._is_in_place(wording, value, state, line):
-            doubt = "but maybe not where the step says"
+        elif not self._is_in_place(step, *entry):
+            doubt = "but the rest of the step could not be checked"
         else:
             doubt = ""
         notes = f'"{value.text}" was typed, {doubt or "and stayed"}.'
-        return Finding(completed=None if doubt else True, notes=notes, moment=self._moments[state])
+        return Finding(completed=None if doubt else True, notes=notes, moment=self._moments[entry[0]])
 
     def _why_missed(self, value: Value) -> str | None:
         """Why the value might have been on the screen unread, if it might."""
@@ -149,22 +141,15 @@ class _Screens:
                 return any(len(it.text) < 2 * len(home.text) for it in showing(views[-1]))
         return bool(_holding(self._states[-1], value, line.box))
 
-    def _is_in_place(self, wording: Wording, value: Value, state: int, line: ScreenLine) -> bool:
+    def _is_in_place(self, step: TypingStep, state: int, line: ScreenLine) -> bool:
+        """Whether the step names no place or the right one, and says nothing more."""
         before, after = self._states[state - 1 : state + 1]
-        beside = [other for other in after if _labels(other.box, line.box)]
-        beside += [line, *(other for other in before if other.box.touches(line.box))]
-        places = [it for it in wording.values if it != value]
-        for other in places:
-            if other.kind == "cell":
-                # A spreadsheet names the cell that is being edited in a box of its own.
-                is_there = all(other.text in (it.text for it in lines) for lines in (before, after))
-            else:
-                # One that came later may have been typed too, as the 90 of "Add 15 to 90" is.
-                is_there = bool(_holding(beside, other) and _holding(self._states[0], other))
-            if not is_there:
-                return False
-        named = [other for other in after if wording.names(other.text)]
-        return bool(places) or not named or any(other in beside for other in named)
+        if step.cell:
+            # A spreadsheet names the cell that is being edited in a box of its own.
+            is_there = all(step.cell in (it.text for it in lines) for lines in (before, after))
+            return is_there and step.words_besides("") <= PLACE_WORDS
+        labels = [it.text for it in after if _labels(it.box, line.box) and step.names(it.text)]
+        return step.words_besides("") <= 1 or any(step.words_besides(it) <= PLACE_WORDS for it in labels)
 
 
 def _holding(lines: Sequence[ScreenLine], value: Value, at: Box | None = None) -> list[ScreenLine]:

@@ -1,10 +1,14 @@
-"""The exact values that a step gives, and how they compare with text that was read."""
+"""The one exact value that a step asks to have typed, and how it compares with text that was read.
+
+A value on the screen proves nothing of a step that only mentions it: one may ask to delete it, or to click an
+icon of that name. So a step is checked only if it has a known word for typing. Any other, in any language, is
+"cannot tell".
+"""
 
 import re
 import unicodedata
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Literal
 
 _QUOTED = re.compile(
     r'"([^"]+)"|[\u201c\u201d\u201e]([^\u201c\u201d"]+)[\u201c\u201d"]|\xab([^\xbb]+)\xbb|\xbb([^\xab]+)\xab'
@@ -13,22 +17,23 @@ _QUOTED = re.compile(
 )
 # Only Latin letters join a value, since other scripts may leave no space around it.
 _LETTER = r"[0-9A-Za-z\xc0-\u024f_]"
-_WORD = re.compile(rf"{_LETTER}++(?:[-.,:/@]{_LETTER}++)*+")
-_CELL = re.compile(r"[A-Z]{1,2}\d{1,4}(:[A-Z]{1,2}\d{1,4})?")
-_NUMBER = re.compile(r"\d++([.,]\d++)*+")
-_FILE = re.compile(r".{2,}\.[A-Za-z]{2,4}")
-# Words that turn a step round, loosen it, or name something that shows no text. They only ever withhold a
-# verdict, so a language that is missing here is still read.
-_DOUBTS = re.compile(
-    r"(?i)n['\u2019]t\b|\b(e\.g|z\. ?b|not|no|never|without|or|if|such as|like|example|least|most|than"
-    r"|icon|button|key|shortcut|password|pin"
-    r"|nicht|kein\w*|ohne|oder|beispiel\w*|symbol|schaltfl\xe4che|taste|passwort|kennwort"
-    r"|pas|sans|ou|exemple|ic\xf4ne|bouton|touche|passe|sin|o|ejemplo|icono|bot\xf3n|tecla|contrase\xf1a"
-    r"|n\xe3o|sem|senha|non|senza|niet|zonder|nie|\u043d\u0435|\u0431\u0435\u0437|\u0438\u043b\u0438)\b"
-    r"|\u4e0d|\u6216|\u4f8b|\u6309\u94ae|\u5bc6\u7801|\u306a\u3044|\u30dc\u30bf\u30f3"
+_WORD = re.compile(rf"(?:(?<!{_LETTER})[-$\xa3\u20ac])?{_LETTER}++(?:[-.,:/@]{_LETTER}++)*+%?")
+_CELL = re.compile(r"[A-Z]{1,2}\d{1,4}")
+_NUMBER = re.compile(r"-?\d++([.,]\d++)*+")
+_FILE = re.compile(r".{2,}\.[a-z]{2,4}")
+# In these patterns, "{}" stands where the value was.
+_TYPING = re.compile(
+    r"(?i)(?:^|, )(?:type|enter|write|input|gib|tippe|trage|schreibe|(?:geben|tippen|tragen) sie|tape[rz]?"
+    r"|saisi(?:r|s|ssez)|écri(?:re|s|vez)|escrib(?:e|a|ir)|introdu(?:ce|zca|cir)|teclea|digit[ae]|escreva|scrivi"
+    r"|typ|wpisz|введи(?:те)?)(?: \w+){0,2}? \{\}"
+    r"|\{\} (?:eingeben|eintragen|eintippen)|输入 ?\{\}|\{\} ?[とを]入力"
 )
-_KEY = re.compile(
-    r"(?i)(ctrl|strg|cmd|alt|shift)\b.*|enter|entr\xe9e|intro|return|tab|esc(ape)?|del(ete)?|(back)?space|F\d\d?"
+_NAMING = re.compile(r"(?i)(?:create|add|make)(?: \w+){1,4} (?:named|called) \{\}\.?")
+# Words that add to a step, turn it round or loosen it, or name what is typed unseen.
+_DOUBTS = re.compile(
+    r"(?i)\b(and|then|und|dann|et|puis|y|e|not|no|never|or|if|such|like|e\.g|least|most|than|pass\w*|pin|nicht|kein\w*|oder|wie|kennwort|pas|ou"
+    r"|comme|o|como|come|of|contraseña|senha|wachtwoord|hasło|nie|lub|\u043d\u0435|или|пароль)\b"
+    r"|[不或例]|密码|ない|パスワード"
 )
 _LOOKALIKES = str.maketrans("oil|!sbz", "01111582")
 
@@ -36,18 +41,21 @@ _LOOKALIKES = str.maketrans("oil|!sbz", "01111582")
 @dataclass(frozen=True)
 class Value:
     text: str
-    kind: Literal["text", "number", "cell"]
 
     @property
-    def must_show(self) -> bool:
-        """Whether doing the step would put it on the screen. A short number may well be a count."""
-        return self.kind != "cell" and len(_skeleton(self.text)) >= 3 and not _KEY.fullmatch(self.text)
+    def is_number(self) -> bool:
+        return bool(_NUMBER.fullmatch(self.text))
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether its absence would stand out. OCR drops a character or two that stand alone."""
+        return len(_skeleton(self.text)) >= 3
 
     def is_in(self, line: str) -> bool:
         """Exactly, and not as part of a longer word or number. A number may have been formatted."""
-        if self.kind == "number":
-            words = (word for word in _WORD.findall(line) if _NUMBER.fullmatch(word))
-            return any(_plain_number(word) == _plain_number(self.text) for word in words)
+        if self.is_number:
+            words = (word.lstrip("$\xa3\u20ac") for word in _WORD.findall(line))
+            return _plain_number(self.text) in map(_plain_number, words)
         body = r"\s?".join(map(re.escape, self.text.replace(" ", "")))
         return bool(re.search(rf"(?<!{_LETTER}){body}(?![.,]?{_LETTER})", line))
 
@@ -59,7 +67,7 @@ class Value:
     def may_be_in(self, line: str) -> bool:
         """Allowing for misread characters, and for a line that is wrapped or cut short."""
         wanted, seen = _skeleton(self.text), _skeleton(line)
-        if self.kind == "number":
+        if self.is_number:
             stretches = (seen[at : at + len(wanted)] for at in range(len(seen) - len(wanted) + 1))
             return any(sum(map(str.__ne__, wanted, it)) <= (len(wanted) > 3) for it in stretches)
         if len(seen) >= max(3, min(len(wanted) // 2, 8)) and seen in wanted:
@@ -74,28 +82,41 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Wording:
-    """A step's values, and the rest of its words."""
+class TypingStep:
+    """`rest` is what the step says besides its verb, its value and the `cell` that it may name."""
 
-    values: tuple[Value, ...]
+    value: Value
+    cell: str | None
     rest: str
-
-    @property
-    def is_in_doubt(self) -> bool:
-        return bool(_DOUBTS.search(self.rest))
 
     def names(self, line: str) -> bool:
         """Whether the step mentions this text of the screen, as it would a field's label."""
-        label = line.strip(" :*").casefold()
-        found = re.search(rf"(?<!{_LETTER}){re.escape(label)}(?!{_LETTER})", self.rest.casefold())
-        return bool(found) and len(label.encode()) >= 4
+        label = re.escape(line.strip(" :*").casefold())
+        return len(label.encode()) >= 4 and bool(re.search(rf"(?<!{_LETTER}){label}(?!{_LETTER})", self.rest))
+
+    def words_besides(self, place: str) -> int:
+        """In Chinese and Japanese, two characters count as a word."""
+        rest = self.rest.replace(place.strip(" :*").casefold(), " ") if place else self.rest
+        return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", rest))
 
 
-def wording_of(description: str) -> Wording:
-    texts = [text for found in _QUOTED.finditer(description) if (text := found[found.lastindex or 0].strip())]
-    rest = _QUOTED.sub(" ", description)
-    texts += [word for word in _WORD.findall(rest) if re.search(r"\d", word) or _FILE.fullmatch(word)]
-    return Wording(tuple(Value(text, _kind(text)) for text in dict.fromkeys(texts)), rest)
+def typing_step(description: str) -> TypingStep | None:
+    description = unicodedata.normalize("NFKC", description)
+    found = list(_QUOTED.finditer(description))
+    unquoted = _QUOTED.sub(lambda it: " " * len(it[0]), description)
+    found += [it for it in _WORD.finditer(unquoted) if re.search(r"\d", it[0]) or _FILE.fullmatch(it[0])]
+    cells = [it[0] for it in found if _CELL.fullmatch(it[0])]
+    values = sorted((it for it in found if it[0] not in cells), key=re.Match.start)
+    # Any later value must be in quotes, as the label of a field may be.
+    if not values or len(cells) > 1 or any(it.lastindex is None for it in values[1:]):
+        return None
+    first = values[0]
+    marked = f"{description[: first.start()]}{{}}{description[first.end() :]}"
+    verb = _NAMING.fullmatch(marked) or _TYPING.search(marked)
+    if not verb or _DOUBTS.search(marked) or not (text := first[first.lastindex or 0].strip()):
+        return None
+    rest = marked.replace(verb[0], " ").replace("".join(cells) or " ", " ")
+    return TypingStep(Value(text), cells[0] if cells else None, rest.casefold())
 
 
 def readings(line: str) -> tuple[str, str]:
@@ -103,14 +124,10 @@ def readings(line: str) -> tuple[str, str]:
     return line, re.sub(r"\s*[|lI]$", "", line)
 
 
-def _kind(text: str) -> Literal["text", "number", "cell"]:
-    return "number" if _NUMBER.fullmatch(text) else "cell" if _CELL.fullmatch(text) else "text"
-
-
 def _plain_number(text: str) -> str:
     """Without zero decimals or the marks between thousands."""
     whole = re.sub(r"[.,]00?$", "", text)
-    return re.sub(r"[.,]", "", whole) if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", whole) else whole
+    return re.sub(r"[.,]", "", whole) if re.fullmatch(r"-?[1-9]\d{0,2}([.,]\d{3})+", whole) else whole
 
 
 def _skeleton(text: str) -> str:

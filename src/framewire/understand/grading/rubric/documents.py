@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from framewire.errors import InvalidRequest
-from framewire.understand.grading.rubric.steps import RubricItem, doubt, field_name
+from framewire.errors import InvalidRequest, LimitExceeded
+from framewire.understand.grading.rubric.steps import MAX_PIECES, RubricItem, doubt, field_name
 
 # Keys under which the steps may stand, likeliest first.
 _LISTS = ("rubric", "steps", "criteria", "checklist", "items", "tasks")
@@ -46,6 +46,14 @@ def parse_yaml(text: str) -> Any:
 
     # In this loader everything stays text, or step 1.10 would become 1.1 and a step "No" would become false.
     class TextLoader(yaml.BaseLoader):  # type: ignore[misc]
+        count = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.count += 1
+            if self.count > MAX_PIECES:
+                raise LimitExceeded(f"The rubric has over {MAX_PIECES:,} values. Is it the right file?")
+            return super().compose_node(parent, index)
+
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             _without_repeats([(str(key.value), None) for key, _ in node.value if key.id == "scalar"])
             return super().construct_mapping(node, deep)

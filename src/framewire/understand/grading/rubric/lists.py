@@ -1,5 +1,6 @@
 """The steps in lines of text: numbered lines, or else bullets, or else every line."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _BULLET = re.compile(
 # Markdown's bold, where it opens the line.
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _COMMENT = re.compile(r"#+(\s.*)?|[-=_*]{3,}")
+_SECTION = re.compile(r"(?i:part|section|teil|partie|parte) ([A-Z]|\d+|[IVX]+)(\W+ .*)?|(?i:total):.*")
 
 
 class RubricLine(NamedTuple):
@@ -42,7 +44,9 @@ def starts_item(text: str) -> bool:
 
 
 def is_heading(text: str) -> bool:
-    return bool(_COMMENT.fullmatch(text) or _BOLD.fullmatch(text) or text.endswith(":"))
+    return bool(
+        _COMMENT.fullmatch(text) or _BOLD.fullmatch(text) or _SECTION.fullmatch(text) or text.endswith(":")
+    )
 
 
 def parse_list(lines: Sequence[RubricLine], warnings: list[str]) -> list[RubricItem]:
@@ -53,20 +57,23 @@ def parse_list(lines: Sequence[RubricLine], warnings: list[str]) -> list[RubricI
     first, last = min(starts), max(starts)
     skipped = _check_title(lines[:first], starts[first].label, len(starts))
     item, is_open, margin = starts[first], True, _indent(lines[first].text)
+    labels, next_label = iter([it.label for it in starts.values()][1:]), None
     for at, (place, written) in enumerate(lines[first:], first):
         text = written.strip()
         if at in starts:
-            item, is_open = starts[at], True
+            item, is_open, next_label = starts[at], True, next(labels, None)
         elif not text:
             # A step that ends in a colon, or has no text yet, goes on after an empty line.
             is_open = is_open and item.texts[-1][-1:] in ("", ":")
-        elif _indent(written) > margin:
+        elif _indent(written) > margin or (is_open and item.texts[-1].endswith(":")):
             item.texts.append(text)
             is_open = True
-        elif _COMMENT.fullmatch(text):
+        elif _COMMENT.fullmatch(text) or _SECTION.fullmatch(text):
             is_open = False
+        elif _is_missing_number(text, item.label, next_label):
+            raise doubt(place, text, "may be the next step. Put a full stop after its number, or indent it.")
         elif is_heading(text) and at < last and (not is_open or _next_is_item(lines, starts, at)):
-            skipped += [(place, text)] * is_open
+            skipped += [(place, text)] * (is_open or not text.endswith(":"))
             is_open = False
         elif is_open:
             item.texts.append(text)
@@ -98,10 +105,15 @@ def _starts(lines: Sequence[RubricLine]) -> dict[int, _ListItem]:
             if not found["decimal"] or section is None or number - section in (0, 1):
                 numbered[at], section = _ListItem(line.place, label, [found["text"]]), number
     # One line that happens to begin with a number does not make a numbered list.
-    if len(numbered) > 1 or [item.label for item in numbered.values()] == ["1"]:
+    is_numbered = len(numbered) > 1 or [item.label for item in numbered.values()] == ["1"]
+    matches = ((at, _BULLET.fullmatch(line.text.strip())) for at, line in enumerate(lines))
+    bullets = {at: _ListItem(lines[at].place, "", [found["text"]]) for at, found in matches if found}
+    margin = _indent(lines[min(bullets)].text) if bullets else math.inf
+    if is_numbered and any(_indent(lines[at].text) <= margin for at in numbered):
         return numbered
-    bullets = {at: _BULLET.fullmatch(line.text.strip()) for at, line in enumerate(lines)}
-    return {at: _ListItem(lines[at].place, "", [found["text"]]) for at, found in bullets.items() if found}
+    # With neither, the steps may be Markdown headings, as in "## Step 1: Open the file".
+    headings = [RubricLine(place, re.sub(r"^#+ +(?=(?i:step )?\d)", "", text)) for place, text in lines]
+    return bullets or (_starts(headings) if headings != list(lines) else {})
 
 
 def _numbered(text: str) -> re.Match[str] | None:
@@ -114,7 +126,7 @@ def _check_title(lines: Sequence[RubricLine], first_label: str, count: int) -> l
     texts = [(line.place, line.text.strip()) for line in lines if line.text.strip()]
     unmarked = [(place, text) for place, text in texts if not is_heading(text)]
     if not unmarked or re.match(r"0*[01](?!\d)", first_label):
-        return []
+        return unmarked
     is_set_off = not lines[-1].text.strip() or is_heading(texts[-1][1])
     if not is_set_off and (first_label or len(unmarked) > 1 or count == 1):
         raise doubt(
@@ -131,6 +143,12 @@ def _indent(text: str) -> int:
 
 def _next_is_item(lines: Sequence[RubricLine], starts: dict[int, _ListItem], at: int) -> bool:
     return next(later for later in range(at + 1, len(lines)) if lines[later].text.strip()) in starts
+
+
+def _is_missing_number(text: str, label: str, next_label: str | None) -> bool:
+    """Whether the line begins with the number that the list would otherwise skip."""
+    expected = str(int(label) + 1) if label.isdecimal() else None
+    return expected not in (None, next_label) and text.startswith(f"{expected} ")
 
 
 def _counts_anew(starts: dict[int, _ListItem], at: int) -> bool:

@@ -6,11 +6,11 @@ import reprlib
 from pathlib import Path
 from typing import Any
 
-from framewire._core.text import encoding_of
+from framewire._core.text import DELIMITERS, encoding_of
 from framewire.errors import InvalidRequest, LimitExceeded, RubricNotFound
 from framewire.understand.grading.rubric import documents
 from framewire.understand.grading.rubric.lists import RubricLine, parse_list
-from framewire.understand.grading.rubric.steps import Rubric, RubricItem, RubricStep, steps_of
+from framewire.understand.grading.rubric.steps import MAX_PIECES, Rubric, RubricItem, RubricStep, steps_of
 from framewire.understand.grading.rubric.tables import parse_delimited, parse_rows
 from framewire.understand.grading.rubric.workbook import sheet_rows
 
@@ -71,9 +71,9 @@ def _decode(content: bytes, warnings: list[str]) -> str:
 
 def _cleaned(text: str) -> str:
     """With every line in its place, so that errors can name it."""
-    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace("\xa0", " ")
+    text = re.sub(r"\r\n?|[\x0b\u2028\u2029]", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace("\xa0", " ")
     # What comes along with a copy from a chat or a terminal.
-    return re.sub(r"(?m)^ *+```\w*+$|\x1b\[[\d;]*+m", "", text).rstrip()
+    return re.sub(r"(?m)^ *+```\w*+$|\x1b\[[\d;]*+m|\u200b", "", text).rstrip()
 
 
 def _parse_text(text: str, suffix: str, warnings: list[str]) -> list[RubricItem]:
@@ -82,6 +82,10 @@ def _parse_text(text: str, suffix: str, warnings: list[str]) -> list[RubricItem]
         return documents.items_of(documents.parse_json(text))
     if is_yaml or (not suffix and documents.looks_like_yaml(text)):
         return documents.items_of(documents.parse_yaml(text))
+    # Spreadsheets save their empty rows too.
+    text = text.rstrip(f"{DELIMITERS} \n") if text.count("\n") >= MAX_PIECES else text
+    if text.count("\n") >= MAX_PIECES:
+        raise LimitExceeded(f"The rubric has over {MAX_PIECES:,} lines. Is it the right file?")
     if (items := parse_delimited(text, warnings, is_table=suffix in (".csv", ".tsv"))) is not None:
         return items
     return parse_list([RubricLine(f"line {n}", line) for n, line in enumerate(text.split("\n"), 1)], warnings)

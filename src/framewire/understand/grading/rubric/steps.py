@@ -12,11 +12,24 @@ from framewire.errors import InvalidRequest, LimitExceeded
 
 MAX_STEPS = 1000
 MAX_STEP_CHARACTERS = 2000
+# Lines, rows or YAML values. More than any rubric has, and few enough to parse at once.
+MAX_PIECES = 20_000
 
 # Names of keys and columns, likeliest first.
 TEXT_NAMES = (
-    *("description", "stepdescription", "desc", "instruction", "instructions", "action", "criterion"),
-    *("criteria", "task", "text", "requirement", "title", "name", "step", "steps"),
+    *("description", "stepdescription", "desc", "beschreibung", "descripción", "descrição", "descrizione"),
+    *(
+        "описание",
+        "描述",
+        "instruction",
+        "instructions",
+        "action",
+        "criterion",
+        "criteria",
+        "task",
+        "aufgabe",
+    ),
+    *("tarea", "tâche", "consigne", "задание", "text", "requirement", "title", "name", "step", "steps"),
 )
 LABEL_NAMES = ("step", "stepnumber", "stepno", "stepid", "number", "no", "nr", "num", "id", "#")
 
@@ -87,7 +100,9 @@ def _step(item: RubricItem, position: int) -> RubricStep:
     if len(fields[key]) > MAX_STEP_CHARACTERS:
         raise LimitExceeded(f"{where} is over {MAX_STEP_CHARACTERS:,} characters. Split it.")
     labels = [fields.get(name) for name in LABEL_NAMES if name != key]
-    label = next((_tidy(str(it)) for it in labels if isinstance(it, str | int | float) and it != ""), "")
+    label = next(
+        (_tidy(str(it)[:200]) for it in labels if isinstance(it, str | int | float) and it != ""), ""
+    )
     number = re.fullmatch(r"(?:step\s*)?(\d{1,9})(?:[.,]0+|[.)])?", label, re.IGNORECASE)
     return RubricStep(int(number[1]) if number else label[:100] or position, _tidy(fields[key]))
 

@@ -24,6 +24,7 @@ from framewire.understand.grading.rubric.steps import (
 # How many rows with text may stand above the header, and how many columns are looked at.
 HEAD_ROWS = 20
 MAX_COLUMNS = 100
+_TOTALS = ("total", "totals", "totalpoints", "sum", "summe", "gesamt")
 
 
 class RubricRow(NamedTuple):
@@ -44,9 +45,11 @@ def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[R
     for rows in tables:
         if (at := header_of(rows)) is not None and len(rows[at].cells) > 1:
             return parse_rows(_rows(lines, rows[0].delimiter), warnings)
+    rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
+    # A Markdown table, or cells that were copied from a sheet.
+    is_table |= any(_is_numbered(row) and len(row.cells) > 2 and row.delimiter in "\t|" for row in rows)
     if not is_table or not head:
         return None
-    rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
     return parse_rows(_rows(lines, rows[0].delimiter), warnings)
 
 
@@ -58,7 +61,7 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
             return None
         if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
             following = rows[at + 1 : HEAD_ROWS]
-            if len(cells) > 1 and _is_prose(row, following):
+            if _is_prose(row, following) if len(cells) > 1 else cells[0].lower() == "name:":
                 continue
             # A title row may read "Name:" or "Task, Budget sheet".
             later = next((n for n, it in enumerate(following) if _names(it) > _names(row)), None)
@@ -79,26 +82,30 @@ def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricIte
     if wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
         filled and all(map(_has_columns, filled)) and filled[0]
     ):
-        raise doubt(
-            wide.place, _whole(wide), 'does not say which column holds the steps. Head it "description".'
-        )
+        raise _which_column(wide)
     return parse_list([RubricLine(row.place, _whole(row)) for row in rows], warnings)
 
 
 def _under_header(header: RubricRow, rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
     names = list(map(field_name, header.cells[:MAX_COLUMNS]))
     column = names.index(next(name for name in TEXT_NAMES if name in names))
-    if names[column] == "step" and any(map(_is_numbered, rows[:1])):
-        return _under_header(_assumed_header(rows), rows, warnings)
     rows = [row for row in rows if not _is_decoration(row, names)]
+    if (
+        names[column] == "step"
+        and rows
+        and _is_numbered(rows[0])
+        and is_number("".join(rows[0].cells[column:][:1]))
+    ):
+        return _under_header(_assumed_header(rows), rows, warnings)
     items: list[RubricItem] = []
     skipped = []
     for at, row in enumerate(rows):
         cells = _mended(row, header, column)
         first = next(filter(None, cells))
-        has_text = len(cells) > column and bool(cells[column])
+        has_text = any(cell and name in TEXT_NAMES[:-2] for name, cell in zip(names, cells, strict=False))
+        has_text |= any(cells[column : column + 1])
         is_alone = sum(map(bool, cells)) == 1 and not is_number(first)
-        if field_name(first) in ("total", "totals", "sum") and len(names) > 1:
+        if field_name(first) in _TOTALS and len(names) > 1:
             if not has_text or at == len(rows) - 1:
                 continue
         elif is_alone and not has_text:
@@ -121,7 +128,7 @@ def _mended(row: RubricRow, header: RubricRow, column: int) -> list[str]:
     cells, delimiter, width = row.cells, row.delimiter, len(header.cells)
     if not delimiter:
         return cells
-    overflows = any(cells[width:])
+    overflows = any(cells[width:]) or (len(cells) > width and row.written.startswith("|"))
     if overflows and column == width - 1:
         *before, text = row.written.split(delimiter, column)
         if [cell.strip() for cell in before] == cells[:column] and not text.lstrip().startswith('"'):
@@ -129,7 +136,16 @@ def _mended(row: RubricRow, header: RubricRow, column: int) -> list[str]:
     text, after = [*cells[column : column + 2], "", ""][:2]
     spaced = f"{delimiter} "
     runs_on = text and after and f"{text}{spaced}{after}" in row.written and spaced not in header.written
-    if overflows or (runs_on and not is_number(after) and row.written.count(spaced) < len(cells) - 1):
+    splits_number = (
+        delimiter == ","
+        and f"{text},{after}" in row.written
+        and re.search(r"\d,\d{3} ", f"{text[-1:]},{after}")
+    )
+    if (
+        overflows
+        or splits_number
+        or (runs_on and not is_number(after) and row.written.count(spaced) < len(cells) - 1)
+    ):
         raise doubt(row.place, row.written, "has more cells than it should. Put the step's text in quotes.")
     return cells
 
@@ -140,8 +156,14 @@ def _assumed_header(rows: Sequence[RubricRow]) -> RubricRow:
     names = [""] * min(*map(len, numbered), MAX_COLUMNS)
     label = min(next(at for at, cell in enumerate(numbered[0]) if cell), len(names) - 1)
     longest = max(range(len(names)), key=lambda at: sum(len(it[at]) for it in numbered) * (at != label))
+    if any(" " in it[at] for it in numbered for at in range(label + 1, longest)):
+        raise _which_column(rows[0])
     names[label], names[longest] = "step", "description"
     return RubricRow("", names)
+
+
+def _which_column(row: RubricRow) -> InvalidRequest:
+    return doubt(row.place, _whole(row), 'does not say which column holds the steps. Head it "description".')
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[RubricRow]:
@@ -179,6 +201,12 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _is_prose(header: RubricRow, rest: Sequence[RubricRow]) -> bool:
     """Whether what looks like a header is a sentence, such as "Fill in the name, description, and date"."""
+    known = [cell for cell in header.cells if field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES)]
+    if len(known) == 1 and field_name(*known) == "name" and (":" in known[0] or _is_spaced(header)):
+        # The line for the student's name.
+        return True
+    if any(starts_item(row.written) and (len(row.cells) == 1 or _is_spaced(row)) for row in rest[:1]):
+        return True
     if not _is_spaced(header) or any(field_name(cell) in LABEL_NAMES for cell in header.cells):
         return False
     is_wordy = any(len(cell.split()) > 2 for cell in header.cells)

@@ -6,12 +6,11 @@ from contextlib import closing
 from typing import Any
 
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded
+from framewire.understand.grading.rubric.steps import MAX_PIECES, doubt
 from framewire.understand.grading.rubric.tables import MAX_COLUMNS, RubricRow, header_of
 
 # Far more than the longest rubric takes, and about a second to parse.
 MAX_UNPACKED_BYTES = 4 << 20
-# A sheet of a few bytes can have a cell in its millionth row.
-MAX_ROWS = 20_000
 
 
 def sheet_rows(content: bytes, warnings: list[str]) -> list[RubricRow]:
@@ -47,7 +46,8 @@ def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
             )
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
     sheets: dict[str, list[RubricRow]] = {}
-    left = MAX_ROWS
+    # A sheet of a few bytes can have a cell in its millionth row.
+    left = MAX_PIECES
     with closing(book):
         for sheet in (it for it in book.worksheets if it.sheet_state == "visible"):
             # Some writers state a size that is too small.
@@ -55,9 +55,15 @@ def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
             for number, cells in enumerate(sheet.iter_rows(max_col=MAX_COLUMNS), 1):
                 if (left := left - 1) < 0:
                     raise LimitExceeded(
-                        f"The rubric's sheets have over {MAX_ROWS:,} rows. Delete the unused."
+                        f"The rubric's sheets have over {MAX_PIECES:,} rows. Delete the unused."
                     )
-                if any(cell.value is not None for cell in cells) and any(texts := list(map(_text, cells))):
+                if not (filled := [cell for cell in cells if cell.value is not None]):
+                    continue
+                if all(cell.data_type == "e" for cell in filled):
+                    raise doubt(
+                        f"row {number}", filled[0].value, "is a formula's error. Type the step as text."
+                    )
+                if any(texts := list(map(_text, cells))):
                     sheets.setdefault(sheet.title, []).append(RubricRow(f"row {number}", texts))
     return sheets
 
