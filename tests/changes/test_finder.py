@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from framewire.changes import finder as changes
+from framewire.changes import moments
 from framewire.changes.finder import ChangeFinder, scan_size
 
 ARROW = np.array([(0, 0), (0, 9), (2, 7), (4, 10), (5, 9), (4, 6), (6, 6)])
@@ -131,7 +131,7 @@ def test_any_length_and_budget(count, budget):
 
 
 def test_memory_does_not_grow_with_length(monkeypatch):
-    monkeypatch.setattr(changes, "MAX_CANDIDATES", 64)
+    monkeypatch.setattr(moments, "MAX_CANDIDATES", 64)
     frames = np.random.default_rng(0).integers(0, 255, (7, 32, 32), np.uint8)
 
     def held(count):
@@ -146,5 +146,100 @@ def test_memory_does_not_grow_with_length(monkeypatch):
 
 
 def test_scan_size_keeps_the_shape_and_never_enlarges():
-    assert scan_size(1920, 1080) == scan_size(3840, 2160) == (960, 540)
+    assert scan_size(1920, 1080) == scan_size(3840, 2160) == (1920, 1080)
     assert scan_size(320, 200) == (320, 200)
+
+
+def drawn(*shapes, pointer=None):
+    """The usual screen, with boxes as (corners, fill, perhaps an outline) and texts as (corner, text)."""
+    image = Image.fromarray(screen())
+    draw = ImageDraw.Draw(image)
+    for place, *look in shapes:
+        draw.rectangle(place, *look) if len(place) == 4 else draw.text(place, *look, "black")
+    if pointer:
+        draw.polygon([tuple(point) for point in 2 * ARROW + pointer], "black", "white")
+    return np.asarray(image.convert("L"))
+
+
+def indices(frames):
+    return watch(frames).choose(32)
+
+
+ROW = (240, 120, 440, 146)
+# To a rest on the row from look 6 to 15, and away to one from look 18 on.
+VISIT = [(40 + 45 * n, 230 - 17 * n) for n in range(6)] + [(310, 124)] * 10 + [(250, 170), (200, 190)]
+VISIT += [(150, 210)] * 6
+
+
+def visit(shapes_at):
+    return [drawn(*shapes_at(n), pointer=at) for n, at in enumerate(VISIT)]
+
+
+def test_a_hover_and_its_hint_in_the_status_bar_are_no_change():
+    hover = [(ROW, "steelblue"), ((10, 255), "Opens the file")]
+    assert indices(visit(lambda n: hover * (6 <= n < 16))) == [0]
+
+
+def test_a_click_on_a_hovered_row_counts():
+    assert indices(visit(lambda n: [(ROW, "steelblue" if n >= 10 else "silver")] * (n >= 6))) == [0, 11]
+
+
+def test_a_click_that_comes_with_the_pointer_shows_once_it_has_left():
+    assert indices(visit(lambda n: [(ROW, "steelblue")] * (n >= 6))) == [0, 19]
+
+
+def test_a_press_and_its_release_give_one_frame():
+    pressed, result = [(ROW, "grey")], [((20, 100, 200, 180), "grey")]
+    assert indices(visit(lambda n: result if n >= 11 else pressed * (n >= 8))) == [0, 12]
+
+
+@pytest.mark.parametrize(("until", "expected"), [(16, [0]), (99, [0, 12])])
+def test_a_framed_line_by_the_pointer_is_a_tooltip_if_it_goes_again(until, expected):
+    tooltip = [((320, 150, 420, 170), "lightyellow", "black"), ((326, 154), "Make the text bold")]
+    assert indices(visit(lambda n: tooltip * (11 <= n < until))) == expected
+
+
+def test_a_caret_that_a_click_places_counts_once():
+    assert indices(visit(lambda n: [((250, 124, 250, 138), "black")] * (9 <= n < 14 or n >= 19))) == [0, 9]
+
+
+def test_what_is_dragged_out_counts():
+    frames = visit(lambda n: [])[:12]
+    frames += [drawn(((x, 124, 310, 140), "skyblue"), pointer=(x, 124)) for x in (270, 230, *[190] * 5)]
+    assert indices(frames)[:2] == [0, 15]
+
+
+def test_typing_goes_on_beside_a_status_bar_and_ends_on_a_thin_letter():
+    counts = [min(n // 3, 6) for n in range(30)]
+    frames = [drawn(((20, 60), "Annual"[:n]), ((400, 255), f"Col {min(n, 5)}")) for n in counts]
+    assert indices(frames) == [0, 18]
+
+
+def test_a_status_bar_that_catches_up_makes_no_second_state():
+    frames = [drawn(*[(ROW, "grey")] * (n >= 5), *[((400, 255), "Sum = 12")] * (n >= 7)) for n in range(15)]
+    assert indices(frames) == [0, 8]
+
+
+def test_a_tint_that_fades_in_counts():
+    levels = [255] * 5 + [246, 237] + [228] * 5
+    assert len(settled(drawn((ROW, (level,) * 3)) for level in levels)) == 1
+
+
+@pytest.mark.parametrize(("looks", "every"), [(5, 1), (20, 1), (9, 3)], ids=["short", "long", "by notches"])
+def test_a_scroll_gives_only_its_end(looks, every):
+    page = np.kron(
+        np.random.default_rng(0).integers(0, 2, (200, 80), np.uint8), np.full((4, 4), 255, np.uint8)
+    )
+    tops = [0] * 5 + [20 * (n // every + 1) for n in range(looks)]
+    tops += tops[-1:] * 10
+    first, end = watch(page[top : top + 200] for top in tops).moments(32)
+    assert (first.index, end.kind, tops[end.index]) == (0, "settled", tops[-1])
+
+
+def test_the_last_frame_shows_where_a_clock_ends():
+    assert indices(screen(clock=n // 10) for n in range(85))[-1] == 84
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(25, 1), (95, 3)])
+def test_only_long_stillness_gets_frames(seconds, count):
+    assert len(indices([np.zeros((8, 8), np.uint8)] * 10 * seconds)) == count

@@ -7,27 +7,45 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Literal
 
-import numpy as np
+from framewire.changes import regions, rules
+from framewire.changes.moments import MAX_CANDIDATES as MAX_CANDIDATES
+from framewire.changes.moments import Moment as Moment
+from framewire.changes.moments import Shortlist
+from framewire.changes.motion import Motion
+from framewire.changes.pointer import SHAPE_MARGIN, Pointer, is_small
+from framewire.changes.regions import (
+    CELL,
+    LINE_HEIGHT,
+    MAX_BOXES,
+    Box,
+    Grey,
+    changed_boxes,
+    enclose,
+    mean_difference,
+)
+from framewire.media import Clip, Pixels
 
-from framewire.changes import regions
-from framewire.changes.regions import GAP, MAX_BOXES, POINTER_SIDE, Box, Grey, changed_boxes, edges, enclose
-from framewire.media import Pixels
-
-# Two looks at a state that lasts a fifth of a second, at a size that still shows one digit of a 1080p screen.
+# Two looks at a state that lasts a fifth of a second, at a size that keeps each stroke of a 1080p screen.
 SCAN_FPS = 10
-SCAN_PIXELS = 960 * 540
+SCAN_PIXELS = 1920 * 1080
+# One look with no change.
 SETTLE_SECONDS = 0.15
+# A small change so soon after another is the program catching up, as a status bar does.
+CATCH_UP_SECONDS = 0.25
+# Sooner than a person acts again: the release of a button, or the next notch of a wheel.
+FOLLOW_UP_SECONDS = 0.35
 TYPING_PAUSE_SECONDS = 1.0
-MAX_CANDIDATES = 4096
-MAX_STRETCHES = 1024
+# Less than a caret takes to blink. Sooner after typing, what looks like one is an "l".
+THIN_LETTER_SECONDS = 0.45
+# How long after the pointer stops a click usually comes, and at most.
+CLICK_SECONDS, LATE_CLICK_SECONDS = 0.5, 1.0
 # The mean difference in grey level at which a slow fade has become another picture.
 DRIFT = 6
-THIN_LETTER_EDGES = 400
-# Less than a caret takes to go out and come back.
-THIN_LETTER_SECONDS = 0.5
+# How many states back a picture is known when it returns: a menu, a submenu and a dialog.
+RECENT_STATES = 3
+# It has returned if it differs by this share of what the change did. The rest is noise and the pointer.
+RESTORED_SHARE = 0.25
 
 
 def scan_size(width: int, height: int) -> tuple[int, int]:
@@ -36,236 +54,243 @@ def scan_size(width: int, height: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Moment:
-    """A frame that may be worth showing, the frame before the change that led to it, and where they differ.
+@dataclass(kw_only=True)
+class _Look:
+    """What differs from the look before, and which of those boxes may be letters."""
 
-    A "settled" frame ends a change, a "moving" one is in the middle of motion, and a "still" one shows
-    nothing new. `boxes` are in pixels of the frames that were fed. `restores` says that the change only
-    brought back what was there shortly before, as closing a menu does.
-    """
-
-    kind: Literal["settled", "moving", "still"]
-    index: int
     seconds: float
-    before_index: int
-    boxes: tuple[Box, ...] = ()
-    restores: bool = False
+    boxes: Sequence[Box]
+    strokes: Sequence[Box]
 
 
 @dataclass(kw_only=True)
-class _Unsettled:
-    """A change that is still going on, or has only just stopped."""
+class _Change:
+    """Looks in a row that each differ from the one before. In a glide, the pointer moves."""
 
     moment: Moment
     before: Grey
-    began: float
-    changed_at: float
+    first: _Look
+    last: _Look
+    is_glide: bool = False
+    is_like_tooltip: bool = False
 
 
 class ChangeFinder:
     """Watches frames go by, keeping a few of them and a bounded list of candidates."""
 
     def __init__(self) -> None:
-        self._candidates: list[Moment] = []
-        self._stills: list[Moment] = []
-        self._fed = 0
-        self._still_stride = 1
-        self._pointer = regions.Pointer()
-        self._unsettled: _Unsettled | None = None
-        self._last_strokes: Sequence[Box] = ()
-        self._recent_pictures: deque[Grey] = deque(maxlen=3)
+        self._is_started = False
+        self._pointer = Pointer()
+        self._pointer_moved_at = -math.inf
+        self._set_out_from: Box | None = None
+        self._caret: list[Box] = []
+        self._unsettled: _Change | None = None
+        # The change that led to the latest state, and where the pointer was in that state.
+        self._settled: _Change | None = None
+        self._state_pointer: list[Box] = []
+        self._recent_states: deque[Grey] = deque(maxlen=RECENT_STATES)
 
     def feed(self, index: int, seconds: float, frame: Pixels) -> None:
-        """Take the next frame: uint8 (H, W, 3) or (H, W), of the same size each time."""
+        """Take the next frame: uint8 (H, W, 3) or (H, W), of the same size each time. It may be kept."""
         now = Moment(kind="still", index=int(index), seconds=float(seconds), before_index=int(index))
-        if not self._fed:
-            self._start(frame)
-        else:
-            if self._unsettled and seconds - self._unsettled.changed_at >= SETTLE_SECONDS:
-                self._settle()
-            self._compare(replace(now, before_index=self._latest.index), frame)
-        self._latest: Moment = now
-        if self._fed % self._still_stride == 0:
-            self._stills.append(now)
-            if len(self._stills) > MAX_CANDIDATES:
-                self._stills, self._still_stride = self._stills[::2], 2 * self._still_stride
-        self._fed += 1
+        grey = regions.to_grey(frame)
+        if not self._is_started:
+            self._start(now, grey)
+            return
+        if self._unsettled and seconds - self._unsettled.last.seconds >= SETTLE_SECONDS:
+            self._settle()
+        if self._motion.has_stopped(seconds) and (not self._unsettled or self._unsettled.is_glide):
+            self._keep_latest(self._state)
+        self._compare(replace(now, before_index=self._list.latest.index), grey)
+        self._list.note_look(now)
+
+    def feed_clip(self, clip: Clip) -> None:
+        """Take a batch of the scan, whose frames have one channel."""
+        for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
+            self.feed(index, seconds, frame[..., 0])
 
     def choose(self, budget: int) -> list[int]:
         """The indices of at most `budget` frames, ascending. A video with few changes gives fewer."""
         return [moment.index for moment in self.moments(budget)]
 
     def moments(self, budget: int) -> list[Moment]:
-        """What `choose` chooses, with the change that led to each frame."""
-        if not self._fed:
+        """What `choose` chooses, with the change that led to each frame. The last shows how it all ends."""
+        if not self._is_started:
             return []
-        if self._unsettled:
-            self._settle()
-        return _rank([self._stills[0], *self._candidates], [*self._stills, self._latest], budget)
+        self._settle()
+        self._keep_latest(self._kept)
+        return self._list.best(budget)
 
     def count_changes(self) -> int:
         """How many changes have settled so far, of those that are still candidates."""
-        return sum(moment.kind == "settled" for moment in self._candidates)
+        return sum(it.kind == "settled" for it in self._list.candidates) if self._is_started else 0
 
-    def _start(self, frame: Pixels) -> None:
-        self._frame = frame.copy()
-        self._grey = regions.to_grey(frame)
-        self._sketch = self._grey[::8, ::8].copy()
-        # A playing video changes without a rest; clocks, spinners and block cursors come round every second.
-        self._motion = regions.Streaks(frame.shape, max_rest=0.35, min_length=1.0)
-        self._ticking = regions.Streaks(frame.shape, max_rest=1.15, min_length=3.0)
+    def _start(self, now: Moment, grey: Grey) -> None:
+        self._is_started = True
+        # The latest look, what the next is compared with, the latest state, and the latest lasting candidate.
+        self._grey = self._reference = self._state = self._kept = grey
+        # From where a slow fade is measured.
+        self._unfaded = grey
+        self._list, self._motion = Shortlist(now, grey.size), Motion(grey.shape)
 
-    def _compare(self, now: Moment, frame: Pixels) -> None:
-        before, boxes = self._grey, []
-        # Codecs copy what has not changed, so on a screen nearly all rows are the same to the bit.
-        rows = np.flatnonzero((frame != self._frame).reshape(len(frame), -1).any(axis=1))
-        if len(rows):
-            band = slice(rows[0], rows[-1] + 1)
-            self._frame[band] = frame[band]
-            self._grey = before.copy()
-            self._grey[band] = regions.to_grey(frame[band])
-            boxes = changed_boxes(before[band], self._grey[band], top=int(rows[0]))
-        boxes = self._pointer.remove_from(boxes, before, self._grey) if boxes else []
-        restless = [box for box in boxes if self._is_restless(box, now.seconds)]
-        if sum(box.area for box in restless) > before.size / 4:
-            restless = boxes
-        if fresh := [box for box in boxes if box not in restless]:
-            self._extend(now, fresh, before)
-        elif self._unsettled:
+    def _compare(self, now: Moment, grey: Grey) -> None:
+        boxes, carets = regions.boxes_and_carets(self._reference, grey)
+        is_busy = now.seconds - self._pointer_moved_at <= CLICK_SECONDS
+        news = self._motion.news_among(boxes, now.seconds, self._pointer.at if is_busy else None)
+        news, is_glide = self._follow_pointer(now, news, grey)
+        if news:
+            self._extend(now, news, grey, is_glide)
+        # A tint that fades in may be too faint from one look to the next, so a quiet look is passed over.
+        self._reference, self._grey = grey if boxes or carets else self._grey, grey
+        if not news and self._unsettled:
             # The first frame of a new picture is often blurred by the codec, so prefer the next.
             self._unsettled.moment = replace(self._unsettled.moment, index=now.index, seconds=now.seconds)
-        elif len(rows):
-            self._add_thin_letter(now, before)
-        if not all(map(regions.is_small, boxes)):
-            self._keep(replace(now, kind="moving", boxes=(enclose(boxes),)))
-        elif len(rows) and np.abs(self._grey[::8, ::8] - self._sketch).mean() > DRIFT:
-            self._keep(replace(now, kind="moving", boxes=(Box(0, 0, frame.shape[1], frame.shape[0]),)))
+        elif carets and not news:
+            self._note_carets(now, carets)
+        self._caret = carets or self._caret
+        tallest_minor = rules.HOVER_HEIGHT if is_glide else LINE_HEIGHT
+        if large := [box for box in boxes if box.height > tallest_minor and not is_small(box)]:
+            self._list.add_motion(replace(now, kind="moving", boxes=(enclose(large),)))
+            self._kept, self._unfaded = self._kept if self._unsettled else grey, grey
+        elif news:
+            self._unfaded = grey
+        elif mean_difference(self._unfaded, grey) > DRIFT:
+            self._list.add(replace(now, kind="moving", boxes=(Box(0, 0, grey.shape[1], grey.shape[0]),)))
+            self._kept = self._unfaded = grey
 
-    def _add_thin_letter(self, now: Moment, before: Grey) -> None:
-        """An "l" looks just like a caret. Where either follows fresh text, take the later frame."""
-        last = self._candidates[-1] if self._candidates else None
-        if not last or last.kind != "settled" or now.seconds - last.seconds > THIN_LETTER_SECONDS:
-            return
-        tails = [Box(box.right, box.top, box.right + GAP, box.bottom) for box in self._last_strokes]
-        if any(edges(self._grey, tail) - edges(before, tail) > THIN_LETTER_EDGES for tail in tails):
-            self._candidates[-1] = replace(last, index=now.index, seconds=now.seconds)
+    def _follow_pointer(self, now: Moment, boxes: list[Box], grey: Grey) -> tuple[list[Box], bool]:
+        """The boxes without a pointer that only hid or changed shape, and whether they belong to a glide."""
+        if not boxes:
+            return [], False
+        pointer, change = self._pointer, self._unsettled
+        left, was_seen = pointer.at, pointer.is_seen
+        is_gliding = bool(change and change.is_glide)
+        if pointer.follow(boxes, self._grey, grey, was_moving=is_gliding):
+            if not is_gliding and was_seen:
+                self._settle(left)
+            elif not is_gliding:
+                # It may have set out before it was known for the pointer.
+                self._state_pointer += filter(is_small, change.moment.boxes if change else boxes)
+                del self._state_pointer[1:-MAX_BOXES]
+            self._pointer_moved_at, self._set_out_from = (
+                now.seconds,
+                self._set_out_from if is_gliding else left,
+            )
+            return boxes, True
+        if left and was_seen and not pointer.is_seen:
+            boxes = [box for box in boxes if not left.grown(SHAPE_MARGIN).holds(box)]
+        if change and is_gliding and boxes:
+            fading = [box.grown(CELL) for box in change.last.boxes if not is_small(box)]
+            if all(any(old.holds(box) for old in fading) for box in boxes):
+                return boxes, True
+            self._settle()
+        return boxes, False
 
-    def _is_restless(self, box: Box, seconds: float) -> bool:
-        ticks = _is_minor(box) and self._ticking.continues(box, seconds)
-        return self._motion.continues(box, seconds) or ticks
-
-    def _extend(self, now: Moment, boxes: list[Box], before: Grey) -> None:
-        change = self._unsettled or _Unsettled(moment=now, before=before, began=now.seconds, changed_at=0)
-        so_far = sum(box.area for box in change.moment.boxes)
-        if any(box.area > 4 * so_far and not _is_minor(box) for box in boxes):
-            # The small changes were most likely the pointer on its way to the click that caused this.
-            change.moment = replace(change.moment, before_index=now.before_index)
+    def _extend(self, now: Moment, boxes: list[Box], grey: Grey, is_glide: bool) -> None:
+        strokes = [] if is_glide else rules.strokes_among(boxes, self._grey, grey)
+        look = _Look(seconds=now.seconds, boxes=boxes, strokes=strokes)
+        change = self._unsettled or _Change(moment=now, before=self._reference, first=look, last=look)
         joined = _join([*change.moment.boxes, *boxes])
         change.moment = replace(now, kind="settled", before_index=change.moment.before_index, boxes=joined)
-        change.changed_at = now.seconds
-        self._unsettled = change
+        change.last, change.is_glide, self._unsettled = look, is_glide, change
 
-    def _settle(self) -> None:
-        assert self._unsettled is not None
-        change, self._unsettled = self._unsettled, None
-        # Only what is still different counts: a slow pointer, or a flicker, leaves nothing along its way.
-        lasting = changed_boxes(change.before, self._grey)
-        boxes = [box for box in lasting if any(box.touches(other) for other in change.moment.boxes)]
-        if boxes and len(lasting) == 2 and (jump := regions.find_jump(lasting, change.before, self._grey)):
-            self._pointer.found_at(jump[1], change.before)
+    def _note_carets(self, now: Moment, carets: list[Box]) -> None:
+        state, pointer = self._settled, self._pointer.at
+        if state and state.last.seconds > self._pointer_moved_at:
+            is_letter = state.last.strokes and now.seconds - state.last.seconds < THIN_LETTER_SECONDS
+            if (
+                is_letter
+                and rules.adds_ink(enclose(carets), self._state, self._grey)
+                and self._list.withdraw(state.moment)
+            ):
+                state.moment = replace(state.moment, index=now.index, seconds=now.seconds)
+                state.last.seconds = now.seconds
+                self._keep_state(state.moment, pointer)
+        elif pointer and now.seconds - self._pointer_moved_at <= LATE_CLICK_SECONDS:
+            # A click in a text field may do no more than put the caret there.
+            known = [*self._caret, *(state.last.boxes if state else ())]
+            if placed := [it for it in carets if rules.is_level(it, pointer) and not it.touches_any(known)]:
+                self._keep_state(replace(now, kind="settled", boxes=tuple(placed)), pointer)
+
+    def _settle(self, pointer: Box | None = None) -> None:
+        change, self._unsettled, pointer = self._unsettled, None, pointer or self._pointer.at
+        if not change:
             return
-        if not boxes:
+        # A glide is held against the latest state, so a click that passed for a hover shows once it is left.
+        before = self._state if change.is_glide else change.before
+        # Only what is still different counts: a flicker, or a hover on the pointer's way, leaves nothing.
+        places = [*change.moment.boxes, *filter(None, [pointer])]
+        boxes = self._without_tooltip(
+            [it for it in changed_boxes(before, self._grey) if it.touches_any(places)]
+        )
+        if not boxes or self._motion.has_taken_over(area := enclose(boxes), change.last.seconds):
             return
-        area = enclose(boxes).slices
-        restores = any(not changed_boxes(old[area], self._grey[area]) for old in self._recent_pictures)
-        self._recent_pictures.append(change.before)
-        moment = replace(change.moment, boxes=tuple(boxes), restores=restores)
-        while self._candidates and self._candidates[-1].seconds >= change.changed_at:
-            self._candidates.pop()
-        previous = next((other for other in self._candidates[::-1][:16] if other.kind == "settled"), None)
-        if (
-            previous
-            and change.began - previous.seconds < TYPING_PAUSE_SECONDS
-            and _goes_on_typing(self._last_strokes, boxes)
-        ):
-            del self._candidates[self._candidates.index(previous) :]
-            moment = replace(
-                moment, before_index=previous.before_index, boxes=_join([*previous.boxes, *boxes])
-            )
-        self._last_strokes = boxes
-        self._keep(moment)
+        if change.is_glide and pointer:
+            is_drag = self._set_out_from and rules.is_drag(boxes, self._set_out_from, pointer)
+            if not is_drag and rules.is_hover(boxes, self._state_pointer, pointer, len(before)):
+                return
+        now = self._grey[area.slices]
+        least = RESTORED_SHARE * mean_difference(before[area.slices], now)
+        restores = any(mean_difference(it[area.slices], now) < least for it in self._recent_states)
+        change.moment = replace(change.moment, boxes=tuple(boxes), restores=restores)
+        state = self._settled
+        if state and self._goes_on(state, change) and self._list.withdraw(state.moment):
+            joined = _join([*state.moment.boxes, *boxes])
+            change.moment = replace(change.moment, before_index=state.moment.before_index, boxes=joined)
+        else:
+            self._recent_states.append(self._state)
+            if pointer and not change.is_glide:
+                change.is_like_tooltip = rules.is_like_tooltip(boxes, pointer, before, self._grey)
+        self._settled = change
+        self._keep_state(change.moment, pointer)
 
-    def _keep(self, moment: Moment) -> None:
-        self._candidates.append(moment)
-        self._sketch = self._grey[::8, ::8].copy()
-        if len(self._candidates) > MAX_CANDIDATES:
-            self._candidates = _rank(self._candidates, [], MAX_CANDIDATES // 2)
+    def _without_tooltip(self, boxes: list[Box]) -> list[Box]:
+        """If the latest state looked like a tooltip and these take it away, it was one."""
+        state = self._settled
+        if state and state.is_like_tooltip:
+            tooltip = enclose(state.moment.boxes)
+            if any(box.grown(CELL).holds(tooltip) for box in boxes):
+                if self._list.withdraw(state.moment):
+                    self._state = self._kept = state.before
+                return [box for box in boxes if not tooltip.grown(CELL).holds(box)]
+        return boxes
 
+    def _goes_on(self, earlier: _Change, later: _Change) -> bool:
+        """Whether both are parts of one action, so that the state between them needs no frame."""
+        pause, old, new = later.first.seconds - earlier.last.seconds, earlier.moment.boxes, later.moment.boxes
+        if pause >= TYPING_PAUSE_SECONDS or self._pointer_moved_at > earlier.last.seconds:
+            return False
+        if rules.goes_on_typing(earlier.last.strokes, later.first.strokes):
+            return True
+        if pause > FOLLOW_UP_SECONDS or (later.moment.restores and any(it.touches_any(old) for it in new)):
+            return False
+        since_glide = earlier.last.seconds - self._pointer_moved_at
+        was_press = not earlier.is_glide and 0 < since_glide <= CLICK_SECONDS
+        adds_little = all(
+            it.height <= LINE_HEIGHT and (is_small(it) or not it.touches_any(old)) for it in new
+        )
+        may_be_click = earlier.is_glide and any(it.touches_any(new) for it in self._state_pointer)
+        catches_up = adds_little and pause <= CATCH_UP_SECONDS and not may_be_click
+        return was_press or catches_up or rules.goes_on_scrolling(earlier.last.boxes, later.first.boxes)
 
-def _is_minor(box: Box) -> bool:
-    return max(box.width, box.height) <= 2 * POINTER_SIDE
+    def _keep_latest(self, before: Grey) -> None:
+        """Keep the latest look, unless it differs from `before` only by the pointer."""
+        pointers = [it.grown(SHAPE_MARGIN) for it in (*self._state_pointer, self._pointer.at) if it]
+        boxes = [
+            box for box in changed_boxes(before, self._grey) if not any(it.holds(box) for it in pointers)
+        ]
+        if boxes:
+            latest, candidates = self._list.latest, self._list.candidates
+            earlier = next((it for it in reversed(candidates) if it.index < latest.index), latest)
+            moment = replace(latest, kind="settled", before_index=earlier.index, boxes=tuple(boxes))
+            self._keep_state(moment, self._pointer.at)
+
+    def _keep_state(self, moment: Moment, pointer: Box | None) -> None:
+        self._state = self._kept = self._grey
+        self._state_pointer = [pointer] if pointer else []
+        self._list.add(moment)
 
 
 def _join(boxes: list[Box]) -> tuple[Box, ...]:
-    merged = regions.merge(boxes, GAP)
+    merged = regions.merge(boxes, CELL)
     return tuple(merged) if len(merged) <= MAX_BOXES else (enclose(merged),)
-
-
-def _goes_on_typing(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
-    """Whether every later box is a few letters, just beyond an earlier one on the same line."""
-
-    def follows(old: Box, new: Box) -> bool:
-        onward = new.left > old.left and new.right > old.right + 1
-        back = new.left < old.left and new.right < old.right - 1
-        letters = max(old.height, new.height) <= POINTER_SIDE and new.width <= 2 * POINTER_SIDE
-        on_line = new.top < old.bottom and old.top < new.bottom
-        return letters and on_line and new.touches(old, GAP) and (onward or back)
-
-    return all(any(follows(old, new) for old in earlier) for new in later)
-
-
-def _rank(candidates: list[Moment], stills: list[Moment], budget: int) -> list[Moment]:
-    """Both ends, the best of each stretch of the span, and then the best of the rest."""
-    times = np.array([moment.seconds for moment in candidates])
-    indices = np.array([moment.index for moment in candidates])
-    end = stills[-1].seconds if stills else times[-1]
-    span = max(end - times[0], 1e-6)
-    moving = np.array([moment.kind == "moving" for moment in candidates])
-    # A change is worth more if it is large, new and lasting. Any settled state beats motion.
-    size = np.log1p([sum(box.area for box in moment.boxes) for moment in candidates]) / math.log(SCAN_PIXELS)
-    size *= [0.3 if moment.restores else 1 for moment in candidates]
-    stay = np.zeros(len(times))
-    stay[~moving] = (np.diff(times[~moving], append=end) / 3).clip(0, 1)
-    worth = np.where(moving, 0.2 + 0.5 * size**4, 1 + size + stay)
-    chosen: dict[int, Moment] = {}
-    distance = np.full(len(times), np.inf)
-
-    def take(moment: Moment) -> None:
-        if len(chosen) < budget:
-            chosen.setdefault(moment.index, moment)
-            np.minimum(distance, np.abs(times - moment.seconds) * budget / span, out=distance)
-            distance[indices == moment.index] = -1
-
-    def scores() -> np.ndarray:
-        # Distance is in even gaps. Motion close to a chosen frame repeats it; a new state never does.
-        spread = np.where(
-            moving, np.where(distance < 0.2, 0, distance.clip(0, 2)), distance.clip(0.05, 1) ** 0.1
-        )
-        return np.where(distance < 0, 0, worth * spread)
-
-    take(candidates[-1])
-    take(candidates[0])
-    stretches = list(pairwise(np.linspace(times[0], end, min(max(budget // 4, 1), MAX_STRETCHES) + 1)))
-    for low, high in stretches:
-        inside = np.flatnonzero((times >= low) & (times <= high))
-        if len(inside) and (distance[inside] >= 0).all():
-            take(candidates[inside[np.argmax(scores()[inside])]])
-    while len(chosen) < budget and (score := scores()).max() > 0:
-        take(candidates[int(np.argmax(score))])
-    # What is left of the budget shows that the quiet stretches really are quiet.
-    still_times = np.array([moment.seconds for moment in stills])
-    for low, high in stretches if stills else []:
-        if not any(low <= moment.seconds <= high for moment in chosen.values()):
-            take(stills[int(np.argmin(np.abs(still_times - (low + high) / 2)))])
-    return sorted(chosen.values(), key=lambda moment: moment.index)

@@ -1,22 +1,35 @@
-"""Where two small grey frames differ, and which of those places are only a caret or the pointer."""
+"""Where two grey frames differ by more than a codec's noise."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Grey = NDArray[np.int16]
+Grey = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 
-# Differences in grey level. Codec noise round text stays under the first. A flat area is far less noisy, so
-# there the second is enough: it admits a pale selection and leaves out the usual hover tint.
-SHARP_DIFFERENCE = 24
-FLAT_DIFFERENCE = 14
-# Lengths in pixels of the scanned frame, which is half of 1080p.
-GAP = 5
-POINTER_SIDE = 24
+# Lengths are in pixels of a screen of up to 1080p. Frames are compared in cells the size of a codec's block.
+CELL = 8
+# A line of text with its caret, on a screen that is enlarged by half.
+LINE_HEIGHT = 36
+CARET_WIDTH = 3
+# More places than this are one large change.
 MAX_BOXES = 48
+# New ink differs by most of the contrast around it. A codec's noise grows with that too, but stays lower.
+INK_SHARE = 0.45
+MIN_INK_DIFFERENCE = 32
+# A full stop has as many.
+MIN_INK_PIXELS = 3
+# A codec keeps a cell's mean. This shift of it admits a pale selection, and leaves out the usual hover tint.
+TINT_DIFFERENCE = 12
+# A block or a highlight changes this share of its box. Letters and pointers leave more of it alone.
+FILLED_SHARE = 0.85
+# Enough for a mean over any area.
+SAMPLED_PIXELS = 4096
+# Rows of cells that are compared at a time, to stay in the processor's cache.
+_BAND = 16
 
 
 class Box(NamedTuple):
@@ -32,6 +45,10 @@ class Box(NamedTuple):
     @property
     def height(self) -> int:
         return self.bottom - self.top
+
+    @property
+    def side(self) -> int:
+        return max(self.width, self.height)
 
     @property
     def area(self) -> int:
@@ -54,16 +71,22 @@ class Box(NamedTuple):
             and other.top < self.bottom + gap
         )
 
+    def touches_any(self, others: Iterable["Box"], gap: int = CELL // 2) -> bool:
+        return any(self.touches(other, gap) for other in others)
+
+    def holds(self, other: "Box") -> bool:
+        return enclose([self, other]) == self
+
 
 def to_grey(frame: NDArray[np.uint8]) -> Grey:
     if frame.ndim == 2:
-        return frame.astype(np.int16)
-    grey = frame[..., 1].astype(np.int16)
+        return frame
+    grey = frame[..., 1].astype(np.uint16)
     grey *= 2
     grey += frame[..., 0]
     grey += frame[..., 2]
     grey >>= 2
-    return grey
+    return grey.astype(np.uint8)
 
 
 def enclose(boxes: Iterable[Box]) -> Box:
@@ -82,143 +105,137 @@ def merge(boxes: Iterable[Box], gap: int = 0) -> list[Box]:
     return merged
 
 
-def runs(flags: Mask, gap: int) -> list[tuple[int, int]]:
-    """The stretches of true values, bridging up to `gap` false ones."""
-    at = np.flatnonzero(flags)
-    if not len(at):
-        return []
-    breaks = np.flatnonzero(np.diff(at) > gap + 1)
-    return list(zip(at[np.r_[0, breaks + 1]].tolist(), (at[np.r_[breaks, -1]] + 1).tolist(), strict=True))
+def changed_boxes(before: Grey, after: Grey) -> list[Box]:
+    """The places that differ, without carets and noise."""
+    return boxes_and_carets(before, after)[0]
 
 
-def find_boxes(mask: Mask, *, gap: int = GAP, row_gap: int = GAP, most: int = MAX_BOXES) -> list[Box]:
+def boxes_and_carets(before: Grey, after: Grey) -> tuple[list[Box], list[Box]]:
+    """The places that differ: those that are wider than a caret, and those that are not."""
+    boxes: list[Box] = []
+    carets: list[Box] = []
+    for cells in _find_boxes(_changed_cells(before, after)):
+        rough = Box(*(CELL * side for side in cells))
+        gaps = difference(before[rough.slices], after[rough.slices])
+        if rough.width <= 2 * CELL:
+            strong = gaps > gaps.max() // 2
+            if np.count_nonzero(strong) < MIN_INK_PIXELS:
+                continue
+            core = _bounds(strong, rough)
+            if core.width <= CARET_WIDTH < core.height <= LINE_HEIGHT:
+                carets.append(core)
+                continue
+        boxes.append(_bounds(gaps > TINT_DIFFERENCE, rough))
+    return boxes, carets
+
+
+def is_filled(box: Box, before: Grey, after: Grey) -> bool:
+    gaps = difference(before[box.slices], after[box.slices])
+    return bool(np.mean(gaps > max(gaps.max() // 8, TINT_DIFFERENCE)) > FILLED_SHARE)
+
+
+def edges(grey: Grey, box: Box, step: int) -> Mask:
+    """(4, H, W): where it gets lighter by `step` to the right, where darker, and the same downwards."""
+    patch = grey[box.slices].astype(np.int16)
+    across, down = patch[:-1, 1:] - patch[:-1, :-1], patch[1:, :-1] - patch[:-1, :-1]
+    return np.array([across > step, across < -step, down > step, down < -step])
+
+
+def difference(first: Grey, second: Grey) -> Grey:
+    return np.maximum(first, second) - np.minimum(first, second)
+
+
+def mean_difference(first: Grey, second: Grey) -> float:
+    """Estimated from a grid of pixels."""
+    grid = (slice(None, None, max(1, math.isqrt(first.size // SAMPLED_PIXELS))),) * 2
+    return float(difference(first[grid], second[grid]).mean())
+
+
+def _bounds(mask: Mask, place: Box) -> Box:
+    rows, columns = (mask.any(axis=axis).nonzero()[0].tolist() for axis in (1, 0))
+    left, top = place[:2]
+    return Box(left + columns[0], top + rows[0], left + columns[-1] + 1, top + rows[-1] + 1)
+
+
+def _changed_cells(before: Grey, after: Grey) -> Mask:
+    before, after = _in_cell_rows(before), _in_cell_rows(after)
+    gaps = np.zeros((len(before), before.shape[2] // CELL), np.uint8)
+    for top in range(0, len(before), _BAND):
+        old, new = before[top : top + _BAND], after[top : top + _BAND]
+        # Codecs copy what has not changed, so on a screen most of it is the same to the bit.
+        if (old.view(np.uint64) != new.view(np.uint64)).any():
+            gaps[top : top + _BAND] = _per_cell(np.maximum, difference(old, new).max(axis=1))
+    changed, suspects = (
+        np.zeros(gaps.shape, np.bool_),
+        (gaps > MIN_INK_DIFFERENCE) | _paired(gaps > TINT_DIFFERENCE),
+    )
+    for top, bottom in _runs(suspects.any(axis=1)):
+        columns = suspects[top:bottom].any(axis=0).nonzero()[0]
+        # With a cell to spare on each side, for its contrast.
+        rows, cells = Box(columns.item(0), top, columns.item(-1) + 1, bottom).grown(1).slices
+        part = rows, slice(None), slice(CELL * cells.start, CELL * cells.stop)
+        changed[rows, cells] |= _differ(before[part], after[part], gaps[rows, cells])
+    return changed
+
+
+def _in_cell_rows(grey: Grey) -> Grey:
+    if any(side % CELL for side in grey.shape):
+        grey = np.pad(grey, [(0, -side % CELL) for side in grey.shape], "edge")
+    return np.ascontiguousarray(grey).reshape(-1, CELL, grey.shape[1])
+
+
+def _differ(before: Grey, after: Grey, gaps: Grey) -> Mask:
+    highest = _per_cell(np.maximum, np.maximum(before.max(axis=1), after.max(axis=1)))
+    lowest = _per_cell(np.minimum, np.minimum(before.min(axis=1), after.min(axis=1)))
+    noise = np.maximum(np.float32(INK_SHARE) * _spread(highest - lowest), MIN_INK_DIFFERENCE)
+    shift = _per_cell(np.add, after.sum(axis=1, dtype=np.int16) - before.sum(axis=1, dtype=np.int16))
+    changed: Mask = (gaps > noise) | _paired(np.abs(shift) > TINT_DIFFERENCE * CELL**2)
+    return changed
+
+
+def _paired(tinted: Mask) -> Mask:
+    """Those with another beside them. One alone is a block that the codec has redrawn."""
+    beside = np.zeros_like(tinted)
+    beside[:, 1:] = tinted[:, :-1]
+    beside[:, :-1] |= tinted[:, 1:]
+    return tinted & beside
+
+
+def _per_cell(combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+    # numpy is slow to reduce a short last axis.
+    for _ in range(CELL.bit_length() - 1):
+        values = combine(values[:, ::2], values[:, 1::2])
+    return values
+
+
+def _spread(cells: Grey) -> Grey:
+    """The largest value of each cell and its neighbours."""
+    for _ in range(2):
+        own, cells = cells, cells.copy()
+        np.maximum(cells[1:], own[:-1], out=cells[1:])
+        np.maximum(cells[:-1], own[1:], out=cells[:-1])
+        cells = cells.T
+    return cells
+
+
+def _runs(flags: Any) -> list[tuple[int, int]]:
+    """The stretches of true values, bridging single false ones."""
+    runs: list[tuple[int, int]] = []
+    for at in flags.nonzero()[0].tolist():
+        runs.append((runs.pop()[0] if runs and at <= runs[-1][1] + 1 else at, at + 1))
+    return runs
+
+
+def _find_boxes(mask: Mask) -> list[Box]:
     """Cut the mask along empty rows and columns until no piece can be cut further."""
     found: list[Box] = []
     pieces = [Box(0, 0, mask.shape[1], mask.shape[0])]
-    while pieces and len(found) + len(pieces) <= most:
+    while pieces and len(found) + len(pieces) <= MAX_BOXES:
         piece = pieces.pop()
         parts = [
             Box(piece.left + left, piece.top + upper, piece.left + right, piece.top + lower)
-            for upper, lower in runs(np.asarray(mask[piece.slices].any(axis=1)), row_gap)
-            for left, right in runs(np.asarray(mask[piece.slices][upper:lower].any(axis=0)), gap)
+            for upper, lower in _runs(mask[piece.slices].any(axis=1))
+            for left, right in _runs(mask[piece.slices][upper:lower].any(axis=0))
         ]
-        (found if parts == [piece] else pieces).extend(parts)
+        (found if len(parts) == 1 else pieces).extend(parts)
     return [enclose(found + pieces)] if pieces else found
-
-
-def changed_boxes(before: Grey, after: Grey, top: int = 0) -> list[Box]:
-    """The places that differ, without carets and specks. `top` is the row at which both arrays start."""
-    difference = np.abs(after - before)
-    faint = difference > FLAT_DIFFERENCE
-    if not faint.any():
-        return []
-    mask = difference > SHARP_DIFFERENCE
-    mask[1:-1, 1:-1] |= faint[1:-1, 1:-1] & faint[:-2, :-2] & faint[2:, 2:] & faint[:-2, 2:] & faint[2:, :-2]
-    boxes = []
-    for box in find_boxes(mask):
-        is_caret = box.width <= 2 and box.height <= POINTER_SIDE
-        # A key frame redraws every edge a little differently, which leaves weak, scattered specks.
-        patch = difference[box.slices]
-        is_speck = np.count_nonzero(mask[box.slices]) < (4 if patch.max() > 2 * SHARP_DIFFERENCE else 24)
-        if not is_caret and not is_speck:
-            boxes.append(Box(box.left, box.top + top, box.right, box.bottom + top))
-    return boxes
-
-
-def is_small(box: Box) -> bool:
-    return box.width <= POINTER_SIDE and box.height <= POINTER_SIDE
-
-
-def find_jump(boxes: Sequence[Box], before: Grey, after: Grey) -> tuple[Box, Box] | None:
-    """Two upright boxes of one size, of which the first lost a drawing and the second gained one."""
-    upright = [box for box in boxes if is_small(box) and box.height >= 1.2 * box.width]
-    gains = {box: edges(after, box) - edges(before, box) for box in upright}
-    for left in upright:
-        for reached in upright:
-            if gains[left] < 0 < gains[reached] and _mismatch(left, reached) <= 4:
-                return left, reached
-    return None
-
-
-def edges(grey: Grey, box: Box) -> int:
-    patch = grey[box.grown(1).slices]
-    return int(np.abs(np.diff(patch, axis=0)).sum() + np.abs(np.diff(patch, axis=1)).sum())
-
-
-def _mismatch(first: Box, second: Box) -> int:
-    return abs(first.width - second.width) + abs(first.height - second.height)
-
-
-class Pointer:
-    """Follows the pointer by what it does: it is small, and it leaves nothing behind.
-
-    It remembers what the pointer covers, so a box that is ticked under it shows when it moves on.
-    """
-
-    def __init__(self) -> None:
-        self._at: Box | None = None
-        self._backdrop: Grey | None = None
-
-    def found_at(self, box: Box, backdrop: Grey) -> None:
-        self._at, self._backdrop = box, backdrop.copy()
-
-    def remove_from(self, boxes: list[Box], before: Grey, after: Grey) -> list[Box]:
-        """Those of the changed `boxes` that the pointer's movement does not explain."""
-        # With many small changes, some pair always looks like the pointer.
-        small = [box for box in boxes if is_small(box)] if len(boxes) <= 12 else []
-        left = next((box for box in small if self._at and box.touches(self._at)), None)
-        explained = self._follow(left, small, before, after) if left else []
-        if not explained and (jump := find_jump(small, before, after)):
-            explained = list(jump)
-            self.found_at(jump[1], before)
-        rest = [box for box in boxes if box not in explained]
-        if self._at and any(box.touches(self._at) for box in rest):
-            self._backdrop = None
-        return rest
-
-    def _follow(self, left: Box, small: list[Box], before: Grey, after: Grey) -> list[Box]:
-        assert self._at is not None
-        backdrop, restored = None, False
-        if self._backdrop is not None:
-            backdrop = before.copy()
-            backdrop[self._at.slices] = self._backdrop[self._at.slices]
-            residue = np.abs(after[left.slices] - backdrop[left.slices]) > 2 * SHARP_DIFFERENCE
-            restored = bool(np.count_nonzero(residue) < 4)
-        others = [box for box in small if box != left and (restored or _mismatch(box, left) <= 12)]
-        if not restored and edges(after, left) > edges(before, left):
-            # Something was drawn beside the pointer, such as a letter. The pointer itself has not gone.
-            others = []
-        if others:
-            reached = min(others, key=lambda box: _mismatch(box, left))
-            self.found_at(reached, before)
-            return [left, reached] if restored or backdrop is None else [reached]
-        if restored:
-            self._at = self._backdrop = None
-            return [left]
-        # A nudge moves ink about; a tick or a switch adds some or takes some away.
-        difference = after[left.slices] - before[left.slices]
-        if abs(int(difference.sum())) < 0.3 * int(np.abs(difference).sum()):
-            whole = enclose([left, self._at])
-            self._at, self._backdrop = whole if is_small(whole) else left, backdrop
-            return [left]
-        return []
-
-
-class Streaks:
-    """Finds places that have changed again and again, never resting `max_rest` seconds, for `min_length`."""
-
-    CELL = 8
-
-    def __init__(self, shape: tuple[int, ...], *, max_rest: float, min_length: float) -> None:
-        cells = (shape[0] // self.CELL + 1, shape[1] // self.CELL + 1)
-        self._began = np.zeros(cells)
-        self._last = np.full(cells, -np.inf)
-        self._max_rest, self._min_length = max_rest, min_length
-
-    def continues(self, box: Box, seconds: float) -> bool:
-        """Note a change, and say whether most of it lies in such a place."""
-        cells = tuple(slice(side.start // self.CELL, (side.stop - 1) // self.CELL + 1) for side in box.slices)
-        began = self._began[cells]
-        began[seconds - self._last[cells] > self._max_rest] = seconds
-        self._last[cells] = seconds
-        return bool(np.mean(seconds - began >= self._min_length) >= 0.5)

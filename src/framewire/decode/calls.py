@@ -1,9 +1,9 @@
 """The reading calls."""
 
 import dataclasses
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from PIL import Image
 
@@ -31,11 +31,12 @@ from framewire.decode.options import (
     with_preset,
 )
 from framewire.decode.pixels import images
+from framewire.decode.reader import SCAN_KEYWORD
 from framewire.decode.reuse.cached import reader_for
 from framewire.decode.reuse.handle import ImageSource as ImageSource
 from framewire.decode.reuse.handle import VideoSource as VideoSource
 from framewire.decode.video.opening import kind_of, opened
-from framewire.decode.video.reading import open_reader
+from framewire.decode.video.reading import ClipReader, open_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.sampling.options import Sampling, Sizing
@@ -98,19 +99,28 @@ def iter_video(
     and the deadline apply to each batch.
     """
     batch_size = checked("batch_size", batch_size, Count)
+    is_scan = cast(dict[str, Any], options).pop(SCAN_KEYWORD, False)
     options = with_preset(options)
     context = start_read(options, VIDEO, "batch_size")
-    return _batches(context, source, pick(Sampling, options), pick(Sizing, options), batch_size)
+    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
+
+    def read(reader: ClipReader) -> Generator[Clip, None, None]:
+        return reader.scan(sampling) if is_scan else reader.batches(sampling, sizing, batch_size)
+
+    return _batches(context, source, sampling, read)
 
 
 def _batches(
-    context: ReadContext, source: Any, sampling: Sampling, sizing: Sizing, size: int
+    context: ReadContext,
+    source: Any,
+    sampling: Sampling,
+    read: Callable[[ClipReader], Generator[Clip, None, None]],
 ) -> Generator[Clip, None, None]:
     context.deadline.restart()
     with (
         opened(context, source) as data,
         open_reader(context, data) as reader,
-        closing(reader.batches(sampling, sizing, size)) as batches,
+        closing(read(reader)) as batches,
     ):
         while True:
             # Between batches the time and the cores are the caller's.

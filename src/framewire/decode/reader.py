@@ -9,6 +9,9 @@ from framewire.media import Audio, Clip, VideoInfo
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+# What `scan_video` adds to the keywords of `iter_video`, which every reader passes on. It is not public.
+SCAN_KEYWORD = "_scan"
+
 
 class Reader(Protocol):
     """The `framewire` module, or a `Loader`."""
@@ -21,6 +24,12 @@ class Reader(Protocol):
     def iter_video(
         self, source: Any, /, *, batch_size: int = 16, **options: Unpack[VideoKeywords]
     ) -> Iterator[Clip]: ...
+
+
+def scan_video(reader: Reader, source: Any, **options: Any) -> Iterator[Clip]:
+    """The grey frames of a span that a `ChangeFinder` is fed, decoded wherever `reader` decodes."""
+    options[SCAN_KEYWORD] = True
+    return reader.iter_video(source, **options)
 
 
 def default_reader() -> Reader:

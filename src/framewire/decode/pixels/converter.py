@@ -5,15 +5,18 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import av
+import numpy as np
 
 from framewire._core import pyav
 from framewire._core.frame_fields import FrameFields
+from framewire.changes.regions import to_grey
 from framewire.decode.container.cropping import Crop
 from framewire.decode.options import ColorMatrix
 from framewire.decode.pixels import rgb8, rgb16
+from framewire.decode.pixels.luma import luma_of
 from framewire.decode.pixels.plain import PlainConverter
 from framewire.decode.pixels.regions import route_to, visible_part, with_surroundings
-from framewire.decode.pixels.scalers import ScalerPool, Scalers, has_alpha
+from framewire.decode.pixels.scalers import ScalerPool, Scalers, has_alpha, scale
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS, TO_BT709
 from framewire.errors import InvalidMedia
 from framewire.limits import Limits
@@ -115,6 +118,24 @@ class FrameConverter:
         height, width, _ = canvas.shape
         picture, x, y = self._picture(frame, Size(width, height), deep=canvas.itemsize > 1)
         _paste(picture, canvas, x, y)
+
+    def convert_to_grey(self, frame: av.VideoFrame, canvas: Pixels) -> None:
+        """For a canvas of (H, W, 1) and `fit="stretch"`. The greys are not exact."""
+        view, (height, width, _) = self._view, canvas.shape
+        is_as_shown = view.orientation.turn(Size(frame.width, frame.height)) == view.size
+        if not is_as_shown or view.crop_of(frame) or (luma := luma_of(frame)) is None:
+            self.convert(frame, rgb := np.empty((height, width, 3), np.uint8))
+            canvas[..., 0] = to_grey(rgb)
+            return
+        luma = view.orientation.apply(luma)
+        luma = luma[self._region.slices] if self._region else luma
+        if luma.shape != (height, width):
+            scalers, whole = self._pool.take(), av.VideoFrame.from_ndarray(np.ascontiguousarray(luma), "gray")
+            luma = np.asarray(
+                scale(scalers.scaler, whole, Size(width, height), "gray").to_ndarray(), np.uint8
+            )
+            self._pool.give_back(scalers)
+        canvas[..., 0] = luma
 
     def plain_for(self, frame: av.VideoFrame, canvas: Size) -> PlainConverter | None:
         """For uint8, where nothing but the frame's pixel format has to change."""

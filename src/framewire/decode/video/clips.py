@@ -29,7 +29,10 @@ Pick = tuple[int, av.VideoFrame, int]
 
 
 class ClipBuilder:
-    """Makes clips of one size. It tells the caller's `progress` of each frame."""
+    """Makes clips of one size. It tells the caller's `progress` of each frame.
+
+    One that `is_grey` only makes `batches`, of one channel, for the scan for changes.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class ClipBuilder:
         size: Size,
         fit: str,
         colors: Colors,
+        is_grey: bool,
     ) -> None:
         context.limits.check_frame_size(*size)
         self._context, self._video, self._size = context, video, size
@@ -52,7 +56,7 @@ class ClipBuilder:
             matrix=colors.color_matrix,
             pool=pool,
         )
-        self._dtype = np.dtype(colors.dtype)
+        self._dtype, self._is_grey = np.dtype(np.uint8 if is_grey else colors.dtype), is_grey
         self._lock = threading.Lock()
         self._plain: PlainConverter | None = None
         self._is_repeated = False
@@ -112,11 +116,12 @@ class ClipBuilder:
 
     def batches(self, picks: Iterator[Pick], batch_size: int, done_before: int) -> Iterator[Clip]:
         numbers: list[int] = []
+        convert = self._converter.convert_to_grey if self._is_grey else self._converter.convert
         for done, (number, frame, left) in enumerate(picks, done_before + 1):
             if not numbers:
                 frames = self.allocate(min(batch_size, left), None)
             with self._context.stage("decode"):
-                self._converter.convert(frame, frames[len(numbers)])
+                convert(frame, frames[len(numbers)])
             numbers.append(number)
             if self._progress:
                 self._progress(done, done + left - 1)
@@ -131,7 +136,7 @@ class ClipBuilder:
         return Clip(frames=frames, timestamps=times, indices=picks, info=info, report=self._context.report)
 
     def allocate(self, count: int, out: Out) -> Pixels:
-        shape = (count, self._size.height, self._size.width, 3)
+        shape = (count, self._size.height, self._size.width, 1 if self._is_grey else 3)
         self._context.limits.check_output_frames(count)
         self._context.limits.check_output_bytes(math.prod(shape) * self._dtype.itemsize)
         if out is not None:

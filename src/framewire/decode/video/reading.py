@@ -20,7 +20,7 @@ import numpy as np
 
 from framewire.changes.finder import ChangeFinder, scan_size
 from framewire.decode.context import ReadContext
-from framewire.decode.options import Colors, Out
+from framewire.decode.options import Out
 from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video import selection
 from framewire.decode.video.base import Revised
@@ -34,7 +34,8 @@ from framewire.sampling.size import Rect, Size, by_width_or_height, output_size,
 
 # Gives the frames to read, for the timeline as it stands when it is called.
 Choose = Callable[[], Indices]
-_SCAN_BATCH = 8
+# The finder keeps some of the scan's frames, and each keeps its whole batch.
+_SCAN_BATCH = 2
 
 
 @contextmanager
@@ -139,14 +140,18 @@ class ClipReader:
             return self._batches(builder, every_frame, batch_size)
         return self._batches(builder, self._chooser(recipe.sampling, region), batch_size)
 
+    def scan(self, sampling: Sampling, region: Rect | None = None) -> Generator[Clip, None, None]:
+        """The span as a `ChangeFinder` wants it, in batches of grey frames that are not for users."""
+        size = Size(*scan_size(*(region or self.video.view).size))
+        scanned = partial(selection.scanned_frames, self._context, self.video, sampling)
+        return self._batches(self._builder(region, size, "stretch", is_grey=True), scanned, _SCAN_BATCH)
+
     def _region(self, sizing: Sizing) -> Rect:
         return region_of(self.video.view.size, sizing)
 
-    def _builder(
-        self, region: Rect | None, size: Size, fit: str, colors: Colors | None = None
-    ) -> ClipBuilder:
+    def _builder(self, region: Rect | None, size: Size, fit: str, *, is_grey: bool = False) -> ClipBuilder:
         context = self._context
-        asked = region, size, fit, colors or context.colors
+        asked = region, size, fit, context.colors, is_grey
         key = *asked, context.limits, context.decoding.tone_map
         if self._latest is None or self._latest[0] != key:
             self._latest = key, ClipBuilder(context, self.video, self._scalers, *asked)
@@ -181,12 +186,8 @@ class ClipReader:
         if sampling.select != "changes":
             return partial(selection.select_frames, context, video, sampling)
         finder = ChangeFinder()
-        colors = replace(context.colors, dtype="uint8")
-        builder = self._builder(region, Size(*scan_size(*region.size)), "stretch", colors)
-        scanned = partial(selection.scanned_frames, context, video, sampling)
-        for batch in self._batches(builder, scanned, _SCAN_BATCH):
-            for index, seconds, frame in zip(batch.indices, batch.timestamps, batch.frames, strict=True):
-                finder.feed(index, seconds, frame)
+        for batch in self.scan(sampling, region):
+            finder.feed_clip(batch)
         changes = np.array(finder.choose(sampling.budget), np.int64)
         return lambda: pad_frames(changes[~video.timeline.lost[changes]], sampling, context.limits)
 

@@ -14,6 +14,9 @@ from framewire.sampling.frames import pad_frames, replace_lost
 from framewire.sampling.options import Sampling
 from framewire.sampling.tolerance import move_to_cheaper
 
+# How many seconds early the scan may look: one frame at 30 a second.
+_SCAN_SLACK = 0.035
+
 
 def select_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
     """The frames for the timeline as it stands, for any `sampling` but `select="changes"`."""
@@ -52,7 +55,19 @@ def scanned_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling)
     """The frames that `select="changes"` looks at, and chooses among."""
     ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
     last = Sampling(last=1, start=sampling.start, end=sampling.end)
-    return np.union1d(select_frames(context, video, ticks), select_frames(context, video, last))
+    looks = _moved_to_references(select_frames(context, video, ticks), video)
+    return np.union1d(looks, select_frames(context, video, last))
+
+
+def _moved_to_references(picks: Indices, video: OpenedVideo) -> Indices:
+    """Each pick after the first, or a frame just before it that has to be decoded anyway."""
+    if (costs := video.costs()) is None:
+        return picks
+    times, stored = video.timeline.times, costs.last_packet
+    # A frame is stored ahead of an earlier one only so that the earlier one can refer to it.
+    is_reference = (np.maximum.accumulate(stored) > stored) & ~video.timeline.lost
+    latest = np.maximum.accumulate(np.arange(len(stored)) * is_reference)[picks]
+    return np.where((latest > picks[0]) & (times[picks] - times[latest] <= _SCAN_SLACK), latest, picks)
 
 
 def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan:

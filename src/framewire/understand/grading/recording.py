@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from framewire._core.progress import Progress
-from framewire.changes.finder import SCAN_FPS, ChangeFinder, Moment, scan_size
+from framewire.changes.finder import ChangeFinder, Moment, scan_size
 from framewire.changes.regions import Box
-from framewire.decode.reader import Reader
+from framewire.decode.reader import Reader, scan_video
 from framewire.media import Pixels
 
 FETCH_BYTES = 128 << 20
@@ -45,30 +45,26 @@ class Recording:
         self, max_changes: int, start: float | None, end: float | None, progress: Progress[int | None]
     ) -> None:
         finder = ChangeFinder()
-        width, height = scan_size(self.info.width, self.info.height)
-        clips = self._reader.iter_video(
-            self._source, fps=SCAN_FPS, width=width, height=height, start=start, end=end, **self._reading
-        )
-        for clip in clips:
-            for index, seconds, frame in zip(clip.indices, clip.timestamps, clip.frames, strict=True):
-                finder.feed(index, seconds, frame)
+        for clip in scan_video(self._reader, self._source, start=start, end=end, **self._reading):
+            finder.feed_clip(clip)
             progress(0, None)
             damage = [f"Part of the video could not be read: {part}." for part in clip.report.damage]
             self.warnings += [text for text in damage if text not in self.warnings]
+        moments = finder.moments(max_changes + 1)
         if finder.count_changes() > max_changes:
             self.warnings.append(
                 f"The video has more than {max_changes} changes, and only the largest were looked at. "
                 "Raise max_changes to see them all."
             )
         self.is_whole = not self.warnings
-        moments = _thin_motion(finder.moments(max_changes + 1))
-        scale = self.info.width / width
+        scale = self.info.width / scan_size(self.info.width, self.info.height)[0]
+        moments = _thin_motion([moments[0], *(it for it in moments[1:] if it.kind != "still")])
         self.moments = [replace(it, boxes=tuple(_scaled(box, scale) for box in it.boxes)) for it in moments]
 
     def needs_larger_model(self, reason: str) -> None:
         self.warnings.append(
-            f"{reason} Full grading needs a larger vision-language model. Name one with --model or --upstream "
-            "(to framewire serve, --vlm or --upstream; in Python, backend=)."
+            f"{reason} Full grading needs a larger vision-language model. Name one with --model or "
+            "--upstream (to framewire serve, --vlm or --upstream; in Python, backend=)."
         )
 
     def frames(self, indices: Sequence[int]) -> Iterator[RecordedFrame]:
@@ -91,7 +87,7 @@ def _thin_motion(moments: list[Moment]) -> list[Moment]:
     for moment, following in zip(moments[1:], [*moments[2:], None], strict=False):
         if moment.kind == "settled":
             kept.append(moment)
-        elif moment.kind == "moving":
+        else:
             ends_soon = following and following.kind == "settled" and following.seconds - moment.seconds < gap
             if following is None or (moment.seconds - kept[-1].seconds >= gap and not ends_soon):
                 kept.append(replace(moment, before_index=kept[-1].index))
