@@ -215,6 +215,11 @@ def test_typing_goes_on_beside_a_status_bar_and_ends_on_a_thin_letter():
     assert indices(frames) == [0, 18]
 
 
+def test_a_typed_value_is_kept_when_what_follows_also_adds_to_its_line():
+    typed, entered = [((20, 60), "35")], [((20, 60), "35.0"), ((200, 80, 400, 180), "grey")]
+    assert indices(drawn(*shapes) for shapes in [[]] * 5 + [typed] * 7 + [entered] * 5) == [0, 6, 13]
+
+
 def test_a_status_bar_that_catches_up_makes_no_second_state():
     frames = [drawn(*[(ROW, "grey")] * (n >= 5), *[((400, 255), "Sum = 12")] * (n >= 7)) for n in range(15)]
     assert indices(frames) == [0, 8]

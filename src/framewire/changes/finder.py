@@ -38,6 +38,8 @@ FOLLOW_UP_SECONDS = 0.35
 TYPING_PAUSE_SECONDS = 1.0
 # Less than a caret takes to blink. Sooner after typing, what looks like one is an "l".
 THIN_LETTER_SECONDS = 0.45
+# A recorder that repeats a frame stops the pointer for this long, in the middle of its way.
+STALL_SECONDS = 0.25
 # How long after the pointer stops a click usually comes, and at most.
 CLICK_SECONDS, LATE_CLICK_SECONDS = 0.5, 1.0
 # The mean difference in grey level at which a slow fade has become another picture.
@@ -165,7 +167,10 @@ class ChangeFinder:
         pointer, change = self._pointer, self._unsettled
         left, was_seen = pointer.at, pointer.is_seen
         is_gliding = bool(change and change.is_glide)
-        if pointer.follow(boxes, self._grey, grey, was_moving=is_gliding):
+        has_stalled = now.seconds - self._pointer_moved_at <= STALL_SECONDS and all(map(is_small, boxes))
+        if pointer.follow(
+            boxes, self._grey, grey, was_moving=is_gliding or (has_stalled and len(boxes) == 2)
+        ):
             if not is_gliding and was_seen:
                 self._settle(left)
             elif not is_gliding:
@@ -261,7 +266,8 @@ class ChangeFinder:
         if pause >= TYPING_PAUSE_SECONDS or self._pointer_moved_at > earlier.last.seconds:
             return False
         if rules.goes_on_typing(earlier.last.strokes, later.first.strokes):
-            return True
+            # Among the many places that Enter changes, one may look like the next letter.
+            return pause <= FOLLOW_UP_SECONDS or rules.is_slight(later.first.boxes)
         if pause > FOLLOW_UP_SECONDS or (later.moment.restores and any(it.touches_any(old) for it in new)):
             return False
         since_glide = earlier.last.seconds - self._pointer_moved_at

@@ -26,6 +26,8 @@ MAX_PLACES = 8
 MAX_SEARCHED_PIXELS = 300_000
 # Height over width. Ticks and radio buttons also go from place to place, but are square.
 UPRIGHT = 1.2
+# Nor do they go this far, in pixels.
+FAR_JUMP = 200
 
 
 def is_small(box: Box) -> bool:
@@ -75,7 +77,8 @@ class Pointer:
         if jump := _find_jump(self._known, boxes, before, after):
             left, reached = jump
             is_upright = reached.at.height >= UPRIGHT * reached.at.width and not left.touches(reached.at)
-            if any(it and it.touches(left) for it in (suspect, self.at)) or (is_upright and not self._seen):
+            is_likely = not self._seen and (is_upright or enclose([left, reached.at]).side > FAR_JUMP)
+            if is_likely or any(it and it.touches(left) for it in (suspect, self.at)):
                 return self._move_to(reached)
             self._suspect = reached.at
         if was_moving and kept < FOUND_SHARE and self.at and any(map(self.at.grown(CELL).touches, boxes)):

@@ -152,7 +152,7 @@ def mean_difference(first: Grey, second: Grey) -> float:
 
 
 def _bounds(mask: Mask, place: Box) -> Box:
-    rows, columns = (mask.any(axis=axis).nonzero()[0].tolist() for axis in (1, 0))
+    rows, columns = (np.nonzero(mask.any(axis=axis))[0].tolist() for axis in (1, 0))
     left, top = place[:2]
     return Box(left + columns[0], top + rows[0], left + columns[-1] + 1, top + rows[-1] + 1)
 
@@ -170,7 +170,7 @@ def _changed_cells(before: Grey, after: Grey) -> Mask:
         (gaps > MIN_INK_DIFFERENCE) | _paired(gaps > TINT_DIFFERENCE),
     )
     for top, bottom in _runs(suspects.any(axis=1)):
-        columns = suspects[top:bottom].any(axis=0).nonzero()[0]
+        columns = np.nonzero(suspects[top:bottom].any(axis=0))[0]
         # With a cell to spare on each side, for its contrast.
         rows, cells = Box(columns.item(0), top, columns.item(-1) + 1, bottom).grown(1).slices
         part = rows, slice(None), slice(CELL * cells.start, CELL * cells.stop)

@@ -31,6 +31,8 @@ TOOLTIP_NEW_SHARE = 0.6
 # A space between two letters, and the most that a line grows from one look to the next.
 SPACE_WIDTH = 16
 STROKE_WIDTH = 64
+# The line, a formula bar, the title and three counts in a status bar.
+KEY_PLACES = 6
 # A block cursor, with the letter that it has left.
 CURSOR_WIDTH = 24
 # The share of their joint area that two steps of one scroll have each.
@@ -90,7 +92,9 @@ def goes_on_typing(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
     def follows(old: Box, new: Box) -> bool:
         growth = new.right - old.right
         onward = new.left > old.left and 1 < growth <= STROKE_WIDTH
-        back = 0 < old.left - new.left <= STROKE_WIDTH and 1 < -growth <= STROKE_WIDTH
+        back = (
+            new.left < old.left and growth < -1 and new.width <= CURSOR_WIDTH and len(later) <= len(earlier)
+        )
         return (onward or back) and is_level(old, new) and new.touches(old, SPACE_WIDTH)
 
     return any(follows(old, new) for old in earlier for new in later)
@@ -103,6 +107,11 @@ def goes_on_scrolling(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
         return False
     old, new = map(enclose, tall)
     return min(old.area, new.area) >= SCROLL_SHARE * enclose([old, new]).area
+
+
+def is_slight(boxes: Sequence[Box]) -> bool:
+    """Whether it is no more than a key does to a line, to a copy of it and to a status bar."""
+    return len(boxes) <= KEY_PLACES and all(box.height <= LINE_HEIGHT for box in boxes)
 
 
 def is_level(first: Box, second: Box) -> bool:
