@@ -79,3 +79,13 @@ def test_real_recordings_give_nearly_each_state_and_little_else():
         used += len(times)
     assert np.mean(caught) >= 0.97
     assert used <= 1.3 * len(caught)
+
+
+def test_a_decoder_that_scanned_serves_no_later_read(tmp_path):
+    noise = "noise=alls=40:allf=t,scale=96:64,scale=320:240"
+    path = encode(tmp_path / "rough.mp4", "-vf", noise, "-crf", "40")
+    plain = fw.load_video(path, stride=1).frames
+    with fw.open_video(path, threads=1) as reader:
+        clip = reader.read(select="changes", end=1)
+        assert np.array_equal(clip.frames, plain[clip.indices])
+        assert np.array_equal(reader.read(start=1, stride=1).frames, plain[30:])

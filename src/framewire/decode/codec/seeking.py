@@ -241,7 +241,7 @@ class SeekingDecoder:
             raise SeekFailure("its container gives other packets after a seek") from exc
         finally:
             stored.close()
-        if thorough or (stop and stop.cancelled):
+        if thorough or decoder.codec.is_rough or (stop and stop.cancelled):
             return
         with self._lock:
             if span.goes_on or (self._context.is_lasting and self._standing is None):

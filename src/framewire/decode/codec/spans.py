@@ -29,10 +29,13 @@ _OUTPUT_CORRUPT = int(Flags.output_corrupt)
 
 
 class OpenCodec:
-    """FFmpeg's decoder, and whether a flush would make it as good as a new one."""
+    """FFmpeg's decoder, and whether a flush would make it as good as a new one.
 
-    def __init__(self, context: VideoCodecContext, threads: int) -> None:
-        self.context, self.threads, self.is_reusable = context, threads, True
+    One that `is_rough` skips the loop filter, so it must serve no other span than the one it was made for.
+    """
+
+    def __init__(self, context: VideoCodecContext, threads: int, is_rough: bool = False) -> None:
+        self.context, self.threads, self.is_reusable, self.is_rough = context, threads, True, is_rough
         # Never read, but needed: it lives as long as the decoder, in a traceback too.
         self._fork_guard = pyav.LeakedAfterFork(context)
 

@@ -143,4 +143,7 @@ class DecoderStarter:
             # Left to guess the depth, the decoder drops the first frame that comes out of order.
             depth = MAX_REORDER if thorough else index.reorder_depth
             decoder.options["has_b_frames"] = str(output_delay(depth, threads))
-        return OpenCodec(decoder, threads)
+        # The errors add up. Only for H.264 were they measured to stay below what counts as a change.
+        if is_rough := self._context.is_scanning and self._track.codec == "h264" and self.gpu is None:
+            decoder.options["skip_loop_filter"] = "all"
+        return OpenCodec(decoder, threads, is_rough)

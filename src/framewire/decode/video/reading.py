@@ -144,7 +144,12 @@ class ClipReader:
         """The span as a `ChangeFinder` wants it, in batches of grey frames that are not for users."""
         size = Size(*scan_size(*(region or self.video.view).size))
         scanned = partial(selection.scanned_frames, self._context, self.video, sampling)
-        return self._batches(self._builder(region, size, "stretch", is_grey=True), scanned, _SCAN_BATCH)
+        builder = self._builder(region, size, "stretch", is_grey=True)
+        self._context.is_scanning = True
+        try:
+            yield from self._batches(builder, scanned, _SCAN_BATCH)
+        finally:
+            self._context.is_scanning = False
 
     def _region(self, sizing: Sizing) -> Rect:
         return region_of(self.video.view.size, sizing)
@@ -186,8 +191,9 @@ class ClipReader:
         if sampling.select != "changes":
             return partial(selection.select_frames, context, video, sampling)
         finder = ChangeFinder()
-        for batch in self.scan(sampling, region):
-            finder.feed_clip(batch)
+        with closing(self.scan(sampling, region)) as batches:
+            for batch in batches:
+                finder.feed_clip(batch)
         changes = np.array(finder.choose(sampling.budget), np.int64)
         return lambda: pad_frames(changes[~video.timeline.lost[changes]], sampling, context.limits)
 
