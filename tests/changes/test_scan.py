@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
+from framewire.changes.finder import ChangeFinder
 from framewire.changes.regions import changed_boxes, to_grey
 from framewire.decode.reader import scan_video
 from tests.support.needs import media, need_program
@@ -73,7 +74,10 @@ def test_real_recordings_give_nearly_each_state_and_little_else():
     videos = [*folder.glob("*.mp4"), *folder.glob("*.webm")] or pytest.skip("shared/recordings is absent")
     caught, used = [], 0
     for path in videos:
-        times = fw.load_video(path, select="changes", num_frames=24, width=64, threads=1).timestamps
+        finder = ChangeFinder()
+        for clip in scan_video(fw, path, threads=1):
+            finder.feed_clip(clip)
+        times = np.array([moment.seconds for moment in finder.moments(24)])
         states = json.loads((STATES / f"{path.stem}.json").read_text("utf-8"))
         caught += [((it["start"] <= times) & (times < it["end"])).any() for it in states]
         used += len(times)

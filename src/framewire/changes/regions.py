@@ -23,7 +23,7 @@ MIN_INK_DIFFERENCE = 32
 # A full stop has as many.
 MIN_INK_PIXELS = 3
 # A codec keeps a cell's mean. This shift of it admits a pale selection, and leaves out the usual hover tint.
-TINT_DIFFERENCE = 12
+TINT_DIFFERENCE = 10
 # A block or a highlight changes this share of its box. Letters and pointers leave more of it alone.
 FILLED_SHARE = 0.85
 # Enough for a mean over any area.
