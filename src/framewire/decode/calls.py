@@ -20,6 +20,7 @@ from framewire.decode.options import (
     IMAGE,
     MEDIA,
     PROBE,
+    SCAN_KEYWORD,
     VIDEO,
     AudioKeywords,
     AudioOptions,
@@ -31,7 +32,6 @@ from framewire.decode.options import (
     with_preset,
 )
 from framewire.decode.pixels import images
-from framewire.decode.reader import SCAN_KEYWORD
 from framewire.decode.reuse.cached import reader_for
 from framewire.decode.reuse.handle import ImageSource as ImageSource
 from framewire.decode.reuse.handle import VideoSource as VideoSource

@@ -18,6 +18,8 @@ from framewire.sources.cache.cache import Cache
 # An array, a tensor or a buffer to decode into, or a function from a shape to one.
 Out: TypeAlias = Any
 Keywords = TypeVar("Keywords", bound=Mapping[str, Any])
+# What `scan_video` adds to the keywords of `iter_video`, which every reader passes on. It is not public.
+SCAN_KEYWORD = "_scan"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
-from framewire.decode.options import AudioKeywords, ImageKeywords, MediaKeywords, ProbeKeywords, VideoKeywords
+from framewire.decode.options import (
+    SCAN_KEYWORD,
+    AudioKeywords,
+    ImageKeywords,
+    MediaKeywords,
+    ProbeKeywords,
+    VideoKeywords,
+)
 from framewire.media import Audio, Clip, VideoInfo
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-# What `scan_video` adds to the keywords of `iter_video`, which every reader passes on. It is not public.
-SCAN_KEYWORD = "_scan"
 
 
 class Reader(Protocol):
