@@ -16,5 +16,5 @@ def luma_of(frame: av.VideoFrame) -> Pixels | None:
     if not (match := _STARTS_WITH_LUMA.fullmatch(frame.format.name)) or frame.planes[0].line_size < 0:
         return None
     if match[1]:
-        return (rows_of(frame.planes[0], "<u2", frame.width) >> int(match[1]) - 8).astype(np.uint8)
+        return np.asarray(rows_of(frame.planes[0], "<u2", frame.width) >> int(match[1]) - 8, np.uint8)
     return rows_of(frame.planes[0], "u1", frame.width)

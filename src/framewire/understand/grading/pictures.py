@@ -49,7 +49,7 @@ def before_and_after(before: Pixels, after: Pixels, boxes: Sequence[Box]) -> Ima
 
 def _letter_heights(patch: Pixels) -> Indices:
     """For each line of text, how many rows cross many strokes: about the height of its letters."""
-    strokes = (np.abs(np.diff(to_grey(patch), axis=1)) > _STROKE_CONTRAST).sum(axis=1)
+    strokes = (np.abs(np.diff(to_grey(patch).astype(np.int16), axis=1)) > _STROKE_CONTRAST).sum(axis=1)
     # Every row crosses the same borders and grid lines.
     strokes -= strokes.min()
     heights = np.diff(np.flatnonzero(np.diff(strokes > strokes.max() / 3, prepend=False, append=False)))[::2]

@@ -71,7 +71,9 @@ def _decode(content: bytes, warnings: list[str]) -> str:
 
 def _cleaned(text: str) -> str:
     """With every line in its place, so that errors can name it."""
-    text = re.sub(r"\r\n?|[\x0b\u2028\u2029]", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace("\xa0", " ")
+    text = re.sub(r"\r\n?|[\x0b\u2028\u2029]", "\n", text.lstrip("\ufeff").rstrip("\x1a")).replace(
+        "\xa0", " "
+    )
     # What comes along with a copy from a chat or a terminal.
     return re.sub(r"(?m)^ *+```\w*+$|\x1b\[[\d;]*+m|\u200b", "", text).rstrip()
 
