@@ -4,7 +4,7 @@ import pytest
 
 from framewire import errors
 from framewire.server.http.errors import as_api_error
-from framewire.understand.backends.remote import _RequestRejected
+from framewire.understand.backends.base import RequestRejected, RequestTooLarge
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,8 @@ from framewire.understand.backends.remote import _RequestRejected
         (errors.WorkerCrashed, 500, "worker_crashed"),
         (errors.GenerationFailed, 500, "generation_failed"),
         (errors.ModelError, 500, "model_error"),
-        (_RequestRejected, 500, "__refused"),
+        (RequestRejected, 500, "__refused"),
+        (RequestTooLarge, 500, "model_error"),
         (RuntimeError, 500, "internal_error"),
     ],
 )

@@ -19,8 +19,8 @@ _STATUSES = {
     "cancelled": 503,
     "deadline_exceeded": 504,
 }
-# Clients have had this code for an upstream's 400 or 422, whatever its class is called.
-_RELEASED_CODES = {"__request_rejected": "__refused"}
+# Clients have had these codes for an upstream's 400, 422 and 413, whatever their classes are called.
+_RELEASED_CODES = {"request_rejected": "__refused", "request_too_large": "model_error"}
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

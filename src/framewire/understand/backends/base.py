@@ -32,6 +32,10 @@ class RequestRejected(ModelError):
     """The server did not accept the request as it was."""
 
 
+class RequestTooLarge(RequestRejected):
+    """The server, or a proxy before it, takes no body of this size."""
+
+
 @dataclass(frozen=True)
 class Message(Options):
     """One turn of a conversation: text, images and clips, in the order that the model reads them."""

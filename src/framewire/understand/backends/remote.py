@@ -19,6 +19,7 @@ from framewire.understand.backends.base import (
     ChatCall,
     Finish,
     RequestRejected,
+    RequestTooLarge,
     StreamingBackend,
     Transport,
     is_small_by_name,
@@ -29,6 +30,7 @@ KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
 RETRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_REJECTIONS = {400: RequestRejected, 413: RequestTooLarge, 422: RequestRejected}
 
 
 class RemoteBackend(StreamingBackend):
@@ -180,7 +182,7 @@ class RemoteBackend(StreamingBackend):
             advice = f" Give its key as api_key or in {KEY_VARIABLE}."
         elif "media_io_kwargs" in text:
             advice = ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
-        kind = RequestRejected if response.status_code in (400, 413, 422) else ModelError
+        kind = _REJECTIONS.get(response.status_code, ModelError)
         return kind(f"{self._label} answered {response.status_code}: {message.rstrip('.')}.{advice}")
 
 

@@ -69,12 +69,12 @@ def test_a_long_rubric_is_asked_in_parts_under_its_own_numbers(video):
     assert [len(schema["properties"]) for _, _, schema in backend.calls] == [41, 11]
 
 
-@pytest.mark.parametrize("most", [4, 0])
-def test_a_server_that_refuses_so_many_pictures_gets_fewer(video, most):
+@pytest.mark.parametrize(("most", "status"), [(4, 400), (4, 413), (0, 400)])
+def test_a_server_that_refuses_so_many_pictures_gets_fewer(video, most, status):
     def reply(body):
         parts = body["messages"][0]["content"]
         if sum(part["type"] == "image_url" for part in parts) > most:
-            return 400, {}, json.dumps({"error": {"message": f"At most {most} image(s) may be provided"}})
+            return status, {}, json.dumps({"error": {"message": f"At most {most} image(s) may be provided"}})
         return event_stream(judge(VERDICTS)("".join(part.get("text", "") for part in parts)))
 
     with upstream(reply) as server:
