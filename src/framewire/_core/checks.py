@@ -101,6 +101,12 @@ def checked(name: str, value: T, hint: Any) -> T:
     return typing.cast(T, rule(name, value))
 
 
+def check_class(name: str, value: object, kind: type[Any]) -> None:
+    """None passes too."""
+    if not (value is None or isinstance(value, kind)):
+        raise InvalidRequest(f"{name} must be a {kind.__name__}, not {type(value).__name__}.")
+
+
 def rule_for(hint: Any) -> Rule | None:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:

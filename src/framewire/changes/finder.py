@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from framewire.changes import regions, rules
-from framewire.changes.moments import MAX_CANDIDATES as MAX_CANDIDATES
-from framewire.changes.moments import Moment as Moment
-from framewire.changes.moments import Shortlist
+from framewire.changes.moments import Moment, Shortlist
 from framewire.changes.motion import Motion
 from framewire.changes.pointer import SHAPE_MARGIN, Pointer, is_small
 from framewire.changes.regions import (

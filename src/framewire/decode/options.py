@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar, cast
 
-from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole
+from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole, check_class
 from framewire._core.options import Groups, Options, field_names, option, pick
 from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
-from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.presets.processors.loading import load_preset, needs_loading
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
@@ -77,8 +76,7 @@ class CallOptions:
     progress: Progress[int] | None = option(None, "Called with (done, total), possibly from another thread.")
 
     def __post_init__(self) -> None:
-        if not isinstance(self.limits, Limits | None):
-            raise InvalidRequest(f"limits must be a Limits, not {type(self.limits).__name__}.")
+        check_class("limits", self.limits, Limits)
         check_progress(self.progress)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import reprlib
 from functools import cache
 from typing import Any
 
@@ -20,7 +19,7 @@ from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
 from framewire.media import Clip, Pixels, handover_of
 from framewire.presets.models import Preset, rules_of
-from framewire.presets.processors.loading import load_offered
+from framewire.presets.processors.loading import load_offered, why_not_offered
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.options import DEFAULT_NUM_FRAMES, PRESET_NAMES, Sampling, Sizing
 from framewire.sampling.size import Size
@@ -82,10 +81,7 @@ def _offered_preset(name: str) -> ProcessorPreset:
     """A request can replace the keywords of vLLM's flags, so only the environment says what may be loaded."""
     offered = _offered(os.environ.get(_PRESETS_VARIABLE, ""))
     if name not in offered:
-        raise InvalidRequest(
-            f"preset must be one of {', '.join(map(repr, (*PRESET_NAMES, *offered)))}, not "
-            f"{reprlib.repr(name)}. The server's operator adds others with {_PRESETS_VARIABLE}."
-        )
+        raise InvalidRequest(why_not_offered(name, offered, _PRESETS_VARIABLE))
     return offered[name]
 
 

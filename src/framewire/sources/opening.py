@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from framewire._core.checks import check_class
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
 from framewire.sources import inline
@@ -52,8 +53,7 @@ def open_source(
     """Check `source` against the policy and the limits, and open it. The caller closes the result."""
     if not isinstance(access, Access):
         raise InvalidRequest(f"access must be an Access, not {type(access).__name__}.")
-    if not isinstance(cache, Cache | None):
-        raise InvalidRequest(f"cache must be a Cache, not {type(cache).__name__}.")
+    check_class("cache", cache, Cache)
     store = None if cache is None else store_of(cache)
     source = unwrap_bytes(source)
     opened: ByteSource

@@ -13,7 +13,7 @@ from framewire._core.logs import escaped
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
-from framewire.cli.reading import source_of, with_limits
+from framewire.cli.reading import source_of, warn, with_limits
 from framewire.sources.signatures import holds_video
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.grades import Grades, csv_report
@@ -85,7 +85,7 @@ def command(
     }
     _write(reports[chosen](), output, chosen)
     if output or chosen != "text":
-        _warn(grades.warnings)
+        _warn_once_each(grades.warnings)
 
 
 def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> str:
@@ -137,14 +137,14 @@ def _grade_folder(
     finally:
         if results:
             _write(csv_report(results, steps), output, "csv")
-    _warn(text for _, result in results if isinstance(result, Grades) for text in result.warnings)
+    _warn_once_each(text for _, result in results if isinstance(result, Grades) for text in result.warnings)
     if any(isinstance(result, Exception) for _, result in results):
         raise typer.Exit(1)
 
 
-def _warn(warnings: Iterable[str]) -> None:
+def _warn_once_each(warnings: Iterable[str]) -> None:
     for text in dict.fromkeys(warnings):
-        print(escaped(f"warning: {text}"), file=sys.stderr)
+        warn(text)
 
 
 def _write(report: str, output: Path | None, format: str) -> None:

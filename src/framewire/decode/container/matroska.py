@@ -6,18 +6,21 @@ from framewire.sources.base import ByteSource
 # Matroska's element IDs.
 _FILE_HEADER = 0x1A45DFA3
 _BLOCKS = (0xA3, 0xA1)
-_SEEK_HEAD, _CLUSTER, _CUES = 0x114D9B74, 0x1F43B675, 0x1C53BB6B
+SEGMENT, TRACKS, CLUSTER = 0x18538067, 0x1654AE6B, 0x1F43B675
+_SEEK_HEAD, _CUES = 0x114D9B74, 0x1C53BB6B
+# What else a segment holds: those two, and its facts, tags, chapters and attachments.
+BESIDE_CLUSTERS = (_SEEK_HEAD, _CUES, 0x1549A966, 0x1254C367, 0x1043A770, 0x1941A469)
 # A header has no more elements than this, and a seek head no more bytes that matter.
 _MAX_HEADER_ELEMENTS, _SEEK_HEAD_BYTES = 256, 1 << 16
 # Cluster and block group: their children follow at once. A second file may also be joined on.
-_ENTERED = (0x1F43B675, 0xA0, 0x18538067)
+_ENTERED = (CLUSTER, 0xA0, SEGMENT)
 _SKIPPED = frozenset(
     (0xA3, 0xA1, 0xE7, 0xA7, 0xAB, 0x5854, 0x9B, 0xFA, 0xFB, 0xA4, 0x75A1, 0x75A2, 0xEC, 0xBF)
-) | {_FILE_HEADER, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469}
+) | {_FILE_HEADER, TRACKS, *BESIDE_CLUSTERS}
 # The headers between two neighbouring blocks take less than this.
 _USUAL_GAP = 40
 # A block's ID and size take at most so many bytes. Its track, time and flags follow.
-_BEFORE_BLOCK, _BLOCK_HEADER = 9, 4
+_BEFORE_BLOCK, BLOCK_HEADER_BYTES = 9, 4
 
 
 def element(source: ByteSource, at: int) -> tuple[int, int, int]:
@@ -36,7 +39,7 @@ def has_cues(source: ByteSource) -> bool:
     _, at, _ = element(source, at + size)
     for _ in range(_MAX_HEADER_ELEMENTS):
         kind, start, size = element(source, at)
-        if kind == _CLUSTER or start >= source.size:
+        if kind == CLUSTER or start >= source.size:
             break
         listed = source.read_at(start, min(size, _SEEK_HEAD_BYTES)) if kind == _SEEK_HEAD else b""
         if kind == _CUES or _CUES.to_bytes(4) in listed:
@@ -52,14 +55,14 @@ def block_content(source: ByteSource, at: int, size: int) -> bytes | None:
     """
     if at < _BEFORE_BLOCK:
         return None
-    data = source.read_at(at - _BEFORE_BLOCK, _BEFORE_BLOCK + _BLOCK_HEADER + size)
-    if len(data) < _BEFORE_BLOCK + _BLOCK_HEADER + size or data[_BEFORE_BLOCK] < 0x80:
+    data = source.read_at(at - _BEFORE_BLOCK, _BEFORE_BLOCK + BLOCK_HEADER_BYTES + size)
+    if len(data) < _BEFORE_BLOCK + BLOCK_HEADER_BYTES + size or data[_BEFORE_BLOCK] < 0x80:
         return None
     for length in range(1, _BEFORE_BLOCK):
         if data[_BEFORE_BLOCK - length - 1] in _BLOCKS and int.from_bytes(
             data[_BEFORE_BLOCK - length : _BEFORE_BLOCK]
-        ) == _BLOCK_HEADER + size + (1 << 7 * length):
-            return data[_BEFORE_BLOCK + _BLOCK_HEADER :]
+        ) == BLOCK_HEADER_BYTES + size + (1 << 7 * length):
+            return data[_BEFORE_BLOCK + BLOCK_HEADER_BYTES :]
     return None
 
 

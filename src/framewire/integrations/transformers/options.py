@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypedDict
 
-from framewire._core.checks import Count, Flag, Positive
+from framewire._core.checks import Count, Flag, Positive, check_class
 from framewire._core.options import Groups, Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
@@ -33,7 +33,7 @@ class TemplateOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_type("template_kwargs", self.template_kwargs, Mapping)
+        check_class("template_kwargs", self.template_kwargs, Mapping)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class ProcessingOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_type("processor_kwargs", self.processor_kwargs, Mapping)
+        check_class("processor_kwargs", self.processor_kwargs, Mapping)
         for name, value in (self.processor_kwargs or {}).items():
             if str(name).endswith("_kwargs") and not isinstance(value, Mapping):
                 raise InvalidRequest(f"{name} must be a dict, not {type(value).__name__}.")
@@ -82,7 +82,7 @@ class MediaOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, kind in (("loader", Loader), ("access", Access), ("limits", Limits), ("cache", Cache)):
-            _check_type(name, getattr(self, name), kind)
+            check_class(name, getattr(self, name), kind)
 
 
 CHAT: Groups = (TemplateOptions, ProcessingOptions, ResultOptions, MediaOptions)
@@ -117,8 +117,3 @@ class ChatKeywords(TypedDict, total=False):
     cache: Cache | None
     strict: bool
     threads: int | None
-
-
-def _check_type(name: str, value: object, kind: type[Any]) -> None:
-    if not (value is None or isinstance(value, kind)):
-        raise InvalidRequest(f"{name} must be a {kind.__name__}, not {type(value).__name__}.")

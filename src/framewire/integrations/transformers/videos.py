@@ -20,9 +20,9 @@ from framewire.integrations.transformers.messages import Media
 from framewire.integrations.transformers.overrides import pixel_overrides, reading_overrides
 from framewire.integrations.transformers.reading import SourceReader
 from framewire.media import Clip, Report
-from framewire.presets.models import Span, exact_seconds
+from framewire.presets.models import exact_seconds
 from framewire.presets.processors.loading import load_preset
-from framewire.presets.processors.rules import VideoRules
+from framewire.presets.processors.rules import LONG_VIDEO, VideoRules
 from framewire.sampling.size import Size
 
 _log = logging.getLogger("framewire")
@@ -31,7 +31,6 @@ _OF_THE_CALL = ("video_metadata", "input_data_format", "do_sample_frames", "devi
 _OF_THE_RESULT = ("return_tensors", "return_metadata")
 # Models print times in tenths of a second or less finely.
 _NOTICEABLE_SECONDS = 0.1
-_LONG_VIDEO = Span(3000, 30.0)
 
 
 class _Video(NamedTuple):
@@ -166,7 +165,7 @@ def _preset(processor: Any, keywords: Mapping[str, Any]) -> Any:
     preset = load_preset(configured)
     # Some go by an attribute and ignore the keyword of that name, so it is the original that is asked.
     rules = VideoRules(preset.name, processor, asked)
-    if asked.get("fps") and asked.get("num_frames") and rules.sample(_LONG_VIDEO, {}) is None:
+    if asked.get("fps") and asked.get("num_frames") and rules.sample(LONG_VIDEO, {}) is None:
         raise InvalidRequest(f"{preset.name} takes fps or num_frames, not both. Give only one.")
     size = rules.size if preset.size else None
     return dataclasses.replace(preset, frames=rules.frames, notes=rules.notes, size=size)

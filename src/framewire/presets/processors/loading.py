@@ -75,6 +75,14 @@ def load_offered(models: Collection[str]) -> dict[str, ProcessorPreset]:
     return offered
 
 
+def why_not_offered(name: str, offered: Collection[str], setting: str) -> str:
+    """For a request whose preset is neither a named one nor one that the operator's `setting` lists."""
+    return (
+        f"preset must be one of {', '.join(map(repr, (*PRESET_NAMES, *offered)))}, not "
+        f"{reprlib.repr(name)}. The server's operator adds others with {setting}."
+    )
+
+
 def _from_folder(name: str) -> ProcessorPreset:
     folder = os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111
     if not os.path.isdir(folder):  # noqa: PTH112

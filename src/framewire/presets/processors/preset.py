@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any, NoReturn, Self
 
 from framewire.errors import InvalidRequest
-from framewire.presets.models import Preset, Span
+from framewire.presets.models import Preset
+from framewire.presets.processors.rules import LONG_VIDEO
 from framewire.sampling.options import LoadedPreset, Sampling
 from framewire.sampling.size import Size
 
@@ -17,7 +18,6 @@ _SENT = (
     *("name", "key", "patch", "frame_tokens", "extra_tokens", "fused", "uneven", "reads_times"),
     *("infers_gap", "takes_rate", "nests_videos_before", "is_bare", "own_frames", "unlearned"),
 )
-_SOME_VIDEO = Span(3000, 30.0)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -39,7 +39,7 @@ class ProcessorPreset(Preset, LoadedPreset):
 
     def takes_every_frame(self) -> bool:
         """Whether its processor has no count or rate of its own."""
-        return len(self.frames(_SOME_VIDEO, Sampling())) == _SOME_VIDEO.total
+        return len(self.frames(LONG_VIDEO, Sampling())) == LONG_VIDEO.total
 
     def warm_up(self) -> None:
         """Ask what a read would ask. In a new process, that imports transformers and much of torch."""

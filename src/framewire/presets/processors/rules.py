@@ -22,6 +22,8 @@ _MOST_FRAMES, _MOST_FPS = 10_000, 60.0
 # Others build them as long as a file says that it lasts, which costs its sender nothing.
 _MOST_SECONDS = 24 * 3600.0
 _BILINEAR = 2
+# For asking what a processor does in general.
+LONG_VIDEO = Span(3000, 30.0)
 
 
 class VideoRules:
@@ -166,7 +168,7 @@ def _choice(
 @lru_cache(maxsize=64)
 def _ignores(rules: VideoRules, keyword: str) -> bool:
     # A count may be a ceiling, which only a long video reaches. A rate shows only below any ceiling.
-    span, values = (Span(3000, 30.0), (4, 8)) if keyword == "num_frames" else (Span(90, 30.0), (1, 4))
+    span, values = (LONG_VIDEO, (4, 8)) if keyword == "num_frames" else (Span(90, 30.0), (1, 4))
     few, more = (rules.sample(span, {keyword: value}) for value in values)
     return few is not None and more is not None and np.array_equal(few, more)
 

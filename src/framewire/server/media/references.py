@@ -1,13 +1,13 @@
 """How a client says which media to read, and from that to a source that a Loader takes."""
 
 import io
-import reprlib
 from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 from starlette.requests import HTTPConnection
 
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO
+from framewire.presets.processors.loading import why_not_offered
 from framewire.sampling.options import PRESET_NAMES
 from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import (
@@ -40,11 +40,7 @@ def reading_options(connection: HTTPConnection, body: Any) -> dict[str, Any]:
     if body.preset in offered:
         options["preset"] = offered[body.preset]
     elif body.preset not in (None, *PRESET_NAMES):
-        raise invalid(
-            f"preset must be one of {', '.join(map(repr, (*PRESET_NAMES, *offered)))}, not "
-            f"{reprlib.repr(body.preset)}. The server's operator adds others with --presets.",
-            "preset",
-        )
+        raise invalid(why_not_offered(body.preset, offered, "--presets"), "preset")
     return options
 
 

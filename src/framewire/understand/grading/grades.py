@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
-from framewire.changes.finder import Moment
+from framewire.changes.moments import Moment
 from framewire.encode.text import to_data_url
 from framewire.media import VideoInfo
 from framewire.sampling.labels import clock_label, seconds_label

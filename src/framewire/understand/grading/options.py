@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypedDict
 
 from framewire._core.checks import Whole
 from framewire._core.options import Options, option
-from framewire.changes.finder import MAX_CANDIDATES
+from framewire.changes.moments import MAX_CANDIDATES
 from framewire.limits import Limits
 from framewire.sampling.options import check_span
 from framewire.sources.access import Access

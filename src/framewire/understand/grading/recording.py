@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from framewire._core.progress import Progress
-from framewire.changes.finder import ChangeFinder, Moment, scan_size
+from framewire.changes.finder import ChangeFinder, scan_size
+from framewire.changes.moments import Moment
 from framewire.changes.regions import Box
 from framewire.decode.reader import Reader, scan_video
 from framewire.media import Pixels

@@ -5,16 +5,16 @@ track: compression, stripped headers, a delay, a scaled clock.
 """
 
 from contextlib import suppress
-from dataclasses import replace
 
 import av
 import numpy as np
 from av.video.stream import VideoStream
 
 from framewire.decode.container.demuxer import Demuxer
-from framewire.decode.container.listing.clusters import BLOCK_HEADER_BYTES, BlockRun, Clusters, Irregular
+from framewire.decode.container.listing.clusters import BlockRun, Clusters, Irregular
 from framewire.decode.container.listing.frame_types import IS_INVISIBLE, IS_SURE_KEY
 from framewire.decode.container.listing.scan import NewWatcher, scan
+from framewire.decode.container.matroska import BLOCK_HEADER_BYTES
 from framewire.decode.container.packet_table import HIDDEN, KEY, MISSING, PacketTable
 from framewire.decode.container.pieces import Excerpt, Part
 from framewire.errors import InvalidMedia, InvalidRequest
@@ -65,9 +65,13 @@ def _listed(
     last_duration = _compare_ends(source, stream.index, rows, deadline)
     pos, size, pts = map(np.copy, rows[:3])
     table = PacketTable(
-        pos=pos, size=size, pts=pts, dts=np.full(count, MISSING), flags=rows[3].astype(np.uint8)
+        pos=pos,
+        size=size,
+        pts=pts,
+        dts=np.full(count, MISSING),
+        flags=rows[3].astype(np.uint8),
+        last_duration=last_duration,
     )
-    table = replace(table, last_duration=last_duration)
     return watcher.annotate(table) if watcher else table
 
 

@@ -9,28 +9,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from framewire.decode.container.matroska import element
+from framewire.decode.container.matroska import (
+    BESIDE_CLUSTERS,
+    BLOCK_HEADER_BYTES,
+    CLUSTER,
+    SEGMENT,
+    TRACKS,
+    element,
+)
 from framewire.limits import Deadline
 from framewire.media import Indices
 from framewire.sources.base import ByteSource
 
-_SEGMENT, _TRACKS, _TRACK, _TRACK_NUMBER = 0x18538067, 0x1654AE6B, 0xAE, 0xD7
-_CLUSTER, _TIME, _SIMPLE_BLOCK, _GROUP, _BLOCK, _REFERENCE = 0x1F43B675, 0xE7, 0xA3, 0xA0, 0xA1, 0xFB
+_TRACK, _TRACK_NUMBER = 0xAE, 0xD7
+_TIME, _SIMPLE_BLOCK, _GROUP, _BLOCK, _REFERENCE = 0xE7, 0xA3, 0xA0, 0xA1, 0xFB
 # Padding and checksums.
 _ANYWHERE = (0xEC, 0xBF)
 # A cluster's position and the size of the one before.
 _IN_CLUSTER = (0xA7, 0xAB, *_ANYWHERE)
 # A block's duration, additions, priority and discard padding.
 _IN_GROUP = (0x9B, 0x75A1, 0xFA, 0x75A2, *_ANYWHERE)
-# The seek head, facts, cues, tags, chapters and attachments.
-_IN_SEGMENT = (0x114D9B74, 0x1549A966, 0x1C53BB6B, 0x1254C367, 0x1043A770, 0x1941A469, *_ANYWHERE)
+_IN_SEGMENT = (*BESIDE_CLUSTERS, *_ANYWHERE)
 _WINDOW_BYTES, _MAX_BLOCK_BYTES = 1 << 20, 1 << 26
 # In a header, a track or a group.
 _MAX_ELEMENTS = 256
 # An element's ID and size take at most so many bytes.
 _HEADER_BYTES = 12
-# A block begins with its track, its time in the cluster, and its flags.
-BLOCK_HEADER_BYTES = 4
 _LACED = 0b110
 
 
@@ -60,17 +64,17 @@ class Clusters:
         self._source, self._deadline, self.tracks = source, deadline, list[int]()
         _, at, size = element(source, 0)
         kind, at, size = element(source, at + size)
-        _require(kind == _SEGMENT and size in (0, source.size - at))
+        _require(kind == SEGMENT and size in (0, source.size - at))
         for _ in range(_MAX_ELEMENTS):
             kind, start, size = element(source, at)
-            if kind == _CLUSTER:
+            if kind == CLUSTER:
                 break
-            _require(kind in (_TRACKS, *_IN_SEGMENT) and start + size <= source.size)
-            if kind == _TRACKS:
+            _require(kind in (TRACKS, *_IN_SEGMENT) and start + size <= source.size)
+            if kind == TRACKS:
                 self._read_tracks(start, size)
             at = start + size
         # Higher numbers take two bytes in a block.
-        _require(kind == _CLUSTER and 0 < max(self.tracks, default=0) < 127)
+        _require(kind == CLUSTER and 0 < max(self.tracks, default=0) < 127)
         self._first = at
         # The latest cluster's place and time, and its end, which is 0 if it states none.
         self._cluster, self._time, self._end = at, -1, 0
@@ -126,7 +130,7 @@ class Clusters:
                 break
             kind, start, size = _header(data, at)
             stop, is_inside = start + (size or 0), not self._end or offset + at < self._end
-            if kind == _CLUSTER:
+            if kind == CLUSTER:
                 _require(offset + at >= self._end)
                 self._cluster, self._time, self._end = offset + at, -1, 0 if size is None else offset + stop
                 marks.append((len(starts), self._cluster, -1))

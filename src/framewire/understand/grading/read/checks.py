@@ -122,10 +122,8 @@ class _Screens:
 
         def showing(lines: Sequence[ScreenLine]) -> list[ScreenLine]:
             exact = _holding(lines, value)
-            covered = [it for it in lines if any(map(it.box.touches, echoes)) and value.may_be_in(it.text)]
-            return [
-                it for it in exact * (len(exact) > already) + covered if not any(map(it.box.touches, old))
-            ]
+            covered = [it for it in lines if it.box.touches_any(echoes, 0) and value.may_be_in(it.text)]
+            return [it for it in exact * (len(exact) > already) + covered if not it.box.touches_any(old, 0)]
 
         for at, lines in enumerate(later):
             # As a name moves from a dialog to a list.

@@ -76,11 +76,11 @@ class TextReader:
     def _updated(
         self, lines: list[ScreenLine], pixels: Pixels, grey: Grey, changes: list[Box]
     ) -> list[ScreenLine]:
-        stale = [line.box for line in lines if any(line.box.touches(box) for box in changes)]
+        stale = [line.box for line in lines if line.box.touches_any(changes, 0)]
         changes = [*changes, *stale]
         # Whole rows, so that no line is cut.
         bands = merge(Box(0, box.top, pixels.shape[1], box.bottom).grown(_MARGIN) for box in changes)
-        found = [box for band in bands for box in self._find(pixels, band) if any(map(box.touches, changes))]
+        found = [box for band in bands for box in self._find(pixels, band) if box.touches_any(changes, 0)]
         kept = [line for line in lines if line.box not in stale and not _is_within(line.box, found)]
         fresh = (self._recall(pixels, grey, box) for box in found)
         return kept + [line for line in fresh if line.text]
@@ -112,7 +112,7 @@ class TextReader:
 
 def _is_within(box: Box, others: Sequence[Box]) -> bool:
     x, y = (box.left + box.right) // 2, (box.top + box.bottom) // 2
-    return any(map(Box(x, y, x + 1, y + 1).touches, others))
+    return Box(x, y, x + 1, y + 1).touches_any(others, 0)
 
 
 def _bgr(pixels: Pixels) -> Pixels:

@@ -24,14 +24,16 @@ _FILE = re.compile(r".{2,}\.[a-z]{2,4}")
 # In these patterns, "{}" stands where the value was.
 _TYPING = re.compile(
     r"(?i)(?:^|, )(?:type|enter|write|input|gib|tippe|trage|schreibe|(?:geben|tippen|tragen) sie|tape[rz]?"
-    r"|saisi(?:r|s|ssez)|écri(?:re|s|vez)|escrib(?:e|a|ir)|introdu(?:ce|zca|cir)|teclea|digit[ae]|escreva|scrivi"
+    r"|saisi(?:r|s|ssez)|écri(?:re|s|vez)|escrib(?:e|a|ir)|introdu(?:ce|zca|cir)|teclea"
+    r"|digit[ae]|escreva|scrivi"
     r"|typ|wpisz|введи(?:те)?)(?: \w+){0,2}? \{\}"
     r"|\{\} (?:eingeben|eintragen|eintippen)|输入 ?\{\}|\{\} ?[とを]入力"
 )
 _NAMING = re.compile(r"(?i)(?:create|add|make)(?: \w+){1,4} (?:named|called) \{\}\.?")
 # Words that add to a step, turn it round or loosen it, or name what is typed unseen.
 _DOUBTS = re.compile(
-    r"(?i)\b(and|then|und|dann|et|puis|y|e|not|no|never|or|if|such|like|e\.g|least|most|than|pass\w*|pin|nicht|kein\w*|oder|wie|kennwort|pas|ou"
+    r"(?i)\b(and|then|und|dann|et|puis|y|e|not|no|never|or|if|such|like|e\.g|least|most|than|pass\w*|pin"
+    r"|nicht|kein\w*|oder|wie|kennwort|pas|ou"
     r"|comme|o|como|come|of|contraseña|senha|wachtwoord|hasło|nie|lub|\u043d\u0435|или|пароль)\b"
     r"|[不或例]|密码|ない|パスワード"
 )

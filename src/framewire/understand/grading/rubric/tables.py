@@ -118,6 +118,7 @@ def _under_header(header: RubricRow, rows: Sequence[RubricRow], warnings: list[s
         fields = zip(names, cells + [""] * len(names), strict=False)
         items.append(RubricItem(dict(reversed(list(fields))), row.place))
         if len(items) > MAX_STEPS:
+            # It will be refused, so the other rows only have to be counted.
             return items + items[-1:] * (len(rows) - at - 1)
     warnings += left_out(skipped)
     return items
