@@ -1,11 +1,15 @@
-"""The two sets of recordings, with their truth."""
+"""The sets of recordings, with their truth."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-FOLDERS = {"tuning": HERE.parents[2] / "shared" / "recordings", "untuned": HERE / "recordings"}
+FOLDERS = {
+    "shared": HERE.parents[2] / "shared" / "recordings",
+    "tuning": HERE / "recordings" / "tuning",
+    "untuned": HERE / "recordings" / "untuned",
+}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from .labels import SET, publish
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    names = sorted(path.name.split(".")[0] for path in SET.glob("recordings/*.rubric.txt"))
+    names = sorted(path.name.split(".")[0] for path in SET.glob("recordings/*/*.rubric.txt"))
     parser.add_argument("name", choices=names)
     name = parser.parse_args().name
     script = importlib.import_module(f"{__package__}.{name}")

@@ -38,15 +38,15 @@ def publish(home, script):
     states[-1]["end"] = round(count / fps, 3)
     (SET / f"states/{name}.json").write_text("[\n" + ",\n".join(map(json.dumps, states)) + "\n]\n")
 
-    truth = []
-    for step, line in enumerate((SET / f"recordings/{name}.rubric.txt").read_text("utf-8").splitlines(), 1):
+    truth, [rubric] = [], SET.glob(f"recordings/*/{name}.rubric.txt")
+    for step, line in enumerate(rubric.read_text("utf-8").splitlines(), 1):
         if (step in times) == (step in script.NOT_DONE):
             raise ValueError(f"step {step} must be either seen done or listed in NOT_DONE")
         entry = {"step": step, "description": line.split(". ", 1)[1], "completed": step in times}
         entry |= {"timestamp": times.get(step), "wording": "literal" if step in script.LITERAL else "outcome"}
         truth.append(entry | {"why": script.NOT_DONE.get(step, "")})
-    (SET / f"recordings/{name}.truth.json").write_text(json.dumps(truth, indent=1) + "\n")
+    rubric.with_name(f"{name}.truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
     codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "25", "-pix_fmt", "yuv420p", "-threads", "1"]
-    video = SET / f"recordings/{name}.mp4"
+    video = rubric.with_name(f"{name}.mp4")
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", raw, *codec, video], check=True)

@@ -10,7 +10,7 @@ from benchmarks.grading.sets import takes
 
 
 def test_the_stored_reply_still_fits_and_gives_the_truth():
-    [take] = (take for take in takes("untuned") if take.name == "keepassxc")
+    [take] = (take for take in takes("tuning") if take.name == "keepassxc")
     grades = fw.grade(take.video, take.rubric, backend=StoredReplies(take))
     assert [step.completed for step in grades.steps] == [step["completed"] for step in take.truth]
     assert grades.warnings == ()
