@@ -181,22 +181,44 @@ def test_a_hover_and_its_hint_in_the_status_bar_are_no_change():
 
 
 def test_a_click_on_a_hovered_row_counts():
-    assert indices(visit(lambda n: [(ROW, "steelblue" if n >= 10 else "silver")] * (n >= 6))) == [0, 11]
+    assert indices(visit(lambda n: [(ROW, "steelblue" if n >= 10 else "silver")] * (n >= 6))) == [0, 12]
 
 
 def test_a_click_that_comes_with_the_pointer_shows_once_it_has_left():
-    assert indices(visit(lambda n: [(ROW, "steelblue")] * (n >= 6))) == [0, 19]
+    assert indices(visit(lambda n: [(ROW, "steelblue")] * (n >= 6))) == [0, 20]
 
 
 def test_a_press_and_its_release_give_one_frame():
     pressed, result = [(ROW, "grey")], [((20, 100, 200, 180), "grey")]
-    assert indices(visit(lambda n: result if n >= 11 else pressed * (n >= 8))) == [0, 12]
+    assert indices(visit(lambda n: result if n >= 11 else pressed * (n >= 8))) == [0, 13]
 
 
-@pytest.mark.parametrize(("until", "expected"), [(16, [0]), (99, [0, 12])])
+@pytest.mark.parametrize(("until", "expected"), [(16, [0]), (99, [0, 13])])
 def test_a_framed_line_by_the_pointer_is_a_tooltip_if_it_goes_again(until, expected):
     tooltip = [((320, 150, 420, 170), "lightyellow", "black"), ((326, 154), "Make the text bold")]
     assert indices(visit(lambda n: tooltip * (11 <= n < until))) == expected
+
+
+def test_a_press_and_a_slow_page_give_one_frame():
+    frames = visit(lambda n: [(ROW, "grey")] * (n >= 8))[:16]
+    frames += [drawn(((0, 40, 480, 270), "silver"), pointer=VISIT[15])] * 5
+    assert indices(frames) == [0, 18]
+
+
+def test_marks_that_follow_the_pointer_on_two_rulers_add_no_frame_to_a_click():
+    def shapes(n):
+        x, y = VISIT[n]
+        return [((x, 40, x + 8, 48), "black"), ((4, y, 12, y + 8), "black"), *[(ROW, "grey")] * (n >= 8)]
+
+    assert indices(visit(shapes)[:16]) == [0, 10]
+
+
+def test_a_tick_is_kept_when_its_dialog_is_left_at_once():
+    dialog, tick = ((100, 90, 400, 250), "silver"), ((120, 110, 130, 120), "blue")
+    marks = [((140 + 30 * n, 200, 150 + 30 * n, 210), "black") for n in range(4)]
+    states = [[dialog]] * 8 + [[dialog, tick]] * 3 + [[dialog, tick, it] for it in marks for _ in range(2)]
+    frames = [drawn(*shapes) for shapes in [*states, *[[]] * 5]]
+    assert any(8 <= index < len(states) for index in indices(frames))
 
 
 def test_a_caret_that_a_click_places_counts_once():
@@ -206,23 +228,23 @@ def test_a_caret_that_a_click_places_counts_once():
 def test_what_is_dragged_out_counts():
     frames = visit(lambda n: [])[:12]
     frames += [drawn(((x, 124, 310, 140), "skyblue"), pointer=(x, 124)) for x in (270, 230, *[190] * 5)]
-    assert indices(frames)[:2] == [0, 15]
+    assert indices(frames)[:2] == [0, 16]
 
 
 def test_typing_goes_on_beside_a_status_bar_and_ends_on_a_thin_letter():
     counts = [min(n // 3, 6) for n in range(30)]
     frames = [drawn(((20, 60), "Annual"[:n]), ((400, 255), f"Col {min(n, 5)}")) for n in counts]
-    assert indices(frames) == [0, 18]
+    assert indices(frames) == [0, 20]
 
 
 def test_a_typed_value_is_kept_when_what_follows_also_adds_to_its_line():
     typed, entered = [((20, 60), "35")], [((20, 60), "35.0"), ((200, 80, 400, 180), "grey")]
-    assert indices(drawn(*shapes) for shapes in [[]] * 5 + [typed] * 7 + [entered] * 5) == [0, 6, 13]
+    assert indices(drawn(*shapes) for shapes in [[]] * 5 + [typed] * 7 + [entered] * 5) == [0, 7, 14]
 
 
 def test_a_status_bar_that_catches_up_makes_no_second_state():
     frames = [drawn(*[(ROW, "grey")] * (n >= 5), *[((400, 255), "Sum = 12")] * (n >= 7)) for n in range(15)]
-    assert indices(frames) == [0, 8]
+    assert indices(frames) == [0, 9]
 
 
 def test_a_tint_that_fades_in_counts():

@@ -56,8 +56,8 @@ def test_a_loader_scans_alike(video):
 
 def test_the_chosen_frames_are_those_of_a_plain_read(video):
     clip = fw.load_video(video, select="changes", cache=fw.Cache())
-    assert clip.indices.tolist() == [0, 32]
-    assert np.array_equal(clip.frames, fw.load_video(video, indices=[0, 32]).frames)
+    assert clip.indices.tolist() == [0, 36]
+    assert np.array_equal(clip.frames, fw.load_video(video, indices=[0, 36]).frames)
 
 
 def test_noise_round_an_edge_is_no_change_but_ink_is():

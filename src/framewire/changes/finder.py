@@ -29,11 +29,20 @@ SCAN_FPS = 10
 SCAN_PIXELS = 1920 * 1080
 # One look with no change.
 SETTLE_SECONDS = 0.15
+# A new picture fades in, or is sharpened by the codec, too faintly to be seen changing. So its frame is later.
+FADE_SECONDS = 0.25
 # A small change so soon after another is the program catching up, as a status bar does.
 CATCH_UP_SECONDS = 0.25
 # Sooner than a person acts again: the release of a button, or the next notch of a wheel.
 FOLLOW_UP_SECONDS = 0.35
-TYPING_PAUSE_SECONDS = 1.0
+# Less than a person looks at the result of a click, and more than a pointer rests before one.
+BRIEF_SECONDS = 0.45
+# The longest way of a pointer. Brief changes that go on for longer may hold a click.
+GLIDE_SECONDS = 0.9
+# The longest pause within typing, or before a slow page.
+LONG_PAUSE_SECONDS = 1.0
+# A change to this share of the screen is another page.
+PAGE_SHARE = 0.2
 # Less than a caret takes to blink. Sooner after typing, what looks like one is an "l".
 THIN_LETTER_SECONDS = 0.45
 # A recorder that repeats a frame stops the pointer for this long, in the middle of its way.
@@ -65,14 +74,19 @@ class _Look:
 
 @dataclass(kw_only=True)
 class _Change:
-    """Looks in a row that each differ from the one before. In a glide, the pointer moves."""
+    """Looks in a row that each differ from the one before. In a glide, the pointer moves.
+
+    `began` is when the first of the changes did that this one goes on from.
+    """
 
     moment: Moment
     before: Grey
+    began: float
     first: _Look
     last: _Look
     is_glide: bool = False
     is_like_tooltip: bool = False
+    is_typed: bool = False
 
 
 class ChangeFinder:
@@ -143,10 +157,11 @@ class ChangeFinder:
         # A tint that fades in may be too faint from one look to the next, so a quiet look is passed over.
         self._reference, self._grey = grey if boxes or carets else self._grey, grey
         if not news and self._unsettled:
-            # The first frame of a new picture is often blurred by the codec, so prefer the next.
             self._unsettled.moment = replace(self._unsettled.moment, index=now.index, seconds=now.seconds)
         elif carets and not news:
             self._note_carets(now, carets)
+        elif not boxes and self._settled and now.seconds - self._settled.last.seconds < FADE_SECONDS:
+            self._show_later(self._settled, now)
         self._caret = carets or self._caret
         tallest_minor = rules.HOVER_HEIGHT if is_glide else LINE_HEIGHT
         if large := [box for box in boxes if box.height > tallest_minor and not is_small(box)]:
@@ -192,23 +207,25 @@ class ChangeFinder:
     def _extend(self, now: Moment, boxes: list[Box], grey: Grey, is_glide: bool) -> None:
         strokes = [] if is_glide else rules.strokes_among(boxes, self._grey, grey)
         look = _Look(seconds=now.seconds, boxes=boxes, strokes=strokes)
-        change = self._unsettled or _Change(moment=now, before=self._reference, first=look, last=look)
+        change = self._unsettled or _Change(
+            moment=now, before=self._reference, began=now.seconds, first=look, last=look
+        )
         joined = _join([*change.moment.boxes, *boxes])
         change.moment = replace(now, kind="settled", before_index=change.moment.before_index, boxes=joined)
         change.last, change.is_glide, self._unsettled = look, is_glide, change
+
+    def _show_later(self, state: _Change, now: Moment) -> None:
+        if self._list.withdraw(state.moment):
+            state.moment = replace(state.moment, index=now.index, seconds=now.seconds)
+            self._keep_state(state.moment, self._pointer.at)
 
     def _note_carets(self, now: Moment, carets: list[Box]) -> None:
         state, pointer = self._settled, self._pointer.at
         if state and state.last.seconds > self._pointer_moved_at:
             is_letter = state.last.strokes and now.seconds - state.last.seconds < THIN_LETTER_SECONDS
-            if (
-                is_letter
-                and rules.adds_ink(enclose(carets), self._state, self._grey)
-                and self._list.withdraw(state.moment)
-            ):
-                state.moment = replace(state.moment, index=now.index, seconds=now.seconds)
+            if is_letter and rules.adds_ink(enclose(carets), self._state, self._grey):
                 state.last.seconds = now.seconds
-                self._keep_state(state.moment, pointer)
+                self._show_later(state, now)
         elif pointer and now.seconds - self._pointer_moved_at <= LATE_CLICK_SECONDS:
             # A click in a text field may do no more than put the caret there.
             known = [*self._caret, *(state.last.boxes if state else ())]
@@ -240,6 +257,7 @@ class ChangeFinder:
         if state and self._goes_on(state, change) and self._list.withdraw(state.moment):
             joined = _join([*state.moment.boxes, *boxes])
             change.moment = replace(change.moment, before_index=state.moment.before_index, boxes=joined)
+            change.began = state.began
         else:
             self._recent_states.append(self._state)
             if pointer and not change.is_glide:
@@ -261,20 +279,27 @@ class ChangeFinder:
     def _goes_on(self, earlier: _Change, later: _Change) -> bool:
         """Whether both are parts of one action, so that the state between them needs no frame."""
         pause, old, new = later.first.seconds - earlier.last.seconds, earlier.moment.boxes, later.moment.boxes
-        if pause >= TYPING_PAUSE_SECONDS or self._pointer_moved_at > earlier.last.seconds:
+        is_still = self._pointer_moved_at <= earlier.last.seconds
+        if pause >= LONG_PAUSE_SECONDS:
             return False
-        if rules.goes_on_typing(earlier.last.strokes, later.first.strokes):
+        if is_still and rules.goes_on_typing(earlier.last.strokes, later.first.strokes):
             # Among the many places that Enter changes, one may look like the next letter.
-            return pause <= FOLLOW_UP_SECONDS or rules.is_slight(later.first.boxes)
-        if pause > FOLLOW_UP_SECONDS or (later.moment.restores and any(it.touches_any(old) for it in new)):
+            later.is_typed = pause <= FOLLOW_UP_SECONDS or rules.is_slight(later.first.boxes)
+            return later.is_typed
+        is_taken_back = later.moment.restores and any(it.touches_any(old) for it in new)
+        if rules.is_minor(old) and not earlier.is_typed:
+            # A press, a lost focus or a spinner, while the next page loads.
+            is_click = is_still and earlier.last.seconds - earlier.began <= CLICK_SECONDS
+            if is_click and sum(it.area for it in new) > PAGE_SHARE * self._grey.size:
+                return True
+            # What a pointer does on its way, even one that is not known for it.
+            is_brief = pause <= BRIEF_SECONDS and later.first.seconds - earlier.began < GLIDE_SECONDS
+            if is_brief and (not is_taken_back or any(map(is_small, old))):
+                return True
+        if not is_still or is_taken_back or pause > FOLLOW_UP_SECONDS:
             return False
-        since_glide = earlier.last.seconds - self._pointer_moved_at
-        was_press = not earlier.is_glide and 0 < since_glide <= CLICK_SECONDS
-        adds_little = all(
-            it.height <= LINE_HEIGHT and (is_small(it) or not it.touches_any(old)) for it in new
-        )
-        may_be_click = earlier.is_glide and any(it.touches_any(new) for it in self._state_pointer)
-        catches_up = adds_little and pause <= CATCH_UP_SECONDS and not may_be_click
+        was_press = not earlier.is_glide and earlier.last.seconds - self._pointer_moved_at <= CLICK_SECONDS
+        catches_up = pause <= CATCH_UP_SECONDS and rules.adds_little(old, new)
         return was_press or catches_up or rules.goes_on_scrolling(earlier.last.boxes, later.first.boxes)
 
     def _keep_latest(self, before: Grey) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framewire.changes.pointer import POINTER_SIDE, SEEN_STEP
+from framewire.changes.pointer import POINTER_SIDE, SEEN_STEP, is_small
 from framewire.changes.regions import (
     CARET_WIDTH,
     CELL,
@@ -112,6 +112,16 @@ def goes_on_scrolling(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
 def is_slight(boxes: Sequence[Box]) -> bool:
     """Whether it is no more than a key does to a line, to a copy of it and to a status bar."""
     return len(boxes) <= KEY_PLACES and all(box.height <= LINE_HEIGHT for box in boxes)
+
+
+def adds_little(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
+    """Whether it is only noise, or lines in other places."""
+    return all(it.height <= LINE_HEIGHT and (is_small(it) or not it.touches_any(earlier)) for it in later)
+
+
+def is_minor(boxes: Sequence[Box]) -> bool:
+    """Whether none is as tall as a menu or a dialog."""
+    return all(box.height <= HOVER_HEIGHT for box in boxes)
 
 
 def is_level(first: Box, second: Box) -> bool:

@@ -17,7 +17,7 @@ def screen(size, text_height):
     ("size", "text_height", "is_lost"),
     [
         ((1280, 720), 10, False),
-        ((1920, 1080), 14, False),
+        ((1920, 1080), 12, False),
         ((2880, 1800), 26, False),
         ((2560, 1440), 12, True),
         ((3840, 2160), 14, True),

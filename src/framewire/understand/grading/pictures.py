@@ -16,6 +16,8 @@ CLOSE_UP_SIZE = (1024, 576)
 SIDE_MARGIN, TOP_MARGIN = 160, 40
 # Letters that end up lower than this many pixels run together. That is a font of about 8.
 MIN_LETTER_HEIGHT = 5
+# A 1080p screen is shrunk no more than this, which its usual fonts survive.
+LEGIBLE_SCALE = 0.7
 # The step in grey level at the side of a letter's stroke.
 _STROKE_CONTRAST = 40
 _GUTTER = 8
@@ -28,7 +30,7 @@ def overview(pixels: Pixels) -> Image.Image:
 
 def lost_detail(pixels: Pixels, boxes: Sequence[Box]) -> Image.Image | None:
     """The place that changed with its surroundings, if its text would not survive in the overview."""
-    if (scale := _scale(pixels)) >= 1 or not boxes:
+    if (scale := _scale(pixels)) >= LEGIBLE_SCALE or not boxes:
         return None
     place, inside = _busiest(pixels, boxes)
     heights = _letter_heights(pixels[_with_margins(pixels, enclose(inside)).slices])
