@@ -129,3 +129,20 @@ def test_steps_come_back_as_they_were_written(steps):
         rows = [["Step", "Description", "Points"], *([n, step, 1] for n, step in enumerate(steps, 1))]
         csv.writer(file, delimiter=delimiter).writerows(rows)
         assert texts(file.getvalue(), "r.csv") == steps
+
+
+def test_a_column_that_is_not_graded_is_named_unless_it_holds_points():
+    steps = fw.parse_rubric("Action,Value,Points\nClick cell B2,,1\nType,1250,2", name="rubric.csv")
+    assert steps.warnings == ["Only each step's text was graded, not the rubric's \"value\"."]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("- Open the form\n- Name: Anna", ["Open the form", "Name: Anna"]),
+        ("- Name: Anna\n- Town: Leeds", ["Name: Anna", "Town: Leeds"]),
+        ("- Name: Open the form\n- Name: Close it", ["Open the form", "Close it"]),
+    ],
+)
+def test_a_yaml_step_may_begin_with_a_word_that_is_also_a_key(text, expected):
+    assert [step.description for step in fw.parse_rubric(text, name="rubric.yaml")] == expected

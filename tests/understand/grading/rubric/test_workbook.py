@@ -64,3 +64,8 @@ def test_a_small_file_cannot_ask_for_much_work():
     for file in (far, packed):
         with pytest.raises(fw.LimitExceeded):
             fw.parse_rubric(file.getvalue())
+
+
+def test_a_formula_with_no_saved_value_is_reported():
+    [warning] = fw.parse_rubric(workbook(Sheet=[[FIRST], ['="Type " & 12']])).warnings
+    assert "formulas with no saved value" in warning

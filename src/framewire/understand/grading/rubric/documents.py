@@ -89,7 +89,19 @@ def items_of(content: Any) -> list[RubricItem]:
         raise InvalidRequest(
             f'A rubric is a list of steps, or has one under "steps", not {reprlib.repr(content)}.'
         )
-    return [RubricItem(item) for item in content or []]
+    items = content or []
+    # YAML reads the step "Name: Anna" as a mapping. As a key, that word would be in every step.
+    stray = [
+        key
+        for key in ("Name", "Title", "Text")
+        if not all(isinstance(it, Mapping) and key in it for it in items)
+    ]
+    return [RubricItem(_as_written(item, stray)) for item in items]
+
+
+def _as_written(item: Any, keys: list[str]) -> Any:
+    found = (key for key in keys if isinstance(item, Mapping) and len(item) == 1 and key in item)
+    return next((f"{key}: {item[key]}" for key in found if isinstance(item[key], str)), item)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from framewire.errors import InvalidRequest, LimitExceeded
@@ -32,6 +33,7 @@ TEXT_NAMES = (
     *("tarea", "tâche", "consigne", "задание", "text", "requirement", "title", "name", "step", "steps"),
 )
 LABEL_NAMES = ("step", "stepnumber", "stepno", "stepid", "number", "no", "nr", "num", "id", "#")
+_SCORE_NAMES = ("points", "pts", "maxpoints", "marks", "score", "weight", "punkte", "puntos")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def steps_of(items: Sequence[RubricItem], warnings: Iterable[str]) -> Rubric:
     # Sections that each count from 1, or Markdown's "1." on every line.
     if max(Counter(step.step for step in steps).values()) > 1:
         steps = [RubricStep(position, step.description) for position, step in enumerate(steps, 1)]
-    return Rubric(steps, warnings)
+    return Rubric(steps, [*warnings, *_unread(items)])
 
 
 def doubt(place: str, text: str, problem: str) -> InvalidRequest:
@@ -92,7 +94,7 @@ def is_number(cell: str) -> bool:
 def _step(item: RubricItem, position: int) -> RubricStep:
     fields = _fields(item.content)
     where = f"Step {position} of the rubric" + (f", in {item.place}," if item.place else "")
-    key = next((name for name in TEXT_NAMES if _is_text(fields.get(name))), None)
+    key = _text_key(fields)
     if any(isinstance(fields.get(name), list) and fields[name] for name in ("steps", "substeps")):
         raise InvalidRequest(f"{where} holds steps of its own. Put all the steps in one list.")
     if key is None or (key == "step" and "description" in fields):
@@ -105,6 +107,22 @@ def _step(item: RubricItem, position: int) -> RubricStep:
     )
     number = re.fullmatch(r"(?:step\s*)?(\d{1,9})(?:[.,]0+|[.)])?", label, re.IGNORECASE)
     return RubricStep(int(number[1]) if number else label[:100] or position, _tidy(fields[key]))
+
+
+def _unread(items: Sequence[RubricItem]) -> list[str]:
+    """A warning about the columns or keys that may hold part of a step, as one for its value does."""
+    names: dict[str, None] = {}
+    for fields in (_fields(item.content) for item in items):
+        known = ("", _text_key(fields), *LABEL_NAMES, *_SCORE_NAMES)
+        names |= {
+            name: None for name, value in fields.items() if name not in known and value not in ("", None)
+        }
+    listed = ", ".join(map(_excerpt, islice(names, 5)))
+    return [f"Only each step's text was graded, not the rubric's {listed}."] * bool(names)
+
+
+def _text_key(fields: Mapping[str, Any]) -> str | None:
+    return next((name for name in TEXT_NAMES if _is_text(fields.get(name))), None)
 
 
 def _fields(content: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The rows of the sheet that holds the steps in an .xlsx file."""
 
 import io
+import re
 import zipfile
 from contextlib import closing
 from typing import Any
@@ -11,11 +12,13 @@ from framewire.understand.grading.rubric.tables import MAX_COLUMNS, RubricRow, h
 
 # Far more than the longest rubric takes, and about a second to parse.
 MAX_UNPACKED_BYTES = 4 << 20
+# As scripts write one. openpyxl does not tell it from an empty cell.
+_UNSAVED_FORMULA = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 
 
 def sheet_rows(content: bytes, warnings: list[str]) -> list[RubricRow]:
     try:
-        sheets = _sheets(content)
+        sheets = _sheets(content, warnings)
     except FramewireError:
         raise
     except Exception as exc:
@@ -35,7 +38,7 @@ def sheet_rows(content: bytes, warnings: list[str]) -> list[RubricRow]:
     return sheets[chosen[0]] if chosen else []
 
 
-def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
+def _sheets(content: bytes, warnings: list[str]) -> dict[str, list[RubricRow]]:
     """The rows with text of each visible sheet that has any."""
     import openpyxl
 
@@ -43,6 +46,11 @@ def _sheets(content: bytes) -> dict[str, list[RubricRow]]:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise LimitExceeded(
                 "The rubric's workbook is too large. Save the sheet with the steps by itself."
+            )
+        if any(_UNSAVED_FORMULA.search(archive.read(part)) for part in archive.infolist()):
+            warnings.append(
+                "The rubric has formulas with no saved value, which were read as empty. "
+                "Open it in a spreadsheet program, and save it."
             )
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
     sheets: dict[str, list[RubricRow]] = {}
