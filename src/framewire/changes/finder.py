@@ -29,7 +29,7 @@ SCAN_FPS = 10
 SCAN_PIXELS = 1920 * 1080
 # One look with no change.
 SETTLE_SECONDS = 0.15
-# A new picture fades in, or is sharpened by the codec, too faintly to be seen changing. So its frame is later.
+# A state's frame is this late, since a picture fades in, or is sharpened by the codec, too faintly to see.
 FADE_SECONDS = 0.25
 # A small change so soon after another is the program catching up, as a status bar does.
 CATCH_UP_SECONDS = 0.25

@@ -18,8 +18,14 @@ EXPECTED = {
     "1250 eingeben": True,
     "Type 1520": False,
     "Saisissez « Marseille »": False,
-    # In another field or none that is known, erased again, and shown by the program.
-    'Type "Lovelace" as the Town': None,
+    "Type Lovelace in the Surname field": True,
+    # In another field, and another value in this one.
+    'Type "Lovelace" as the Town': False,
+    "Type 52 as the Amount": False,
+    # One misread character apart, and a description of what to type.
+    'Type "Lovelate" as the Surname': None,
+    "Type something in the Surname field": None,
+    # In no field that is known, erased again, and shown by the program.
     "Type 1250 in column C": None,
     "Type -1250": None,
     'Type "Oxford"': None,

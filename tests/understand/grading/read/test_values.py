@@ -12,6 +12,8 @@ from framewire.understand.grading.read.values import Value, typing_step
         ("Tapez « été 2026 » dans l'onglet d'accueil", "été 2026", None),
         ("\uff23\uff13に365と入力する", "365", "C3"),
         ("Type 365% in the 'Share' box", "365%", None),
+        ("Type Evening School in the Name box", "Evening School", None),
+        ("Tapez bilan dans la cellule A3", "bilan", "A3"),
         ('Create a folder named "Reports"', "Reports", None),
     ],
 )

@@ -1,16 +1,17 @@
-"""The two things that exact values can prove: one was typed and stayed, or one never appeared."""
+"""What an exact value can prove: it was typed and stayed, it never appeared, or a field got another."""
 
 import math
 import re
 from collections.abc import Sequence
+from itertools import islice
 from statistics import median
 
 import numpy as np
 
 from framewire._core.progress import Progress
-from framewire.changes.regions import Box
 from framewire.errors import MissingExtra
 from framewire.understand.grading.grades import Finding
+from framewire.understand.grading.read import fields
 from framewire.understand.grading.read.ocr import ScreenLine, TextReader
 from framewire.understand.grading.read.values import TypingStep, Value, readings, typing_step
 from framewire.understand.grading.recording import Recording
@@ -18,15 +19,15 @@ from framewire.understand.grading.rubric.steps import RubricStep
 
 # Where half the lines are read with less confidence than this, a value may have been missed.
 MIN_CONFIDENCE = 0.95
-# How many frames before a value is whole are searched for its first letters.
-TYPING_FRAMES = 8
+# How long before its state a value's first letters are looked for, and how often: as fast as keys come.
+TYPING_SECONDS, KEY_SECONDS = 1.5, 0.1
 # How many of a value's appearances are searched so.
 MAX_APPEARANCES = 4
 # How many of the nearest lines tell that a place is in view.
 NEIGHBOURS = 4
-# The most words that only lead up to a place, as in "in die Zelle ... ein".
-PLACE_WORDS = 4
 _MASKED = re.compile(r"[*\u2022\u25cf\xb7]{4}")
+# A state's number, and a line in it.
+_Sight = tuple[int, ScreenLine]
 
 
 def grade_by_reading(
@@ -67,20 +68,51 @@ class _Screens:
 
     def check(self, step: TypingStep) -> Finding:
         value = step.value
-        if value.is_distinctive and not any(map(value.may_be_in, self._texts)):
-            if why := self._why_missed(value):
-                return _cannot_tell(f'"{value.text}" was not found, but {why}.')
-            return Finding(completed=False, notes=f'"{value.text}" appears nowhere in what was graded.')
-        if not (entry := self._entry(value)):
-            return _cannot_tell(f'"{value.text}" was not seen being typed, but could have been.')
-        if not self._lasts(value, *entry):
-            doubt = "but may not have been kept"
-        elif not self._is_in_place(step, *entry):
-            doubt = "but the rest of the step could not be checked"
-        else:
-            doubt = ""
-        notes = f'"{value.text}" was typed, {doubt or "and stayed"}.'
-        return Finding(completed=None if doubt else True, notes=notes, moment=self._moments[entry[0]])
+        if step.is_marked and value.is_distinctive and not any(map(value.may_be_in, self._texts)):
+            return self._failure(value, f'"{value.text}" appears nowhere in what was graded')
+        entries = self._entries(value)
+        for state, line in entries:
+            if not step.names_place or fields.is_in_place(step, line, self._states[state]):
+                lasts = self._lasts(step, state, line)
+                notes = (
+                    f'"{value.text}" was typed, {"and stayed" if lasts else "but may not have been kept"}.'
+                )
+                return Finding(completed=lasts or None, notes=notes, moment=self._moments[state])
+        if mistake := self._mistake(step, entries):
+            return self._failure(value, *mistake)
+        if entries:
+            notes = f'"{value.text}" was typed, but the rest of the step could not be checked.'
+            return Finding(completed=None, notes=notes, moment=self._moments[entries[0][0]])
+        return _cannot_tell(f'"{value.text}" was not seen being typed, but could have been.')
+
+    def _failure(self, value: Value, notes: str, state: int | None = None) -> Finding:
+        moment, why = None if state is None else self._moments[state], self._why_missed(value)
+        notes += f", but {why}." if why else "."
+        return Finding(completed=None if why else False, notes=notes, moment=moment)
+
+    def _mistake(self, step: TypingStep, entries: Sequence[_Sight]) -> tuple[str, int] | None:
+        """What was typed where instead, if the step's field never held anything like its value."""
+        value = step.value
+        held = [
+            (state, line)
+            for state, lines in enumerate(self._states)
+            for line in lines
+            if fields.is_in_place(step, line, lines)
+        ]
+        if any(value.may_be_in(it.text) and not value.differs_from(it.text) for _, it in held):
+            return None
+        for state, line in entries:
+            if label := fields.other_place(step, line, self._states[state]):
+                return f'"{value.text}" was typed in {label}', state
+        for state, line in reversed(held if step.is_marked and not entries else []):
+            other = Value(readings(line.text.rpartition(": ")[2])[1])
+            if (
+                value.differs_from(other.text)
+                and self._appears(other, state, line)
+                and self._grew(other, state, line)
+            ):
+                return f'"{other.text}" was typed there, not "{value.text}"', state
+        return None
 
     def _why_missed(self, value: Value) -> str | None:
         """Why the value might have been on the screen unread, if it might."""
@@ -92,71 +124,50 @@ class _Screens:
             return "the screen's text is hard to read"
         return "something was typed as dots" if any(map(_MASKED.search, self._texts)) else None
 
-    def _entry(self, value: Value) -> tuple[int, ScreenLine] | None:
-        """The state and line in which it was typed. A label or a message comes whole, not by letters."""
-        appearances = [
-            (state, line)
-            for state in range(1, len(self._states))
-            for line in self._states[state]
-            if value.ends(line.text) and not _holding(self._states[state - 1], value, line.box)
-        ]
-        return next((it for it in appearances[:MAX_APPEARANCES] if self._grew(value, *it)), None)
+    def _entries(self, value: Value) -> list[_Sight]:
+        sights = ((state, line) for state, lines in enumerate(self._states) for line in lines)
+        appearances = islice((it for it in sights if self._appears(value, *it)), MAX_APPEARANCES)
+        return [it for it in appearances if self._grew(value, *it)]
+
+    def _appears(self, value: Value, state: int, line: ScreenLine) -> bool:
+        earlier = (it for it in self._states[state - 1] if it.box.touches(line.box))
+        return state > 0 and value.ends(line.text) and not any(value.is_in(it.text) for it in earlier)
 
     def _grew(self, value: Value, state: int, line: ScreenLine) -> bool:
+        """Whether it was typed. A label or a message comes whole, not by letters."""
         whole = next(filter(value.is_in, readings(line.text))).replace(" ", "")
         starts = {whole[:-missing] for missing in range(1, len(value.text.replace(" ", "")))}
-        first, last = self._moments[state - 1].index, self._moments[state].index
-        # Closer together towards the end, where the typing is if the screen rested long before it.
-        indices = np.unique(last - np.geomspace(1, last - first, TYPING_FRAMES).round().astype(int))
-        frames = self._recording.frames(indices[::-1].tolist())
+        first, last = self._moments[state - 1 : state + 1]
+        times = np.arange(last.seconds, max(first.seconds, last.seconds - TYPING_SECONDS), -KEY_SECONDS)
+        indices = np.interp(times, (first.seconds, last.seconds), (first.index, last.index)).round()
+        frames = self._recording.frames(list(dict.fromkeys(map(int, indices))))
         texts = (self._reader.read_line(frame.pixels, line.box).text.replace(" ", "") for frame in frames)
         return any(starts.intersection(readings(text)) for text in texts)
 
-    def _lasts(self, value: Value, state: int, line: ScreenLine) -> bool:
-        """Whether it is there at the end, or moved to a place where it was when that was last in view."""
-        earlier, later = self._states[:state], self._states[state + 1 :]
-        already = max(len(_holding(lines, value)) for lines in earlier)
-        old = [it.box for it in earlier[-1] if value.may_be_in(it.text)]
-        # A spreadsheet also shows it in the cell, where the pointer often covers part of it.
-        echoes = [it.box for it in self._states[state] if value.may_be_in(it.text) and it != line]
+    def _lasts(self, step: TypingStep, state: int, line: ScreenLine) -> bool:
+        """Whether it was there for as long as its surroundings were in view, wherever it moved to."""
+        value, later = step.value, self._states[state:]
+        old = [it.box for it in self._states[state - 1] if value.may_be_in(it.text)]
+        # A spreadsheet also shows it in the cell, where the pointer often covers all but its start.
+        begun = {it for lines in later for it in lines if it.text.startswith(value.text[:3])}
+        covered = [it.box for it in begun.intersection(later[0]) if not value.is_in(it.text) and it != line]
 
-        def showing(lines: Sequence[ScreenLine]) -> list[ScreenLine]:
-            exact = _holding(lines, value)
-            covered = [it for it in lines if it.box.touches_any(echoes, 0) and value.may_be_in(it.text)]
-            return [it for it in exact * (len(exact) > already) + covered if not it.box.touches_any(old, 0)]
+        def shows(it: ScreenLine) -> bool:
+            # A much longer line is a message about it, which may say that it was deleted.
+            is_exact = any(map(value.is_in, readings(it.text))) and len(it.text) < 2 * len(line.text)
+            is_covered = it in begun and it.box.touches_any(covered, 0) and it not in self._states[state - 1]
+            return (is_exact or is_covered) and not it.box.touches_any(old, 0)
 
-        for at, lines in enumerate(later):
-            # As a name moves from a dialog to a list.
-            if (shown := showing(lines)) and not _holding(lines, value, line.box):
-                home = min(shown, key=lambda it: len(it.text))
-                others = [it for it in lines if len(it.text) >= 3 and it not in shown]
-                others.sort(key=lambda it: math.dist(it.box[:2], home.box[:2]))
-                around = {it.text for it in others[:NEIGHBOURS]}
-                views = [
-                    view for view in later[at:] if 2 * len(around & {it.text for it in view}) >= len(around)
-                ]
-                # A much longer line is a message about it, which may say that it was deleted.
-                return any(len(it.text) < 2 * len(home.text) for it in showing(views[-1]))
-        return bool(_holding(self._states[-1], value, line.box))
-
-    def _is_in_place(self, step: TypingStep, state: int, line: ScreenLine) -> bool:
-        """Whether the step names no place or the right one, and says nothing more."""
-        before, after = self._states[state - 1 : state + 1]
-        if step.cell:
-            # A spreadsheet names the cell that is being edited in a box of its own.
-            is_there = all(step.cell in (it.text for it in lines) for lines in (before, after))
-            return is_there and step.words_besides("") <= PLACE_WORDS
-        labels = [it.text for it in after if _labels(it.box, line.box) and step.names(it.text)]
-        return step.words_besides("") <= 1 or any(step.words_besides(it) <= PLACE_WORDS for it in labels)
-
-
-def _holding(lines: Sequence[ScreenLine], value: Value, at: Box | None = None) -> list[ScreenLine]:
-    return [it for it in lines if value.is_in(it.text) and (at is None or it.box.touches(at))]
-
-
-def _labels(label: Box, field: Box) -> bool:
-    """Whether it stands where the field's label would: to its left, or just above its start."""
-    middle = (label.top + label.bottom) // 2
-    is_left = field.top <= middle <= field.bottom and label.left < field.left
-    is_above = 0 < field.top - middle < 1.5 * field.height and abs(label.left - field.left) < field.height
-    return is_left or is_above
+        sights = [(at, it) for at, lines in enumerate(later) for it in lines if shows(it)]
+        if not sights:
+            return False
+        at, home = sights[-1]
+        others = (it for it in later[at] if len(it.text) >= 3 and not value.may_be_in(it.text))
+        nearest = sorted(others, key=lambda it: math.dist(it.box[:2], home.box[:2]))[:NEIGHBOURS]
+        around = {it.text for it in nearest}
+        views = (
+            view for view in later[at + 1 :] if 2 * len(around & {it.text for it in view}) >= len(around)
+        )
+        # A name that only ever stood in its dialog may have been cancelled.
+        was_taken = not step.is_naming or not home.box.touches(line.box) or at == len(later) - 1
+        return was_taken and not any(views)

@@ -9,7 +9,12 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import islice
 
+# The most words that only lead up to a place, as in "in die Zelle ... ein".
+PLACE_WORDS = 4
+# A value with no mark is looked for among so many.
+FIRST_WORDS = 12
 _QUOTED = re.compile(
     r'"([^"]+)"|[\u201c\u201d\u201e]([^\u201c\u201d"]+)[\u201c\u201d"]|\xab([^\xbb]+)\xbb|\xbb([^\xab]+)\xab'
     r"|[\u300c\u300e]([^\u300d\u300f]+)[\u300d\u300f]|`([^`]+)`"
@@ -18,7 +23,8 @@ _QUOTED = re.compile(
 # Only Latin letters join a value, since other scripts may leave no space around it.
 _LETTER = r"[0-9A-Za-z\xc0-\u024f_]"
 _WORD = re.compile(rf"(?:(?<!{_LETTER})[-$\xa3\u20ac])?{_LETTER}++(?:[-.,:/@]{_LETTER}++)*+%?")
-_CELL = re.compile(r"[A-Z]{1,2}\d{1,4}")
+# A word, and the capitalised ones that follow it.
+_PLAIN = re.compile(rf"(?<= ){_WORD.pattern}(?: [A-Z]{_LETTER}++)*+")
 _NUMBER = re.compile(r"-?\d++([.,]\d++)*+")
 _FILE = re.compile(r".{2,}\.[a-z]{2,4}")
 # In these patterns, "{}" stands where the value was.
@@ -82,24 +88,41 @@ class Value:
         matcher.set_seq2(seen[start : start + len(wanted) + 2])
         return sum(block.size for block in matcher.get_matching_blocks()) >= 0.75 * len(wanted)
 
+    def differs_from(self, line: str) -> bool:
+        """By more than one misread character, or than those that the pointer may hide."""
+        wanted, seen = _skeleton(self.text), _skeleton(readings(line)[1])
+        edits = [
+            it for it in SequenceMatcher(None, wanted, seen, autojunk=False).get_opcodes() if it[0] != "equal"
+        ]
+        lost, added = sum(it[2] - it[1] for it in edits), sum(it[4] - it[3] for it in edits)
+        return lost > 0 and added > 0 and lost + added > 2 - self.is_number
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class TypingStep:
-    """`rest` is what the step says besides its verb, its value and the `cell` that it may name."""
+    """`rest` is what the step says besides its verb, its value and the `cell` that it may name.
+
+    A value is marked by quotes, a digit or a file's ending. Any other may only describe what to type.
+    """
 
     value: Value
     cell: str | None
     rest: str
+    is_marked: bool
+    is_naming: bool
 
-    def names(self, line: str) -> bool:
-        """Whether the step mentions this text of the screen, as it would a field's label."""
-        label = re.escape(line.strip(" :*").casefold())
-        return len(label.encode()) >= 4 and bool(re.search(rf"(?<!{_LETTER}){label}(?!{_LETTER})", self.rest))
+    @property
+    def names_place(self) -> bool:
+        # One word may be the rest of the verb, as in "gib ... ein".
+        return bool(self.cell) or _count_words(self.rest) > self.is_marked
 
-    def words_besides(self, place: str) -> int:
-        """In Chinese and Japanese, two characters count as a word."""
-        rest = self.rest.replace(place.strip(" :*").casefold(), " ") if place else self.rest
-        return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", rest))
+    def has_place(self, label: str) -> bool:
+        """Whether the step names this text of the screen as its place, and says nothing more."""
+        if self.cell:
+            return label == self.cell and _count_words(self.rest) <= PLACE_WORDS
+        label = label.strip(" :*").casefold()
+        rest, count = re.subn(rf"(?<!{_LETTER}){re.escape(label)}(?!{_LETTER})", " ", self.rest)
+        return len(label.encode()) >= 4 and count > 0 and _count_words(rest) <= PLACE_WORDS
 
 
 def typing_step(description: str) -> TypingStep | None:
@@ -107,18 +130,29 @@ def typing_step(description: str) -> TypingStep | None:
     found = list(_QUOTED.finditer(description))
     unquoted = _QUOTED.sub(lambda it: " " * len(it[0]), description)
     found += [it for it in _WORD.finditer(unquoted) if re.search(r"\d", it[0]) or _FILE.fullmatch(it[0])]
-    cells = [it[0] for it in found if _CELL.fullmatch(it[0])]
+    cells = [it[0] for it in found if is_cell(it[0])]
     values = sorted((it for it in found if it[0] not in cells), key=re.Match.start)
-    # Any later value must be in quotes, as the label of a field may be.
-    if not values or len(cells) > 1 or any(it.lastindex is None for it in values[1:]):
+    for first in [*values[:1], *islice(_PLAIN.finditer(unquoted), FIRST_WORDS)]:
+        marked = f"{description[: first.start()]}{{}}{description[first.end() :]}"
+        if first[0] not in cells and (verb := _NAMING.fullmatch(marked) or _TYPING.search(marked)):
+            break
+    else:
         return None
-    first = values[0]
-    marked = f"{description[: first.start()]}{{}}{description[first.end() :]}"
-    verb = _NAMING.fullmatch(marked) or _TYPING.search(marked)
-    if not verb or _DOUBTS.search(marked) or not (text := first[first.lastindex or 0].strip()):
+    # Any other value must be in quotes, as the label of a field may be.
+    is_alone = len(cells) < 2 and all(it is first or it.lastindex for it in values)
+    if not is_alone or _DOUBTS.search(marked) or not (text := first[first.lastindex or 0].strip()):
         return None
-    rest = marked.replace(verb[0], " ").replace("".join(cells) or " ", " ")
-    return TypingStep(Value(text), cells[0] if cells else None, rest.casefold())
+    return TypingStep(
+        value=Value(text),
+        cell=cells[0] if cells else None,
+        rest=marked.replace(verb[0], " ").replace("".join(cells) or " ", " ").casefold(),
+        is_marked=first in values,
+        is_naming=verb.re is _NAMING,
+    )
+
+
+def is_cell(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z]{1,2}\d{1,4}", text))
 
 
 def readings(line: str) -> tuple[str, str]:
@@ -135,3 +169,8 @@ def _plain_number(text: str) -> str:
 def _skeleton(text: str) -> str:
     """Without what OCR gets wrong: case, accents, spaces, punctuation, and which lookalike it is."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", text.casefold()).translate(_LOOKALIKES))
+
+
+def _count_words(text: str) -> int:
+    """In Chinese and Japanese, two characters count as a word."""
+    return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", text))
