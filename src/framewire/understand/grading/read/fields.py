@@ -16,7 +16,7 @@ def is_in_place(step: TypingStep, line: ScreenLine, screen: Sequence[ScreenLine]
 
 
 def other_place(step: TypingStep, line: ScreenLine, screen: Sequence[ScreenLine]) -> str | None:
-    """Its label, if that is plainly not the one that the step names: another cell, or another row of a form."""
+    """Its label, if plainly not the one that the step names: another cell, or another row of a form."""
     named = [it.box for it in screen if step.has_place(it.text)]
     for label in (it for it in screen if _is_left(it.box, line.box)):
         is_cell_name = step.cell and is_cell(label.text)
