@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from framewire.changes import moments
 from framewire.changes.finder import ChangeFinder, scan_size
@@ -59,6 +59,23 @@ def test_a_change_knows_its_place_and_the_frame_before_it():
 
 def test_one_digit_counts():
     assert len(settled([screen()] * 10 + [screen("7")] * 10)) == 1
+
+
+@pytest.mark.parametrize("size", [14, 15])
+def test_a_digit_that_differs_by_a_thin_stroke_is_no_caret(size):
+    def digit(text):
+        image = Image.new("RGB", (480, 270), "white")
+        ImageDraw.Draw(image).text((20, 60), text, "black", ImageFont.load_default(size))
+        return np.asarray(image)
+
+    pairs = ["83", "65", "86", "89"]
+    assert [len(settled([digit(old)] * 10 + [digit(new)] * 10)) for old, new in pairs] == [1] * len(pairs)
+
+
+@pytest.mark.parametrize("text", ["Subtotal", "walnut table"])
+def test_text_that_a_quick_enter_takes_away_is_seen_whole(text):
+    frames = [screen()] * 10 + [screen(text[: n + 1]) for n in range(len(text))] + [screen(clock=3)] * 10
+    assert [change.index for change in settled(frames)] == [9 + len(text), 12 + len(text)]
 
 
 def test_a_typed_word_gives_one_frame_with_all_of_it():

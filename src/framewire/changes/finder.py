@@ -70,6 +70,7 @@ class _Look:
     seconds: float
     boxes: Sequence[Box]
     strokes: Sequence[Box]
+    is_key: bool = False
 
 
 @dataclass(kw_only=True)
@@ -207,6 +208,12 @@ class ChangeFinder:
     def _extend(self, now: Moment, boxes: list[Box], grey: Grey, is_glide: bool) -> None:
         strokes = [] if is_glide else rules.strokes_among(boxes, self._grey, grey)
         look = _Look(seconds=now.seconds, boxes=boxes, strokes=strokes)
+        if earlier := self._unsettled or self._settled:
+            look.is_key = rules.is_slight(boxes) and rules.goes_on_typing(earlier.last.strokes, strokes)
+            if earlier is self._unsettled and earlier.last.is_key and not look.is_key:
+                # A quick Enter would take the text away before it had rested.
+                earlier.is_typed = True
+                self._settle()
         change = self._unsettled or _Change(
             moment=now, before=self._reference, began=now.seconds, first=look, last=look
         )
@@ -287,6 +294,8 @@ class ChangeFinder:
             later.is_typed = pause <= FOLLOW_UP_SECONDS or rules.is_slight(later.first.boxes)
             return later.is_typed
         is_taken_back = later.moment.restores and any(it.touches_any(old) for it in new)
+        if earlier.is_typed and rules.erases_line(old, new):
+            return False
         if rules.is_minor(old) and not earlier.is_typed:
             # A press, a lost focus or a spinner, while the next page loads.
             is_click = is_still and earlier.last.seconds - earlier.began <= CLICK_SECONDS

@@ -122,7 +122,8 @@ def boxes_and_carets(before: Grey, after: Grey) -> tuple[list[Box], list[Box]]:
             if np.count_nonzero(strong) < MIN_INK_PIXELS:
                 continue
             core = _bounds(strong, rough)
-            if core.width <= CARET_WIDTH < core.height <= LINE_HEIGHT:
+            is_thin = core.width <= CARET_WIDTH < core.height <= LINE_HEIGHT
+            if is_thin and any(_has_bar(it, core, rough, gaps.max() // 2) for it in (before, after)):
                 carets.append(core)
                 continue
         boxes.append(_bounds(gaps > TINT_DIFFERENCE, rough))
@@ -149,6 +150,12 @@ def mean_difference(first: Grey, second: Grey) -> float:
     """Estimated from a grid of pixels."""
     grid = (slice(None, None, max(1, math.isqrt(first.size // SAMPLED_PIXELS))),) * 2
     return float(difference(first[grid], second[grid]).mean())
+
+
+def _has_bar(grey: Grey, box: Box, around: Box, contrast: int) -> bool:
+    """Whether a stroke runs down the whole box. What makes an 8 of a 3 is as thin as a caret, but broken."""
+    ink = np.abs(grey[box.slices] - np.median(grey[around.grown(CELL).slices])) > contrast
+    return bool(ink.all(axis=0).any())
 
 
 def _bounds(mask: Mask, place: Box) -> Box:

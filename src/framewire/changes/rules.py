@@ -100,6 +100,12 @@ def goes_on_typing(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
     return any(follows(old, new) for old in earlier for new in later)
 
 
+def erases_line(typed: Sequence[Box], later: Sequence[Box]) -> bool:
+    """Whether one change covers all that was typed in a line."""
+    line = max(typed, key=lambda box: box.width)
+    return line.width > CURSOR_WIDTH and any(box.grown(CELL).holds(line) for box in later)
+
+
 def goes_on_scrolling(earlier: Sequence[Box], later: Sequence[Box]) -> bool:
     """Whether both are large, and in about the same place."""
     tall = [[box for box in boxes if box.height > HOVER_HEIGHT] for boxes in (earlier, later)]
