@@ -27,6 +27,8 @@ EXPECTED = {
     "Type something in the Surname field": None,
     # In no field that is known, erased again, and shown by the program.
     "Type 1250 in column C": None,
+    'Type "Lovelace" in the Surname field twice': None,
+    'Type "Lovelace" in the old Surname field': None,
     "Type -1250": None,
     'Type "Oxford"': None,
     'Type "Continue"': None,
@@ -64,6 +66,22 @@ def test_only_what_exact_values_prove_is_decided(video):
     assert {step.description: step.completed for step in grades.steps} == EXPECTED
     assert 2.2 <= grades.steps[0].timestamp < 3.7
     assert (grades.method, grades.model, len(grades.warnings)) == ("read", "PP-OCRv6", 1)
+
+
+def test_a_field_has_the_nearest_label_and_must_hold_the_value_alone(tmp_path):
+    need_module("rapidocr")
+
+    def row(text):
+        image = Image.new("RGB", (640, 120), "white")
+        for left, words in [(20, "City"), (240, "Status"), (380, text)]:
+            ImageDraw.Draw(image).text((left, 50), words, "black", FONT)
+        return np.asarray(image)
+
+    typed = "Not approved"
+    frames = [row("")] * 10 + [row(typed[:n]) for n in range(1, len(typed))] + [row(typed)] * 10
+    steps = [f'Type "{typed}" as the Status', f'Type "{typed}" as the City', 'Type "approved" as the Status']
+    grades = fw.grade(write_video(tmp_path / "row.mp4", frames), steps, method="read")
+    assert [step.completed for step in grades.steps] == [True, None, None]
 
 
 def test_a_value_is_not_missing_from_a_recording_that_was_not_all_read(video):

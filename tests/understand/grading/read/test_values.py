@@ -46,6 +46,26 @@ def test_a_step_that_only_mentions_a_value_is_not_checked(step):
 
 
 @pytest.mark.parametrize(
+    ("step", "is_marked"),
+    [
+        ("Enter 2024 in B2", True),
+        ("Gib 2024 ein", True),
+        ("Enter the 2024 revenue", False),
+        ("Enter 2024 revenue in B2", False),
+        ("Gib eine 10-stellige Nummer ein", False),
+        ('Enter your "Telephone number"', False),
+    ],
+)
+def test_what_may_only_describe_a_value_is_never_missed(step, is_marked):
+    assert typing_step(step).is_marked == is_marked
+
+
+@pytest.mark.parametrize("value", ["2024-03-15", "15.03.2024", "3/15/24", "9:30"])
+def test_a_date_is_never_missed_since_it_has_many_forms(value):
+    assert not Value(value).is_distinctive
+
+
+@pytest.mark.parametrize(
     ("value", "line", "is_in", "may_be_in"),
     [
         ("1250", "$1,250.00", True, True),
@@ -54,6 +74,8 @@ def test_a_step_that_only_mentions_a_value_is_not_checked(step):
         ("1250", "12.50", False, True),
         ("1250", "l25O", False, True),
         ("1250", "1520", False, False),
+        ("1,250.00", "1250", True, True),
+        ("4417123456", "4417123", False, True),
         ("Größe", "Name: Größe", True, True),
         ("Größe", "Grosse", False, True),
         ("Tuesday", "Tuesdays", False, True),

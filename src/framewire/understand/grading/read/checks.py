@@ -72,7 +72,8 @@ class _Screens:
             return self._failure(value, f'"{value.text}" appears nowhere in what was graded')
         entries = self._entries(value)
         for state, line in entries:
-            if not step.names_place or fields.is_in_place(step, line, self._states[state]):
+            is_in_place = value.fills(line.text) and fields.is_in_place(step, line, self._states[state])
+            if is_in_place or not step.names_place:
                 lasts = self._lasts(step, state, line)
                 notes = (
                     f'"{value.text}" was typed, {"and stayed" if lasts else "but may not have been kept"}.'
@@ -104,7 +105,7 @@ class _Screens:
         for state, line in entries:
             if label := fields.other_place(step, line, self._states[state]):
                 return f'"{value.text}" was typed in {label}', state
-        for state, line in reversed(held if step.is_marked and not entries else []):
+        for state, line in reversed(held if step.is_marked and not value.is_date and not entries else []):
             other = Value(readings(line.text.rpartition(": ")[2])[1])
             if (
                 value.differs_from(other.text)

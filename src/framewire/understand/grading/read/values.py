@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice
 
-# The most words that only lead up to a place, as in "in die Zelle ... ein".
-PLACE_WORDS = 4
 # A value with no mark is looked for among so many.
 FIRST_WORDS = 12
 _QUOTED = re.compile(
@@ -26,16 +24,23 @@ _WORD = re.compile(rf"(?:(?<!{_LETTER})[-$\xa3\u20ac])?{_LETTER}++(?:[-.,:/@]{_L
 # A word, and the capitalised ones that follow it.
 _PLAIN = re.compile(rf"(?<= ){_WORD.pattern}(?: [A-Z]{_LETTER}++)*+")
 _NUMBER = re.compile(r"-?\d++([.,]\d++)*+")
+_DATE_OR_TIME = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _FILE = re.compile(r".{2,}\.[a-z]{2,4}")
 # In these patterns, "{}" stands where the value was.
 _TYPING = re.compile(
     r"(?i)(?:^|, )(?:type|enter|write|input|gib|tippe|trage|schreibe|(?:geben|tippen|tragen) sie|tape[rz]?"
     r"|saisi(?:r|s|ssez)|écri(?:re|s|vez)|escrib(?:e|a|ir)|introdu(?:ce|zca|cir)|teclea"
     r"|digit[ae]|escreva|scrivi"
-    r"|typ|wpisz|введи(?:те)?)(?: \w+){0,2}? \{\}"
-    r"|\{\} (?:eingeben|eintragen|eintippen)|输入 ?\{\}|\{\} ?[とを]入力"
+    r"|typ|wpisz|введи(?:те)?)((?: \w+){0,2}?) \{\}"
+    r"|(?:^|[,:] )\{\} (?:eingeben|eintragen|eintippen)|输入 ?\{\}|\{\} ?[とを]入力"
 )
 _NAMING = re.compile(r"(?i)(?:create|add|make)(?: \w+){1,4} (?:named|called) \{\}\.?")
+# Words that only lead up to a place. Any other, such as "below" or "twice", may ask for more.
+_PLACE = (
+    r"(?:\b(?:in|into|as|the|field|box|cell|ins|im|als|die|das|feld|zelle|ein|dans|l[ae]?|champ|case|cellule"
+    r"|en|el|campo|celda|casilla|nel|nella|cella|na|célula|het|veld|cel|w|polu|komórce|\u0432|поле|ячейку)\b"
+    r"|[在中框に欄]|单元格|セル|する)"
+)
 # Words that add to a step, turn it round or loosen it, or name what is typed unseen.
 _DOUBTS = re.compile(
     r"(?i)\b(and|then|und|dann|et|puis|y|e|not|no|never|or|if|such|like|e\.g|least|most|than|pass\w*|pin"
@@ -56,8 +61,12 @@ class Value:
 
     @property
     def is_distinctive(self) -> bool:
-        """Whether its absence would stand out. OCR drops a character or two that stand alone."""
-        return len(_skeleton(self.text)) >= 3
+        """Whether its absence would stand out. OCR drops lone characters, and a date has many forms."""
+        return len(_skeleton(self.text)) >= 3 and not self.is_date
+
+    @property
+    def is_date(self) -> bool:
+        return bool(_DATE_OR_TIME.search(self.text))
 
     def is_in(self, line: str) -> bool:
         """Exactly, and not as part of a longer word or number. A number may have been formatted."""
@@ -72,14 +81,19 @@ class Value:
         tail = self.text.replace(" ", "")
         return any(self.is_in(it) and it.replace(" ", "").endswith(tail) for it in readings(line))
 
+    def fills(self, line: str) -> bool:
+        """Whether the line holds nothing else, but for a label and a caret."""
+        rests = (it.replace(" ", "").removesuffix(self.text.replace(" ", "")) for it in readings(line))
+        return any(not it or it.endswith(":") for it in rests)
+
     def may_be_in(self, line: str) -> bool:
         """Allowing for misread characters, and for a line that is wrapped or cut short."""
-        wanted, seen = _skeleton(self.text), _skeleton(line)
+        wanted, seen = _skeleton(_plain_number(self.text) if self.is_number else self.text), _skeleton(line)
+        if len(seen) >= max(3, min(len(wanted) // 2, 8)) and seen in wanted:
+            return True
         if self.is_number:
             stretches = (seen[at : at + len(wanted)] for at in range(len(seen) - len(wanted) + 1))
             return any(sum(map(str.__ne__, wanted, it)) <= (len(wanted) > 3) for it in stretches)
-        if len(seen) >= max(3, min(len(wanted) // 2, 8)) and seen in wanted:
-            return True
         matcher = SequenceMatcher(None, wanted, seen, autojunk=False)
         _, at, length = match = matcher.find_longest_match()
         if length >= min(len(wanted), 12):
@@ -102,7 +116,8 @@ class Value:
 class TypingStep:
     """`rest` is what the step says besides its verb, its value and the `cell` that it may name.
 
-    A value is marked by quotes, a digit or a file's ending. Any other may only describe what to type.
+    A value is marked by quotes, a digit or a file's ending, and by standing alone between the verb and the
+    place. Any other may only describe what to type, as in "Enter the 2024 revenue".
     """
 
     value: Value
@@ -113,16 +128,15 @@ class TypingStep:
 
     @property
     def names_place(self) -> bool:
-        # One word may be the rest of the verb, as in "gib ... ein".
-        return bool(self.cell) or _count_words(self.rest) > self.is_marked
+        return bool(self.cell) or _says_more(self.rest)
 
     def has_place(self, label: str) -> bool:
         """Whether the step names this text of the screen as its place, and says nothing more."""
         if self.cell:
-            return label == self.cell and _count_words(self.rest) <= PLACE_WORDS
+            return label == self.cell and not _says_more(self.rest)
         label = label.strip(" :*").casefold()
         rest, count = re.subn(rf"(?<!{_LETTER}){re.escape(label)}(?!{_LETTER})", " ", self.rest)
-        return len(label.encode()) >= 4 and count > 0 and _count_words(rest) <= PLACE_WORDS
+        return len(label.encode()) >= 4 and count > 0 and not _says_more(rest)
 
 
 def typing_step(description: str) -> TypingStep | None:
@@ -142,11 +156,12 @@ def typing_step(description: str) -> TypingStep | None:
     is_alone = len(cells) < 2 and all(it is first or it.lastindex for it in values)
     if not is_alone or _DOUBTS.search(marked) or not (text := first[first.lastindex or 0].strip()):
         return None
+    stands_alone = not any(verb.groups()) and re.match(rf"\W*+(?:$|{_PLACE})", marked[verb.end() :].lower())
     return TypingStep(
         value=Value(text),
         cell=cells[0] if cells else None,
         rest=marked.replace(verb[0], " ").replace("".join(cells) or " ", " ").casefold(),
-        is_marked=first in values,
+        is_marked=first in values and bool(stands_alone),
         is_naming=verb.re is _NAMING,
     )
 
@@ -171,6 +186,5 @@ def _skeleton(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", text.casefold()).translate(_LOOKALIKES))
 
 
-def _count_words(text: str) -> int:
-    """In Chinese and Japanese, two characters count as a word."""
-    return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+", text))
+def _says_more(text: str) -> bool:
+    return bool(re.search(r"\w", re.sub(_PLACE, " ", text)))
