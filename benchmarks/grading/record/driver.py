@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 MAXIMISE = '<application type="normal"><maximized>yes</maximized></application></applications>'
+SYSTEM = ["/usr", "/bin", "/lib", "/lib64", "/etc", "/var/cache/fontconfig"]
 
 
 class Desktop:
@@ -30,7 +31,7 @@ class Desktop:
         self.write("rc.xml", Path("/etc/xdg/openbox/rc.xml").read_text().replace("</applications>", MAXIMISE))
         number = 100 + os.getpid() % 10000
         self.env["DISPLAY"] = f":{number}"
-        self.spawn(f"Xvfb :{number} -screen 0 {self.size}x24 -nolisten tcp -noreset")
+        self.spawn(f"Xvfb :{number} -screen 0 {self.size}x24 -nolisten tcp -noreset", confined=False)
         time.sleep(2)
         self.spawn("openbox --config-file rc.xml")
         return self
@@ -45,14 +46,23 @@ class Desktop:
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(text)
 
-    def spawn(self, command):
+    def sandbox(self, user):
+        """The bwrap words that leave a missed click no folder to change but the lesson's own."""
+        words = ["bwrap", "--unshare-user", "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
+        words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", self.home, self.home]
+        for path in [*SYSTEM, f"/tmp/.X11-unix/X{self.env['DISPLAY'][1:]}"]:
+            words += ["--ro-bind-try", path, path]
+        return words if user is None else [*words, "--uid", str(user)]
+
+    def spawn(self, command, confined=True, user=None):
+        words = [*(self.sandbox(user) if confined else []), "sh", "-c", command]
         with (self.home / ".output").open("a") as output:
             options = {"cwd": self.home, "env": self.env, "stdout": output, "stderr": output}
-            self.children.append(subprocess.Popen(command, shell=True, start_new_session=True, **options))
+            self.children.append(subprocess.Popen(words, start_new_session=True, **options))
         return self.children[-1]
 
-    def launch(self, command, title):
-        self.spawn(command)
+    def launch(self, command, title, user=None):
+        self.spawn(command, user=user)
         self.xdo("search", "--sync", "--onlyvisible", "--name", title, "mousemove", *map(int, self.at))
         time.sleep(4)
 
@@ -63,7 +73,9 @@ class Desktop:
         """Capture without loss, so that the labels come from exact frame differences."""
         grab = f"-f x11grab -draw_mouse 1 -framerate {self.fps} -video_size {self.size} -i $DISPLAY"
         codec = "-vsync cfr -c:v libx264rgb -qp 0 -preset ultrafast -threads 1"
-        ffmpeg = self.spawn(f"exec ffmpeg -nostdin -probesize 32 {grab} {codec} .raw.mkv 2>.ffmpeg")
+        ffmpeg = self.spawn(
+            f"exec ffmpeg -nostdin -probesize 32 {grab} {codec} .raw.mkv 2>.ffmpeg", confined=False
+        )
         report = self.home / ".ffmpeg"
         # x11grab stamps its first frame with the wall clock, which puts the log on the video's clock.
         while not (report.exists() and (zero := re.search(r"start: ([\d.]+),", report.read_text()))):
