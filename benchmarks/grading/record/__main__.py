@@ -1,9 +1,11 @@
 """Record one program and write its video, truth and states: `python -m benchmarks.grading.record NAME`.
 
 Needs NumPy and these Debian 12 packages: xvfb openbox xdotool ffmpeg dbus-x11 fonts-dejavu-core
-adwaita-icon-theme librsvg2-common locales-all geany sqlitebrowser dia keepassxc chromium python3-django.
+adwaita-icon-theme librsvg2-common locales-all geany sqlitebrowser dia keepassxc chromium python3-django
+abiword homebank featherpad xfe fossil bubblewrap.
 The coordinates fit those versions. A script can miss a click, so check a new recording against its frames.
 
+Each program runs under bubblewrap, where its lesson folder is the only host folder that it can change.
 To keep the programs on loopback, run it as `unshare -rn sh -c 'ip link set lo up; python -m ...'`.
 """
 

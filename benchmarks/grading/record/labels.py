@@ -10,14 +10,14 @@ import numpy as np
 SET = Path(__file__).parents[1]
 
 
-def changed_frames(raw, width, height, rows):
-    """The frames whose `rows` change by more than a caret, and the number of frames."""
+def changed_frames(raw, width, height, rows, caret):
+    """The frames whose `rows` change by more than a `caret` of columns, and the number of frames."""
     command = ["ffmpeg", "-v", "error", "-i", raw, "-f", "rawvideo", "-pix_fmt", "gray", "-"]
     changed, before, count = [], None, 0
     with subprocess.Popen(command, stdout=subprocess.PIPE) as decoder:
         while data := decoder.stdout.read(width * height):
             frame = np.frombuffer(data, np.uint8).reshape(height, width)[rows]
-            if count and (np.maximum(frame, before) - np.minimum(frame, before) > 15).any(0).sum() > 3:
+            if count and (np.maximum(frame, before) - np.minimum(frame, before) > 15).any(0).sum() > caret:
                 changed.append(count)
             before, count = frame, count + 1
     return changed, count
@@ -25,7 +25,8 @@ def changed_frames(raw, width, height, rows):
 
 def publish(home, script):
     name, raw, (width, height, fps, _) = home.name, home / ".raw.mkv", script.SCREEN
-    changed, count = changed_frames(raw, width, height, getattr(script, "ROWS", slice(None)))
+    rows, caret = getattr(script, "ROWS", slice(None)), getattr(script, "CARET", 3)
+    changed, count = changed_frames(raw, width, height, rows, caret)
     states, times = [{"start": 0.0, "end": None, "what": "opening screen"}], {}
     for action in json.loads((home / ".log.json").read_text()):
         frames = [i for i in changed if math.ceil(action["begin"] * fps) <= i < action["rested"] * fps]
@@ -47,6 +48,7 @@ def publish(home, script):
         truth.append(entry | {"why": script.NOT_DONE.get(step, "")})
     rubric.with_name(f"{name}.truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
-    codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "25", "-pix_fmt", "yuv420p", "-threads", "1"]
+    crf = str(getattr(script, "CRF", 25))
+    codec = ["-c:v", "libx264", "-preset", "veryfast", "-crf", crf, "-pix_fmt", "yuv420p", "-threads", "1"]
     video = rubric.with_name(f"{name}.mp4")
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", raw, *codec, video], check=True)
