@@ -20,8 +20,8 @@ def run(tmp_path):
     def reply(body):
         return event_stream(answer("".join(part.get("text", "") for part in body["messages"][0]["content"])))
 
-    def run(video, *flags):
-        command = [sys.executable, "-m", "framewire", "grade", video, "rubric.txt", "--upstream", server.url]
+    def run(video, *flags, rubric="rubric.txt"):
+        command = [sys.executable, "-m", "framewire", "grade", video, rubric, "--upstream", server.url]
         return subprocess.run(
             [*command, *flags], capture_output=True, encoding="utf-8", cwd=tmp_path, timeout=120
         )
@@ -63,3 +63,21 @@ def test_a_folder_gives_one_csv_in_which_a_broken_video_has_its_rows(run, tmp_pa
 def test_mistakes(run, arguments, message):
     result = run(*arguments)
     assert (result.returncode, message in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("video", "rubric", "message"),
+    [
+        ("class/a.mp4", "rubrik.txt", "'rubrik.txt' could not be read: No such file or directory.\n"),
+        ("rubric.txt", "class/a.mp4", "a.mp4 is not a rubric. The recording comes first"),
+        ("rubric.txt", "class", "class is not a rubric. The recording comes first"),
+    ],
+)
+def test_a_wrong_rubric_argument_is_named(run, video, rubric, message):
+    assert message in run(video, rubric=rubric).stderr
+
+
+def test_steps_that_could_not_be_told_do_not_read_as_a_score_of_zero(run):
+    assert run("class/a.mp4", "--method", "read").stdout.endswith(
+        "No score: 2 of 2 steps could not be told.\n"
+    )

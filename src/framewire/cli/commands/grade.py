@@ -53,7 +53,7 @@ def command(
 
     flags = given(flags)
     method = pick(GradeOptions, flags).method
-    steps = load_rubric(rubric)
+    steps = _load_steps(Path(rubric))
     is_folder = os.path.isdir(video)  # noqa: PTH112 (it does not raise for a long data URL)
     chosen = _choose_format(format, output, is_folder)
     if output and output.exists() and os.path.realpath(output) in map(os.path.realpath, (video, rubric)):
@@ -88,6 +88,22 @@ def command(
         _warn_once_each(grades.warnings)
 
 
+def _load_steps(path: Path) -> list[RubricStep]:
+    try:
+        return load_rubric(path)
+    except fw.FramewireError as exc:
+        if os.path.isdir(path) or _is_video(path):  # noqa: PTH112 (it does not raise for a long name)
+            raise fw.InvalidRequest(
+                f"{str(path)[:200]} is not a rubric. The recording comes first: framewire grade VIDEO RUBRIC"
+            ) from exc
+        raise
+
+
+def _is_video(path: Path) -> bool:
+    # Opening a pipe could block.
+    return path.suffix.lower() in _VIDEO_SUFFIXES or (os.path.isfile(path) and holds_video(path))  # noqa: PTH113
+
+
 def _choose_format(format: str | None, output: Path | None, is_folder: bool) -> str:
     named = _FORMATS.get(output.suffix.lower()) if output else None
     if output and not (format or named or is_folder):
@@ -107,7 +123,7 @@ def _find_videos(folder: Path) -> list[Path]:
         for path in sorted(folder.rglob("*"))
         if path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and (path.suffix.lower() in _VIDEO_SUFFIXES or holds_video(path))
+        and _is_video(path)
     ]
     if not videos:
         raise fw.InvalidRequest(f"There are no videos in {folder}.")

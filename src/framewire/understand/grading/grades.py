@@ -184,8 +184,12 @@ def _facts(step: StepGrade) -> list[str]:
 
 def _summary(grades: Grades) -> str:
     verdicts = [step.completed for step in grades.steps]
-    unsure = f"; {verdicts.count(None)} could not be told" if None in verdicts else ""
-    return f"{verdicts.count(True)} of {len(verdicts)} steps completed{unsure}."
+    done, unsure = verdicts.count(True), verdicts.count(None)
+    if not unsure:
+        return f"{done} of {len(verdicts)} steps completed."
+    # Beginning with the completed steps would read as a low score.
+    rest = f"; of the other {len(verdicts) - unsure}, {done} completed" * (unsure < len(verdicts))
+    return f"No score: {unsure} of {len(verdicts)} steps could not be told{rest}."
 
 
 def _section(step: StepGrade) -> str:

@@ -69,3 +69,18 @@ def test_a_small_file_cannot_ask_for_much_work():
 def test_a_formula_with_no_saved_value_is_reported():
     [warning] = fw.parse_rubric(workbook(Sheet=[[FIRST], ['="Type " & 12']])).warnings
     assert "formulas with no saved value" in warning
+
+
+def test_a_sheet_is_read_as_it_is_shown_and_the_rest_is_reported():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["No", "Activity", "Value"], [1.9, "Open the file"], [2, "Undo"], [1.1, "Type", 1250, "B2"]]:
+        book.active.append(row)
+    book.active["A4"].number_format = "0.00"
+    book.active.row_dimensions[3].hidden = True
+    book.create_sheet("Old").sheet_state = "hidden"
+    book.save(file)
+    assert steps_in(file.getvalue()) == [("1.9", "Open the file"), ("1.10", "Type")]
+    assert fw.parse_rubric(file.getvalue()).warnings == [
+        'These parts of the rubric were not graded: column Value ("1250"), column 4 ("B2"), '
+        'hidden sheet ("Old"), hidden row 3 ("2 Undo").'
+    ]

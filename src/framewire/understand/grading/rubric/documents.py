@@ -8,10 +8,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from framewire.errors import InvalidRequest, LimitExceeded
-from framewire.understand.grading.rubric.steps import MAX_PIECES, RubricItem, doubt, field_name
+from framewire.understand.grading.rubric.steps import (
+    MAX_PIECES,
+    RubricItem,
+    Skipped,
+    doubt,
+    field_name,
+    unread_field,
+)
 
 # Keys under which the steps may stand, likeliest first.
 _LISTS = ("rubric", "steps", "criteria", "checklist", "items", "tasks")
+# A # that is part of the sentence, though YAML begins a comment there.
+_NO_COMMENT = re.compile(r" +#(\S| of\b)|(?<=\bthe) +#")
 
 
 def looks_like_json(text: str) -> bool:
@@ -41,7 +50,7 @@ def parse_json(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, skipped: Skipped) -> Any:
     import yaml
 
     # In this loader everything stays text, or step 1.10 would become 1.1 and a step "No" would become false.
@@ -60,10 +69,12 @@ def parse_yaml(text: str) -> Any:
 
         def construct_scalar(self, node: Any) -> Any:
             start, end = node.start_mark, node.end_mark.index
-            is_cut = not node.style and node.value and re.compile(r" +#\S").match(text, end)
-            if is_cut or text.startswith("!", start.index):
+            place, is_plain = f"line {start.line + 1}", not node.style and node.value
+            if (is_plain and _NO_COMMENT.match(text, end)) or text.startswith("!", start.index):
                 problem = "would lose the part after # or ! in YAML. Put the step in quotes."
-                raise doubt(f"line {start.line + 1}", text[start.index :].partition("\n")[0], problem)
+                raise doubt(place, text[start.index :].partition("\n")[0], problem)
+            if is_plain and (comment := re.compile(r" +#.*").match(text, end)):
+                skipped.append((place, comment[0]))
             return super().construct_scalar(node)
 
     try:
@@ -72,11 +83,13 @@ def parse_yaml(text: str) -> Any:
         raise InvalidRequest(f"The rubric is not valid YAML: {' '.join(str(exc).split())}") from exc
 
 
-def items_of(content: Any) -> list[RubricItem]:
+def items_of(content: Any, skipped: Skipped) -> list[RubricItem]:
     for _ in range(3):
         if isinstance(content, Mapping):
             named = {field_name(key): value for key, value in content.items()}
             if inner := next((name for name in _LISTS if isinstance(named.get(name), Mapping | list)), None):
+                others = ((key, it) for key, it in content.items() if it and it is not named[inner])
+                skipped += [unread_field("key", key, it) for key, it in others]
                 content = named[inner]
             elif content and all(re.fullmatch(r"(step)?\d+", key) for key in named):
                 content = [

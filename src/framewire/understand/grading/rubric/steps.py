@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 from framewire.errors import InvalidRequest, LimitExceeded
@@ -19,21 +18,15 @@ MAX_PIECES = 20_000
 # Names of keys and columns, likeliest first.
 TEXT_NAMES = (
     *("description", "stepdescription", "desc", "beschreibung", "descripción", "descrição", "descrizione"),
-    *(
-        "описание",
-        "描述",
-        "instruction",
-        "instructions",
-        "action",
-        "criterion",
-        "criteria",
-        "task",
-        "aufgabe",
-    ),
-    *("tarea", "tâche", "consigne", "задание", "text", "requirement", "title", "name", "step", "steps"),
+    *("описание", "描述", "instruction", "instructions", "action", "criterion", "criteria", "task"),
+    *("aufgabe", "tarea", "tâche", "consigne", "задание", "text", "requirement", "title", "name"),
+    *("step", "steps"),
 )
 LABEL_NAMES = ("step", "stepnumber", "stepno", "stepid", "number", "no", "nr", "num", "id", "#")
 _SCORE_NAMES = ("points", "pts", "maxpoints", "marks", "score", "weight", "punkte", "puntos")
+
+# The place and the text of each part that is in no step.
+Skipped = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -59,27 +52,25 @@ class RubricItem(NamedTuple):
     place: str = ""
 
 
-def steps_of(items: Sequence[RubricItem], warnings: Iterable[str]) -> Rubric:
+def steps_of(items: Sequence[RubricItem], skipped: Skipped, warnings: list[str]) -> Rubric:
     if not items:
         raise InvalidRequest("The rubric has no steps. Write one on each line, such as: 1. Click cell B2")
     if len(items) > MAX_STEPS:
         raise LimitExceeded(f"The rubric has {len(items):,} steps; {MAX_STEPS:,} are allowed. Split it.")
-    steps = [_step(item, position) for position, item in enumerate(items, 1)]
+    unread: dict[str, str] = {}
+    steps = [_step(item, position, unread) for position, item in enumerate(items, 1)]
     # Sections that each count from 1, or Markdown's "1." on every line.
     if max(Counter(step.step for step in steps).values()) > 1:
         steps = [RubricStep(position, step.description) for position, step in enumerate(steps, 1)]
-    return Rubric(steps, [*warnings, *_unread(items)])
+    if skipped := [*unread.items(), *skipped]:
+        named = [f"{place} ({_excerpt(text)})" for place, text in skipped[:20]]
+        more = f" and {len(skipped) - 20} more" * (len(skipped) > 20)
+        warnings = [*warnings, f"These parts of the rubric were not graded: {', '.join(named)}{more}."]
+    return Rubric(steps, warnings)
 
 
 def doubt(place: str, text: str, problem: str) -> InvalidRequest:
     return InvalidRequest(f"{place.capitalize()} of the rubric, {_excerpt(text)}, {problem}")
-
-
-def left_out(skipped: Sequence[tuple[str, str]]) -> list[str]:
-    """A warning about the places and texts that were taken for something other than steps, if any were."""
-    named = [f"{place} ({_excerpt(text)})" for place, text in skipped[:5]]
-    named += [f"{len(skipped) - 5} more"] * (len(skipped) > 5)
-    return [f"Taken for a title or remark in the rubric, and not graded: {', '.join(named)}."] * bool(skipped)
 
 
 def field_name(name: Any) -> str:
@@ -91,41 +82,37 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"(?i)(step\s*)?\d++[a-z]?([.,]\d++)*+[.)]?", cell.strip()))
 
 
-def _step(item: RubricItem, position: int) -> RubricStep:
-    fields = _fields(item.content)
+def unread_field(kind: str, name: Any, value: Any) -> tuple[str, str]:
+    return f"{kind} {_tidy(str(name)[:50])}", value if isinstance(value, str) else reprlib.repr(value)
+
+
+def _step(item: RubricItem, position: int, unread: dict[str, str]) -> RubricStep:
+    """`unread` gains each other column or key, except points, with the first value that it has."""
+    written = _fields(item.content)
+    keys = {field_name(name): name for name in reversed(written)}
+    fields = {name: written[key] for name, key in keys.items()}
     where = f"Step {position} of the rubric" + (f", in {item.place}," if item.place else "")
-    key = _text_key(fields)
+    key = next((name for name in TEXT_NAMES if _is_text(fields.get(name))), None)
     if any(isinstance(fields.get(name), list) and fields[name] for name in ("steps", "substeps")):
         raise InvalidRequest(f"{where} holds steps of its own. Put all the steps in one list.")
     if key is None or (key == "step" and "description" in fields):
         raise InvalidRequest(f'{where} has no text: {reprlib.repr(item.content)}. Give it a "description".')
     if len(fields[key]) > MAX_STEP_CHARACTERS:
         raise LimitExceeded(f"{where} is over {MAX_STEP_CHARACTERS:,} characters. Split it.")
-    labels = [fields.get(name) for name in LABEL_NAMES if name != key]
-    label = next(
-        (_tidy(str(it)[:200]) for it in labels if isinstance(it, str | int | float) and it != ""), ""
-    )
+    labels = (it for it in LABEL_NAMES if it != key and isinstance(fields.get(it), str | int | float))
+    label_key = next((it for it in labels if fields[it] != ""), None)
+    label = _tidy(str(fields[label_key])[:200]) if label_key else ""
+    # A label of several words may say what to do.
+    is_short = is_number(label) or " " not in label
+    used = {keys[it] for it in (key, label_key if is_short else None, *_SCORE_NAMES) if it in keys}
+    for name, value in written.items():
+        if name not in used and value not in ("", None):
+            unread.setdefault(*unread_field("column" if item.place else "key", name, value))
     number = re.fullmatch(r"(?:step\s*)?(\d{1,9})(?:[.,]0+|[.)])?", label, re.IGNORECASE)
     return RubricStep(int(number[1]) if number else label[:100] or position, _tidy(fields[key]))
 
 
-def _unread(items: Sequence[RubricItem]) -> list[str]:
-    """A warning about the columns or keys that may hold part of a step, as one for its value does."""
-    names: dict[str, None] = {}
-    for fields in (_fields(item.content) for item in items):
-        known = ("", _text_key(fields), *LABEL_NAMES, *_SCORE_NAMES)
-        names |= {
-            name: None for name, value in fields.items() if name not in known and value not in ("", None)
-        }
-    listed = ", ".join(map(_excerpt, islice(names, 5)))
-    return [f"Only each step's text was graded, not the rubric's {listed}."] * bool(names)
-
-
-def _text_key(fields: Mapping[str, Any]) -> str | None:
-    return next((name for name in TEXT_NAMES if _is_text(fields.get(name))), None)
-
-
-def _fields(content: Any) -> dict[str, Any]:
+def _fields(content: Any) -> dict[Any, Any]:
     if isinstance(content, RubricStep):
         return {"step": content.step, "description": content.description}
     if not isinstance(content, Mapping):
@@ -137,7 +124,7 @@ def _fields(content: Any) -> dict[str, Any]:
             return {"step": name, "description": value}
         if isinstance(value, str):
             return {"description": f"{name}: {value}"}
-    return {field_name(name): value for name, value in content.items()}
+    return dict(content)
 
 
 def _is_text(value: Any) -> bool:

@@ -12,19 +12,18 @@ from framewire.errors import InvalidRequest
 from framewire.understand.grading.rubric.lists import RubricLine, is_heading, parse_list, starts_item
 from framewire.understand.grading.rubric.steps import (
     LABEL_NAMES,
-    MAX_STEPS,
     TEXT_NAMES,
     RubricItem,
+    Skipped,
     doubt,
     field_name,
     is_number,
-    left_out,
 )
 
 # How many rows with text may stand above the header, and how many columns are looked at.
 HEAD_ROWS = 20
 MAX_COLUMNS = 100
-_TOTALS = ("total", "totals", "totalpoints", "sum", "summe", "gesamt")
+_TOTAL = re.compile(r"(grand|max(imum)?)?(totals?|sum|summe|gesamt)(points|possible|score|marks|punkt\w+)*")
 
 
 class RubricRow(NamedTuple):
@@ -36,7 +35,7 @@ class RubricRow(NamedTuple):
     delimiter: str = ""
 
 
-def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[RubricItem] | None:
+def parse_delimited(text: str, skipped: Skipped, *, is_table: bool) -> list[RubricItem] | None:
     """The steps, or None for what is better read as a list. `is_table` says that its name calls it one."""
     lines = re.sub(r'(?i)\A"?sep=."?(?=\n)', "", text).split("\n")
     head = list(islice((line for line in lines if line.strip(f'{DELIMITERS} "')), 2 * HEAD_ROWS))
@@ -44,19 +43,19 @@ def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[R
     tables.sort(key=lambda rows: -sum(len(row.cells) > 1 for row in rows))
     for rows in tables:
         if (at := header_of(rows)) is not None and len(rows[at].cells) > 1:
-            return parse_rows(_rows(lines, rows[0].delimiter), warnings)
+            return parse_rows(_rows(lines, rows[0].delimiter), skipped)
     rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
     # A Markdown table, or cells that were copied from a sheet.
     is_table |= any(_is_numbered(row) and len(row.cells) > 2 and row.delimiter in "\t|" for row in rows)
     if not is_table or not head:
         return None
-    return parse_rows(_rows(lines, rows[0].delimiter), warnings)
+    return parse_rows(_rows(lines, rows[0].delimiter), skipped)
 
 
 def header_of(rows: Sequence[RubricRow]) -> int | None:
     """The position of the row that names the columns. No step stands above it."""
     for at, row in enumerate(rows[:HEAD_ROWS]):
-        cells = [cell for cell in row.cells if cell]
+        cells = [cell for cell in row.cells[:MAX_COLUMNS] if cell]
         if cells and (starts_item(cells[0]) or _is_numbered(row)):
             return None
         if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
@@ -70,57 +69,90 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
     return None
 
 
-def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
-    filled = [row for row in rows if any(row.cells)]
-    if (at := header_of(filled)) is not None:
-        if sum(map(bool, filled[at].cells)) == 1:
-            warnings += left_out([(row.place, _whole(row)) for row in filled[:at]])
-        return _under_header(filled[at], filled[at + 1 :], warnings)
-    if (at := next((at for at, row in enumerate(filled) if _is_numbered(row)), None)) is not None:
-        warnings += left_out([(row.place, _whole(row)) for row in filled[:at] if not _has_columns(row)])
-        return _under_header(_assumed_header(filled[at:]), filled[at:], warnings)
-    if wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
+def parse_rows(rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
+    # Without empty rows and Markdown's rule.
+    filled = [row for row in rows if any(cell.strip("-:") for cell in row.cells)]
+    numbered = next((at for at, row in enumerate(filled) if _is_numbered(row)), None)
+    at = header_of(filled)
+    if (
+        at is None
+        and numbered
+        and _names(filled[numbered - 1])
+        and _text_column(filled[numbered - 1]) is None
+    ):
+        # Only the column of numbers has a name that is known.
+        at = numbered - 1
+    if at is not None:
+        above, header, body = filled[:at], filled[at], filled[at + 1 :]
+    elif numbered is not None:
+        above, header, body = filled[:numbered], RubricRow("", []), filled[numbered:]
+    elif wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
         filled and all(map(_has_columns, filled)) and filled[0]
     ):
         raise _which_column(wide)
-    return parse_list([RubricLine(row.place, _whole(row)) for row in rows], warnings)
+    else:
+        return parse_list([RubricLine(row.place, _whole(row)) for row in rows], skipped)
+    skipped += [(row.place, _whole(row)) for row in above]
+    # Each section may repeat the header.
+    names = field_name("".join(header.cells))
+    body = [row for row in body if not names or field_name("".join(row.cells)) != names]
+    return _items(_with_text_column(header, body), body, skipped)
 
 
-def _under_header(header: RubricRow, rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
+def _with_text_column(header: RubricRow, rows: Sequence[RubricRow]) -> RubricRow:
+    """The header. If it does not say which column of numbered rows holds the steps, the longest does."""
+    numbered = [row.cells for row in rows if _is_numbered(row)]
+    column = _text_column(header)
+    if column is not None:
+        name = field_name(header.cells[column])
+        if name != "step" or not numbered or not is_number("".join(numbered[0][column:][:1])):
+            return header
+    width = min(*map(len, numbered), MAX_COLUMNS)
+    columns = [[cells[at] for cells in numbered] for at in range(width)]
+    label = min(next(at for at, cell in enumerate(numbered[0]) if cell), width - 1)
+    longest = max(range(width), key=lambda at: sum(map(len, columns[at])) * (at != label))
+    for cells in columns[label + 1 : longest]:
+        # Words before it may be the steps, and the longest column notes on them. Single words that repeat
+        # are categories.
+        words = [cell for cell in cells if re.search(r"[^\W\d]{3}| ", cell)]
+        if words and (len(set(words)) == len(cells) or " " in "".join(words)):
+            raise _which_column(next(filter(_is_numbered, rows)))
+    names = header.cells + [""] * (width - len(header.cells))
+    names[label], names[longest] = "step", "description"
+    return RubricRow("", names)
+
+
+def _text_column(header: RubricRow) -> int | None:
     names = list(map(field_name, header.cells[:MAX_COLUMNS]))
-    column = names.index(next(name for name in TEXT_NAMES if name in names))
-    rows = [row for row in rows if not _is_decoration(row, names)]
-    if (
-        names[column] == "step"
-        and rows
-        and _is_numbered(rows[0])
-        and is_number("".join(rows[0].cells[column:][:1]))
-    ):
-        return _under_header(_assumed_header(rows), rows, warnings)
-    items: list[RubricItem] = []
-    skipped = []
-    for at, row in enumerate(rows):
-        cells = _mended(row, header, column)
-        first = next(filter(None, cells))
-        has_text = any(cell and name in TEXT_NAMES[:-2] for name, cell in zip(names, cells, strict=False))
-        has_text |= any(cells[column : column + 1])
-        is_alone = sum(map(bool, cells)) == 1 and not is_number(first)
-        if field_name(first) in _TOTALS and len(names) > 1:
-            if not has_text or at == len(rows) - 1:
-                continue
-        elif is_alone and not has_text:
+    return next((names.index(name) for name in TEXT_NAMES if name in names), None)
+
+
+def _items(header: RubricRow, rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
+    column, titles = _text_column(header) or 0, header.cells[:MAX_COLUMNS]
+    if titles.count(titles[column]) > 1 and any(titles.count(it) > 1 for it in titles[:column] if it):
+        raise doubt(header.place, _whole(header), "heads two lists of steps. Put one below the other.")
+    # Every column gets a name of its own, so that `steps` reports those that it does not use.
+    names = [it if it and it not in titles[:at] else str(at + 1) for at, it in enumerate(titles)]
+    text_columns = {column, *(at for at, it in enumerate(names) if field_name(it) in TEXT_NAMES[:-2])}
+    items = []
+    for row in rows:
+        is_comment = row.cells[0].startswith("# ") and is_heading(row.cells[0])
+        cells = {
+            at: it for at, it in enumerate(row.cells if is_comment else _mended(row, header, column)) if it
+        }
+        first, has_text = next(iter(cells.values())), not text_columns.isdisjoint(cells)
+        is_total = len(names) > 1 and _TOTAL.fullmatch(field_name(first))
+        # In the middle of a table, "Sum" is more likely a step.
+        has_only_points = field_name(first) != "sum" and all(map(is_number, list(cells.values())[1:]))
+        is_alone = len(cells) == 1 and not has_text and not is_number(first)
+        if is_comment or is_alone or (is_total and (has_only_points or not has_text or row is rows[-1])):
             # A spreadsheet writes the empty cells too, so there this is a heading in another column.
-            if row.delimiter and len(row.cells) == 1 and at < len(rows) - 1 and not is_heading(first):
+            if len(row.cells) == 1 and row is not rows[-1] and not (is_total or is_heading(first)):
                 raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
-            skipped.append((row.place, first))
-            continue
-        # Of two columns with one name, the first counts.
-        fields = zip(names, cells + [""] * len(names), strict=False)
-        items.append(RubricItem(dict(reversed(list(fields))), row.place))
-        if len(items) > MAX_STEPS:
-            # It will be refused, so the other rows only have to be counted.
-            return items + items[-1:] * (len(rows) - at - 1)
-    warnings += left_out(skipped)
+            skipped.append((row.place, _whole(row)))
+        else:
+            fields = {names[at] if at < len(names) else str(at + 1): it for at, it in cells.items()}
+            items.append(RubricItem({names[column]: "", **fields}, row.place))
     return items
 
 
@@ -149,18 +181,6 @@ def _mended(row: RubricRow, header: RubricRow, column: int) -> list[str]:
     ):
         raise doubt(row.place, row.written, "has more cells than it should. Put the step's text in quotes.")
     return cells
-
-
-def _assumed_header(rows: Sequence[RubricRow]) -> RubricRow:
-    """For rows that begin with a number: the longest column holds the steps."""
-    numbered = [row.cells for row in rows if _is_numbered(row)]
-    names = [""] * min(*map(len, numbered), MAX_COLUMNS)
-    label = min(next(at for at, cell in enumerate(numbered[0]) if cell), len(names) - 1)
-    longest = max(range(len(names)), key=lambda at: sum(len(it[at]) for it in numbered) * (at != label))
-    if any(" " in it[at] for it in numbered for at in range(label + 1, longest)):
-        raise _which_column(rows[0])
-    names[label], names[longest] = "step", "description"
-    return RubricRow("", names)
 
 
 def _which_column(row: RubricRow) -> InvalidRequest:
@@ -229,14 +249,9 @@ def _is_numbered(row: RubricRow) -> bool:
     return len(cells) > 1 and is_number(cells[0])
 
 
-def _is_decoration(row: RubricRow, names: list[str]) -> bool:
-    is_rule = all(re.fullmatch(r":?-*:?", cell) for cell in row.cells)
-    return is_rule or row.cells[0].startswith("# ") or list(map(field_name, row.cells)) == names
-
-
 def _names(row: RubricRow) -> int:
     """How many of its cells are known names of columns."""
-    return sum(field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES) for cell in row.cells)
+    return sum(field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES) for cell in row.cells[:MAX_COLUMNS])
 
 
 def _whole(row: RubricRow) -> str:
