@@ -8,6 +8,7 @@ from typing import Any
 from framewire._core.text import DELIMITERS, encoding_of
 from framewire.errors import InvalidRequest, LimitExceeded, RubricNotFound
 from framewire.understand.grading.rubric import documents
+from framewire.understand.grading.rubric.delimited import parse_delimited
 from framewire.understand.grading.rubric.lists import RubricLine, parse_list
 from framewire.understand.grading.rubric.steps import (
     MAX_PIECES,
@@ -17,7 +18,7 @@ from framewire.understand.grading.rubric.steps import (
     Skipped,
     steps_of,
 )
-from framewire.understand.grading.rubric.tables import parse_delimited, parse_rows
+from framewire.understand.grading.rubric.tables import parse_rows
 from framewire.understand.grading.rubric.workbook import sheet_rows
 
 MAX_BYTES = 1 << 20

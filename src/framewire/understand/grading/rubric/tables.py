@@ -1,13 +1,9 @@
 """The steps in rows of cells, from CSV, a Markdown table or a sheet."""
 
-import csv
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
-from framewire._core.text import DELIMITERS, csv_reader
 from framewire.errors import InvalidRequest
 from framewire.understand.grading.rubric.lists import RubricLine, is_heading, parse_list, starts_item
 from framewire.understand.grading.rubric.steps import (
@@ -35,28 +31,11 @@ class RubricRow(NamedTuple):
     delimiter: str = ""
 
 
-def parse_delimited(text: str, skipped: Skipped, *, is_table: bool) -> list[RubricItem] | None:
-    """The steps, or None for what is better read as a list. `is_table` says that its name calls it one."""
-    lines = re.sub(r'(?i)\A"?sep=."?(?=\n)', "", text).split("\n")
-    head = list(islice((line for line in lines if line.strip(f'{DELIMITERS} "')), 2 * HEAD_ROWS))
-    tables = [[RubricRow("", _split(line, it), line, it) for line in head] for it in DELIMITERS]
-    tables.sort(key=lambda rows: -sum(len(row.cells) > 1 for row in rows))
-    for rows in tables:
-        if (at := header_of(rows)) is not None and len(rows[at].cells) > 1:
-            return parse_rows(_rows(lines, rows[0].delimiter), skipped)
-    rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
-    # A Markdown table, or cells that were copied from a sheet.
-    is_table |= any(_is_numbered(row) and len(row.cells) > 2 and row.delimiter in "\t|" for row in rows)
-    if not is_table or not head:
-        return None
-    return parse_rows(_rows(lines, rows[0].delimiter), skipped)
-
-
 def header_of(rows: Sequence[RubricRow]) -> int | None:
     """The position of the row that names the columns. No step stands above it."""
     for at, row in enumerate(rows[:HEAD_ROWS]):
         cells = [cell for cell in row.cells[:MAX_COLUMNS] if cell]
-        if cells and (starts_item(cells[0]) or _is_numbered(row)):
+        if cells and (starts_item(cells[0]) or is_numbered(row)):
             return None
         if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
             following = rows[at + 1 : HEAD_ROWS]
@@ -64,7 +43,7 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
                 continue
             # A title row may read "Name:" or "Task, Budget sheet".
             later = next((n for n, it in enumerate(following) if _names(it) > _names(row)), None)
-            if later is None or any(map(_is_numbered, following[:later])):
+            if later is None or any(map(is_numbered, following[:later])):
                 return at
     return None
 
@@ -72,14 +51,9 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
 def parse_rows(rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
     # Without empty rows and Markdown's rule.
     filled = [row for row in rows if any(cell.strip("-:") for cell in row.cells)]
-    numbered = next((at for at, row in enumerate(filled) if _is_numbered(row)), None)
+    numbered = next((at for at, row in enumerate(filled) if is_numbered(row)), None)
     at = header_of(filled)
-    if (
-        at is None
-        and numbered
-        and _names(filled[numbered - 1])
-        and _text_column(filled[numbered - 1]) is None
-    ):
+    if at is None and numbered and _names(row := filled[numbered - 1]) and _text_column(row) is None:
         # Only the column of numbers has a name that is known.
         at = numbered - 1
     if at is not None:
@@ -101,7 +75,7 @@ def parse_rows(rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
 
 def _with_text_column(header: RubricRow, rows: Sequence[RubricRow]) -> RubricRow:
     """The header. If it does not say which column of numbered rows holds the steps, the longest does."""
-    numbered = [row.cells for row in rows if _is_numbered(row)]
+    numbered = [row.cells for row in rows if is_numbered(row)]
     column = _text_column(header)
     if column is not None:
         name = field_name(header.cells[column])
@@ -116,7 +90,7 @@ def _with_text_column(header: RubricRow, rows: Sequence[RubricRow]) -> RubricRow
         # are categories.
         words = [cell for cell in cells if re.search(r"[^\W\d]{3}| ", cell)]
         if words and (len(set(words)) == len(cells) or " " in "".join(words)):
-            raise _which_column(next(filter(_is_numbered, rows)))
+            raise _which_column(next(filter(is_numbered, rows)))
     names = header.cells + [""] * (width - len(header.cells))
     names[label], names[longest] = "step", "description"
     return RubricRow("", names)
@@ -136,23 +110,25 @@ def _items(header: RubricRow, rows: Sequence[RubricRow], skipped: Skipped) -> li
     text_columns = {column, *(at for at, it in enumerate(names) if field_name(it) in TEXT_NAMES[:-2])}
     items = []
     for row in rows:
-        is_comment = row.cells[0].startswith("# ") and is_heading(row.cells[0])
-        cells = {
-            at: it for at, it in enumerate(row.cells if is_comment else _mended(row, header, column)) if it
-        }
-        first, has_text = next(iter(cells.values())), not text_columns.isdisjoint(cells)
+        if row.cells[0].startswith("# ") and is_heading(row.cells[0]):
+            skipped.append((row.place, _whole(row)))
+            continue
+        cells = {at: it for at, it in enumerate(_mended(row, header, column)) if it}
+        first, *others = cells.values()
+        has_text, is_last = not text_columns.isdisjoint(cells), row is rows[-1]
         is_total = len(names) > 1 and _TOTAL.fullmatch(field_name(first))
         # In the middle of a table, "Sum" is more likely a step.
-        has_only_points = field_name(first) != "sum" and all(map(is_number, list(cells.values())[1:]))
-        is_alone = len(cells) == 1 and not has_text and not is_number(first)
-        if is_comment or is_alone or (is_total and (has_only_points or not has_text or row is rows[-1])):
-            # A spreadsheet writes the empty cells too, so there this is a heading in another column.
-            if len(row.cells) == 1 and row is not rows[-1] and not (is_total or is_heading(first)):
-                raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
+        has_only_points = field_name(first) != "sum" and all(map(is_number, others))
+        if is_total and (is_last or has_only_points or not has_text):
             skipped.append((row.place, _whole(row)))
-        else:
+        elif has_text or others or is_number(first):
             fields = {names[at] if at < len(names) else str(at + 1): it for at, it in cells.items()}
             items.append(RubricItem({names[column]: "", **fields}, row.place))
+        # A spreadsheet writes the empty cells too, so there this is a heading in another column.
+        elif len(row.cells) > 1 or is_last or is_heading(first):
+            skipped.append((row.place, first))
+        else:
+            raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
     return items
 
 
@@ -187,39 +163,6 @@ def _which_column(row: RubricRow) -> InvalidRequest:
     return doubt(row.place, _whole(row), 'does not say which column holds the steps. Head it "description".')
 
 
-def _rows(lines: Sequence[str], delimiter: str) -> list[RubricRow]:
-    if delimiter == "|":
-        return [RubricRow(f"line {n}", _split(line, "|"), line, "|") for n, line in enumerate(lines, 1)]
-    reader = csv_reader((f"{line}\n" for line in lines), delimiter, strict=True)
-    rows = []
-    while (first := reader.line_num) < len(lines):
-        place, line = f"line {first + 1}", lines[first]
-        try:
-            cells = next(reader)
-        except csv.Error:
-            if reader.line_num > first + 1 or line.count('"') % 2:
-                raise doubt(
-                    place, line, "opens a quote that is not closed. Close it, or remove it."
-                ) from None
-            # Typed by hand, as in: 1,"Save" is clicked
-            is_padded = re.search(rf'" +({delimiter}|$)', line)
-            cells = _split(line, delimiter) if is_padded else line.split(delimiter)
-        written = "\n".join(lines[first : reader.line_num])
-        if re.search(rf"\n\d+{delimiter}(?!\d)", written):
-            raise doubt(place, line, "opens a quote that takes in the next step. Close it, or remove it.")
-        rows.append(RubricRow(place, [cell.strip() for cell in cells], written, delimiter))
-    return rows
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == "|" and line.lstrip().startswith("|"):
-        # Markdown has no quotes, and escapes a bar.
-        return [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
-    with suppress(csv.Error):
-        return [cell.strip() for cell in next(csv_reader([line], delimiter), [])]
-    raise InvalidRequest("The rubric has a line that is far too long for a step. Is it the right file?")
-
-
 def _is_prose(header: RubricRow, rest: Sequence[RubricRow]) -> bool:
     """Whether what looks like a header is a sentence, such as "Fill in the name, description, and date"."""
     known = [cell for cell in header.cells if field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES)]
@@ -244,7 +187,7 @@ def _has_columns(row: RubricRow) -> bool:
     return sum(map(bool, row.cells)) > 1 and not _is_spaced(row)
 
 
-def _is_numbered(row: RubricRow) -> bool:
+def is_numbered(row: RubricRow) -> bool:
     cells = [cell for cell in row.cells if cell]
     return len(cells) > 1 and is_number(cells[0])
 

@@ -14,7 +14,7 @@ from framewire.understand.grading.rubric.tables import MAX_COLUMNS, RubricRow, h
 MAX_UNPACKED_BYTES = 4 << 20
 # As scripts write one. openpyxl does not tell it from an empty cell.
 _UNSAVED_FORMULA = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
-_HIDDEN_ROW = re.compile(rb'<row\b(?=[^<>]*? hidden="(?:1|true)")[^<>]*? r="(\d+)"')
+_HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row\b(?=[^<>]*? hidden="(?:1|true)")[^<>]*? r="(\d+)"')
 
 
 def sheet_rows(content: bytes, skipped: Skipped, warnings: list[str]) -> list[RubricRow]:
