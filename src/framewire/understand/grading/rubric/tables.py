@@ -1,30 +1,25 @@
 """The steps in rows of cells, from CSV, a Markdown table or a sheet."""
 
-import csv
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
-from framewire._core.text import DELIMITERS, csv_reader
 from framewire.errors import InvalidRequest
 from framewire.understand.grading.rubric.lists import RubricLine, is_heading, parse_list, starts_item
 from framewire.understand.grading.rubric.steps import (
     LABEL_NAMES,
-    MAX_STEPS,
     TEXT_NAMES,
     RubricItem,
+    Skipped,
     doubt,
     field_name,
     is_number,
-    left_out,
 )
 
 # How many rows with text may stand above the header, and how many columns are looked at.
 HEAD_ROWS = 20
 MAX_COLUMNS = 100
-_TOTALS = ("total", "totals", "totalpoints", "sum", "summe", "gesamt")
+_TOTAL = re.compile(r"(grand|max(imum)?)?(totals?|sum|summe|gesamt)(points|possible|score|marks|punkt\w+)*")
 
 
 class RubricRow(NamedTuple):
@@ -36,28 +31,11 @@ class RubricRow(NamedTuple):
     delimiter: str = ""
 
 
-def parse_delimited(text: str, warnings: list[str], *, is_table: bool) -> list[RubricItem] | None:
-    """The steps, or None for what is better read as a list. `is_table` says that its name calls it one."""
-    lines = re.sub(r'(?i)\A"?sep=."?(?=\n)', "", text).split("\n")
-    head = list(islice((line for line in lines if line.strip(f'{DELIMITERS} "')), 2 * HEAD_ROWS))
-    tables = [[RubricRow("", _split(line, it), line, it) for line in head] for it in DELIMITERS]
-    tables.sort(key=lambda rows: -sum(len(row.cells) > 1 for row in rows))
-    for rows in tables:
-        if (at := header_of(rows)) is not None and len(rows[at].cells) > 1:
-            return parse_rows(_rows(lines, rows[0].delimiter), warnings)
-    rows = next((rows for rows in tables if any(map(_is_numbered, rows))), tables[0])
-    # A Markdown table, or cells that were copied from a sheet.
-    is_table |= any(_is_numbered(row) and len(row.cells) > 2 and row.delimiter in "\t|" for row in rows)
-    if not is_table or not head:
-        return None
-    return parse_rows(_rows(lines, rows[0].delimiter), warnings)
-
-
 def header_of(rows: Sequence[RubricRow]) -> int | None:
     """The position of the row that names the columns. No step stands above it."""
     for at, row in enumerate(rows[:HEAD_ROWS]):
-        cells = [cell for cell in row.cells if cell]
-        if cells and (starts_item(cells[0]) or _is_numbered(row)):
+        cells = [cell for cell in row.cells[:MAX_COLUMNS] if cell]
+        if cells and (starts_item(cells[0]) or is_numbered(row)):
             return None
         if any(field_name(cell) in TEXT_NAMES for cell in cells) and not any(map(is_number, cells)):
             following = rows[at + 1 : HEAD_ROWS]
@@ -65,62 +43,92 @@ def header_of(rows: Sequence[RubricRow]) -> int | None:
                 continue
             # A title row may read "Name:" or "Task, Budget sheet".
             later = next((n for n, it in enumerate(following) if _names(it) > _names(row)), None)
-            if later is None or any(map(_is_numbered, following[:later])):
+            if later is None or any(map(is_numbered, following[:later])):
                 return at
     return None
 
 
-def parse_rows(rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
-    filled = [row for row in rows if any(row.cells)]
-    if (at := header_of(filled)) is not None:
-        if sum(map(bool, filled[at].cells)) == 1:
-            warnings += left_out([(row.place, _whole(row)) for row in filled[:at]])
-        return _under_header(filled[at], filled[at + 1 :], warnings)
-    if (at := next((at for at, row in enumerate(filled) if _is_numbered(row)), None)) is not None:
-        warnings += left_out([(row.place, _whole(row)) for row in filled[:at] if not _has_columns(row)])
-        return _under_header(_assumed_header(filled[at:]), filled[at:], warnings)
-    if wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
+def parse_rows(rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
+    # Without empty rows and Markdown's rule.
+    filled = [row for row in rows if any(cell.strip("-:") for cell in row.cells)]
+    numbered = next((at for at, row in enumerate(filled) if is_numbered(row)), None)
+    at = header_of(filled)
+    if at is None and numbered and _names(row := filled[numbered - 1]) and _text_column(row) is None:
+        # Only the column of numbers has a name that is known.
+        at = numbered - 1
+    if at is not None:
+        above, header, body = filled[:at], filled[at], filled[at + 1 :]
+    elif numbered is not None:
+        above, header, body = filled[:numbered], RubricRow("", []), filled[numbered:]
+    elif wide := next((row for row in filled if _has_columns(row) and not row.delimiter), None) or (
         filled and all(map(_has_columns, filled)) and filled[0]
     ):
         raise _which_column(wide)
-    return parse_list([RubricLine(row.place, _whole(row)) for row in rows], warnings)
+    else:
+        return parse_list([RubricLine(row.place, _whole(row)) for row in rows], skipped)
+    skipped += [(row.place, _whole(row)) for row in above]
+    # Each section may repeat the header.
+    names = field_name("".join(header.cells))
+    body = [row for row in body if not names or field_name("".join(row.cells)) != names]
+    return _items(_with_text_column(header, body), body, skipped)
 
 
-def _under_header(header: RubricRow, rows: Sequence[RubricRow], warnings: list[str]) -> list[RubricItem]:
+def _with_text_column(header: RubricRow, rows: Sequence[RubricRow]) -> RubricRow:
+    """The header. If it does not say which column of numbered rows holds the steps, the longest does."""
+    numbered = [row.cells for row in rows if is_numbered(row)]
+    column = _text_column(header)
+    if column is not None:
+        name = field_name(header.cells[column])
+        if name != "step" or not numbered or not is_number("".join(numbered[0][column:][:1])):
+            return header
+    width = min(*map(len, numbered), MAX_COLUMNS)
+    columns = [[cells[at] for cells in numbered] for at in range(width)]
+    label = min(next(at for at, cell in enumerate(numbered[0]) if cell), width - 1)
+    longest = max(range(width), key=lambda at: sum(map(len, columns[at])) * (at != label))
+    for cells in columns[label + 1 : longest]:
+        # Words before it may be the steps, and the longest column notes on them. Single words that repeat
+        # are categories.
+        words = [cell for cell in cells if re.search(r"[^\W\d]{3}| ", cell)]
+        if words and (len(set(words)) == len(cells) or " " in "".join(words)):
+            raise _which_column(next(filter(is_numbered, rows)))
+    names = header.cells + [""] * (width - len(header.cells))
+    names[label], names[longest] = "step", "description"
+    return RubricRow("", names)
+
+
+def _text_column(header: RubricRow) -> int | None:
     names = list(map(field_name, header.cells[:MAX_COLUMNS]))
-    column = names.index(next(name for name in TEXT_NAMES if name in names))
-    rows = [row for row in rows if not _is_decoration(row, names)]
-    if (
-        names[column] == "step"
-        and rows
-        and _is_numbered(rows[0])
-        and is_number("".join(rows[0].cells[column:][:1]))
-    ):
-        return _under_header(_assumed_header(rows), rows, warnings)
-    items: list[RubricItem] = []
-    skipped = []
-    for at, row in enumerate(rows):
-        cells = _mended(row, header, column)
-        first = next(filter(None, cells))
-        has_text = any(cell and name in TEXT_NAMES[:-2] for name, cell in zip(names, cells, strict=False))
-        has_text |= any(cells[column : column + 1])
-        is_alone = sum(map(bool, cells)) == 1 and not is_number(first)
-        if field_name(first) in _TOTALS and len(names) > 1:
-            if not has_text or at == len(rows) - 1:
-                continue
-        elif is_alone and not has_text:
-            # A spreadsheet writes the empty cells too, so there this is a heading in another column.
-            if row.delimiter and len(row.cells) == 1 and at < len(rows) - 1 and not is_heading(first):
-                raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
-            skipped.append((row.place, first))
+    return next((names.index(name) for name in TEXT_NAMES if name in names), None)
+
+
+def _items(header: RubricRow, rows: Sequence[RubricRow], skipped: Skipped) -> list[RubricItem]:
+    column, titles = _text_column(header) or 0, header.cells[:MAX_COLUMNS]
+    if titles.count(titles[column]) > 1 and any(titles.count(it) > 1 for it in titles[:column] if it):
+        raise doubt(header.place, _whole(header), "heads two lists of steps. Put one below the other.")
+    # Every column gets a name of its own, so that `steps` reports those that it does not use.
+    names = [it if it and it not in titles[:at] else str(at + 1) for at, it in enumerate(titles)]
+    text_columns = {column, *(at for at, it in enumerate(names) if field_name(it) in TEXT_NAMES[:-2])}
+    items = []
+    for row in rows:
+        if row.cells[0].startswith("# ") and is_heading(row.cells[0]):
+            skipped.append((row.place, _whole(row)))
             continue
-        # Of two columns with one name, the first counts.
-        fields = zip(names, cells + [""] * len(names), strict=False)
-        items.append(RubricItem(dict(reversed(list(fields))), row.place))
-        if len(items) > MAX_STEPS:
-            # It will be refused, so the other rows only have to be counted.
-            return items + items[-1:] * (len(rows) - at - 1)
-    warnings += left_out(skipped)
+        cells = {at: it for at, it in enumerate(_mended(row, header, column)) if it}
+        first, *others = cells.values()
+        has_text, is_last = not text_columns.isdisjoint(cells), row is rows[-1]
+        is_total = len(names) > 1 and _TOTAL.fullmatch(field_name(first))
+        # In the middle of a table, "Sum" is more likely a step.
+        has_only_points = field_name(first) != "sum" and all(map(is_number, others))
+        if is_total and (is_last or has_only_points or not has_text):
+            skipped.append((row.place, _whole(row)))
+        elif has_text or others or is_number(first):
+            fields = {names[at] if at < len(names) else str(at + 1): it for at, it in cells.items()}
+            items.append(RubricItem({names[column]: "", **fields}, row.place))
+        # A spreadsheet writes the empty cells too, so there this is a heading in another column.
+        elif len(row.cells) > 1 or is_last or is_heading(first):
+            skipped.append((row.place, first))
+        else:
+            raise doubt(row.place, first, 'has too few cells. Fill them in, or start it with "# ".')
     return items
 
 
@@ -151,53 +159,8 @@ def _mended(row: RubricRow, header: RubricRow, column: int) -> list[str]:
     return cells
 
 
-def _assumed_header(rows: Sequence[RubricRow]) -> RubricRow:
-    """For rows that begin with a number: the longest column holds the steps."""
-    numbered = [row.cells for row in rows if _is_numbered(row)]
-    names = [""] * min(*map(len, numbered), MAX_COLUMNS)
-    label = min(next(at for at, cell in enumerate(numbered[0]) if cell), len(names) - 1)
-    longest = max(range(len(names)), key=lambda at: sum(len(it[at]) for it in numbered) * (at != label))
-    if any(" " in it[at] for it in numbered for at in range(label + 1, longest)):
-        raise _which_column(rows[0])
-    names[label], names[longest] = "step", "description"
-    return RubricRow("", names)
-
-
 def _which_column(row: RubricRow) -> InvalidRequest:
     return doubt(row.place, _whole(row), 'does not say which column holds the steps. Head it "description".')
-
-
-def _rows(lines: Sequence[str], delimiter: str) -> list[RubricRow]:
-    if delimiter == "|":
-        return [RubricRow(f"line {n}", _split(line, "|"), line, "|") for n, line in enumerate(lines, 1)]
-    reader = csv_reader((f"{line}\n" for line in lines), delimiter, strict=True)
-    rows = []
-    while (first := reader.line_num) < len(lines):
-        place, line = f"line {first + 1}", lines[first]
-        try:
-            cells = next(reader)
-        except csv.Error:
-            if reader.line_num > first + 1 or line.count('"') % 2:
-                raise doubt(
-                    place, line, "opens a quote that is not closed. Close it, or remove it."
-                ) from None
-            # Typed by hand, as in: 1,"Save" is clicked
-            is_padded = re.search(rf'" +({delimiter}|$)', line)
-            cells = _split(line, delimiter) if is_padded else line.split(delimiter)
-        written = "\n".join(lines[first : reader.line_num])
-        if re.search(rf"\n\d+{delimiter}(?!\d)", written):
-            raise doubt(place, line, "opens a quote that takes in the next step. Close it, or remove it.")
-        rows.append(RubricRow(place, [cell.strip() for cell in cells], written, delimiter))
-    return rows
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == "|" and line.lstrip().startswith("|"):
-        # Markdown has no quotes, and escapes a bar.
-        return [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
-    with suppress(csv.Error):
-        return [cell.strip() for cell in next(csv_reader([line], delimiter), [])]
-    raise InvalidRequest("The rubric has a line that is far too long for a step. Is it the right file?")
 
 
 def _is_prose(header: RubricRow, rest: Sequence[RubricRow]) -> bool:
@@ -224,19 +187,14 @@ def _has_columns(row: RubricRow) -> bool:
     return sum(map(bool, row.cells)) > 1 and not _is_spaced(row)
 
 
-def _is_numbered(row: RubricRow) -> bool:
+def is_numbered(row: RubricRow) -> bool:
     cells = [cell for cell in row.cells if cell]
     return len(cells) > 1 and is_number(cells[0])
 
 
-def _is_decoration(row: RubricRow, names: list[str]) -> bool:
-    is_rule = all(re.fullmatch(r":?-*:?", cell) for cell in row.cells)
-    return is_rule or row.cells[0].startswith("# ") or list(map(field_name, row.cells)) == names
-
-
 def _names(row: RubricRow) -> int:
     """How many of its cells are known names of columns."""
-    return sum(field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES) for cell in row.cells)
+    return sum(field_name(cell) in (*TEXT_NAMES, *LABEL_NAMES) for cell in row.cells[:MAX_COLUMNS])
 
 
 def _whole(row: RubricRow) -> str:
