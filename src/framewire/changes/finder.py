@@ -162,7 +162,7 @@ class ChangeFinder:
         elif carets and not news:
             self._note_carets(now, carets)
         elif not boxes and self._settled and now.seconds - self._settled.last.seconds < FADE_SECONDS:
-            self._show_later(self._settled, now)
+            self._show_later(self._settled, now, self._settled.moment.first_index)
         self._caret = carets or self._caret
         tallest_minor = rules.HOVER_HEIGHT if is_glide else LINE_HEIGHT
         if large := [box for box in boxes if box.height > tallest_minor and not is_small(box)]:
@@ -221,9 +221,9 @@ class ChangeFinder:
         change.moment = replace(now, kind="settled", before_index=change.moment.before_index, boxes=joined)
         change.last, change.is_glide, self._unsettled = look, is_glide, change
 
-    def _show_later(self, state: _Change, now: Moment) -> None:
+    def _show_later(self, state: _Change, now: Moment, since: int | None = None) -> None:
         if self._list.withdraw(state.moment):
-            state.moment = replace(state.moment, index=now.index, seconds=now.seconds)
+            state.moment = replace(state.moment, index=now.index, seconds=now.seconds, since=since)
             self._keep_state(state.moment, self._pointer.at)
 
     def _note_carets(self, now: Moment, carets: list[Box]) -> None:

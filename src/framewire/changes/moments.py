@@ -46,6 +46,12 @@ class Moment:
     before_index: int
     boxes: tuple[Box, ...] = ()
     restores: bool = False
+    since: int | None = None
+
+    @property
+    def first_index(self) -> int:
+        """Where the state was first seen at rest. `index` may be later, to let it fade in."""
+        return self.since or self.index
 
 
 class Shortlist:

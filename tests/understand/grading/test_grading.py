@@ -27,13 +27,14 @@ def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("grading") / "count.mp4", counting(8))
 
 
-def test_the_evidence_is_a_frame_that_the_model_was_shown(video):
+def test_the_evidence_is_where_a_state_that_the_model_was_shown_comes_to_rest(video):
     backend = judging({("A", "0:04"): "done"})
     [step] = grade(video, ["A"], backend=backend).steps
     clip = fw.load_video(video, timestamps=[step.timestamp])
     assert clip.indices[0] == step.frame_index
     shown = [np.asarray(part) for part in backend.calls[0][0][0].parts if not isinstance(part, str)]
-    assert any(np.array_equal(picture, clip.frames[0]) for picture in shown)
+    assert sum(np.abs(picture.astype(int) - clip.frames[0]).mean() < 0.1 for picture in shown) == 1
+    assert step.timestamp == pytest.approx(4.1)
     assert np.abs(np.asarray(Image.open(io.BytesIO(step.evidence.frame)), int) - clip.frames[0]).mean() < 1
 
 

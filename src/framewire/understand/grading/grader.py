@@ -87,7 +87,7 @@ def _step_grades(
     recording: Recording, steps: Sequence[RubricStep], findings: Sequence[Finding]
 ) -> list[StepGrade]:
     moments = [finding.moment for finding in findings if finding.moment]
-    frames = recording.frames([index for it in moments for index in (it.before_index, it.index)])
+    frames = recording.frames([index for it in moments for index in (it.before_index, it.first_index)])
     graded, late = [], _out_of_order(findings)
     for n, (step, finding) in enumerate(zip(steps, findings, strict=True)):
         result = StepGrade(
