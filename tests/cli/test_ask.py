@@ -6,7 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support.upstream import event_stream, upstream
+from tests.support.upstream import NO_ANSWERS, event_stream, upstream
 from tests.understand.screens import counting, write_video
 
 
@@ -38,8 +38,23 @@ def test_several_images_keep_their_detail(tmp_path):
     assert sizes_sent(server) == [(1920, 1080), (30, 20)]
 
 
+def test_extra_fields_are_sent_and_an_aborted_answer_fails(tmp_path):
+    Image.new("RGB", (30, 20)).save(tmp_path / "a.png")
+    extra = '{"chat_template_kwargs": {"enable_thinking": false}}'
+    with upstream(NO_ANSWERS["aborted"][0]) as server:
+        result = run(tmp_path / "a.png", "Who?", "--upstream", server.url, "--extra-body", extra)
+    assert server.requests[0]["body"]["chat_template_kwargs"] == {"enable_thinking": False}
+    assert (result.returncode, result.stdout) == (1, b"The man\n")
+    assert b"(abort)" in result.stderr
+
+
 @pytest.mark.parametrize(
-    ("arguments", "message"), [([__file__], b"then the question"), ([__file__, "what", "now"], b"add quotes")]
+    ("arguments", "message"),
+    [
+        ([__file__], b"then the question"),
+        ([__file__, "what", "now"], b"add quotes"),
+        ([__file__, "what", "--extra-body", "top_k=1"], b"expected JSON"),
+    ],
 )
 def test_mistakes_are_found_before_a_model_is_loaded(arguments, message):
     result = run(*arguments)

@@ -16,7 +16,7 @@ class Retryable(Exception):
 
     def __init__(self, error: Exception, headers: Mapping[str, str] | None = None) -> None:
         self.error = error
-        self.after = _retry_after((headers or {}).get("retry-after", "").strip())
+        self.after = retry_after(headers or {})
 
 
 def retry(
@@ -42,8 +42,9 @@ def retry(
             failures += 1
 
 
-def _retry_after(text: str) -> float:
+def retry_after(headers: Mapping[str, str]) -> float:
     """Seconds from now, given as a number or as a date (RFC 9110, section 10.2.3). Nonsense is 0."""
+    text = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
         return float(text)
     try:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import inspect
+import json
 import types
 import typing
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
@@ -75,6 +76,8 @@ def _metavar(kind: Any) -> str:
         return "|".join(map(str, arguments))
     if origin in (Sequence, tuple):
         return f"{_metavar(arguments[0])},..."
+    if origin is Mapping:
+        return "JSON"
     return {int: "N", str: "TEXT"}.get(kind, "NUMBER")
 
 
@@ -96,4 +99,6 @@ def _convert(text: str, kind: Any, is_time: bool) -> Any:
         return arguments[list(map(str, arguments)).index(text)]
     if origin in (Sequence, tuple):
         return tuple(_convert(part, arguments[0], is_time) for part in text.split(","))
+    if origin is Mapping:
+        return json.loads(text)
     return parse_time(text) if is_time else kind(text)

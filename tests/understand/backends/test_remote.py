@@ -5,6 +5,7 @@ import io
 import json
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import av
@@ -15,8 +16,9 @@ from PIL import Image
 import framewire as fw
 from framewire.errors import ModelError
 from framewire.understand.backends import remote
-from framewire.understand.backends.base import Message, ReplyOptions
+from framewire.understand.backends.base import Message, ReplyOptions, RequestRejected, RequestTooLarge
 from framewire.understand.backends.opening import open_backend
+from tests.support.server import PATIENCE, eventually
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import write_video
 
@@ -120,12 +122,73 @@ def test_passing_faults_are_tried_again():
         assert open_backend("m", upstream=server.url).chat(HELLO).read() == "Fine."
 
 
-def test_a_server_without_schemas_or_streams_still_answers():
+def test_a_server_without_schemas_or_streams_still_answers(caplog):
     whole = json.dumps({"choices": [{"message": {"content": "{}"}, "finish_reason": "stop"}]})
     with upstream(lambda body: (400, {}, "no") if "response_format" in body else (200, {}, whole)) as server:
+        assert open_backend("m", upstream=server.url).chat(HELLO, schema={"type": "object"}).read() == "{}"
+    assert "not held to its schema" in caplog.text
+
+
+def test_one_refused_schema_does_not_turn_off_the_next():
+    with upstream((400, {}, "No such type"), event_stream("{}")) as server:
         backend = open_backend("m", upstream=server.url)
-        assert [backend.chat(HELLO, schema={"type": "object"}).read() for _ in range(2)] == ["{}", "{}"]
-    assert ["response_format" in request["body"] for request in server.requests] == [True, False, False]
+        for schema in ({"type": "thing"}, {"type": "object"}):
+            backend.chat(HELLO, schema=schema).read()
+    assert ["response_format" in request["body"] for request in server.requests] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "requests"), [(400, RequestRejected, 2), (413, RequestTooLarge, 1)]
+)
+def test_a_request_that_is_refused_whatever_its_schema_keeps_its_error(status, kind, requests):
+    with upstream((status, {}, "Too long")) as server, pytest.raises(kind, match="Too long"):
+        open_backend("m", upstream=server.url).chat(HELLO, schema={"type": "object"}).read()
+    assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("given", "base", "query"),
+    [
+        ("?api-version=2025-04-01", "/v1", "?api-version=2025-04-01"),
+        ("/a%2Fb/v1/?key=x%26y&z", "/a%2Fb/v1", "?key=x%26y&z"),
+        ("/deployments/d/chat/completions?v=1", "/deployments/d", "?v=1"),
+        ("/v1/", "/v1", ""),
+    ],
+)
+def test_the_query_of_a_base_url_is_kept(given, base, query):
+    with upstream() as server:
+        open_backend(upstream=server.url.replace("//", "//me:secret@") + given).chat(HELLO).read()
+    [request] = server.requests
+    assert (server.listings, request["path"]) == (
+        [f"{base}/models{query}"],
+        f"{base}/chat/completions{query}",
+    )
+    assert request["headers"]["Authorization"] == "Basic " + base64.b64encode(b"me:secret").decode()
+
+
+def test_a_retry_after_that_is_too_long_to_wait_for_is_told_at_once():
+    busy = 429, {"Retry-After": "3600"}, "Slow down"
+    with upstream(busy) as server, pytest.raises(ModelError, match=r"Slow down\. Try again in 3600 s"):
+        open_backend("m", upstream=server.url).chat(HELLO).read()
+    assert len(server.requests) == 1
+
+
+def test_a_silent_server_is_not_asked_for_its_models_for_long(monkeypatch):
+    monkeypatch.setattr(remote, "LISTING_SECONDS", 0.05)
+    with upstream() as server, pytest.raises(ModelError, match="did not answer in time"):
+        server.awake.clear()
+        open_backend(upstream=server.url).chat(HELLO).read()
+
+
+def test_closing_a_reply_frees_the_thread_that_waits_for_a_silent_server():
+    with ThreadPoolExecutor() as threads, upstream() as server:
+        server.awake.clear()
+        reply = open_backend("m", upstream=server.url).chat(HELLO)
+        reading = threads.submit(reply.read)
+        eventually(lambda: server.requests)
+        reply.close()
+        assert reading.result(PATIENCE) == ""
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -136,6 +199,7 @@ def test_a_server_without_schemas_or_streams_still_answers():
         ((400, {}, '{"error": {"param": "media_io_kwargs"}}'), "--trust-request-mm-kwargs", 1),
         ((200, {}, "<html>"), "did not reply as", 1),
         (event_stream("Half", finish=None), "broke off", 1),
+        ((200, {"Content-Type": "text/event-stream"}, "data: [DONE]\n\n"), "before it began", 1),
         ((200, {"Content-Type": "text/event-stream"}, 'data: {"error": {"message": "OOM"}}\n\n'), "OOM", 1),
     ],
 )

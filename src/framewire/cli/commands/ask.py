@@ -51,10 +51,15 @@ def command(
     for clip in media:
         if isinstance(clip, fw.Clip):
             print_notes(clip.report)
-    with backend.chat([Message([*media, question])], reply_options) as reply:
-        for piece in reply:
-            # A model's text must not send control codes to the terminal.
-            print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)
-    print()
+    piece = ""
+    try:
+        with backend.chat([Message([*media, question])], reply_options) as reply:
+            for piece in reply:
+                # A model's text must not send control codes to the terminal.
+                print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)
+    finally:
+        # An error must not seem to go on from half an answer.
+        if piece:
+            print(flush=True)
     if reply.finish and reply.finish.reason == "length":
         print("note: the answer was cut short. Raise --max-new-tokens for the rest.", file=sys.stderr)

@@ -36,6 +36,18 @@ class RequestTooLarge(RequestRejected):
     """The server, or a proxy before it, takes no body of this size."""
 
 
+class UpstreamBusy(ModelError):
+    """The server answered `status`, and asks to be tried in `retry_after` seconds, or 0 if it did not say."""
+
+    status, retry_after = 503, 0.0
+
+
+class OnlyReasoning(ModelError):
+    """The model thought and gave no answer. The reply's `finish` tells whether it ran out of tokens."""
+
+    finish: "Finish | None" = None
+
+
 @dataclass(frozen=True)
 class Message(Options):
     """One turn of a conversation: text, images and clips, in the order that the model reads them."""
@@ -115,6 +127,9 @@ class Reply:
         except StopIteration as end:
             self.finish = self.finish or end.value
             raise StopIteration from None
+        except OnlyReasoning as exc:
+            self.finish = exc.finish
+            raise
         return self._seen[-1]
 
     def read(self) -> str:

@@ -1,13 +1,15 @@
 """Choosing between the backends."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from framewire._core.checks import Flag
 from framewire._core.options import Options, field_names, option, takes
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.understand.backends.base import Backend, Transport
+from framewire.understand.backends.fields import checked_extra_body
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,9 @@ class BackendOptions(Options):
     transport: Transport = option(
         "images", "Send the upstream time-labelled images, a vLLM frame list, or a small MP4."
     )
+    extra_body: Mapping[str, Any] | None = option(
+        None, "Further fields for every request to the upstream, such as chat_template_kwargs."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,8 +40,12 @@ class BackendOptions(Options):
             raise InvalidRequest(
                 "device and trust_remote_code are for a local model. Drop them, or upstream."
             )
-        if not self.upstream and (self.api_key or self.transport != "images"):
-            raise InvalidRequest("api_key and transport are for a server. Give its URL as upstream.")
+        if not self.upstream and (self.api_key or self.transport != "images" or self.extra_body):
+            raise InvalidRequest(
+                "api_key, transport and extra_body are for a server. Give its URL as upstream."
+            )
+        if self.extra_body is not None:
+            object.__setattr__(self, "extra_body", checked_extra_body(self.extra_body))
 
 
 class BackendKeywords(TypedDict, total=False):
@@ -45,6 +54,7 @@ class BackendKeywords(TypedDict, total=False):
     upstream: str | None
     api_key: str | None
     transport: Transport
+    extra_body: Mapping[str, Any] | None
 
 
 @takes(BackendOptions)
@@ -58,7 +68,13 @@ def open_backend(model: str | None = None, **options: Unpack[BackendKeywords]) -
     if chosen.upstream:
         from framewire.understand.backends.remote import RemoteBackend
 
-        return RemoteBackend(chosen.upstream, model, api_key=chosen.api_key, transport=chosen.transport)
+        return RemoteBackend(
+            chosen.upstream,
+            model,
+            api_key=chosen.api_key,
+            transport=chosen.transport,
+            extra_body=chosen.extra_body,
+        )
     from framewire.understand.backends.local import LocalBackend
 
     return LocalBackend(model, device=chosen.device, trust_remote_code=chosen.trust_remote_code)

@@ -2,17 +2,19 @@
 
 import json
 import os
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from functools import cached_property, partial
+import socket
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import httpx
 
 from framewire._core.cancellation import Cancellation
+from framewire._core.logs import get_logger
 from framewire._core.proxies import proxy_for
-from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
+from framewire._core.retry import Retryable, retry, retry_after
 from framewire.errors import InvalidRequest, ModelError
 from framewire.understand.backends.base import (
     Capacity,
@@ -22,15 +24,23 @@ from framewire.understand.backends.base import (
     RequestTooLarge,
     StreamingBackend,
     Transport,
+    UpstreamBusy,
     is_small_by_name,
 )
+from framewire.understand.backends.fields import RefusedFields, overlay, without_nulls
 from framewire.understand.backends.messages import to_wire
+from framewire.understand.backends.replies import MALFORMED, ReplyReader, error_message, model_names
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
 RETRIES = 3
 FIRST_PAUSE_SECONDS = 0.5
+LISTING_SECONDS = 10.0
+# For all the pauses of one request. A server that asks for more is not tried again.
+_PATIENCE_SECONDS = 100.0
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 _REJECTIONS = {400: RequestRejected, 413: RequestTooLarge, 422: RequestRejected}
+
+_log = get_logger("framewire.understand.wire")
 
 
 class RemoteBackend(StreamingBackend):
@@ -43,45 +53,52 @@ class RemoteBackend(StreamingBackend):
         *,
         api_key: str | None = None,
         transport: Transport = "images",
+        extra_body: Mapping[str, Any] | None = None,
     ) -> None:
-        base = _base_url(url)
+        self._base = base = _base_url(url)
         key = (api_key or os.environ.get(KEY_VARIABLE) or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InvalidRequest("The API key holds characters that a header cannot carry.")
         self._label = f"{base.scheme}://{base.netloc.decode()}"
-        self._model, self.transport = model, transport
-        self._takes_schemas = True
+        self.known_name, self.transport, self.extra_body = model, transport, extra_body or {}
+        self.refused_fields = RefusedFields()
+        # Each request has a connection of its own, which cancelling it cuts.
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         self.client = httpx.Client(
-            base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(600.0, connect=10.0),
-            transport=httpx.HTTPTransport(proxy=proxy_for(base)),
+            transport=httpx.HTTPTransport(proxy=proxy_for(base), limits=limits),
         )
 
-    @cached_property
+    @property
     def name(self) -> str:
-        if self._model:
-            return self._model
-        with closing(self._send("GET", "models", None, Cancellation())) as response:
-            try:
-                names = [str(entry["id"]) for entry in json.loads(response.read())["data"]]
-            except (ValueError, KeyError, TypeError, httpx.HTTPError):
-                names = []
+        if self.known_name:
+            return self.known_name
+        names = []
+        with closing(self._send("models", None, Cancellation())) as response, suppress(httpx.HTTPError):
+            names = model_names(response.read())
         if len(names) != 1:
             served = f"serves {', '.join(names[:10])}" if names else "does not list its models"
             raise InvalidRequest(f"{self._label} {served}. Say which model to use.")
+        self.known_name = names[0]
         return names[0]
 
     @property
     def capacity(self) -> Capacity:
         return Capacity(is_small=is_small_by_name(self.name))
 
+    def url_of(self, route: str) -> httpx.URL:
+        """With the base's query, such as Azure's api-version. httpx would put the route behind that."""
+        path, mark, query = self._base.raw_path.partition(b"?")
+        path = path.rstrip(b"/").removesuffix(b"/chat/completions") or b"/v1"
+        return self._base.copy_with(raw_path=b"%b/%b%b%b" % (path, route.encode(), mark, query))
+
     def close(self) -> None:
         self.client.close()
 
     def _body(self, call: ChatCall) -> dict[str, Any]:
         messages, options = call.messages, call.options
-        contents, extra = to_wire([part for it in messages for part in it.parts], self.transport)
+        contents, for_media = to_wire([part for it in messages for part in it.parts], self.transport)
         remaining = iter(contents)
         turns = []
         for message in messages:
@@ -90,64 +107,84 @@ class RemoteBackend(StreamingBackend):
             is_text = all(part["type"] == "text" for part in parts)
             content = "".join(part["text"] for part in parts) if is_text else parts
             turns.append({"role": message.role, "content": content})
-        optional = {"seed": options.seed, "stop": options.stop}
-        return {
+        own = {
             "model": self.name,
             "messages": turns,
             "max_tokens": options.max_new_tokens,
             "temperature": options.temperature,
             "top_p": options.top_p,
+            "seed": options.seed,
+            "stop": options.stop,
             "stream": True,
             "stream_options": {"include_usage": True},
-            **{name: value for name, value in optional.items() if value is not None},
-            **extra,
         }
+        return without_nulls(overlay(own, self.extra_body)) | for_media
 
     def _stream(self, call: ChatCall) -> Generator[str, None, Finish]:
-        reason, usage = None, dict[str, Any]()
-        with closing(self._open(call)) as response:
-            try:
-                for event in _events(response):
-                    if call.cancellation.cancelled or event is None:
-                        reason = reason or "stop"
-                        break
-                    if event.get("error"):
-                        raise ModelError(f"{self._label} failed while it answered: {error_message(event)}")
-                    usage = event.get("usage") or usage
-                    for choice in (event.get("choices") or [])[:1]:
-                        reason = choice.get("finish_reason") or reason
-                        if text := (choice.get("delta") or choice.get("message") or {}).get("content"):
-                            yield str(text)
-            except httpx.HTTPError as exc:
-                raise ModelError(f"The reply from {self._label} broke off ({type(exc).__name__}).") from exc
-            except (ValueError, AttributeError, TypeError) as exc:
-                raise ModelError(f"{self._label} did not reply as a chat completions server does.") from exc
-        if reason is None:
-            raise ModelError(f"The reply from {self._label} broke off before its end.")
-        return Finish(
-            reason=reason,
-            prompt_tokens=usage.get("prompt_tokens"),
-            completion_tokens=usage.get("completion_tokens"),
-        )
+        reader = ReplyReader(self._label, "max_new_tokens")
+        try:
+            with closing(self._open(call)) as response:
+                yield from self._read(response, reader, call.cancellation)
+        except ModelError:
+            # Whoever closed the reply has cut the connection, and wants no error for it.
+            if not call.cancellation.cancelled:
+                raise
+        return reader.finish
+
+    def _read(
+        self, response: httpx.Response, reader: ReplyReader, cancellation: Cancellation
+    ) -> Iterator[str]:
+        try:
+            for event in _events(response):
+                if event is None or cancellation.cancelled:
+                    break
+                if text := reader.add(event):
+                    yield text
+            else:
+                if not reader.has_ended:
+                    raise ModelError(f"The reply from {self._label} broke off before its end.")
+            reader.check()
+        except httpx.HTTPError as exc:
+            raise ModelError(f"The reply from {self._label} broke off ({type(exc).__name__}).") from exc
+        except MALFORMED as exc:
+            raise ModelError(f"{self._label} did not reply as a chat completions server does.") from exc
 
     def _open(self, call: ChatCall) -> httpx.Response:
         body = self._body(call)
-        post = partial(self._send, "POST", "chat/completions", cancellation=call.cancellation)
-        if call.schema is None or not self._takes_schemas:
-            return post(body)
-        schema = {"name": "reply", "schema": call.schema, "strict": True}
+        if call.schema is None:
+            return self._post(body, call.cancellation)
+        wanted = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": call.schema, "strict": True},
+        }
         try:
-            return post({**body, "response_format": {"type": "json_schema", "json_schema": schema}})
-        except RequestRejected:
-            response = post(body)
-            self._takes_schemas = False
+            return self._post({**body, "response_format": wanted}, call.cancellation)
+        except RequestTooLarge:
+            raise
+        except RequestRejected as refusal:
+            # Only if this succeeds was the schema to blame. The next one may well be taken.
+            response = self._post(body, call.cancellation)
+            _log.warning("The reply is not held to its schema, because %s", refusal)
             return response
 
-    def _send(self, method: str, path: str, body: Any, cancellation: Cancellation) -> httpx.Response:
+    def _post(self, body: Mapping[str, Any], cancellation: Cancellation) -> httpx.Response:
+        while True:
+            sent = self.refused_fields.adapt(body)
+            try:
+                return self._send("chat/completions", sent, cancellation)
+            except RequestRejected as refusal:
+                if not self.refused_fields.learn(sent, str(refusal)):
+                    raise
+
+    def _send(self, route: str, body: Mapping[str, Any] | None, cancellation: Cancellation) -> httpx.Response:
         """Retry until a success status arrives. A retry after that would repeat text."""
-        content = None if body is None else json.dumps(body).encode()
         request = self.client.build_request(
-            method, path, content=content, headers={"Content-Type": "application/json"}
+            "POST" if body else "GET",
+            self.url_of(route),
+            content=json.dumps(body).encode() if body else None,
+            headers={"Content-Type": "application/json"},
+            timeout=self.client.timeout if body else LISTING_SECONDS,
+            extensions={"trace": partial(_cut_on_cancel, cancellation)},
         )
 
         def attempt() -> httpx.Response:
@@ -158,32 +195,39 @@ class RemoteBackend(StreamingBackend):
                 with closing(response):
                     error = self._refusal(response)
             except httpx.ReadTimeout as exc:
-                raise ModelError(f"{self._label} did not answer in time. Show it fewer frames.") from exc
+                advice = "Show it fewer frames" if body else "Check that it is the right server"
+                raise ModelError(f"{self._label} did not answer in time. {advice}.") from exc
             except httpx.HTTPError as exc:
                 error = ModelError(f"{self._label} could not be reached: {exc or type(exc).__name__}.")
                 raise Retryable(error) from None
             raise Retryable(error, response.headers) if response.status_code in _TRANSIENT_STATUSES else error
 
-        return retry(
-            attempt,
-            RETRIES,
-            lambda failures: FIRST_PAUSE_SECONDS * 2**failures,
-            lambda seconds: cancellation.wait(min(seconds, LONGEST_PAUSE_SECONDS)),
-        )
+        paused = 0.0
+
+        def gives_up(seconds: float) -> bool:
+            nonlocal paused
+            paused += seconds
+            return paused > _PATIENCE_SECONDS or cancellation.wait(seconds)
+
+        return retry(attempt, RETRIES, lambda failures: FIRST_PAUSE_SECONDS * 2**failures, gives_up)
 
     def _refusal(self, response: httpx.Response) -> ModelError:
-        text = response.read().decode(errors="replace")
+        text, status = response.read().decode(errors="replace"), response.status_code
         try:
             message = error_message(json.loads(text))
         except ValueError:
             message = " ".join(text.split())[:200]
-        advice = ""
-        if response.status_code in (401, 403):
-            advice = f" Give its key as api_key or in {KEY_VARIABLE}."
+        message = f"{self._label} answered {status}: {message.rstrip('.')}."
+        if status in (429, 503):
+            seconds = retry_after(response.headers)
+            busy = UpstreamBusy(f"{message} Try again in {seconds:.0f} s." if seconds >= 1 else message)
+            busy.status, busy.retry_after = status, seconds
+            return busy
+        if status in (401, 403):
+            message += f" Give its key as api_key or in {KEY_VARIABLE}."
         elif "media_io_kwargs" in text:
-            advice = ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
-        kind = _REJECTIONS.get(response.status_code, ModelError)
-        return kind(f"{self._label} answered {response.status_code}: {message.rstrip('.')}.{advice}")
+            message += ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
+        return _REJECTIONS.get(status, ModelError)(message)
 
 
 def _base_url(url: str) -> httpx.URL:
@@ -193,7 +237,21 @@ def _base_url(url: str) -> httpx.URL:
         parsed = httpx.URL()
     if parsed.scheme not in ("http", "https") or not parsed.host:
         raise InvalidRequest("The upstream must be a URL such as http://localhost:8000/v1.")
-    return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+    return parsed
+
+
+def _cut_on_cancel(cancellation: Cancellation, event: str, facts: Mapping[str, Any]) -> None:
+    """Nothing else wakes a thread that waits for a silent server. This is httpx's `trace` hook."""
+    if not event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+        return
+    connection = facts["return_value"].get_extra_info("socket")
+
+    def cut() -> None:
+        with suppress(OSError):
+            # A TLS socket's own method would take its state from under the thread that reads.
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    cancellation.on_cancel(cut)
 
 
 def _events(response: httpx.Response) -> Iterator[Any]:
@@ -208,11 +266,3 @@ def _events(response: httpx.Response) -> Iterator[Any]:
         for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
             if data:
                 yield None if data == b"[DONE]" else json.loads(data)
-
-
-def error_message(body: Any) -> str:
-    """What a server's JSON error says, on one line."""
-    for key in ("error", "detail", "message"):
-        if isinstance(body, dict) and body.get(key):
-            body = body[key]
-    return " ".join(str(body).split())[:300]
