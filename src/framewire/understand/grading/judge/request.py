@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, Schema
+from framewire.understand.backends.base import Backend, Message, OnlyReasoning, Part, ReplyOptions, Schema
 
 MAX_NOTES = 200
 TOKENS_PER_STEP = 120
@@ -72,7 +72,10 @@ def ask_verdicts(
                 ReplyOptions(max_new_tokens=thinking + TOKENS_PER_STEP * len(missing)),
                 schema=_schema(missing, pictures),
             )
-            text = reply.read()
+            try:
+                text = reply.read()
+            except OnlyReasoning:
+                text = ""
             if reply.finish and reply.finish.reason == "length":
                 thinking *= 2
                 # A chat template may open the thoughts itself, so that no tag marks them.
