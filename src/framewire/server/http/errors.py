@@ -1,11 +1,13 @@
 """Errors in the form that they go out in: a status, a code, and OpenAI's JSON."""
 
 import errno
+import math
 import re
 from typing import Any
 
 from framewire.errors import FramewireError
 from framewire.server.telemetry.logs import log
+from framewire.understand.backends.base import OnlyReasoning, UpstreamBusy
 
 # By code, which is the name of an error's class in snake case.
 _STATUSES = {
@@ -60,10 +62,21 @@ def shutting_down() -> ApiError:
     return ApiError(503, "shutting_down", "The server is shutting down. Try again shortly.")
 
 
+def with_retry_after(error: ApiError, seconds: float) -> ApiError:
+    """Hand on an upstream's Retry-After, if it gave one."""
+    if seconds:
+        error.headers = {"Retry-After": str(math.ceil(min(seconds, 86_400)))}
+    return error
+
+
 def as_api_error(exc: BaseException) -> ApiError:
     """What a client may be told of `exc`. The cause of the server's own failures goes to the log."""
     if isinstance(exc, ApiError):
         return exc
+    if isinstance(exc, UpstreamBusy):
+        return with_retry_after(ApiError(exc.status, "model_error", str(exc)), exc.retry_after)
+    if isinstance(exc, OnlyReasoning):
+        return ApiError(500, "model_error", str(exc))
     if isinstance(exc, FramewireError):
         codes = [_code(kind) for kind in type(exc).__mro__]
         if known := next((code for code in codes if code in _STATUSES), None):
