@@ -24,6 +24,7 @@ _BACKEND_FLAGS = {
     "trust_remote_code": "trust_remote_code",
     "upstream_key": "api_key",
     "upstream_transport": "transport",
+    "upstream_extra_body": "extra_body",
 }
 _ENGINE_FLAGS = {f"generator_{name}": name for name in field_names(ModelOptions)}
 _SERVER_MODULES = (
