@@ -9,7 +9,6 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from framewire.errors import FramewireError
 from framewire.server.http.errors import not_found, shutting_down
 from framewire.server.http.quotas import Quotas, quotas_of
 from framewire.server.http.schemas import only_types
@@ -32,13 +31,16 @@ async def health(request: Request) -> dict[str, str]:
 
 @router.get("/v1/models")
 async def list_models(request: Request) -> dict[str, Any]:
-    """The models that are served, each with its `task`: "chat", "video" or "image"."""
-    return {"object": "list", "data": await asyncio.to_thread(_models, services_of(request))}
+    """The models that are served, each with its `task`: "chat", "video" or "image".
+
+    While an upstream does not name its model, that is listed as "upstream", with the reason as `warning`.
+    """
+    return {"object": "list", "data": await _models(request)}
 
 
 @router.get("/v1/models/{model:path}")
 async def retrieve_model(request: Request, model: str) -> dict[str, Any]:
-    for entry in await asyncio.to_thread(_models, services_of(request)):
+    for entry in await _models(request):
         if entry["id"] == model:
             return entry
     raise not_found("model", model)
@@ -72,15 +74,13 @@ def counts(services: Services, quotas: Quotas) -> Counts:
     }
 
 
-def _models(services: Services) -> list[dict[str, Any]]:
+async def _models(request: Request) -> list[dict[str, Any]]:
+    services = services_of(request)
     models: list[dict[str, Any]] = []
-    if services.backend is not None:
-        try:
-            name = services.backend.name
-        except FramewireError:
-            # The upstream is away or serves several. Either way, the other model should still be listed.
-            name = "upstream"
-        models.append({"id": name if services.settings.upstream else public_name(name), "task": "chat"})
+    if gateway := request.app.state.gateway:
+        models.append({**await gateway.describe_model(), "task": "chat"})
+    elif services.backend is not None:
+        models.append({"id": public_name(services.backend.name), "task": "chat"})
     if services.engine is not None:
         traits = services.engine.traits
         usual = {name: getattr(traits, name) for name in ("width", "height", "fps", "num_frames", "chunked")}

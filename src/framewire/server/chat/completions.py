@@ -1,6 +1,7 @@
 """/v1/chat/completions, on the local model or as a gateway."""
 
 import asyncio
+import json
 import re
 import time
 import uuid
@@ -13,12 +14,13 @@ from fastapi.responses import JSONResponse
 from pydantic import ConfigDict, Field
 
 from framewire.server.chat.blocking import ModelCall, in_thread
-from framewire.server.chat.gateway import Gateway
+from framewire.server.chat.gateway import UNNAMED, Gateway
 from framewire.server.chat.media import ContentPart, read_media
+from framewire.server.chat.replies import CHAT_REPLIES
 from framewire.server.http import sse
 from framewire.server.http.bodies import json_object, parse, read_whole
 from framewire.server.http.errors import invalid
-from framewire.server.http.schemas import Body, given, request_body, response_types
+from framewire.server.http.schemas import Body, given, request_body
 from framewire.server.services import public_name, services_of
 from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions
 from framewire.understand.backends.messages import to_wire
@@ -29,6 +31,10 @@ _UPSTREAM_ONLY = (
     *("mm_processor_kwargs", "audio"),
 )
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_EXAMPLE_PARTS = [
+    {"type": "video_url", "video_url": {"url": "https://media.example/talk.mp4", "num_frames": 16}},
+    {"type": "text", "text": "What happens?"},
+]
 
 
 class _ExtensibleBody(Body):
@@ -39,7 +45,7 @@ class _ExtensibleBody(Body):
 
 class Turn(_ExtensibleBody):
     role: str = Field(examples=["user"])
-    content: str | list[ContentPart] | None = None
+    content: str | list[ContentPart] | None = Field(None, description="Text, or a list of parts.")
 
     @property
     def parts(self) -> list[ContentPart]:
@@ -56,7 +62,11 @@ class ResponseFormat(_ExtensibleBody):
 
 
 class ChatBody(_ExtensibleBody):
-    messages: list[Turn] = Field(min_length=1)
+    messages: list[Turn] = Field(
+        min_length=1,
+        description="A message's `content` is text, or a list of parts. A video is the part "
+        '`{"type": "video_url", "video_url": {"url": …, "num_frames": 16}}`.',
+    )
     model: str | None = None
     stream: bool = False
     stream_options: dict[str, Any] | None = None
@@ -76,11 +86,16 @@ class ChatBody(_ExtensibleBody):
 
 @router.post(
     "/v1/chat/completions",
-    openapi_extra=request_body(ChatBody, form=False),
-    responses=response_types(sse.MEDIA_TYPE),
+    openapi_extra=request_body(
+        ChatBody, form=False, example={"messages": [{"role": "user", "content": _EXAMPLE_PARTS}]}
+    ),
+    responses=CHAT_REPLIES,
 )
 async def create_chat_completion(request: Request) -> Response:
-    """Chat with `video_url`, `image_url` and `file` parts, streamed or not."""
+    """Chat with `video_url`, `image_url` and `file` parts, streamed or not.
+
+    An upstream also gets the fields that are not listed here, such as `chat_template_kwargs`.
+    """
     services, call = services_of(request), ModelCall(request)
     gateway: Gateway | None = request.app.state.gateway
     fields = json_object(await read_whole(request))
@@ -202,13 +217,19 @@ async def _forward(
                 for each in (next(wired) if part.is_media else [_without_unknown_keys(as_sent)])
             ]
     sent = {name: value for name, value in fields.items() if name not in ("media_io_kwargs", "video_config")}
-    model = (
-        services.settings.vlm or body.model or await asyncio.to_thread(lambda: services.need_backend().name)
-    )
-    replies = gateway.relay({**sent, **extra, "model": model, "stream": body.stream})
+    # A client may have taken the stand-in for a name from /v1/models.
+    model = services.settings.vlm or (body.model != UNNAMED and body.model)
+    model = model or await asyncio.to_thread(lambda: services.need_backend().name)
+    notes: list[str] = []
+    replies = gateway.relay({**sent, **extra, "model": model, "stream": body.stream}, notes.extend)
+    response: Response
     if body.stream:
-        return await sse.respond(replies)
-    return Response(b"".join([reply async for reply in replies]), media_type="application/json")
+        response = await sse.respond(replies)
+    else:
+        response = Response(b"".join([reply async for reply in replies]), media_type="application/json")
+    if notes:
+        response.headers["X-Notes"] = json.dumps(notes)
+    return response
 
 
 def _without_unknown_keys(part: dict[str, Any]) -> dict[str, Any]:

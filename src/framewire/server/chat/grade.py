@@ -13,10 +13,11 @@ from pydantic import Field, Strict
 
 from framewire._core.progress import Progress
 from framewire.server.chat.blocking import ModelCall
+from framewire.server.chat.replies import GRADE_REPLIES
 from framewire.server.http import sse
 from framewire.server.http.bodies import read_body
 from framewire.server.http.errors import invalid
-from framewire.server.http.schemas import Upload, given, model_of, request_body, response_types
+from framewire.server.http.schemas import Upload, given, model_of, request_body
 from framewire.server.media.references import SourceBody, source_in
 from framewire.server.services import public_name, services_of
 from framewire.understand.grading.grader import grade
@@ -28,6 +29,7 @@ router = APIRouter(tags=["Understanding"])
 _Options = model_of("GradeOptions", GradeOptions)
 # Proxies drop a connection that is silent for long, and a model may be.
 _HEARTBEAT_SECONDS = 10
+_EXAMPLE = {"source": "https://media.example/attempt.mp4", "rubric": ["Open the settings", "Press Save"]}
 
 
 class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
@@ -41,8 +43,8 @@ class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
 
 @router.post(
     "/v1/grade",
-    openapi_extra=request_body(GradeBody),
-    responses=response_types(sse.MEDIA_TYPE, "text/plain", "text/html"),
+    openapi_extra=request_body(GradeBody, example=_EXAMPLE),
+    responses=GRADE_REPLIES,
 )
 async def grade_video(request: Request) -> Response:
     """Say of each step of a rubric whether, and when, the video shows it done."""

@@ -15,11 +15,12 @@ from framewire.server.chat.blocking import ModelCall
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
-from framewire.server.http.schemas import Body, MediaLocation
+from framewire.server.http.schemas import Body, MediaLocation, properties_of
 from framewire.server.media import tasks
 from framewire.server.media.references import ReadingOptions, reading_options, resolve
 from framewire.server.services import services_of
 from framewire.understand.asking import frame_pixels, load_for
+from framewire.understand.backends.base import Backend
 from framewire.workers.loader import aread_in_worker
 
 MOST_MEDIA = 64
@@ -40,20 +41,39 @@ class MediaPointer(Body):
     """Any keyword of /v1/media/frames may stand beside these."""
 
     model_config = ConfigDict(extra="allow")
-    url: str | None = None
-    file_id: str | None = None
-    file_data: str | None = None
-    filename: str | None = None
-    detail: str | None = None
+    url: str | None = Field(None, description="A URL, a data URL, base64, a file id, or vLLM's frame list.")
+    file_id: str | None = Field(None, description="Instead of url: a file from /v1/files.")
+    file_data: str | None = Field(None, description="OpenAI's name for url in a file part.")
+    filename: str | None = Field(None, description="Ignored.")
+    detail: str | None = Field(None, description="Ignored.")
+
+
+def _show_reading_options(schema: dict[str, Any]) -> None:
+    """They are checked later, together with those for all videos, so they are no fields of the model."""
+    keywords = properties_of(ReadingOptions)
+    # Models take only 8 bits.
+    del keywords["dtype"]
+    schema["properties"] |= keywords
+
+
+class VideoPointer(MediaPointer):
+    """Where a video is, and which of its frames the model sees. By default, as many as suit the model."""
+
+    model_config = ConfigDict(json_schema_extra=_show_reading_options)
 
 
 class ContentPart(Body):
     model_config = ConfigDict(extra="allow")
-    type: str = Field(examples=["text"])
+    type: str = Field(
+        description="text, video_url, image_url or file. The field of that name holds the part.",
+        examples=["video_url"],
+    )
     text: str | None = None
-    video_url: MediaPointer | str | None = None
-    image_url: MediaPointer | str | None = None
-    file: MediaPointer | None = None
+    video_url: VideoPointer | str | None = Field(
+        None, description="A video: its `url`, beside any keywords of /v1/media/frames, such as `num_frames`."
+    )
+    image_url: MediaPointer | str | None = Field(None, description="An image.")
+    file: MediaPointer | None = Field(None, description="A video or an image, told by its content.")
     file_id: str | None = None
 
     @property
@@ -104,7 +124,7 @@ async def _read_part(
     kind = _KINDS[part.type]
     pointer = getattr(part, f"{kind}_url" if kind else "file")
     if not isinstance(pointer, MediaPointer):
-        pointer = MediaPointer(url=pointer, file_id=part.file_id)
+        pointer = MediaPointer.model_validate({"url": pointer, "file_id": part.file_id})
     url = pointer.url or pointer.file_data
     if (url is None) == (pointer.file_id is None):
         raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
@@ -114,7 +134,8 @@ async def _read_part(
         return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
     source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
     options = _merged(request, shared, own)
-    return await asyncio.to_thread(load_for, call.backend, source, kind=kind, reader=call, **options)
+    model: Backend = request.app.state.gateway or call.backend
+    return await asyncio.to_thread(load_for, model, source, kind=kind, reader=call, **options)
 
 
 def _merged(request: Request, shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

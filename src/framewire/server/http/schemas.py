@@ -86,12 +86,26 @@ def given(body: object, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(body, name)) is not None}
 
 
-def request_body(model: type[BaseModel], *, json: bool = True, form: bool = True) -> dict[str, Any]:
-    """The `openapi_extra` of a route that reads its own body."""
+def request_body(
+    model: type[BaseModel], *, json: bool = True, form: bool = True, example: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body. `example` is of the JSON."""
     kinds = ["application/json"] * json + ["multipart/form-data"] * form
-    return {
-        "requestBody": {"required": True, "content": {kind: {"schema": _schema(model)} for kind in kinds}}
-    }
+    content = {kind: {"schema": _schema(model)} for kind in kinds}
+    if example:
+        content["application/json"]["example"] = example
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def described(
+    model: type[BaseModel], example: dict[str, Any], others: dict[str, Any]
+) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that writes its own JSON. `others` describes its other media types."""
+    return {200: {"model": model, "content": {"application/json": {"example": example}, **others}}}
+
+
+def properties_of(model: type[BaseModel]) -> dict[str, Any]:
+    return dict(_schema(model)["properties"])
 
 
 def response_types(*media_types: str) -> dict[int | str, dict[str, Any]]:
