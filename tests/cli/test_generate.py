@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import framewire as fw
 from framewire.cli.app import main
 from tests.cli.terminal import read_to_end, read_until
 from tests.support.clips import plain_decode
@@ -66,7 +67,12 @@ def test_a_diffusers_folder_with_a_lora(run):
         (["./absent", "a"], 1, "no model"),
         ([PLASMA], 2, "prompt is empty"),
         ([PLASMA, "a", "--steps", "4"], 2, "does not take num_inference_steps"),
-        ([PLASMA, "a", "--image", "absent.png"], 1, "absent.png"),
+        # The model is missing too, and is not looked for.
+        (["./absent", "a", "--image", "absent.png"], 1, "absent.png"),
+        (["./absent", "a", "--video", __file__], 1, "test_generate.py"),
+        (["./absent", "a", "--audio", "absent.wav"], 1, "absent.wav"),
+        (["./absent", "a", "--lora", "absent.safetensors"], 1, "no weights at absent.safetensors"),
+        (["./absent", "a", "--upscale-model", "absent.pth"], 1, "no weights at absent.pth"),
     ],
 )
 def test_a_mistake_gives_one_line_and_no_file(run, tmp_path, arguments, code, named):
@@ -74,6 +80,16 @@ def test_a_mistake_gives_one_line_and_no_file(run, tmp_path, arguments, code, na
     assert (ending, out, len(err.splitlines())) == (code, "", 1)
     assert named in err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_reference_from_a_pipe_is_read_only_once(run):
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "wb") as pipe:
+        pipe.write(fw.encode_image(np.zeros((16, 32, 3), np.uint8)))
+        pipe.close()
+        flags = "--image", f"/dev/fd/{reading}", "--width", 64, "--num-frames", 2
+        code, _, err = run(PLASMA, "sea", "-o", "out.mp4", *flags)
+    assert (code, "64x32" in err) == (0, True)
 
 
 def test_a_terminal_shows_a_bar_and_an_interrupt_leaves_no_file(tmp_path):

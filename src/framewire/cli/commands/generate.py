@@ -15,11 +15,14 @@ from framewire.cli.commands.encode import CodecOptionsFlag, named_values
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import warn
+from framewire.decode.reader import default_reader
 from framewire.encode.destination import to_path
 from framewire.encode.options import EncodeOptions
 from framewire.enhance.options import Enhancement
+from framewire.enhance.weights import find_weights
 from framewire.errors import InvalidRequest
 from framewire.generate import Lora, ModelOptions, Output, Request
+from framewire.generate.runtime.references import try_references
 
 
 @with_flags(Request, ModelOptions, Enhancement, EncodeOptions, omit=["enhancement", "encoding"])
@@ -94,6 +97,7 @@ def command(
     )
     with warnings.catch_warnings():
         warnings.showwarning = warn
+        _check_files(request)
         finished: list[Output] = []
         try:
             with generate.Engine(model, **options) as engine, progress_bar(path.name) as progress:
@@ -107,6 +111,15 @@ def command(
             for made in finished:
                 print(_summary(made), file=sys.stderr)
     print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(escaped, result.paths)))
+
+
+def _check_files(request: Request) -> None:
+    with warnings.catch_warnings():
+        # The read that counts gives the same warnings.
+        warnings.simplefilter("ignore")
+        try_references(request, default_reader())
+    for name in request.weights:
+        find_weights(name, extra="models")
 
 
 def _summary(made: Output) -> str:

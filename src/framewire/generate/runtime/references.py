@@ -1,10 +1,13 @@
 """Reading a request's references through whichever reader the engine was given."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from framewire.decode.reader import Reader
 from framewire.generate.plan import Plan
+from framewire.generate.request import Request
 from framewire.media import Audio, Clip
 
 if TYPE_CHECKING:
@@ -12,6 +15,12 @@ if TYPE_CHECKING:
 
 # For a model that says neither how many frames it wants nor how many it makes.
 _DEFAULT_FRAMES = 81
+# For each kind, the keywords of a cheap read, which shows that a reference can be decoded.
+TRIAL_READS: dict[str, dict[str, Any]] = {
+    "image": {"max_pixels": 64 * 64},
+    "video": {"first": 1, "max_pixels": 64 * 64},
+    "audio": {"end": 1},
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,6 +53,25 @@ def read_references(plan: Plan, reader: Reader, options: dict[str, Any]) -> Refe
         audio = reader.load_audio(request.audio, **rate, **options)
         notes += [f"The reference audio is damaged: {damage}." for damage in audio.report.damage]
     return References(images=images, video=video, audio=audio, notes=tuple(notes))
+
+
+def try_references(request: Request, reader: Reader) -> None:
+    """Raise what `read_references` would of a missing or unreadable source, without needing the model."""
+    sources = [
+        *(("image", each) for each in request.images),
+        ("video", request.video),
+        ("audio", request.audio),
+    ]
+    for kind, source in sources:
+        if source is not None and not _is_pipe(source):
+            getattr(reader, f"load_{kind}")(source, **TRIAL_READS[kind])
+
+
+def _is_pipe(source: Any) -> bool:
+    """A pipe can be read only once."""
+    with suppress(OSError, TypeError, ValueError):
+        return Path(source).is_fifo()
+    return False
 
 
 def _video_frames(plan: Plan) -> dict[str, Any]:
