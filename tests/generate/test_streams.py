@@ -132,3 +132,19 @@ def test_an_open_stream_does_not_keep_the_process_alive_and_torch_is_not_needed(
         [sys.executable, "-c", code, PLASMA], capture_output=True, text=True, timeout=PATIENCE
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "False\n", "")
+
+
+def test_progress_advances_before_the_only_chunk():
+    halfway, go_on = threading.Event(), threading.Event()
+
+    def script(task):
+        task.progress(1, 2)
+        halfway.set()
+        assert go_on.wait(PATIENCE)
+        return numbered(0, task.num_frames)
+
+    with Engine(Scripted(script)) as engine, engine.stream("a") as stream:
+        assert halfway.wait(PATIENCE)
+        progress = stream.progress
+        go_on.set()
+        assert (progress, len(list(stream))) == (0.5, 1)

@@ -151,6 +151,21 @@ def test_progress_follows_the_steps_and_cancelling_stops_at_the_next():
     assert np.array_equal(frames_of(engine("wan")), own_frames("wan"))
 
 
+def test_a_pipeline_without_a_bar_tells_its_progress_by_its_callback():
+    inner, seen = diffusers.WanPipeline.from_pretrained(tiny_pipeline("wan")), []
+
+    class Combined(diffusers.WanPipeline):
+        """Leaves its loop to another pipeline, as the combined ones of diffusers do."""
+
+        def __call__(self, prompt, num_frames=5, num_inference_steps=3, callback_on_step_end=None, **rest):
+            steps = {"num_inference_steps": num_inference_steps, "callback_on_step_end": callback_on_step_end}
+            size = {"width": 32, "height": 32, "num_frames": num_frames, "max_sequence_length": 16}
+            return inner(prompt, output_type="pt", **steps, **size, **rest)
+
+    Engine(Combined(**inner.components)).generate("a cat", progress=lambda *step: seen.append(step))
+    assert seen == [(1, 3), (2, 3), (3, 3)]
+
+
 @pytest.mark.parametrize(
     ("name", "kind"),
     [

@@ -33,13 +33,16 @@ class PipelineCall:
     def run(self, task: Task) -> None:
         arguments = call_arguments(self.pipeline, self.traits, task)
         steps: list[Step] = []
+        bars = StepProgress(task.progress, task.stage)
 
-        def record(_pipeline: Any, _index: int, timestep: Any, tensors: dict[str, Any]) -> dict[str, Any]:
-            steps.append(step_of(timestep, tensors["latents"]))
+        def after_step(_pipeline: Any, _index: int, timestep: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+            if "trajectory" in task.keep:
+                steps.append(step_of(timestep, tensors["latents"]))
+            bars.step_without_bar(families.step_count(self.pipeline, arguments))
             return tensors
 
-        callback = record if "trajectory" in task.keep else None
-        output = self._call(arguments, task.seed, StepProgress(task.progress, task.stage), callback)
+        needs_callback = "trajectory" in task.keep or families.has_only_step_callback(self.pipeline)
+        output = self._call(arguments, task.seed, bars, after_step if needs_callback else None)
         if any(getattr(output, "nsfw_content_detected", None) or ()):
             task.note("The model's safety checker blanked the image.")
         action = _field(output, "action")

@@ -74,6 +74,20 @@ def has_two_transformers(pipeline: Any) -> bool:
     return all(getattr(pipeline, name, None) is not None for name in ("transformer", "transformer_2"))
 
 
+def has_only_step_callback(pipeline: Any) -> bool:
+    """A few pipelines leave their loop to another, or draw their bar with tqdm itself."""
+    code = getattr(inspect.unwrap(pipeline.__call__), "__code__", None)
+    return "callback_on_step_end" in parameters(pipeline) and "progress_bar" not in getattr(
+        code, "co_names", ()
+    )
+
+
+def step_count(pipeline: Any, arguments: Mapping[str, Any]) -> int:
+    """The steps of the call that is running, or 0 if nothing tells."""
+    asked = arguments.get("num_inference_steps") or _default(parameters(pipeline), ("num_inference_steps",))
+    return int(getattr(pipeline, "num_timesteps", None) or asked or 0)
+
+
 def sibling_names(pipeline: Any) -> dict[str, str]:
     siblings = dict(_SIBLINGS.get(type(pipeline).__name__, {}))
     if type(pipeline).__name__ == "WanPipeline":

@@ -64,7 +64,7 @@ def seeded(seed: int, device: Any) -> Iterator[None]:
 
 
 class StepProgress:
-    """Stands in for a pipeline's `progress_bar`. Every pipeline has one, and not every one a callback."""
+    """Stands in for a pipeline's `progress_bar`. More pipelines use that than take a callback."""
 
     def __init__(
         self, report: Callable[[int, int], None], stage: Callable[[str], None], loops: int = 1
@@ -72,9 +72,10 @@ class StepProgress:
         self._report, self._stage, self._loops_left = report, stage, loops
         self._steps: Iterable[Any] = ()
         self._done = self._total = 0
+        self._is_used = False
 
     def __call__(self, iterable: Any = None, total: int | None = None) -> Self:
-        self._steps = iterable
+        self._steps, self._is_used = iterable, True
         # Loops that were not foreseen lengthen the whole as they come.
         self._total = self._done + (len(iterable) if total is None else total) * max(1, self._loops_left)
         self._loops_left -= 1
@@ -97,6 +98,12 @@ class StepProgress:
     def update(self, n: int = 1) -> None:
         self._done += n
         self._report(self._done, self._total)
+
+    def step_without_bar(self, total: int) -> None:
+        """Count a step that a callback was told of, unless the pipeline counts it here itself."""
+        if not self._is_used:
+            self._total = total
+            self.update()
 
     def set_description(self, *_: object, **__: object) -> None:
         """Part of what pipelines call on a bar."""

@@ -29,6 +29,11 @@ class Stream:
         # A stream that is dropped without being closed must not hold the model for ever.
         weakref.finalize(self, execution.chunks.cancel)
 
+    @property
+    def progress(self) -> float:
+        """How far the model is, from 0 to 1. It advances between chunks, if the model reports its steps."""
+        return self._execution.fraction_done
+
     def send(
         self, kind: str, payload: Any = None, *, id: str | int | None = None, transition_chunks: int = 0
     ) -> Event:
