@@ -277,3 +277,14 @@ def test_a_slow_viewer_holds_the_model_back_and_a_disconnect_frees_it(server, pa
     eventually(lambda: server.journal(prompt, "ended"))
     eventually(lambda: not server.stats()["requests"]["using_models"])
     assert server.finished(server.create("after"))["status"] == "completed"
+
+
+def test_progress_comes_between_chunks_only_if_it_is_asked_for(server, tmp_path):
+    seed = 2**63 - 25
+    with omni(server, f"hold {tmp_path}/latch", progress=True, seed=seed) as socket:
+        start, *_, told = omni_until(socket, "video.progress")
+        assert (start["config"]["seed"], told["progress"]) == (seed, 50)
+        (tmp_path / "latch").touch()
+        omni_until(socket, "session.done")
+    with omni(server, "unasked", pacing=True, num_frames=12) as socket:
+        assert "video.progress" not in [message["type"] for message in omni_until(socket, "session.done")]

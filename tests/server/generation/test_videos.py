@@ -1,6 +1,5 @@
 """Generation over HTTP, in each dialect."""
 
-import base64
 import io
 import json
 import socket
@@ -196,6 +195,7 @@ def test_interpolation_upscaling_shape_and_quality_are_applied(server):
         ({"sed": 1}, 400, "seed"),
         ({"flow_shift": 3}, 400, "flow_shift"),
         ({"enable_teacache": True}, 400, "enable_teacache"),
+        ({"profile": True}, 400, "profile"),
         ({"lora": {"nam": "x"}}, 400, "lora.nam"),
         ({"lora": [{"name": "x"}] * 33}, 400, "lora"),
         ({"video_codec_options": {"x264-params": "stats=x"}}, 400, "video_codec_options"),
@@ -238,13 +238,41 @@ def test_output_path_gets_a_copy(server):
     assert [numbers_in(path.read_bytes())[0] for path in paths] == [40, 41]
 
 
-def test_the_sdk_generates_images(server, sdk):
-    inline = sdk.images.generate(
-        prompt="still", n=2, size="192x128", response_format="b64_json", extra_body={"seed": 3}
-    )
-    files = [base64.b64decode(image.b64_json) for image in inline.data]
-    assert [number_on(file) for file in files] == [3, 4]
-    assert Image.open(io.BytesIO(files[0])).size == (192, 128)
-    (linked,) = sdk.images.generate(prompt="still", output_format="webp", extra_body={"seed": 8}).data
-    reply = server.http.get(linked.url)
-    assert (reply.headers["Content-Type"], number_on(reply.content)) == ("image/webp", 8)
+def test_sglangs_defaults_are_taken(server):
+    """The fields of its VideoGenerationsRequest that have a value when only the prompt is given."""
+    defaults = {
+        "n": 1,
+        "seconds": 4,
+        "size": "",
+        "generator_device": "cuda",
+        "output_quality": "default",
+        "frame_interpolation_exp": 1,
+        "frame_interpolation_scale": 1.0,
+        "upscaling_scale": 4,
+        **dict.fromkeys(["enhance_prompt", "enable_teacache", "profile", "profile_all_stages"], False),
+        **dict.fromkeys(["enable_frame_interpolation", "enable_upscaling"], False),
+    }
+    for encoding in ("json", "data"):
+        reply = sync(server, **{encoding: {"prompt": "sglang", "allow_dynamic_batching": True, **defaults}})
+        assert decoded(reply.raise_for_status().content).shape == (32, 64, 96, 3)
+
+
+def test_a_seed_of_19_digits_survives(server):
+    seed = 2**63 - 25
+    for request in (
+        {"files": {"prompt": (None, "seeded"), "seed": (None, str(seed))}},
+        {"json": {"prompt": "seeded", "seed": seed}},
+        {"json": {"prompt": "seeded", "seed": str(seed)}},
+    ):
+        job = server.finished(server.http.post("/v1/videos", **request).json())
+        assert (job["seeds"], numbers_in(server.content(job))[0]) == ([seed], seed % 400)
+        assert server.http.post("/v1/images/generations", **request).json()["data"][0]["seed"] == seed
+    refused(server.http.post("/v1/videos", json={"prompt": "seeded", "seed": 2**63}), 400, str(2**63 - 1))
+
+
+def test_a_reference_that_opens_but_cannot_be_used_is_refused_and_not_queued(server, clip):
+    for files, word in [
+        ({"input_reference": picture(1)[:60]}, "upload"),
+        ({"audio_reference": clip.read_bytes()}, "audio"),
+    ]:
+        refused(server.http.post("/v1/videos", data={"prompt": "unusable"}, files=files), 422, word)

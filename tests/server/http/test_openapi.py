@@ -3,12 +3,13 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.server.helpers import PuppetServer, completion, data_url
+from tests.server.helpers import PuppetServer, completion, data_url, picture
 from tests.support.needs import need_module
 from tests.support.upstream import upstream
 
@@ -72,6 +73,7 @@ def test_one_odd_field_in_a_sound_request_gives_no_500(target, clip):
         "/v1/media/frames": {"source": source},
         "/v1/videos/sync": {"prompt": "p"},
         "/v1/images/generations": {"prompt": "p"},
+        "/v1/images/edits": {"prompt": "p", "image": data_url(picture(1))},
         "/v1/chat/completions": {"messages": [{"role": "user", "content": [video]}]},
         "/v1/grade": {"source": source, "rubric": "1. Wave", "max_changes": 1},
         "/": {"inputs": source},
@@ -92,3 +94,35 @@ def test_one_odd_field_in_a_sound_request_gives_no_500(target, clip):
             failures.append((path, name, repr(value)[:40], reply.json()["error"]["message"]))
     assert not failures
     assert {200, 400} <= statuses
+
+
+def test_the_examples_of_chat_and_grade_work_and_their_replies_are_described(target, clip):
+    jsonschema, api = need_module("jsonschema"), target.http.get("/openapi.json").json()
+
+    def check(value, described):
+        jsonschema.validate(value, described["schema"] | {"components": api["components"]})
+
+    for path in ("/v1/chat/completions", "/v1/grade"):
+        operation = api["paths"][path]["post"]
+        takes, gives = operation["requestBody"]["content"], operation["responses"]["200"]["content"]
+        for described in (takes["application/json"], gives["application/json"], gives["text/event-stream"]):
+            check(described["example"], described)
+        text = json.dumps(takes["application/json"]["example"])
+        body = json.loads(re.sub(r"https://media\.example/\w+\.mp4", data_url(clip.read_bytes()), text))
+        check(target.http.post(path, json=body).raise_for_status().json(), gives["application/json"])
+        with pytest.raises(jsonschema.ValidationError):
+            check({}, gives["application/json"])
+
+
+def test_the_file_has_a_video_part_and_chat_examples_that_the_sdk_reads(target):
+    types = need_module("openai.types.chat")
+    chat = target.http.get("/openapi.json").json()["paths"]["/v1/chat/completions"]["post"]
+    turn = chat["requestBody"]["content"]["application/json"]["schema"]["properties"]["messages"]["items"]
+    part = turn["properties"]["content"]["anyOf"][1]["items"]
+    video = part["properties"]["video_url"]["anyOf"][0]["properties"]
+    assert all(video[name]["description"] for name in ("url", "num_frames", "fps", "start", "preset"))
+    gives = chat["responses"]["200"]["content"]
+    types.ChatCompletion.model_validate(gives["application/json"]["example"])
+    *chunks, end = re.findall("data: (.*)", gives["text/event-stream"]["example"])
+    reasons = [types.ChatCompletionChunk.model_validate_json(it).choices[0].finish_reason for it in chunks]
+    assert (reasons, end) == ([None, "stop"], "[DONE]")

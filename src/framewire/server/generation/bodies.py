@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AliasChoices, Field, InstanceOf, WithJsonSchema
+from pydantic import AliasChoices, BeforeValidator, Field, InstanceOf, WithJsonSchema
 from starlette.requests import Request as HTTPRequest
 
 from framewire.encode.options import ImageOptions
 from framewire.generate import Request
 from framewire.server.http.bodies import json_object, parse, read_fields, typed
 from framewire.server.http.errors import invalid
-from framewire.server.http.schemas import Body, Reference
+from framewire.server.http.schemas import REFERENCE_HELP, Body, Reference
 from framewire.server.services import services_of
 
 MOST_LORAS = 32
@@ -19,6 +19,8 @@ Grade = Literal["maximum", "high", "medium", "low", "default"]
 Preset = Literal[
     "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow"
 ]
+# For a feature that is not offered, whose default a client may still send.
+Off = Annotated[Literal[False], BeforeValidator(typed)]
 _WRAPPERS = ("extra_body", "extra_json", "sampling_params", "video_params", "extra_params")
 
 
@@ -43,7 +45,8 @@ class GenerationBody(Body):
     prompt: str = Field(description="What to show.", examples=["a lighthouse at dusk"])
     negative_prompt: str | None = _shared("negative_prompt")
     model: str | None = Field(None, description="Any name: the server has one generator.")
-    user: str | None = None
+    user: str | None = Field(None, description="Ignored.")
+    safety_identifier: str | None = Field(None, description="Ignored.")
     size: str | None = _shared("size")
     width: int | None = _shared("width")
     height: int | None = _shared("height")
@@ -69,7 +72,7 @@ class GenerationBody(Body):
     enable_upscaling: bool = False
     upscaling_scale: float = 4
     upscaling_model_path: str | None = Field(None, description="Weights under --allow-weights.")
-    quality: Grade | Literal["lossless", "auto", "standard", "hd"] | None = None
+    quality: Grade | Literal["lossless", "auto", "standard", "hd", "xhigh", "max"] | None = None
     output_quality: Grade | None = None
     output_compression: int | None = Field(None, ge=0, le=100, description="Higher is better.")
     output_path: str | None = Field(None, description="Also copy the result here, under --allow-outputs.")
@@ -80,21 +83,36 @@ class GenerationBody(Body):
     task_type: str | None = None
     enable_teacache: bool = False
     enhance_prompt: bool = False
+    profile: bool | str = Field(False, union_mode="left_to_right")
+    profile_all_stages: bool = False
+    allow_dynamic_batching: bool | None = Field(None, description="Ignored: each output is made alone.")
     generator_device: str | None = Field(None, description="Ignored.")
     return_stage_metrics: bool = Field(False, description="Ignored: they are always returned.")
 
 
 class ImageBody(GenerationBody):
-    response_format: Literal["url", "b64_json"] = "url"
+    response_format: Literal["url", "b64_json"] | None = Field(None, description="By default, both.")
     output_format: Literal["png", "jpeg", "jpg", "webp"] | None = None
     background: Literal["auto", "opaque", "transparent"] | None = None
     style: str | None = Field(None, description="Ignored.")
     moderation: str | None = Field(None, description="Ignored.")
-    stream: Literal[False] = False
+    complexity: str | None = Field(None, description="Ignored.")
+    partial_images: int | None = Field(None, description="Ignored: they are for a stream.")
+    stream: Off = False
 
     @property
     def image_format(self) -> str:
         return ImageOptions(format=self.output_format).format_name
+
+
+class ImageEditBody(ImageBody):
+    image: References = Field(None, description=f"The image to start from, or a list. {REFERENCE_HELP}")
+    images: References = Field(None, description="OpenAI's name for the same in JSON.")
+    url: References = Field(None, description="SGLang's name for the same.")
+    mask: Reference | None = Field(None, description="Refused: the whole image is made anew.")
+    input_fidelity: str | None = Field(None, description="Ignored.")
+    num_frames: int = Field(1, ge=1, le=1)
+    store: Off = False
 
 
 class VideoBody(GenerationBody):
@@ -128,6 +146,7 @@ class SessionStart(VideoBody):
     type: Literal["session.start"]
     format: Literal["m4s"] = "m4s"
     pacing: bool = False
+    progress: bool = False
 
 
 class RealtimeInit(VideoBody):

@@ -14,7 +14,7 @@ from framewire.errors import FramewireError
 from framewire.generate import StreamChunk
 from framewire.server.generation.bodies import SessionStart, parse_generation
 from framewire.server.generation.requests import plan_for
-from framewire.server.generation.sessions import SocketSession
+from framewire.server.generation.sessions import SocketSession, race
 from framewire.server.http.bodies import json_object, parse
 from framewire.server.http.errors import ApiError, invalid, too_large
 from framewire.server.http.schemas import Body, given
@@ -23,6 +23,7 @@ router = APIRouter()
 _START_SECONDS = 10
 _START_BYTES, _CONTROL_BYTES = 4 << 20, 128 << 10
 _MOST_EVENTS = 100_000
+_PROGRESS_SECONDS = 0.2
 
 
 class Interaction(Body):
@@ -72,6 +73,20 @@ class _FragmentsSession(SocketSession):
         asked = body.model_dump(exclude_unset=True, exclude_none=True, exclude={"type"})
         config = given(plan, ["width", "height", "fps", "num_frames"]) | {"seed": plan.outputs[0][1]} | asked
         await self._send(self._text("video.start", format="m4s", config=config))
+        # The protocol's own clients know no such message, so it has to be asked for.
+        await race(self._send_chunks(body), *([self._send_progress()] if body.progress else []))
+        done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
+        await self._send(done)
+
+    async def _send_progress(self) -> None:
+        told = 0
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            if (percent := int(self._stream.progress * 100)) > told:
+                await self._send(self._text("video.progress", progress=percent))
+                told = percent
+
+    async def _send_chunks(self, body: SessionStart) -> None:
         async for chunk in self._chunks_with_frames():
             with self._services.metrics.stage("stream", "encode", span=False):
                 data = await asyncio.to_thread(self._encoder.write, chunk.frames, chunk.audio)
@@ -80,8 +95,6 @@ class _FragmentsSession(SocketSession):
             await self._send_chunk(data, chunk)
         if trailer := await asyncio.to_thread(self._encoder.close):
             await self._send_chunk(trailer, None)
-        done = self._text("session.done", chunks=self._sent, stopped=self._stopped, notes=self._stream.notes)
-        await self._send(done)
 
     async def _handle(self, data: str | bytes) -> None:
         message = _message(data, _CONTROL_BYTES)

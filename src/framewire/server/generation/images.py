@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from framewire.encode.text import to_base64
-from framewire.server.generation.bodies import ImageBody, read_generation
-from framewire.server.generation.requests import run_to_end
+from framewire.server.generation.bodies import ImageBody, ImageEditBody, read_generation
+from framewire.server.generation.requests import has_image, run_to_end
+from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import only_types, request_body
 from framewire.server.media.stored import find, open_stored, send_stored
 from framewire.server.services import services_of
@@ -36,18 +37,32 @@ class Images(BaseModel):
 
 @router.post("/generations", openapi_extra=request_body(ImageBody), response_model_exclude_none=True)
 async def generate_images(request: Request) -> Images:
-    """Images at URLs, which expire like any result, or as base64, of which nothing is kept."""
-    body = await read_generation(request, ImageBody)
+    """Images as base64, and at URLs that expire like any result. With only `b64_json`, nothing is kept."""
+    return await _images(request, await read_generation(request, ImageBody))
+
+
+@router.post("/edits", openapi_extra=request_body(ImageEditBody), response_model_exclude_none=True)
+async def edit_images(request: Request) -> Images:
+    """The same from one image or more, for a model that takes them."""
+    body = await read_generation(request, ImageEditBody)
+    if body.mask is not None:
+        raise invalid("A mask is not taken. Leave it out, and say in the prompt what to change.", "mask")
+    if not has_image(body):
+        raise invalid("Give the image to edit as image: an upload, a URL, base64 or a file id.", "image")
+    return await _images(request, body)
+
+
+async def _images(request: Request, body: ImageBody) -> Images:
     record = await run_to_end(request, body, "image")
     if body.response_format == "b64_json":
         request.scope["cleanup"].callback(services_of(request).jobs.delete_soon, record.id)
     result, data = record.result, []
     for index, output in enumerate(result.outputs):
         image = Image(revised_prompt=body.prompt, seed=output.seed, file_path=output.file_path)
-        if body.response_format == "b64_json":
+        if body.response_format != "url":
             picture = await asyncio.to_thread(open_stored(request, record, record.output_file(index)).readall)
             image.b64_json = await asyncio.to_thread(to_base64, picture)
-        else:
+        if body.response_format != "b64_json":
             image.url = f"{request.url_for('image_content', image_id=record.id)}?variant={index}"
         data.append(image)
     return Images(

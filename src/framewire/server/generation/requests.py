@@ -8,6 +8,7 @@ from starlette.requests import HTTPConnection
 
 from framewire.errors import InvalidMedia
 from framewire.generate import Lora, Plan, Request, Traits
+from framewire.generate.runtime.references import TRIAL_READS
 from framewire.server.generation.bodies import GenerationBody, ImageBody, LoraBody, VideoBody
 from framewire.server.generation.paths import allowed_output, allowed_weights
 from framewire.server.http.bodies import typed
@@ -28,17 +29,33 @@ _PASSED_UNCHANGED = (
 )
 # These mean something only to some models, so each goes to the model, which takes it or refuses it by name.
 _FOR_THE_MODEL = (
-    *("max_sequence_length", "task_type", "enable_teacache", "enhance_prompt"),
+    *(
+        "max_sequence_length",
+        "task_type",
+        "enable_teacache",
+        "enhance_prompt",
+        "profile",
+        "profile_all_stages",
+    ),
     *("sound_duration", "start_time_seconds", "control_type", "condition_inputs"),
 )
 _CACHE_HINTS = ("realtime_causal_sink_size", "realtime_causal_kv_cache_num_frames")
 _REFERENCES = {
     None: ("input_reference", "input_references", "reference_url"),
-    "image": ("image_reference", "reference_image_files", "first_frame"),
+    "image": ("image_reference", "reference_image_files", "first_frame", "image", "images", "url"),
     "video": ("video_reference", "video_url", "video_path", "source_video"),
     "audio": ("audio_reference", "source_audio"),
 }
-_QUALITIES = {"lossless": 100, "maximum": 100, "high": 90, "hd": 90, "medium": 55, "low": 35}
+_QUALITIES = {
+    "lossless": 100,
+    "maximum": 100,
+    "max": 100,
+    "xhigh": 95,
+    "high": 90,
+    "hd": 90,
+    "medium": 55,
+    "low": 35,
+}
 # Other options of FFmpeg's can name files to read and write.
 _CODEC_OPTIONS = (
     *("crf", "qp", "preset", "tune", "profile", "level"),
@@ -92,6 +109,10 @@ async def run_to_end(connection: HTTPConnection, body: GenerationBody, kind: Kin
         await jobs.delete(record.id)
         raise record.outcome
     return record
+
+
+def has_image(body: GenerationBody) -> bool:
+    return any(getattr(body, name, None) for name in (*_REFERENCES["image"], *_REFERENCES[None]))
 
 
 def _quality(body: GenerationBody) -> int | None:
@@ -149,7 +170,7 @@ def _codec_options(body: VideoBody) -> dict[str, str]:
 
 
 def _size(body: GenerationBody, traits: Traits) -> dict[str, Any]:
-    if body.size not in (None, "auto"):
+    if body.size not in (None, "", "auto"):
         return {"size": body.size}
     if (body.width and body.height) or not (body.aspect_ratio or body.short_edge):
         return given(body, ["width", "height"])
@@ -169,17 +190,20 @@ def _image_options(body: ImageBody) -> ImageEncoding:
 
 
 async def _references(connection: HTTPConnection, body: GenerationBody) -> dict[str, Any]:
-    """Each is opened now, so that one which is forbidden, missing or no media is refused, not queued."""
+    """Each is tried now, so that one which is forbidden, missing or unreadable is refused, not queued."""
+    loader = services_of(connection).loader
     found: dict[str, list[Any]] = {"image": [], "video": [], "audio": []}
     for meant, names in _REFERENCES.items():
         for name in names:
             for reference in _listed(getattr(body, name, None)):
                 source = await resolve(connection, reference)
-                kind = await aread_in_worker(services_of(connection).loader, tasks.kind_of_source, source)
+                kind = await aread_in_worker(loader, tasks.kind_of_source, source)
                 # A video can give its audio.
                 if meant not in (None, kind) and (meant, kind) != ("audio", "video"):
                     raise InvalidMedia(f"{name} takes {meant}, and what it was given is {kind}.")
-                found[meant or kind].append(source)
+                kind = meant or kind
+                await getattr(loader, f"aload_{kind}")(source, **TRIAL_READS[kind])
+                found[kind].append(source)
     for kind in ("video", "audio"):
         if len(found[kind]) > 1:
             raise invalid(f"A request takes one {kind} reference, not {len(found[kind])}.")

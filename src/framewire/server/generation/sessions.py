@@ -97,7 +97,7 @@ class SocketSession(ABC):
         )
         with self._stream:
             try:
-                await _race(send_stream(), self._listen())
+                await race(send_stream(), self._listen())
             except Exception as exc:
                 error = None if isinstance(exc, WebSocketDisconnect) else str(exc)
                 raise
@@ -130,7 +130,7 @@ class SocketSession(ABC):
         self._skip_wait.clear()
 
 
-async def _race(*works: Awaitable[None]) -> None:
+async def race(*works: Awaitable[None]) -> None:
     """Run them until one ends, and cancel the others."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
