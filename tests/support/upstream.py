@@ -85,6 +85,10 @@ def reasoning_model(reply):
     return check
 
 
+def _fine(body):
+    return event_stream("Fine.") if body.get("stream") else answering({"content": "Fine."})(body)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.listings.append(self.path)
@@ -119,7 +123,7 @@ def upstream(*replies, models=("served-7B",)):
     `listings` has the paths of its GETs. While the event `awake` is cleared, it reads requests and is silent.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.replies, server.models, server.requests = list(replies) or [event_stream("Fine.")], models, []
+        server.replies, server.models, server.requests = list(replies) or [_fine], models, []
         server.listings, server.awake = [], threading.Event()
         server.awake.set()
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -41,7 +41,7 @@ def test_reasoning_and_a_tool_call_are_an_answer(sdk, upstream):
     assert chunks[-2].choices[0].finish_reason == "tool_calls"
 
 
-@pytest.mark.parametrize("text", ["<html>", "[]", "{}", '{"choices": [1]}'])
+@pytest.mark.parametrize("text", ["<html>", "data: [DONE]", "[]", "{}", '{"choices": [1]}'])
 def test_a_success_that_is_no_completion_is_a_502(server, upstream, text):
     upstream.replies = [(200, {}, text)]
     assert refused(chat(server), 502)["code"] == "upstream_error"
