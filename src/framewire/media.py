@@ -31,8 +31,9 @@ class VideoInfo:
     `stored_width` and `stored_height` are the size before rotation, cropping and the pixels' shape are
     applied. `rotation` is in degrees counterclockwise, as ffprobe gives it: -90, 0, 90 or 180. `pixel_format`
     is FFmpeg's name, such as "yuv420p", and `bit_rate` is the video stream's, in bits a second.
-    `audio_sample_rate` and `audio_channels` describe the audio that `load_audio` reads. What is unknown or
-    absent is None.
+    `audio_sample_rate` and `audio_channels` describe the audio that `load_audio` reads. `start_time` is the
+    first frame's time on the file's own clock, from which all other times count. What is unknown or absent is
+    None.
     """
 
     width: int
@@ -54,6 +55,7 @@ class VideoInfo:
     bit_rate: int | None = None
     audio_sample_rate: int | None = None
     audio_channels: int | None = None
+    start_time: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,6 +56,7 @@ def test_facts_of_real_files_are_those_of_ffprobe(path):
     assert (info.pixel_format, info.rotation) == (stream["pix_fmt"], rotation_of(stream))
     assert info.bit_rate == int(stream.get("bit_rate", round(8 * size / info.duration)))
     assert (header.time_base, header.start_time) == (Fraction(stream["time_base"]), stream["start_pts"])
+    assert info.start_time == pytest.approx(float(stream["start_time"]), abs=1e-6)
     assert header.frames == (int(stream.get("nb_frames", 0)) or None)
     assert (header.color_trc == 18) == (stream.get("color_transfer") == "arib-std-b67")
     if info.container == "mp4":

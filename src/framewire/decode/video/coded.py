@@ -61,7 +61,7 @@ class CodedVideo(OpenedVideo):
             try_gpu(context, track, self._seeker)
 
     def info(self) -> VideoInfo:
-        return self._indexed.info(self.timeline)
+        return self._indexed.info(self.timeline, self.index.origin)
 
     def costs(self) -> Costs | None:
         if self._seeker is None:

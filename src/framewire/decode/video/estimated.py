@@ -66,7 +66,7 @@ class EstimatedVideo(OpenedVideo):
         self.grid = replace(listed, times=times, lost=np.zeros(len(times), np.bool_))
         self._timeline = replace(self.grid, times=times.copy())
         self._info = replace(
-            head.info(listed),
+            head.info(listed, self.stretches.index.origin),
             num_frames=len(times),
             duration=listed.duration,
             fps=self.rate,

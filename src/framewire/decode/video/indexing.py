@@ -108,13 +108,13 @@ class IndexedTrack:
         """Release what reading has left open. The track can still be read."""
         self.packets.close()
 
-    def info(self, timeline: Timeline) -> VideoInfo:
+    def info(self, timeline: Timeline, origin: float) -> VideoInfo:
         told = self._told
         if told is None or told[0] is not timeline:
-            self._told = told = timeline, self._describe(timeline)
+            self._told = told = timeline, self._describe(timeline, origin)
         return told[1]
 
-    def _describe(self, timeline: Timeline) -> VideoInfo:
+    def _describe(self, timeline: Timeline, origin: float) -> VideoInfo:
         header, first = self.header, self.first_frame
         count, duration = len(timeline), timeline.duration
         fps = count / duration
@@ -148,6 +148,7 @@ class IndexedTrack:
             bit_rate=bit_rate,
             audio_sample_rate=self._audio.sample_rate,
             audio_channels=self._audio.channels,
+            start_time=round(origin, 9),
         )
 
     def _estimate_duration(self, listed_seconds: float) -> float:
