@@ -20,7 +20,7 @@ from framewire.server.http.schemas import Upload, given, model_of, request_body,
 from framewire.server.media.references import SourceBody, source_in
 from framewire.server.services import public_name, services_of
 from framewire.understand.grading.grader import grade
-from framewire.understand.grading.grades import Grades
+from framewire.understand.grading.grades import Grades, csv_report
 from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.rubric.parsing import MAX_BYTES, parse_rubric
 
@@ -37,6 +37,11 @@ class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
     format: Literal["json", "text", "html"] = "json"
     evidence: bool = Field(False, description="Give each step's pictures in the JSON, as data URLs.")
     stream: bool = Field(False, description="Send events of progress, and then the JSON as the last.")
+    report_name: str | None = Field(
+        None,
+        max_length=1024,
+        description="The video's name. It adds `reports`: the `json` and `csv` files of `framewire grade`.",
+    )
 
 
 @router.post(
@@ -63,13 +68,13 @@ async def grade_video(request: Request) -> Response:
         return dataclasses.replace(grades, model=public_name(grades.model))
 
     if body.stream:
-        return await sse.respond(_events(work, body.evidence))
+        return await sse.respond(_events(work, body))
     grades = await asyncio.to_thread(work, lambda done, total: None)
     if body.format == "html":
         return HTMLResponse(await asyncio.to_thread(grades.to_html))
     if body.format == "text":
         return PlainTextResponse(grades.to_text())
-    return await asyncio.to_thread(lambda: JSONResponse(_result(grades, body.evidence)))
+    return await asyncio.to_thread(lambda: JSONResponse(_result(grades, body)))
 
 
 def _steps(rubric: Any) -> Any:
@@ -78,11 +83,14 @@ def _steps(rubric: Any) -> Any:
     return parse_rubric(rubric)
 
 
-def _result(grades: Grades, evidence: bool) -> dict[str, Any]:
-    return {"object": "grades", **grades.to_dict(evidence=evidence)}
+def _result(grades: Grades, body: GradeBody) -> dict[str, Any]:
+    result = {"object": "grades", **grades.to_dict(evidence=body.evidence)}
+    if body.report_name is not None:
+        result["reports"] = {"json": grades.to_json(), "csv": csv_report([(body.report_name, grades)], ())}
+    return result
 
 
-async def _events(work: Callable[[Progress[int | None]], Grades], evidence: bool) -> AsyncIterator[bytes]:
+async def _events(work: Callable[[Progress[int | None]], Grades], body: GradeBody) -> AsyncIterator[bytes]:
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     latest: dict[str, int | None] = {"done": 0, "total": None}
 
@@ -102,4 +110,4 @@ async def _events(work: Callable[[Progress[int | None]], Grades], evidence: bool
             break
         yield sse.event({"object": "grades.progress", **latest})
     grades = grading.result()
-    yield await asyncio.to_thread(lambda: sse.event(_result(grades, evidence)))
+    yield await asyncio.to_thread(lambda: sse.event(_result(grades, body)))
