@@ -1,52 +1,66 @@
-// The OpenAPI file as a page. The usual viewers come from a CDN, which a closed network cannot reach.
+// The OpenAPI file as a view. The usual viewers come from a CDN, which a closed network cannot reach.
 
-import { $, call, element } from "./common.js";
+import { openApi, remembered } from "./api.js";
+import { $, element } from "./dom.js";
+import { describeSchema, example, fieldTable, prose, resolved } from "./schemas.js";
 
-const api = await (await call("openapi.json")).json();
-const resolved = (schema) => (schema?.$ref ? api.components.schemas[schema.$ref.split("/").pop()] : schema);
-const prose = (text = "") => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+const PLACES = { path: "Path", query: "Query", header: "Headers" };
+const heading = (text) => element("h3", {}, text);
 
-function typeOf(reference) {
-  const schema = resolved(reference);
-  if (schema.anyOf) return [...new Set(schema.anyOf.filter((arm) => arm.type !== "null").map(typeOf))].join(" | ");
-  if (schema.enum || "const" in schema) return (schema.enum ?? [schema.const]).map((value) => JSON.stringify(value)).join(" | ");
-  if (schema.type === "array") return `[${typeOf(schema.items ?? {})}]`;
-  if (schema.properties) return `{${Object.keys(schema.properties).join(", ")}}`;
-  return schema.format === "binary" ? "file" : (schema.type ?? "any");
-}
-
-function table(title, schema) {
-  const rows = Object.entries(schema?.properties ?? {}).map(([name, field]) =>
-    element(
-      "tr",
-      {},
-      element("td", {}, element("code", {}, name), schema.required?.includes(name) ? " (required)" : ""),
-      element("td", {}, typeOf(field), (field.default ?? null) === null ? "" : ` = ${JSON.stringify(field.default)}`),
-      element("td", {}, ...prose(field.description)),
-    ),
+export const showDocs = remembered(async () => {
+  const api = await openApi();
+  const operations = Object.entries(api.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, operation]) => ({ path, method, ...operation })),
   );
-  return rows.length ? [element("h3", { className: "hint" }, title), element("table", {}, ...rows)] : [];
-}
+  const groups = [...Map.groupBy(operations, (operation) => operation.tags?.[0] ?? "Other")];
+  $("#reference").replaceChildren(
+    element("p", {}, ...prose(api.info.description)),
+    ...groups.flatMap(([tag, members]) => [element("h2", {}, tag), ...members.map((each) => describeOperation(api, each))]),
+  );
+});
 
-function describe({ path, method, description, parameters = [], requestBody, responses }) {
-  const query = parameters.filter((each) => each.in === "query").map((each) => [each.name, each.schema]);
-  const [takes, gives] = [requestBody?.content ?? {}, responses[200].content ?? {}];
+function describeOperation(api, { path, method, description, parameters = [], requestBody, responses }) {
+  const [successes, failures] = [true, false].map((wanted) =>
+    Object.entries(responses).filter(([status]) => status < "4" === wanted),
+  );
+  const describeReplies = (replies) =>
+    replies.flatMap(([status, reply]) => describeContent(api, `Reply ${status}`, resolved(api, reply)));
   return element(
     "details",
     { className: "card" },
     element("summary", {}, element("b", {}, method.toUpperCase()), path),
     element("p", {}, ...prose(description)),
-    ...table("Query", { properties: Object.fromEntries(query) }),
-    ...table(`Body: ${Object.keys(takes).join(" or ")}`, Object.values(takes)[0]?.schema),
-    element("p", { className: "hint" }, `Answers with ${Object.keys(gives).join(" or ")}.`),
-    ...table("Reply", resolved(gives["application/json"]?.schema)),
+    ...describeParameters(api, parameters.map((each) => resolved(api, each))),
+    ...(requestBody ? describeContent(api, "Body", resolved(api, requestBody)) : []),
+    ...describeReplies(successes),
+    element("details", { hidden: !failures.length }, element("summary", {}, "Errors"), ...describeReplies(failures)),
   );
 }
 
-const operations = Object.entries(api.paths).flatMap(([path, methods]) =>
-  Object.entries(methods).map(([method, operation]) => ({ path, method, ...operation })),
-);
-$("#reference").prepend(element("p", {}, api.info.description));
-for (const tag of new Set(operations.map((operation) => operation.tags[0]))) {
-  $("#reference").append(element("h2", {}, tag), ...operations.filter((each) => each.tags[0] === tag).map(describe));
+function describeParameters(api, parameters) {
+  return [...Map.groupBy(parameters, (each) => each.in)].flatMap(([place, members]) => {
+    const properties = Object.fromEntries(members.map(({ name, description, schema }) => [name, { description, ...schema }]));
+    const required = members.filter((each) => each.required).map((each) => each.name);
+    return [heading(PLACES[place] ?? place), fieldTable(api, { properties, required })];
+  });
+}
+
+// Media types that hold the same, such as JSON and a form, are described once.
+function describeContent(api, title, { content = {} }) {
+  const schemaOf = (media) => media.itemSchema ?? media.schema ?? {};
+  const alike = [...Map.groupBy(Object.entries(content), ([, media]) => JSON.stringify(schemaOf(media))).values()];
+  if (!alike.length) return [heading(title)];
+  return alike.flatMap((members) => [
+    heading(`${title}: ${members.map(([type]) => type).join(" or ")}`),
+    ...members.flatMap(([, media]) => examplesOf(api, media)),
+    ...describeSchema(api, schemaOf(members[0][1])),
+  ]);
+}
+
+function examplesOf(api, media) {
+  const named = Object.entries(media.examples ?? {}).map(([name, node]) => {
+    const { value, summary = name } = resolved(api, node);
+    return example(value, `Example: ${summary}`);
+  });
+  return "example" in media ? [example(media.example), ...named] : named;
 }

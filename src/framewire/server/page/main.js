@@ -1,30 +1,37 @@
-import { $, call, element, showError } from "./common.js";
+// Starts the parts, and shows one view. The views share one document, so that leaving one loses nothing.
+
+import { startAsking } from "./ask.js";
+import { showDocs } from "./docs.js";
+import { $, showError } from "./dom.js";
 import { startFrames } from "./frames.js";
 import { startGenerating } from "./generate.js";
-import { startQuestions } from "./questions.js";
+import { startGrading } from "./grade.js";
+import { startModels } from "./models.js";
+import { startPlayer } from "./player.js";
+import { startReading } from "./reading.js";
+import { listPresets, startSampling } from "./sampling.js";
+import { startSource } from "./source.js";
+
+const VIEWS = ["understand", "generate", "api"];
 
 function showView() {
-  const wanted = location.hash === "#generate" ? "generate" : "understand";
-  for (const view of ["understand", "generate"]) {
+  const usual = location.pathname.endsWith("/docs") ? "api" : "understand";
+  const wanted = VIEWS.find((view) => location.hash === `#${view}`) ?? usual;
+  for (const view of VIEWS) {
     $(`#view-${view}`).hidden = view !== wanted;
     $(`#tab-${view}`).ariaCurrent = view === wanted ? "page" : null;
   }
+  if (wanted !== "api") return;
+  showError($("#api-error"), null);
+  showDocs().catch((error) => showError($("#api-error"), error.message));
 }
 
-async function start() {
-  const [models, api] = await Promise.all(["v1/models", "openapi.json"].map(async (path) => (await call(path)).json()));
-  const chat = models.data.find((model) => model.task === "chat");
-  const generator = models.data.find((model) => model.task !== "chat");
-  $("#models").append(...models.data.map((model) => element("li", {}, model.id)));
-  for (const hint of document.querySelectorAll("[data-needs]")) hint.hidden = Boolean({ chat, generator }[hint.dataset.needs]);
-
-  const fields = api.paths["/v1/media/frames"].post.requestBody.content["application/json"].schema.properties;
-  startFrames(fields.preset.anyOf[0].enum, chat?.id ?? "");
-  if (chat) startQuestions();
-  if (generator) startGenerating(generator);
-  document.body.dataset.ready = "true";
-}
-
+for (const start of [startSource, startSampling, startReading, startPlayer, startFrames]) start();
+for (const start of [startAsking, startGrading, startGenerating]) start();
 addEventListener("hashchange", showView);
 showView();
-start().catch((error) => showError($("#read-error"), error));
+
+// The page is in use before these arrive.
+const presets = listPresets().catch((error) => showError($("#read-error"), `The presets could not be listed. ${error.message}`));
+await Promise.all([presets, startModels()]);
+document.body.dataset.ready = "true";

@@ -1,4 +1,4 @@
-"""The page, and the rendering of the OpenAPI file. Both are plain files of this package."""
+"""The page, which is plain files of this package. At /docs it opens on its view of the OpenAPI file."""
 
 from pathlib import Path
 
@@ -22,13 +22,9 @@ _HEADERS = {
 
 
 @router.get("/")
+@router.get("/docs")
 async def page() -> FileResponse:
     return await page_file("index.html")
-
-
-@router.get("/docs")
-async def docs() -> FileResponse:
-    return await page_file("docs.html")
 
 
 @router.get("/page/{name}")
