@@ -85,6 +85,14 @@ def test_messages_name_the_file_and_the_fields_and_a_span_goes_with_its_video(pa
     assert shown_frames(page)[::11] == [0, 59]
 
 
+def test_a_url_is_read_by_the_server_and_named_without_its_query(page, web, clip):
+    page.fill("#url", web.serve("/talk.mp4", clip.read_bytes()) + "?token=1")
+    page.press("#url", "Enter")
+    expect(page, "#stat-frames").to_have_text("12 of 60")
+    expect(page, "#source-name").to_have_text("talk.mp4")
+    expect(page, "#source-screen").to_be_hidden()
+
+
 @pytest.fixture(scope="module")
 def late(clip, tmp_path_factory):
     """Copies of `clip` whose clocks do not begin with the first frame."""

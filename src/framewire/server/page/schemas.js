@@ -2,6 +2,8 @@
 
 import { element } from "./dom.js";
 
+const MOST_NAMES = 6;
+
 export const prose = (text = "") => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
 
 export function example(value, title = "Example") {
@@ -68,7 +70,9 @@ function describeObject(api, schema) {
 
 // It is filled when it is first opened, since a schema may hold itself.
 function nested(api, schema) {
-  const details = element("details", {}, element("summary", {}, `{${Object.keys(schema.properties).join(", ")}}`));
+  const names = Object.keys(schema.properties);
+  const shown = names.length > MOST_NAMES ? [...names.slice(0, MOST_NAMES), "…"] : names;
+  const details = element("details", {}, element("summary", {}, `{${shown.join(", ")}}`));
   details.addEventListener("toggle", () => details.append(...describeSchema(api, schema)), { once: true });
   return details;
 }
