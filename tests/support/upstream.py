@@ -38,6 +38,12 @@ def event_stream(*texts, finish="stop"):
     return 200, {"Content-Type": "text/event-stream"}, "".join(f"data: {line}\n\n" for line in lines)
 
 
+def error_event(status, message):
+    """How vLLM and SGLang refuse a stream that their engine does not take."""
+    event = json.dumps({"error": {"message": message, "type": "BadRequestError", "code": status}})
+    return 200, {"Content-Type": "text/event-stream"}, f"data: {event}\n\ndata: [DONE]\n\n"
+
+
 def answering(message, finish="stop", **fields):
     """Gives `message` whole, or as the request asks in a delta for each of its fields. `fields` go beside."""
 

@@ -8,7 +8,7 @@ import pytest
 from tests.server.helpers import Server, completion, data_url, passing_first_step, picture, refused
 from tests.support.needs import need_module
 from tests.support.server import eventually
-from tests.support.upstream import NO_ANSWERS, answering, reasoning_model
+from tests.support.upstream import NO_ANSWERS, answering, error_event, reasoning_model
 from tests.support.upstream import upstream as scripted_upstream
 
 openai = need_module("openai")
@@ -79,6 +79,20 @@ def test_grading_gives_more_room_to_a_model_that_only_reasoned(server, upstream,
     assert reply.json()["steps"][0]["completed"]
     first, second = (request["body"]["max_tokens"] for request in upstream.requests)
     assert second > first
+
+
+def test_a_rejection_inside_a_stream_makes_grading_send_less_and_keeps_its_code(server, upstream, slides):
+    def limited(body):
+        if body["max_tokens"] >= upstream.requests[0]["body"]["max_tokens"]:
+            return error_event(400, "Too long")
+        return completion(passing_first_step)(body)
+
+    upstream.replies = [limited]
+    reply = server.http.post("/v1/grade", files={"file": slides.read_bytes()}, data={"rubric": "Show two"})
+    assert reply.json()["steps"][0]["completed"]
+    assert any("Too long" in warning for warning in reply.json()["warnings"])
+    upstream.replies = [error_event(400, "Too long")]
+    assert refused(server.http.post("/", json={"inputs": data_url(picture(1))}), 500)["code"] == "model_error"
 
 
 def test_an_upstream_that_is_silent_then_serves_two_models_then_one(tmp_path, clip):

@@ -19,7 +19,7 @@ from framewire.understand.backends import remote
 from framewire.understand.backends.base import Message, ReplyOptions, RequestRejected, RequestTooLarge
 from framewire.understand.backends.opening import open_backend
 from tests.support.server import PATIENCE, eventually
-from tests.support.upstream import event_stream, upstream
+from tests.support.upstream import error_event, event_stream, upstream
 from tests.understand.screens import write_video
 
 HELLO = [Message("Hello")]
@@ -118,7 +118,8 @@ def test_two_frame_lists_cannot_share_a_timing(video):
 
 
 def test_passing_faults_are_tried_again():
-    with upstream((503, {}, "busy"), (429, {"Retry-After": "0"}, ""), event_stream("Fine.")) as server:
+    faults = (503, {}, "busy"), (429, {"Retry-After": "0"}, ""), error_event(503, "The queue is full.")
+    with upstream(*faults, event_stream("Fine.")) as server:
         assert open_backend("m", upstream=server.url).chat(HELLO).read() == "Fine."
 
 
@@ -129,8 +130,9 @@ def test_a_server_without_schemas_or_streams_still_answers(caplog):
     assert "not held to its schema" in caplog.text
 
 
-def test_one_refused_schema_does_not_turn_off_the_next():
-    with upstream((400, {}, "No such type"), event_stream("{}")) as server:
+@pytest.mark.parametrize("refusal", [(400, {}, "No such type"), error_event(400, "No such type")])
+def test_one_refused_schema_does_not_turn_off_the_next(refusal):
+    with upstream(refusal, event_stream("{}")) as server:
         backend = open_backend("m", upstream=server.url)
         for schema in ({"type": "thing"}, {"type": "object"}):
             backend.chat(HELLO, schema=schema).read()
@@ -197,6 +199,7 @@ def test_closing_a_reply_frees_the_thread_that_waits_for_a_silent_server():
         ((503, {}, '{"error": {"message": "Warming up"}}'), "503: Warming up", 4),
         ((401, {}, '{"detail": "No key"}'), "FRAMEWIRE_UPSTREAM_KEY", 1),
         ((400, {}, '{"error": {"param": "media_io_kwargs"}}'), "--trust-request-mm-kwargs", 1),
+        (error_event(400, "Too long"), "400: Too long", 1),
         ((200, {}, "<html>"), "did not reply as", 1),
         (event_stream("Half", finish=None), "broke off", 1),
         ((200, {"Content-Type": "text/event-stream"}, "data: [DONE]\n\n"), "before it began", 1),

@@ -7,7 +7,7 @@ from typing import Any
 
 from framewire.errors import FramewireError
 from framewire.server.telemetry.logs import log
-from framewire.understand.backends.base import OnlyReasoning, UpstreamBusy
+from framewire.understand.backends.base import OnlyReasoning, RejectedInStream, UpstreamBusy
 
 # By code, which is the name of an error's class in snake case.
 _STATUSES = {
@@ -75,7 +75,7 @@ def as_api_error(exc: BaseException) -> ApiError:
         return exc
     if isinstance(exc, UpstreamBusy):
         return with_retry_after(ApiError(exc.status, "model_error", str(exc)), exc.retry_after)
-    if isinstance(exc, OnlyReasoning):
+    if isinstance(exc, OnlyReasoning | RejectedInStream):
         return ApiError(500, "model_error", str(exc))
     if isinstance(exc, FramewireError):
         codes = [_code(kind) for kind in type(exc).__mro__]

@@ -36,6 +36,10 @@ class RequestTooLarge(RequestRejected):
     """The server, or a proxy before it, takes no body of this size."""
 
 
+class RejectedInStream(RequestRejected):
+    """The server sent the status 200, and its rejection as the first event."""
+
+
 class UpstreamBusy(ModelError):
     """The server answered `status`, and asks to be tried in `retry_after` seconds, or 0 if it did not say."""
 

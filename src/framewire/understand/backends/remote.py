@@ -4,7 +4,7 @@ import json
 import os
 import socket
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -20,6 +20,7 @@ from framewire.understand.backends.base import (
     Capacity,
     ChatCall,
     Finish,
+    RejectedInStream,
     RequestRejected,
     RequestTooLarge,
     StreamingBackend,
@@ -29,7 +30,13 @@ from framewire.understand.backends.base import (
 )
 from framewire.understand.backends.fields import RefusedFields, overlay, without_nulls
 from framewire.understand.backends.messages import to_wire
-from framewire.understand.backends.replies import MALFORMED, ReplyReader, error_message, model_names
+from framewire.understand.backends.replies import (
+    MALFORMED,
+    ReplyReader,
+    error_message,
+    error_status,
+    model_names,
+)
 
 KEY_VARIABLE = "FRAMEWIRE_UPSTREAM_KEY"
 RETRIES = 3
@@ -41,6 +48,17 @@ _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 _REJECTIONS = {400: RequestRejected, 413: RequestTooLarge, 422: RequestRejected}
 
 _log = get_logger("framewire.understand.wire")
+
+
+class _Events:
+    """The data of a reply's events, of which the `first` has arrived."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self.close, self._rest = response.close, _event_data(response)
+        self.first = next(self._rest, b"")
+
+    def __iter__(self) -> Iterator[bytes]:
+        return filter(None, chain([self.first], self._rest))
 
 
 class RemoteBackend(StreamingBackend):
@@ -74,9 +92,8 @@ class RemoteBackend(StreamingBackend):
     def name(self) -> str:
         if self.known_name:
             return self.known_name
-        names = []
-        with closing(self._send("models", None, Cancellation())) as response, suppress(httpx.HTTPError):
-            names = model_names(response.read())
+        with closing(self._send("models", None, Cancellation())) as listing:
+            names = model_names(listing.first)
         if len(names) != 1:
             served = f"serves {', '.join(names[:10])}" if names else "does not list its models"
             raise InvalidRequest(f"{self._label} {served}. Say which model to use.")
@@ -123,22 +140,20 @@ class RemoteBackend(StreamingBackend):
     def _stream(self, call: ChatCall) -> Generator[str, None, Finish]:
         reader = ReplyReader(self._label, "max_new_tokens")
         try:
-            with closing(self._open(call)) as response:
-                yield from self._read(response, reader, call.cancellation)
+            with closing(self._open(call)) as events:
+                yield from self._read(events, reader, call.cancellation)
         except ModelError:
             # Whoever closed the reply has cut the connection, and wants no error for it.
             if not call.cancellation.cancelled:
                 raise
         return reader.finish
 
-    def _read(
-        self, response: httpx.Response, reader: ReplyReader, cancellation: Cancellation
-    ) -> Iterator[str]:
+    def _read(self, events: _Events, reader: ReplyReader, cancellation: Cancellation) -> Iterator[str]:
         try:
-            for event in _events(response):
-                if event is None or cancellation.cancelled:
+            for data in events:
+                if data == b"[DONE]" or cancellation.cancelled:
                     break
-                if text := reader.add(event):
+                if text := reader.add(json.loads(data)):
                     yield text
             else:
                 if not reader.has_ended:
@@ -149,7 +164,7 @@ class RemoteBackend(StreamingBackend):
         except MALFORMED as exc:
             raise ModelError(f"{self._label} did not reply as a chat completions server does.") from exc
 
-    def _open(self, call: ChatCall) -> httpx.Response:
+    def _open(self, call: ChatCall) -> _Events:
         body = self._body(call)
         if call.schema is None:
             return self._post(body, call.cancellation)
@@ -163,11 +178,11 @@ class RemoteBackend(StreamingBackend):
             raise
         except RequestRejected as refusal:
             # Only if this succeeds was the schema to blame. The next one may well be taken.
-            response = self._post(body, call.cancellation)
+            events = self._post(body, call.cancellation)
             _log.warning("The reply is not held to its schema, because %s", refusal)
-            return response
+            return events
 
-    def _post(self, body: Mapping[str, Any], cancellation: Cancellation) -> httpx.Response:
+    def _post(self, body: Mapping[str, Any], cancellation: Cancellation) -> _Events:
         while True:
             sent = self.refused_fields.adapt(body)
             try:
@@ -176,8 +191,8 @@ class RemoteBackend(StreamingBackend):
                 if not self.refused_fields.learn(sent, str(refusal)):
                     raise
 
-    def _send(self, route: str, body: Mapping[str, Any] | None, cancellation: Cancellation) -> httpx.Response:
-        """Retry until a success status arrives. A retry after that would repeat text."""
+    def _send(self, route: str, body: Mapping[str, Any] | None, cancellation: Cancellation) -> _Events:
+        """Retry until a first event that is no refusal arrives. A retry after that would repeat text."""
         request = self.client.build_request(
             "POST" if body else "GET",
             self.url_of(route),
@@ -187,20 +202,24 @@ class RemoteBackend(StreamingBackend):
             extensions={"trace": partial(_cut_on_cancel, cancellation)},
         )
 
-        def attempt() -> httpx.Response:
+        def attempt() -> _Events:
             try:
-                response = self.client.send(request, stream=True)
-                if response.is_success:
-                    return response
-                with closing(response):
-                    error = self._refusal(response)
+                with ExitStack() as on_failure:
+                    response = on_failure.enter_context(closing(self.client.send(request, stream=True)))
+                    events = _Events(response)
+                    # vLLM and SGLang send 200 before their engines look at a schema, a length or the queue.
+                    status = error_status(events.first) if response.is_success else response.status_code
+                    if status is None:
+                        on_failure.pop_all()
+                        return events
             except httpx.ReadTimeout as exc:
                 advice = "Show it fewer frames" if body else "Check that it is the right server"
                 raise ModelError(f"{self._label} did not answer in time. {advice}.") from exc
             except httpx.HTTPError as exc:
                 error = ModelError(f"{self._label} could not be reached: {exc or type(exc).__name__}.")
                 raise Retryable(error) from None
-            raise Retryable(error, response.headers) if response.status_code in _TRANSIENT_STATUSES else error
+            error = self._refusal(status, events.first.decode(errors="replace"), response)
+            raise Retryable(error, response.headers) if status in _TRANSIENT_STATUSES else error
 
         paused = 0.0
 
@@ -211,8 +230,7 @@ class RemoteBackend(StreamingBackend):
 
         return retry(attempt, RETRIES, lambda failures: FIRST_PAUSE_SECONDS * 2**failures, gives_up)
 
-    def _refusal(self, response: httpx.Response) -> ModelError:
-        text, status = response.read().decode(errors="replace"), response.status_code
+    def _refusal(self, status: int, text: str, response: httpx.Response) -> ModelError:
         try:
             message = error_message(json.loads(text))
         except ValueError:
@@ -227,7 +245,8 @@ class RemoteBackend(StreamingBackend):
             message += f" Give its key as api_key or in {KEY_VARIABLE}."
         elif "media_io_kwargs" in text:
             message += ' Start vLLM with --trust-request-mm-kwargs, or use transport="images".'
-        return _REJECTIONS.get(status, ModelError)(message)
+        kind = _REJECTIONS.get(status, ModelError)
+        return (RejectedInStream if kind is RequestRejected and response.is_success else kind)(message)
 
 
 def _base_url(url: str) -> httpx.URL:
@@ -254,15 +273,13 @@ def _cut_on_cancel(cancellation: Cancellation, event: str, facts: Mapping[str, A
     cancellation.on_cancel(cut)
 
 
-def _events(response: httpx.Response) -> Iterator[Any]:
-    """Each event's JSON, and None for [DONE]. A server that does not stream gives one event."""
-    if "event-stream" not in response.headers.get("Content-Type", ""):
-        yield json.loads(response.read())
+def _event_data(response: httpx.Response) -> Iterator[bytes]:
+    """A failure, or a server that does not stream, gives its whole body as one event."""
+    if not response.is_success or "event-stream" not in response.headers.get("Content-Type", ""):
+        yield response.read()
         return
     # Not `iter_lines`, which also splits at separators that JSON allows inside a string.
     rest = b""
     for chunk in chain(response.iter_bytes(), [b"\n"]):
         *lines, rest = (rest + chunk).split(b"\n")
-        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
-            if data:
-                yield None if data == b"[DONE]" else json.loads(data)
+        yield from filter(None, (line[5:].strip() for line in lines if line.startswith(b"data:")))

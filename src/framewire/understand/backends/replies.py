@@ -115,6 +115,15 @@ def error_message(body: Any) -> str:
     return " ".join(str(body).split())[:300]
 
 
+def error_status(event: bytes) -> int | None:
+    """The HTTP status that an error event states as its code, as vLLM's and SGLang's do."""
+    try:
+        status = int(json.loads(event)["error"]["code"])
+    except (*MALFORMED, OverflowError):
+        return None
+    return status if 400 <= status < 600 else None
+
+
 def model_names(listing: bytes) -> list[str]:
     """The ids in a reply to /models, or none if it is something else."""
     try:
