@@ -109,7 +109,11 @@ def test_the_examples_of_chat_and_grade_work_and_their_replies_are_described(tar
             check(described["example"], described)
         text = json.dumps(takes["application/json"]["example"])
         body = json.loads(re.sub(r"https://media\.example/\w+\.mp4", data_url(clip.read_bytes()), text))
-        check(target.http.post(path, json=body).raise_for_status().json(), gives["application/json"])
+        body |= {"report_name": "a.mp4", "evidence": True} if path == "/v1/grade" else {}
+        reply = target.http.post(path, json=body).raise_for_status().json()
+        check(reply, gives["application/json"])
+        name = gives["application/json"]["schema"]["$ref"].rpartition("/")[2]
+        assert set(reply) <= set(api["components"]["schemas"][name]["properties"])
         with pytest.raises(jsonschema.ValidationError):
             check({}, gives["application/json"])
 

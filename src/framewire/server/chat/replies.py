@@ -97,6 +97,11 @@ class GradedStep(BaseModel):
     evidence: StepEvidence | None = Field(None, description="Only with `evidence=true`.")
 
 
+class GradeReports(BaseModel):
+    json_: str = Field(alias="json", description="The text of the JSON file.")
+    csv: str = Field(description="The text of the CSV file.")
+
+
 class GradesReply(BaseModel):
     object: Literal["grades"]
     version: int = Field(description="Of this format.")
@@ -106,6 +111,7 @@ class GradesReply(BaseModel):
     changes: int = Field(description="How many changes were found in the video.")
     warnings: list[str]
     steps: list[GradedStep] = Field(description="One for each step of the rubric, in its order.")
+    reports: GradeReports | None = Field(None, description="Only with `report_name`.")
 
 
 def _events(description: str, *events: dict[str, Any]) -> dict[str, Any]:
