@@ -67,7 +67,9 @@ NO_ANSWERS = {
     "refused": (answering({"content": None, "refusal": "I cannot help."}), "refused to answer: I cannot"),
     "vLLM's reasoning": (answering({"reasoning": "Hm", "content": "\n\n"}), "only reasoning.*Ask again"),
     "SGLang's reasoning": (answering({"reasoning_content": "Hm"}, "length"), "only reasoning.*Raise max_"),
-    "OpenAI's reasoning": (answering({"content": ""}, "length", usage=_HIDDEN_THOUGHTS), "only reasoning"),
+    "OpenAI's reasoning": (answering({"content": ""}, usage=_HIDDEN_THOUGHTS), "only reasoning"),
+    "OpenAI's reasoning with no usage": (answering({"content": ""}, "length"), "only reasoning.*Raise max_"),
+    "reasoning that the template opened": (answering({"content": "Hm\n</think>\n\n"}), "only reasoning"),
     "reasoning in the text": (answering({"content": "<think>Hm"}, "length"), "only reasoning"),
 }
 

@@ -29,7 +29,8 @@ def test_a_reply_that_is_no_answer_is_an_error(server, sdk, upstream, reply, wor
     with pytest.raises(openai.APIError, match=words):
         for chunk in sdk.chat.completions.create(model="m", messages=HELLO, stream=True):
             reasons |= {choice.finish_reason for choice in chunk.choices}
-    assert "stop" not in reasons
+    # Only the usage tells of OpenAI's reasoning, and it comes last.
+    assert reasons <= {None} or reply is NO_ANSWERS["OpenAI's reasoning"][0]
 
 
 def test_reasoning_and_a_tool_call_are_an_answer(sdk, upstream):
@@ -39,6 +40,16 @@ def test_reasoning_and_a_tool_call_are_an_answer(sdk, upstream):
     assert (whole.reasoning, whole.tool_calls[0].id) == ("Hm", "1")
     chunks = list(sdk.chat.completions.create(model="m", messages=HELLO, stream=True))
     assert chunks[-2].choices[0].finish_reason == "tool_calls"
+
+
+def test_one_sample_of_only_reasoning_does_not_lose_the_others(sdk, upstream):
+    choices = [
+        {"index": 0, "message": {"reasoning": "Hm"}, "finish_reason": "length"},
+        {"index": 1, "message": {"reasoning": "Hm", "content": "A fox"}, "finish_reason": "stop"},
+    ]
+    upstream.replies = [(200, {}, json.dumps({"choices": choices}))]
+    reply = sdk.chat.completions.create(model="m", messages=HELLO, n=2)
+    assert [choice.message.content for choice in reply.choices] == [None, "A fox"]
 
 
 @pytest.mark.parametrize("text", ["<html>", "data: [DONE]", "[]", "{}", '{"choices": [1]}'])
@@ -68,6 +79,8 @@ def test_a_reasoning_model_gets_the_fields_that_it_takes_and_the_client_is_told(
             "The model takes no temperature, so it sampled with its own."
         ]
     assert [request["body"].get("max_completion_tokens") for request in upstream.requests] == [None, 9, 9, 9]
+    chat(server, model="thinker", max_tokens=9, max_completion_tokens=None).raise_for_status()
+    assert upstream.requests[-1]["body"]["max_completion_tokens"] == 9
     upstream.replies = [completion("Fine.")]
     assert "X-Notes" not in chat(server, model="other", max_tokens=9, temperature=0).headers
     assert upstream.requests[-1]["body"].items() >= {"max_tokens": 9, "temperature": 0}.items()

@@ -35,7 +35,9 @@ def test_a_reply_that_is_no_answer_is_an_error(chat, streams, reply, words):
         ({"content": "<think>Hm</think>A fox"}, "stop", "<think>Hm</think>A fox"),
         ({"content": [{"type": "thinking"}, {"type": "text", "text": "A fox"}]}, "stop", "A fox"),
         ({"content": "A fox", "refusal": None}, "eos_token", "A fox"),
+        ({"content": "It ends with </think>"}, "stop", "It ends with </think>"),
         ({"content": ""}, "stop", ""),
+        ({"content": "\n"}, "length", "\n"),
     ],
 )
 def test_an_answer_passes_with_its_reason(chat, streams, message, reason, text):

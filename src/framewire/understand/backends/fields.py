@@ -55,8 +55,8 @@ class RefusedFields:
     def adapt(self, body: Mapping[str, Any]) -> dict[str, Any]:
         refused = self._known.get(_model_of(body), frozenset())
         adapted = {name: value for name, value in body.items() if name not in refused}
-        if "max_tokens" in refused and "max_tokens" in body:
-            adapted.setdefault("max_completion_tokens", body["max_tokens"])
+        if "max_tokens" in refused and "max_tokens" in body and body.get("max_completion_tokens") is None:
+            adapted["max_completion_tokens"] = body["max_tokens"]
         return adapted
 
     def learn(self, sent: Mapping[str, Any], refusal: str) -> bool:

@@ -39,10 +39,12 @@ class _Choice:
 
     def is_only_reasoning(self, has_hidden_reasoning: bool) -> bool:
         answer = "".join(self.text).strip()
-        # A server without a reasoning parser leaves the thoughts in the text.
-        if is_inline := answer.startswith("<think>"):
+        # A server without a reasoning parser leaves the thoughts in the text. A chat template may open them.
+        if is_inline := answer.startswith("<think>") or answer.endswith("\n</think>"):
             answer = answer.partition("</think>")[2]
-        has_reasoning = is_inline or self.has_reasoning or has_hidden_reasoning
+        # OpenAI tells of its hidden thoughts only in the usage, which a stream need not have.
+        spent_unseen = self.reason == "length" and not any(self.text)
+        has_reasoning = is_inline or spent_unseen or self.has_reasoning or has_hidden_reasoning
         return has_reasoning and not (answer or self.has_other_answer)
 
 
@@ -88,7 +90,6 @@ class ReplyReader:
         """Judge the reply, once it has ended."""
         if self.is_empty:
             raise ModelError(f"{self._label} ended its reply before it began an answer.")
-        hidden = (self._usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         for choice in self._choices.values():
             if choice.refusal.strip():
                 raise ModelError(f"{self._label} refused to answer: {error_message(choice.refusal)}")
@@ -98,13 +99,15 @@ class ReplyReader:
                 raise ModelError(
                     f"{self._label} gave up before the answer's end ({choice.reason}). Ask again."
                 )
-            if choice.is_only_reasoning(bool(hidden)):
-                advice = f"Raise {self._limit_name}" if choice.reason == "length" else "Ask again"
-                error = OnlyReasoning(
-                    f"{self._label} gave only reasoning, and no answer. {advice}, or turn thinking off."
-                )
-                error.finish = self.finish
-                raise error
+        hidden = (self._usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        # Of several samples, one that thought for too long must not cost the client the others.
+        if all(choice.is_only_reasoning(bool(hidden)) for choice in self._choices.values()):
+            advice = f"Raise {self._limit_name}" if self.finish.reason == "length" else "Ask again"
+            error = OnlyReasoning(
+                f"{self._label} gave only reasoning, and no answer. {advice}, or turn thinking off."
+            )
+            error.finish = self.finish
+            raise error
 
 
 def error_message(body: Any) -> str:
