@@ -14,6 +14,12 @@ def test_docs_lists_every_route_and_opens_down_to_a_video_part(blank, server):
         within = summary.locator("..")
     within.locator("table").first.wait_for()
     assert {"url", "file_id"} <= set(within.locator("td:first-child code").all_inner_texts())
+    blank.click("summary:has-text('POST/v1/grade')")
+    for path, field in [("chat/completions", "choices"), ("grade", "steps")]:
+        card = f"#reference > details:has(> summary:has-text('POST/v1/{path}'))"
+        reply = f"{card} > h3:text-is('Reply 200: application/json')"
+        expect(blank, f"{reply} ~ table td:first-child code:text-is('{field}')").to_be_visible()
+        expect(blank, f"{card} > h3:text-is('Reply 200: text/event-stream')").to_be_visible()
     blank.click("#tab-understand")
     expect(blank, "#drop").to_be_visible()
 

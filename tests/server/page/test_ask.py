@@ -67,6 +67,14 @@ def test_a_question_waits_for_the_frames_that_were_just_chosen(page, upstream, c
     expect(page, "#answer-outdated").to_be_visible()
 
 
+def test_a_slow_click_is_not_lost_to_the_frames_being_redrawn(page, upstream, clip):
+    page.set_viewport_size({"width": 1280, "height": 1200})
+    open_video(page, clip)
+    page.fill("[name=start]", "1.93")
+    page.click("#ask .start", delay=400)
+    expect(page, "#answer").to_have_text("I see [58, 59]")
+
+
 def test_enter_asks_anew_and_an_answer_without_its_end_says_so(page, upstream, unfinished, clip):
     open_video(page, clip)
     page.click("#ask .start")

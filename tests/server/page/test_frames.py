@@ -85,6 +85,14 @@ def test_messages_name_the_file_and_the_fields_and_a_span_goes_with_its_video(pa
     assert shown_frames(page)[::11] == [0, 59]
 
 
+def test_an_upload_that_is_gone_is_to_be_chosen_again(page, server, clip):
+    with page.expect_response("**/v1/files") as uploaded:
+        open_video(page, clip)
+    server.http.delete(f"/v1/files/{uploaded.value.json()['id']}").raise_for_status()
+    enter(page, "start", "1")
+    expect(page, "#read-error").to_have_text(re.compile("'clip.mp4'.*Choose it again"))
+
+
 def test_a_url_is_read_by_the_server_and_named_without_its_query(page, web, clip):
     page.fill("#url", web.serve("/talk.mp4", clip.read_bytes()) + "?token=1")
     page.press("#url", "Enter")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import framewire as fw
 from framewire.understand.backends.remote import RemoteBackend
@@ -60,7 +61,11 @@ def test_grades_outlast_a_refusal_and_the_other_tabs_and_save_as_the_librarys_fi
     expect(page, "#grade .error").to_be_visible()
     for tab in ("api", "generate", "understand"):
         page.click(f"#tab-{tab}")
-    expect(page, "#steps li").to_have_count(2)
+    drop(page, Path(__file__), "notes.mp4")
+    expect(page, "#read-error").to_contain_text("notes.mp4")
+    expect(page, "#grade .earlier").to_have_text("This is about @take 2.mp4, which was open before.")
+    expect(page, "#steps li:visible").to_have_count(2)
+    expect(page, "#steps button").to_be_hidden()
 
     grades = fw.grade(slides, steps, backend=(backend := RemoteBackend(upstream.url)))
     backend.close()
@@ -72,3 +77,5 @@ def test_grades_outlast_a_refusal_and_the_other_tabs_and_save_as_the_librarys_fi
     )
     row = list(csv.DictReader(table.decode("utf-8-sig").splitlines()))[-1]
     assert (row["video"], row["description"], row["version"]) == ("'@take 2.mp4", f"'{steps[1]}", "1")
+    open_video(page, slides)
+    expect(page, "#grade .result").to_be_hidden()

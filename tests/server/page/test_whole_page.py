@@ -4,7 +4,29 @@ from pathlib import Path
 
 from tests.server.helpers import completion, passing_first_step
 from tests.server.page.actions import PHONE, drop, enter, expect, generate, open_video
+from tests.support.server import Server
 from tests.support.upstream import event_stream
+from tests.support.upstream import upstream as scripted_upstream
+
+
+def test_a_silent_upstream_is_named_and_a_model_without_chunks_shows_its_steps(blank, clip, tmp_path):
+    flags = "--generator", "tests.server.page.unchunked:Unchunked", "--workers", 1
+    with scripted_upstream() as model:
+        model.awake.clear()
+        with Server(tmp_path, "--upstream", model.url, *flags) as server:
+            blank.goto(server.url)
+            open_video(blank, clip)
+            expect(blank, "#models-status").to_contain_text("The upstream did not answer")
+            expect(blank, "#models li").to_have_count(1)
+            generate(blank, str(tmp_path / "latch"))
+            expect(blank, "#made").to_have_js_property("position", 0.75)
+            (tmp_path / "latch").touch()
+            expect(blank, "#live-frames").to_have_text("8")
+
+            model.awake.set()
+            blank.get_by_role("button", name="Try again").click()
+            expect(blank, "#models").to_contain_text("served-7B")
+            expect(blank, "#models-status").to_be_hidden()
 
 
 def test_the_page_works_while_the_list_of_models_is_late_or_has_failed(blank, server, upstream, clip):

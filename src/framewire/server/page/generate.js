@@ -10,11 +10,16 @@ import { showImage, showProgress } from "./stage.js";
 import { runOnSubmit, unlessAborted } from "./tasks.js";
 
 const form = $("#generate-form");
+const TERMS = new Map([
+  ["width", "The width in “Size”"],
+  ["height", "The height in “Size”"],
+  ["max_frame_pixels", "the lower of the server's --max-generated-pixels and --max-frame-pixels"],
+]);
 
 export function startGenerating() {
   showField(form.num_inference_steps, false);
   models.addEventListener("listed", () => showFields(models.generator));
-  runOnSubmit(form, generate, { outcome: $("#stage"), reword: (message) => reworded(message, { form }) });
+  runOnSubmit(form, generate, { outcome: $("#stage"), reword: (message) => reworded(message, { form, terms: TERMS }) });
 }
 
 function showFields(model) {

@@ -6,8 +6,6 @@ import { $, element, showWait } from "./dom.js";
 // It fires "listed". Until then `isListed` is false, and either model may or may not be there.
 export const models = Object.assign(new EventTarget(), { isListed: false, chat: null, generator: null });
 
-// The server lists an upstream under this name when it cannot learn the model's.
-const UNNAMED = "upstream";
 let listing = remembered(fetchModels);
 
 export const listModels = () => listing();
@@ -44,9 +42,8 @@ function show(listed) {
   models.chat = listed.find((model) => model.task === "chat");
   models.generator = listed.find((model) => model.task !== "chat");
   models.isListed = true;
-  const named = listed.filter((model) => model.id !== UNNAMED);
-  $("#models").replaceChildren(...named.map((model) => element("li", {}, model.id)));
-  if (named.length < listed.length) warn("The upstream is not answering, or serves several models.");
+  $("#models").replaceChildren(...listed.filter((model) => !model.warning).map((model) => element("li", {}, model.id)));
+  if (models.chat?.warning) warn(models.chat.warning);
   for (const hint of document.querySelectorAll("[data-needs]")) hint.hidden = Boolean(models[hint.dataset.needs]);
   models.dispatchEvent(new Event("listed"));
 }

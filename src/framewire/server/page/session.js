@@ -14,22 +14,24 @@ export function streamVideo(model, fields, signal, say) {
   const send = (message) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(message));
   const [canSteer, began] = [model.chunked && model.events.includes("prompt"), performance.now()];
   let [config, metadata, video, done, failure] = [null, null, null, null, null];
+  // The model's own steps and the frames that have come both tell how far it is.
+  let share = 0;
+  const advance = (to) => showProgress((share = Math.max(share, to)) || null);
 
   // Pacing keeps a fast model near the picture on screen, so that a new prompt shows soon.
-  socket.onopen = () => send({ type: "session.start", ...fields, generate_sound: model.sound, pacing: canSteer });
+  socket.onopen = () => send({ type: "session.start", ...fields, generate_sound: model.sound, pacing: canSteer, progress: true });
   // A video that has begun is ended properly, so that its file plays.
   signal.addEventListener("abort", () => (video ? send({ type: "session.stop" }) : socket.close()));
   steer.onsubmit = (event) => {
     event.preventDefault();
     send({ type: "session.interaction", interaction: { event: { prompt: steer.prompt.value }, transition_chunks: 2 } });
-    steer.reset();
   };
 
   function onPiece(piece) {
     // The last video stays until there is a new one.
     video ??= beginVideo(metadata.mime_type, { seed: config.seed, began });
     video.append(piece, metadata.num_frames);
-    showProgress(config.num_frames ? video.frames / config.num_frames : null);
+    advance(config.num_frames ? video.frames / config.num_frames : 0);
     say("Generating…");
   }
 
@@ -37,11 +39,15 @@ export function streamVideo(model, fields, signal, say) {
     if (message.type === "video.start") {
       config = message.config;
       steer.hidden = !canSteer;
+    } else if (message.type === "video.progress") {
+      advance(message.progress / 100);
     } else if (message.type === "video.chunk_metadata") {
       metadata = message;
     } else if (message.type === "session.done") {
       done = message;
     } else if (message.type === "session.interaction.queued") {
+      // Only now, so that a prompt that is refused need not be typed again.
+      steer.reset();
       showError($(".error", steer), null);
     } else if (message.code === "interaction_failed") {
       showError($(".error", steer), message.message);

@@ -27,7 +27,8 @@ export function startSource() {
       if (!event.dataTransfer.types.includes("Files")) return;
       document.body.classList.toggle("dragging", type === "dragover");
       // A file that another part of the page has taken is no video.
-      if (type === "drop" && !event.defaultPrevented) open(event.dataTransfer.files[0]);
+      const [file] = event.dataTransfer.files;
+      if (type === "drop" && file && !event.defaultPrevented) open(file);
       event.preventDefault();
     });
   }
