@@ -32,8 +32,8 @@ class VideoInfo:
     applied. `rotation` is in degrees counterclockwise, as ffprobe gives it: -90, 0, 90 or 180. `pixel_format`
     is FFmpeg's name, such as "yuv420p", and `bit_rate` is the video stream's, in bits a second.
     `audio_sample_rate` and `audio_channels` describe the audio that `load_audio` reads. `start_time` is the
-    first frame's time on the file's own clock, from which all other times count. What is unknown or absent is
-    None.
+    first frame's time in seconds on the file's own clock; all other times count from it. What is unknown or
+    absent is None.
     """
 
     width: int

@@ -285,6 +285,7 @@ def test_real_files_give_the_frames_of_a_scan(path):
     clip, exact = fw.load_video(path, exact=False, **request), fw.load_video(path, **request)
     assert np.array_equal(clip.timestamps, exact.timestamps)
     assert np.array_equal(clip.frames, exact.frames)
+    assert clip.info.start_time == exact.info.start_time
     assert clip.info == exact.info if clip.info.exact else clip.report.fallback is None
 
 
