@@ -19,6 +19,12 @@ FramewireError
 
 import errno
 
+_SHORTAGES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "disk"),
+    **dict.fromkeys((errno.EMFILE, errno.ENFILE), "file descriptors"),
+    **dict.fromkeys((errno.ENOMEM, errno.ENOBUFS), "memory"),
+}
+
 
 class FramewireError(Exception):
     """The base of every error that framewire raises."""
@@ -103,6 +109,20 @@ class MissingExtra(FramewireError, ImportError):
 def unreadable(message: str, cause: BaseException) -> SourceUnavailable:
     """The error for a local file that could not be opened."""
     return (SourceNotFound if isinstance(cause, FileNotFoundError) else SourceUnavailable)(message)
+
+
+def shortage_of(error: BaseException | None) -> str | None:
+    """What this machine ran out of, if that is behind `error`: "disk", "file descriptors" or "memory"."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        if found := vars(error).get("shortage") or _SHORTAGES.get(getattr(error, "errno", 0)):
+            return found
+        # SQLite has codes of its own.
+        if getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+            return "disk"
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def error_name(error: BaseException) -> str:

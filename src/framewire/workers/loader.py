@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,8 @@ from typing import Any, Self, TypeVar, Unpack, cast
 import numpy as np
 from PIL.Image import Image
 
+from framewire._core.cancellation import Cancellation, current_cancellation
+from framewire._core.fairness import Shares, current_client
 from framewire._core.options import pick, takes
 from framewire.decode import calls as decode
 from framewire.decode.images.given import picklable
@@ -35,7 +37,7 @@ from framewire.decode.options import (
 )
 from framewire.decode.reuse.handle import ImageSource, VideoSource
 from framewire.decode.video.clips import as_frames
-from framewire.errors import InvalidRequest, QueueFull
+from framewire.errors import Cancelled, InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.presets.processors.loading import needs_loading
@@ -74,9 +76,10 @@ class Loader:
 
     The methods take the keywords of the functions of the same names. `access`, `limits` and `cache` are
     what a call gets unless it gives its own; `access` is `Access.untrusted()` by default. `workers` requests
-    run at once on `threads` threads in all, `max_queue` more may wait, and a worker may use
-    `max_worker_bytes` of memory apart from its frames. Threads and event loops may share a Loader. A copy in
-    another process, forked or pickled, starts workers of its own.
+    decode at once on `threads` threads in all, `max_queue` more may wait, and a worker may use
+    `max_worker_bytes` of memory apart from its frames. While downloads are slow, up to as many spare workers
+    take the next requests. Threads and event loops may share a Loader. A copy in another process, forked or
+    pickled, starts workers of its own.
     """
 
     _pool: Pool | None
@@ -276,32 +279,32 @@ class Loader:
     @contextmanager
     def _admission(self) -> Iterator[Pool]:
         pool = self._running_pool()
-        workers = pool.state().workers
+        workers, client = pool.state().workers, current_client.get()
         with self._lock:
-            if self._in_flight >= workers + self._options.max_queue:
+            if not self._in_flight.admits(client, 1, workers + self._options.max_queue):
                 self._outcomes["refused"] += 1
                 raise QueueFull(
                     f"All {workers} workers are busy and {self._options.max_queue} requests are waiting. "
                     "Try again shortly, or raise workers or max_queue."
                 )
-            self._in_flight += 1
+            self._in_flight.add(client, 1)
         outcome = "cancelled"
         try:
             yield pool
             outcome = "completed"
-        except Exception:
-            outcome = "failed"
+        except Exception as exc:
+            outcome = "cancelled" if isinstance(exc, Cancelled) else "failed"
             raise
         finally:
             with self._lock:
-                self._in_flight -= 1
+                self._in_flight.add(client, -1)
                 self._outcomes[outcome] += 1
 
     def _reset(self) -> None:
         # Reentrant, because the collector may end an abandoned coroutine while its thread holds the lock.
         self._lock = threading.RLock()
         self._pool = None
-        self._in_flight = 0
+        self._in_flight = Shares()
         self._outcomes: Counter[str] = Counter()
         _loaders.add(self)
 
@@ -330,9 +333,14 @@ def _copied_to(clip: Clip, out: Out) -> Clip:
 
 
 def _wait(future: Future[Any]) -> Any:
+    cancellation = current_cancellation() or Cancellation()
+    cancellation.on_cancel(future.cancel)
     try:
         return future.result()
+    except CancelledError:
+        raise Cancelled("The request was cancelled.") from None
     finally:
+        cancellation.forget(future.cancel)
         # After Ctrl-C this stops the work. Without `del`, an error's traceback and the future form a cycle.
         future.cancel()
         del future

@@ -87,6 +87,15 @@ class CacheRelease(NamedTuple):
     owner: str
 
 
+# From a worker process.
+
+
+class NetworkWait(NamedTuple):
+    """A thread of the call has begun (1) or ended (-1) a wait for a download."""
+
+    change: int
+
+
 # From any worker. A call ends with `Returned` or `Raised`.
 
 

@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from framewire._core.checks import Count, CountOrZero
+from framewire._core.fairness import current_client
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
 from framewire.limits import Deadline
@@ -21,7 +22,9 @@ AHEAD = 2
 class PoolOptions(Options):
     """How much a `Loader` may run and hold."""
 
-    workers: Count | None = option(None, "Worker processes. By default one for each CPU, from 2 to 16.")
+    workers: Count | None = option(
+        None, "Requests decoded at once. By default one for each CPU, from 2 to 16."
+    )
     threads: Count | None = option(None, "Decoding threads for all workers together. By default one a CPU.")
     max_queue: CountOrZero = option(256, "Requests that may wait for a worker. More are refused.")
     max_worker_bytes: Count | None = option(4 << 30, "Memory that one worker may use, apart from its frames.")
@@ -75,6 +78,7 @@ class WorkItem:
     keywords: Mapping[str, Any]
     deadline: Deadline
     batches: BatchQueue | None = None
+    client: str = field(default_factory=current_client.get)
 
 
 @dataclass(frozen=True, kw_only=True)

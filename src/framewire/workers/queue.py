@@ -3,13 +3,21 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from framewire._core.cancellation import Cancellation
+from framewire._core.fairness import Shares, Turns
 from framewire.errors import DeadlineExceeded, WorkerCrashed
 from framewire.workers.pool import Pool, WorkItem, closed_error, resolve
+
+# With spares, one client may hold so many processes for each worker, and all together twice that.
+_PROCESSES_PER_WORKER = 2
+# Stands for a client that has yet to ask.
+_NEWCOMER = "\0"
 
 
 class QueuedRequest:
@@ -52,51 +60,73 @@ class QueuedRequest:
 
 
 class RequestQueue:
-    """First come, first served. Futures are resolved outside the lock, since they run callers' code."""
+    """Clients are served in turn, and each one's requests in the order that they came.
+
+    `workers` requests decode at once. One that is stalled on the network does not count. Nor does a client
+    wait for the long reads of another that has several workers: it starts at once, and that one gets no more
+    until the count is back down. Both need a pool with spare processes.
+
+    Futures are resolved outside the lock, since they run callers' code.
+    """
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.busy = 0
+        self.most_processes = 2 * _PROCESSES_PER_WORKER * workers
         self.shutdown = Cancellation()
         # The supervisors whose processes have started.
         self.ready: set[object] = set()
-        self._waiting: deque[QueuedRequest] = deque()
+        # How many workers decode or are about to, and whether a process beyond the busy ones has a use.
+        self.demand, self.wants_process = 1, False
+        self._waiting: dict[str, deque[QueuedRequest]] = {}
+        self._length = 0
+        self._running, self._decoding = Shares(weight=0.5), Shares()
+        self._stalled: set[QueuedRequest] = set()
+        self._turns = Turns()
+        self._next_client: str | None = None
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return self._length
+
+    @property
+    def busy(self) -> int:
+        return self._running.total
 
     @property
     def closed(self) -> bool:
         return self.shutdown.cancelled
 
-    def demand(self) -> int:
-        """How many workers are busy or about to be."""
-        return max(1, min(self.workers, self.busy + len(self._waiting)))
-
     def add(self, request: QueuedRequest) -> None:
-        with self._changed:
+        with self._changing():
             if self.closed:
                 raise closed_error()
-            self._waiting.append(request)
-            self._changed.notify()
+            self._waiting.setdefault(request.work.client, deque()).append(request)
 
     def take(self, seconds: float) -> QueuedRequest | None:
         """The next request, if one comes in time. Whoever gets one calls `finish`, `retry` or `put_back`."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self.closed, seconds)
-            if not self._waiting:
+        with self._changing():
+            self._changed.wait_for(lambda: self._next_client is not None or self.closed, seconds)
+            if (client := self._next_client) is None:
                 return None
-            request = self._waiting.popleft()
-            self.busy += 1
+            request = self._waiting[client].popleft()
+            self._turns.serve(client)
+            self._running.add(client, 1)
+            self._decoding.add(client, 1)
         if request.expire():
             self.finish(request)
             return None
         return request
 
+    def set_stalled(self, request: QueuedRequest, stalled: bool) -> None:
+        """For whoever has taken `request`. When its bytes come it goes on without waiting for a turn."""
+        if stalled != (request in self._stalled):
+            with self._changing():
+                self._stalled ^= {request}
+                self._decoding.add(request.work.client, -1 if stalled else 1)
+
     def finish(self, request: QueuedRequest, result: Any = None, error: BaseException | None = None) -> None:
-        with self._changed:
-            self.busy -= 1
+        with self._changing():
+            self._release(request)
         request.resolve(result, error)
 
     def retry(self, request: QueuedRequest, max_attempts: int, error: Exception) -> None:
@@ -108,27 +138,28 @@ class RequestQueue:
             self.finish(request, error=error)
 
     def put_back(self, request: QueuedRequest) -> None:
-        with self._changed:
+        with self._changing():
             if not self.closed:
-                self.busy -= 1
-                self._waiting.appendleft(request)
-                self._changed.notify()
+                self._release(request)
+                self._waiting.setdefault(request.work.client, deque()).appendleft(request)
                 return
         self.finish(request, error=closed_error())
 
     def sweep(self) -> None:
         """End the requests that were cancelled, or ran out of time, while they waited."""
         with self._changed:
-            abandoned = [request for request in self._waiting if request.is_abandoned()]
-            for request in abandoned:
-                self._waiting.remove(request)
+            abandoned = [each for each in chain(*self._waiting.values()) if each.is_abandoned()]
+            if abandoned:
+                with self._changing():
+                    for request in abandoned:
+                        self._waiting[request.work.client].remove(request)
         for request in abandoned:
             request.expire()
 
     def refuse_all(self, error: Callable[[], Exception]) -> None:
-        with self._changed:
-            waiting, self._waiting = self._waiting, deque()
-        for request in waiting:
+        with self._changing():
+            waiting, self._waiting = self._waiting, {}
+        for request in chain(*waiting.values()):
             request.resolve(error=error())
 
     def close(self) -> None:
@@ -137,13 +168,47 @@ class RequestQueue:
             self._changed.notify_all()
         self.refuse_all(closed_error)
 
+    def _release(self, request: QueuedRequest) -> None:
+        self._running.add(request.work.client, -1)
+        if request in self._stalled:
+            self._stalled.remove(request)
+        else:
+            self._decoding.add(request.work.client, -1)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Holds the lock, and then works out what follows, so that others can read that without it."""
+        with self._changed:
+            yield
+            self._waiting = {client: requests for client, requests in self._waiting.items() if requests}
+            self._length = sum(map(len, self._waiting.values()))
+            self._next_client = min(filter(self._may_start, self._waiting), key=self._rank, default=None)
+            coming = sum(len(self._waiting[client]) for client in filter(self._has_share, self._waiting))
+            self.demand = max(1, min(self.workers, self._decoding.total + coming))
+            # A process takes longer to start than many a read, so where there are clients one is kept ready.
+            expects_others = any(self._running.held) and self._may_start(_NEWCOMER)
+            self.wants_process = self._next_client is not None or expects_others
+            if self._next_client is not None:
+                self._changed.notify()
+
+    def _has_share(self, client: str) -> bool:
+        return self._running.admits(client, 1, _PROCESSES_PER_WORKER * self.workers)
+
+    def _may_start(self, client: str) -> bool:
+        decoding = self._decoding
+        is_left_out = client not in decoding.held and len(decoding.held) < self.workers
+        return (decoding.total < self.workers or is_left_out) and self._has_share(client)
+
+    def _rank(self, client: str) -> tuple[int, int]:
+        return self._decoding.held[client], self._turns.last(client)
+
 
 class QueuedPool(Pool):
     """A pool whose threads take requests from one queue, and end when it is closed."""
 
     def __init__(self, queue: RequestQueue, threads: Sequence[threading.Thread]) -> None:
         self._owner = os.getpid()
-        self._queue, self._threads = queue, threads
+        self._queue, self._threads = queue, list(threads)
         for thread in threads:
             thread.start()
 
@@ -159,5 +224,6 @@ class QueuedPool(Pool):
         self._queue.close()
         # The collector, or a progress callback, may call this on one of the pool's own threads.
         if threading.current_thread() not in self._threads:
-            for thread in self._threads:
-                thread.join()
+            # A thread may add a spare as it ends.
+            while alive := [thread for thread in self._threads if thread.is_alive()]:
+                alive[0].join()

@@ -15,7 +15,7 @@ from framewire.sources.cache.cache import CacheStore, cache_key
 from framewire.sources.remote.blocks import POLL_SECONDS, Blocks, cut_into_blocks
 from framewire.sources.remote.origin import BLOCK_BYTES, HEAD_BLOCKS, Origin, OriginReply, Version, blocks_of
 from framewire.sources.remote.source import RemoteSource
-from framewire.sources.remote.waiting import Waiter
+from framewire.sources.remote.waiting import Waiter, waiting_for_network
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Record:
     visit: str
 
 
+@waiting_for_network()
 def open_remote(
     url: str,
     headers: Mapping[str, str] | None,

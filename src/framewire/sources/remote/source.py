@@ -10,6 +10,7 @@ from framewire.sources.base import ByteSource
 from framewire.sources.cache.cache import cache_key
 from framewire.sources.remote.blocks import Blocks
 from framewire.sources.remote.origin import HEAD_BLOCKS, blocks_of
+from framewire.sources.remote.waiting import waiting_for_network
 
 CONNECTIONS = 4
 MAX_REQUEST_BLOCKS = 64
@@ -84,7 +85,7 @@ class RemoteSource(ByteSource):
             self._changed.notify_all()
 
     def _wait_for(self, block: int, needed_stop: int) -> None:
-        with self._changed:
+        with waiting_for_network(), self._changed:
             while block not in self._blocks:
                 if block in self._failures:
                     # A copy, or the stored error would hold the reader's frames and decoders in a cycle.

@@ -1,8 +1,9 @@
 """Waiting for a remote object, and asking again, no longer than the request may last."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TypeVar
 
 from framewire._core.cancellation import Cancellation
@@ -12,6 +13,20 @@ from framewire.limits import Deadline
 
 T = TypeVar("T")
 RETRY_DELAYS = (0.1, 0.3, 0.9)
+# Each is told 1 when a reader in this process begins to wait for the network, and -1 when it goes on.
+wait_listeners: list[Callable[[int], None]] = []
+
+
+@contextmanager
+def waiting_for_network() -> Iterator[None]:
+    listeners = list(wait_listeners)
+    for listener in listeners:
+        listener(1)
+    try:
+        yield
+    finally:
+        for listener in listeners:
+            listener(-1)
 
 
 class TransientError(SourceUnavailable):

@@ -17,10 +17,11 @@ from typing import Any, NoReturn, cast
 
 from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
-from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
+from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable, shortage_of
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sources.cache.cache import CacheStore, cache_over
 from framewire.sources.cache.readers import ReaderStore
+from framewire.sources.remote.waiting import wait_listeners
 from framewire.workers import messages
 from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
@@ -96,6 +97,7 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
             call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity, call.cache_memory))
         if call.reports_progress:
             call.keywords["progress"] = lambda *counts: running.send(messages.Progressed(counts))
+        wait_listeners[:] = [lambda change: running.send(messages.NetworkWait(change))]
         _warm_up(running, call.keywords.get("preset"))
         with running.cancellation.in_force():
             result = call.function(*call.args, **call.keywords)
@@ -122,6 +124,9 @@ def _warm_up(running: "_RunningCall", preset: object) -> None:
 def _portable(error: Exception) -> Exception:
     if isinstance(error, MemoryError):
         return LimitExceeded("The worker ran out of memory. Ask for fewer or smaller frames.")
+    if shortage := shortage_of(error):
+        # Its causes do not survive pickling.
+        vars(error)["shortage"] = shortage
     if not isinstance(error, FramewireError):
         error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
     try:

@@ -1,5 +1,9 @@
 """The pool of worker processes on this machine."""
 
+import itertools
+import threading
+from contextlib import suppress
+
 from framewire._core.cpus import usable_cpus
 from framewire.sources.cache.cache import Cache, store_of
 from framewire.workers.local.supervisor import ProcessSupervisor
@@ -11,11 +15,12 @@ class LocalPool(QueuedPool):
     """`cache` is the one that `state` reports on; each work item names the one that it uses."""
 
     def __init__(self, options: PoolOptions, cache: Cache | None = None) -> None:
-        # At least two, so that one slow download does not hold up everything.
+        # At least two, so that one long read does not hold up everything.
         count = options.workers or min(16, max(2, options.threads or usable_cpus()))
         queue = RequestQueue(count)
-        self._cache = cache
-        self._supervisors = [ProcessSupervisor(queue, options) for _ in range(count)]
+        self._options, self._cache, self._growing = options, cache, threading.Lock()
+        self._earlier_restarts = 0
+        self._supervisors = [ProcessSupervisor(queue, options, number, self._grow) for number in range(count)]
         super().__init__(queue, self._supervisors)
 
     def state(self) -> PoolState:
@@ -24,7 +29,7 @@ class LocalPool(QueuedPool):
             workers=self._queue.workers,
             busy=self._queue.busy,
             queued=len(self._queue),
-            restarts=sum(supervisor.restarts for supervisor in self._supervisors),
+            restarts=self._earlier_restarts + sum(supervisor.restarts for supervisor in self._supervisors),
             cache_hits=hits,
             cache_misses=misses,
             cache_bytes=size,
@@ -32,3 +37,21 @@ class LocalPool(QueuedPool):
 
     def pids(self) -> list[int]:
         return [process.pid for supervisor in self._supervisors if (process := supervisor.process)]
+
+    def _grow(self) -> None:
+        """Start a spare, if every process is busy and the queue has a use for another."""
+        queue = self._queue
+        if not queue.wants_process or queue.busy < queue.workers:
+            return
+        with self._growing:
+            live = [each for each in self._supervisors if each.is_alive()]
+            if queue.closed or not queue.workers <= len(live) <= min(queue.busy, queue.most_processes - 1):
+                return
+            number = next(n for n in itertools.count() if all(each.number != n for each in live))
+            spare = ProcessSupervisor(queue, self._options, number, self._grow)
+            # With no thread to be had, the request that is being watched must still go on.
+            with suppress(RuntimeError):
+                spare.start()
+                ended = sum(each.restarts for each in self._supervisors if each not in live)
+                self._supervisors, self._earlier_restarts = [*live, spare], self._earlier_restarts + ended
+                self._threads = list(self._supervisors)

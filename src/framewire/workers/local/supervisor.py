@@ -4,9 +4,9 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from framewire._core.logs import get_logger
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
@@ -23,6 +23,12 @@ _START_SECONDS = 120.0
 _ACCEPT_SECONDS = 10.0
 _BACKOFF_SECONDS = 1.0
 _ATTEMPTS = 3
+# How long a spare worker is kept after it was last needed.
+SPARE_SECONDS = 60.0
+# A request is stalled if it waited for the network through so much of the last period.
+_STALLED_PART, _STALL_PERIOD_SECONDS = 0.8, 0.2
+
+E = TypeVar("E", bound=Exception)
 
 log = get_logger("framewire.workers")
 
@@ -35,9 +41,31 @@ class _KillWorker(Exception):
         self.error = error
 
 
+class _WaitMeter:
+    """Judges by the period, since a download that drips ends many short waits."""
+
+    def __init__(self) -> None:
+        self._threads, self._waited, self._stalled = 0, 0.0, False
+        self._began = self._counted_to = time.monotonic()
+
+    def count(self, change: int = 0) -> bool:
+        """Note a change in the number of waiting threads. Says whether the request is stalled."""
+        now = time.monotonic()
+        self._waited += (now - self._counted_to) * (self._threads > 0)
+        self._threads, self._counted_to = self._threads + change, now
+        if (period := now - self._began) >= _STALL_PERIOD_SECONDS:
+            self._stalled, self._waited, self._began = self._waited > period * _STALLED_PART, 0.0, now
+        return self._stalled
+
+
 class ProcessSupervisor(threading.Thread):
-    def __init__(self, queue: RequestQueue, options: PoolOptions) -> None:
+    """Those whose `number` is past the queue's workers are spares. `grow` adds one, if one is wanted."""
+
+    def __init__(
+        self, queue: RequestQueue, options: PoolOptions, number: int, grow: Callable[[], None]
+    ) -> None:
         super().__init__(name="framewire-supervisor", daemon=True)
+        self.number, self._grow, self._needed_at = number, grow, time.monotonic()
         self.restarts = 0
         self.process: WorkerProcess | None = None
         self._queue = queue
@@ -52,12 +80,16 @@ class ProcessSupervisor(threading.Thread):
 
     def run(self) -> None:
         failed_starts = 0
-        while not self._queue.closed:
+        while not self._queue.closed and self._is_needed():
             try:
                 process = self._start_worker()
                 self._queue.ready.add(self)
-                while True:
+                while self._is_needed():
                     self._serve_next(process)
+                self._queue.ready.discard(self)
+                self.process = None
+                process.kill()
+                return
             except Exception as exc:
                 error = self._explain(exc)
             failed_starts = 0 if self in self._queue.ready else failed_starts + 1
@@ -66,10 +98,17 @@ class ProcessSupervisor(threading.Thread):
             if failed_starts >= _ATTEMPTS:
                 self._back_off(error)
 
+    def _is_needed(self) -> bool:
+        if self.number < self._queue.workers or self.number <= self._queue.busy:
+            self._needed_at = time.monotonic()
+        return time.monotonic() - self._needed_at < SPARE_SECONDS
+
     def _back_off(self, error: FramewireError) -> None:
         """Workers will not start. Fail the waiting requests if none is up, and retry when another comes."""
         if not self._queue.ready:
-            self._queue.refuse_all(lambda: WorkerCrashed(f"No worker could be started. {error}"))
+            self._queue.refuse_all(
+                lambda: _caused(WorkerCrashed(f"No worker could be started. {error}"), error)
+            )
         resumes_at = time.monotonic() + _BACKOFF_SECONDS
         while not self._queue.closed and (time.monotonic() < resumes_at or not len(self._queue)):
             self._queue.sweep()
@@ -104,7 +143,7 @@ class ProcessSupervisor(threading.Thread):
         asked = call.keywords.get("threads", "")
         # With no thread budget set, the worker adapts to the number of busy workers as it changes.
         if self._options.threads is not None and isinstance(asked, int | None):
-            share = max(1, self._options.threads // self._queue.demand())
+            share = max(1, self._options.threads // self._queue.demand)
             call.keywords["threads"] = share if asked is None else min(asked, share)
         return call
 
@@ -115,7 +154,9 @@ class ProcessSupervisor(threading.Thread):
         try:
             call = pack(self._call_for(work))
         except Exception as exc:
-            return None, InvalidRequest(f"The request cannot be sent to a worker process: {exc}")
+            return None, _caused(
+                InvalidRequest(f"The request cannot be sent to a worker process: {exc}"), exc
+            )
         cache: Any = work.keywords.get("cache")
         claimants: set[str] = set()
         try:
@@ -158,14 +199,20 @@ class ProcessSupervisor(threading.Thread):
     ) -> Iterator[object]:
         """Send the call, and yield the worker's messages, while keeping it informed and watched."""
         self._answer_by = time.monotonic() + _ACCEPT_SECONDS
-        others, told_to_stop, taken = self._queue.demand() - 1, False, 0
-        batches = request.work.batches
+        others, told_to_stop, taken = self._queue.demand - 1, False, 0
+        batches, waits = request.work.batches, _WaitMeter()
         channel.send(pack(messages.StartCall(_current_folder(), others)))
         channel.send(call)
         while True:
             remaining = None if request.resolved else request.work.deadline.remaining()
             if channel.has_message(TICK_SECONDS if remaining is None else min(TICK_SECONDS, remaining)):
-                yield _unpacked(channel.receive())
+                message = _unpacked(channel.receive())
+                if isinstance(message, messages.NetworkWait):
+                    waits.count(message.change)
+                else:
+                    yield message
+            self._queue.set_stalled(request, waits.count())
+            self._grow()
             self._tick()
             if request.resolved and not told_to_stop:
                 told_to_stop = True
@@ -173,8 +220,8 @@ class ProcessSupervisor(threading.Thread):
             if batches is not None and batches.taken > taken and not told_to_stop:
                 taken = batches.taken
                 channel.send(pack(messages.SendUpTo(taken + AHEAD)))
-            if others != self._queue.demand() - 1:
-                others = self._queue.demand() - 1
+            if others != self._queue.demand - 1:
+                others = self._queue.demand - 1
                 channel.send(pack(messages.OthersBusy(others)))
 
     def _tick(self) -> None:
@@ -209,7 +256,7 @@ class ProcessSupervisor(threading.Thread):
                 f"The worker process died ({self.process.cause_of_death()}). "
                 "If the same source does it again, that source is the cause."
             )
-        return WorkerCrashed(f"The worker could not be run: {type(exc).__name__}: {exc}")
+        return _caused(WorkerCrashed(f"The worker could not be run: {type(exc).__name__}: {exc}"), exc)
 
     def _handle_failure(self, error: FramewireError) -> None:
         process, request = self.process, self._request
@@ -229,7 +276,13 @@ def _unpacked(message: PackedMessage) -> object:
     try:
         return message.unpack()
     except Exception as exc:
-        raise _KillWorker(WorkerCrashed(f"The worker's answer could not be read: {exc}")) from exc
+        error = WorkerCrashed(f"The worker's answer could not be read: {exc}")
+        raise _KillWorker(_caused(error, exc)) from exc
+
+
+def _caused(error: E, cause: Exception) -> E:
+    error.__cause__ = cause
+    return error
 
 
 def _current_folder() -> str | None:

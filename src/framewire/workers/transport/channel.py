@@ -1,6 +1,7 @@
 """Messages between a worker and its parent: pickles on a socket, with anything large in a segment."""
 
 import array
+import errno
 import io
 import os
 import pickle
@@ -105,7 +106,9 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, reference: Any) -> Any:
         kind, index, *facts = reference
         if index >= len(self._descriptors):
-            raise OSError("Too many open files to receive another. Raise the limit (ulimit -n).")
+            raise OSError(
+                errno.EMFILE, "Too many open files to receive another. Raise the limit (ulimit -n)."
+            )
         descriptor = self._descriptors[index]
         if kind == "file":
             return SentFile(descriptor, *facts)
