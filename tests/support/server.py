@@ -31,9 +31,12 @@ class ServerEnded(Exception):
 
 
 class Server:
-    """Keeps its data and log in `folder`. `http` is a client for it, which brings `key` if there is one."""
+    """Keeps its data and log in `folder`. `http` is a client for it, which brings `key` if there is one.
 
-    def __init__(self, folder, *flags, key=None, env=None):
+    `through` is a command that ends by running its arguments in its own place.
+    """
+
+    def __init__(self, folder, *flags, key=None, env=None, through=()):
         self.folder, self.data = Path(folder), Path(folder, "data")
         self.folder.mkdir(parents=True, exist_ok=True)
         self._log = self.folder / f"log-{time.monotonic_ns()}.txt"
@@ -41,7 +44,7 @@ class Server:
         command = [sys.executable, "-m", "framewire", "serve", "--port", "0", "--data-dir", self.data]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                list(map(str, [*command, *NO_HOSTS, *flags])),
+                list(map(str, [*through, *command, *NO_HOSTS, *flags])),
                 stdout=log,
                 stderr=log,
                 cwd=ROOT,

@@ -81,7 +81,7 @@ def test_sigterm_finishes_the_running_job_and_leaves_the_queue_for_the_next_star
         assert len(server.journal(running["prompt"])) == 1
     with closing(open_store(server.data)) as store:
         # Being cut off by a shutdown does not use up an attempt.
-        item = store.next_queued()
+        (item,) = store.queued()
         assert (item.id, item.attempts) == (slow["id"], 0)
 
 

@@ -1,10 +1,9 @@
 """Errors in the form that they go out in: a status, a code, and OpenAI's JSON."""
 
-import errno
 import re
 from typing import Any
 
-from framewire.errors import FramewireError
+from framewire.errors import FramewireError, shortage_of
 from framewire.server.telemetry.logs import log
 
 # By code, which is the name of an error's class in snake case.
@@ -64,6 +63,12 @@ def as_api_error(exc: BaseException) -> ApiError:
     """What a client may be told of `exc`. The cause of the server's own failures goes to the log."""
     if isinstance(exc, ApiError):
         return exc
+    # The library may blame the source or the request, but the client can do nothing about these.
+    if shortage := shortage_of(exc):
+        log.error("Out of %s: %s", "disk space" if shortage == "disk" else shortage, exc)
+        if shortage == "disk":
+            return ApiError(507, "disk_full", "The server's disk is full.")
+        return ApiError(503, "overloaded", f"The server has run out of {shortage}. Try again shortly.")
     if isinstance(exc, FramewireError):
         codes = [_code(kind) for kind in type(exc).__mro__]
         if known := next((code for code in codes if code in _STATUSES), None):
@@ -71,8 +76,6 @@ def as_api_error(exc: BaseException) -> ApiError:
         log.error("%s", exc, exc_info=exc.__cause__)
         return ApiError(500, _RELEASED_CODES.get(codes[0], codes[0]), str(exc))
     log.error("Unexpected failure", exc_info=exc)
-    if isinstance(exc, OSError) and exc.errno in (errno.ENOSPC, errno.EDQUOT):
-        return ApiError(507, "disk_full", "The server's disk is full.")
     return ApiError(
         500, "internal_error", "The server failed. Its log has the cause, under the request's id."
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,7 @@ class JobSpec:
     image_options: ImageEncoding | None
     request_id: str
     trace: dict[str, str]
+    client: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,14 +125,21 @@ def from_row(row: sqlite3.Row, folder: Path) -> StoreRecord[Any]:
     if options := facts.get("image_options"):
         facts["image_options"] = from_fields(ImageEncoding, options)
     spec = from_fields(FileSpec if row["kind"] == "file" else JobSpec, facts)
-    return from_fields(
-        StoreRecord, dict(row), spec=spec, outcome=_outcome(json.loads(row["outcome"])), folder=folder
-    )
+    outcome = _outcome(json.loads(row["outcome"]), folder)
+    return from_fields(StoreRecord, dict(row), spec=spec, outcome=outcome, folder=folder)
 
 
-def _outcome(stored: dict[str, Any]) -> JobResult | ApiError | None:
+def _without_folder(message: str, folder: Path) -> str:
+    """Clients must not learn where the server keeps things. Its log has the whole message."""
+    for place in sorted({str(folder), os.path.realpath(folder)}, key=len, reverse=True):
+        message = message.replace(place, folder.name)
+    return message
+
+
+def _outcome(stored: dict[str, Any], folder: Path) -> JobResult | ApiError | None:
     if error := stored.get("error"):
-        return ApiError(stored["status"], error["code"], error["message"], param=error["param"])
+        message = _without_folder(error["message"], folder)
+        return ApiError(stored["status"], error["code"], message, param=error["param"])
     if not stored:
         return None
     return from_fields(

@@ -1,13 +1,15 @@
-"""Running the store's jobs on the engine, in the order that they came."""
+"""Running the store's jobs on the engine, for each client in turn."""
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from framewire._core.cancellation import Cancellation
+from framewire._core.fairness import Shares, Turns, current_client
 from framewire.errors import QueueFull
 from framewire.generate import Cancelled, Engine, Job, Request
 from framewire.server.http.errors import ApiError, as_api_error, not_found
@@ -21,7 +23,7 @@ from framewire.server.telemetry.tracing import record_span
 _EXPIRY_PERIOD_SECONDS = 30.0
 # How long a job keeps its turn while its references are read.
 _READING_SECONDS = 2.0
-# Each may hold a thread and its references' frames.
+# For one client. Each may hold a thread and its references' frames.
 _MOST_ATTEMPTS = 8
 _RETRY_SECONDS = 1.0
 
@@ -50,6 +52,7 @@ class JobRunner:
         self._awaited: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Future[Any]] = set()
         self._wakeup = asyncio.Event()
+        self._turns = Turns()
         self._draining = False
 
     @property
@@ -70,7 +73,7 @@ class JobRunner:
 
     async def add(self, kind: Kind, request: Request, spec: JobSpec) -> JobRecord:
         """If the caller gives up meanwhile, nobody will know of the job, so it is deleted."""
-        fill = partial(folders.write_inputs, request)
+        fill, spec = partial(folders.write_inputs, request), replace(spec, client=current_client.get())
         adding = asyncio.ensure_future(asyncio.to_thread(self._store.add_job, kind, fill, spec))
         try:
             record = await asyncio.shield(adding)
@@ -104,7 +107,7 @@ class JobRunner:
             del self._awaited[record.id]
 
     async def delete(self, id: str) -> None:
-        """Cancel a job if it is unfinished, and remove it. The model is free at its next step."""
+        """Cancel a job if it is unfinished, and remove it. Reads stop now, the model at its next step."""
         await asyncio.to_thread(self._store.forget, id)
         if attempt := self._attempts.get(id):
             attempt.deleted = True
@@ -153,17 +156,26 @@ class JobRunner:
         # A second attempt runs alone, so that if it kills the server again no other job is blamed.
         if (
             self._engine is None
-            or len(self._attempts) >= _MOST_ATTEMPTS
             or any(attempt.record.attempts for attempt in running)
             or len(ahead) > 1
             or not all(attempt.nearly_done for attempt in ahead)
         ):
             return
-        among = set(self._awaited) if self._draining else None
-        record = await asyncio.to_thread(self._store.next_queued, among)
+        record = self._next_of(await asyncio.to_thread(self._store.queued))
         if record is not None and record.id not in self._attempts and not (running and record.attempts):
             attempt = self._attempts[record.id] = _JobAttempt(record)
+            self._turns.serve(record.spec.client)
             self._spawn(self._attempt(self._engine, attempt))
+
+    def _next_of(self, queued: list[JobRecord]) -> JobRecord | None:
+        begun = Shares(Counter(attempt.record.spec.client for attempt in self._attempts.values()))
+        allowed = [
+            record
+            for record in queued
+            if (record.id in self._awaited or not self._draining)
+            and begun.admits(record.spec.client, 1, _MOST_ATTEMPTS)
+        ]
+        return min(allowed, key=lambda record: self._turns.last(record.spec.client), default=None)
 
     def _spawn(self, work: Any) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
@@ -172,6 +184,7 @@ class JobRunner:
     async def _attempt(self, engine: Engine, attempt: _JobAttempt) -> None:
         record = attempt.record
         request_id.set(record.spec.request_id)
+        current_client.set(record.spec.client)
         try:
             if await asyncio.to_thread(self._store.start, record):
                 await self._run_and_record(engine, attempt)
@@ -234,7 +247,8 @@ class JobRunner:
             if attempt.cancellation.cancelled:
                 raise Cancelled("The job was cancelled.")
             try:
-                attempt.job = await asyncio.to_thread(folders.submit, engine, record, on_progress)
+                with attempt.cancellation.in_force():
+                    attempt.job = await asyncio.to_thread(folders.submit, engine, record, on_progress)
             except QueueFull:
                 # The job was accepted, so a full queue at the Loader is no reason to fail it.
                 await asyncio.sleep(0.5)

@@ -1,7 +1,8 @@
 """Jobs and files: a row of SQLite and a folder for each.
 
 A folder is on disk before its row says so, and a row goes before its folder does. So after a crash every
-row is true, and what is left over is removed.
+row is true, and what is left over is removed. A full disk cannot record that a row has gone: then the row is
+hidden until it can, and after a crash it is dropped for having no folder.
 """
 
 import fcntl
@@ -12,12 +13,15 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
-from framewire.errors import InvalidRequest
+from framewire._core.fairness import Shares, current_client
+from framewire.errors import InvalidRequest, shortage_of
 from framewire.server.http.errors import ApiError, busy, too_large
+from framewire.server.jobs.database import connect
 from framewire.server.jobs.records import (
     FileSpec,
     JobRecord,
@@ -31,29 +35,10 @@ from framewire.server.jobs.records import (
 )
 from framewire.server.telemetry.logs import log
 
-SCHEMA_VERSION = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE items (
-    turn INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    kind TEXT NOT NULL,
-    status TEXT NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0,
-    bytes INTEGER NOT NULL,
-    created_at REAL NOT NULL,
-    finished_at REAL,
-    expires_at REAL,
-    facts TEXT NOT NULL,
-    outcome TEXT NOT NULL DEFAULT '{{}}'
-);
-CREATE INDEX items_by_status ON items (status);
-CREATE INDEX items_by_expiry ON items (expires_at);
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
 _PREFIXES: dict[Kind, str] = {"file": "file-", "video": "video_", "image": "image_", "sync": "sync_"}
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > :now)"
+_UNFINISHED = "status IN ('queued', 'in_progress')"
+_CLIENT = "coalesce(json_extract(facts, '$.client'), '')"
 _INTERRUPTED = ApiError(
     500, "interrupted", "The server stopped twice while it ran this job, so it was not tried again."
 )
@@ -75,7 +60,7 @@ class Store:
         self._lock_file = (folder / "lock").open("w")
         try:
             fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._db = _connect(folder / "framewire.sqlite")
+            self._db = connect(folder / "framewire.sqlite")
         except BlockingIOError:
             self._lock_file.close()
             raise InvalidRequest(
@@ -98,8 +83,11 @@ class Store:
         return self._add(kind, fill, spec)
 
     def check_room_for_job(self) -> None:
-        if (count := self._unfinished()[0]) >= self._max_jobs:
-            raise busy(f"{count} jobs are unfinished, which is all that --max-jobs allows. Try again later.")
+        with self._lock:
+            rows = self._db.execute(f"SELECT {_CLIENT}, count(*) FROM kept WHERE {_UNFINISHED} GROUP BY 1")
+            jobs = Shares(dict(rows))
+        if not jobs.admits(current_client.get(), 1, self._max_jobs):
+            raise busy(f"{jobs.total} jobs are unfinished, and --max-jobs allows no more. Try again later.")
 
     def get(self, id: str, kind: Kind) -> StoreRecord[Any] | None:
         found = self._select(f"id = :id AND {_UNEXPIRED}", id=id) if is_id(id, kind) else []
@@ -123,9 +111,8 @@ class Store:
         )
         return records[:limit], len(records) > limit
 
-    def next_queued(self, among: Collection[str] | None = None) -> JobRecord | None:
-        queued = self._select("status = 'queued' ORDER BY turn")
-        return next((record for record in queued if among is None or record.id in among), None)
+    def queued(self) -> list[JobRecord]:
+        return self._select("status = 'queued' ORDER BY turn")
 
     def start(self, record: JobRecord) -> bool:
         """Count an attempt before it is made, since it may be what kills the server. False if it is gone."""
@@ -153,17 +140,25 @@ class Store:
 
     def forget(self, id: str) -> None:
         """Remove the row alone, while a job may still be writing to the folder."""
-        self._run("DELETE FROM items", id)
+        try:
+            self._run("DELETE FROM items", id)
+        except sqlite3.Error as exc:
+            if shortage_of(exc) is None:
+                raise
+            with self._lock:
+                self._db.execute("INSERT OR IGNORE INTO hidden VALUES (?)", (id,))
 
     def delete(self, id: str) -> None:
         self.forget(id)
         shutil.rmtree(self._items / id, ignore_errors=True)
+        self._drop_hidden()
 
     def expire(self, spare: str | None = None) -> None:
         """Remove what is too old, and then the oldest of what is finished, until the rest fits the budget."""
+        self._drop_hidden()
         for record in self._select("expires_at <= :now"):
             self.delete(record.id)
-        while self._one("SELECT total(bytes) FROM items")[0] > self._max_bytes:
+        while self._one("SELECT total(bytes) FROM kept")[0] > self._max_bytes:
             oldest = self._select(
                 "finished_at IS NOT NULL AND bytes > 0 AND kind != 'sync' AND id IS NOT :spare "
                 "ORDER BY finished_at LIMIT 1",
@@ -175,9 +170,9 @@ class Store:
 
     def counts(self) -> dict[str, dict[str, int]]:
         with self._lock:
-            jobs = self._db.execute("SELECT status, count(*) FROM items WHERE kind != 'file' GROUP BY status")
+            jobs = self._db.execute("SELECT status, count(*) FROM kept WHERE kind != 'file' GROUP BY status")
             by_status = dict.fromkeys(get_args(Status), 0) | dict(jobs)
-        files, size = self._one("SELECT total(kind = 'file'), total(bytes) FROM items")
+        files, size = self._one("SELECT total(kind = 'file'), total(bytes) FROM kept")
         return {"jobs": by_status, "store": {"files": int(files), "bytes": int(size)}}
 
     def close(self) -> None:
@@ -223,13 +218,18 @@ class Store:
         if size > self._max_bytes:
             message = f"This takes {size:,} bytes, and --max-data-bytes allows {self._max_bytes:,} in all."
             raise too_large(message)
-        if size + self._unfinished()[1] > self._max_bytes:
+        if size + self._one(f"SELECT total(bytes) FROM kept WHERE {_UNFINISHED}")[0] > self._max_bytes:
             raise busy("The inputs of unfinished jobs fill --max-data-bytes. Try again later.")
 
-    def _unfinished(self) -> Any:
-        return self._one("SELECT count(*), total(bytes) FROM items WHERE status IN ('queued', 'in_progress')")
+    def _drop_hidden(self) -> None:
+        with self._lock, suppress(sqlite3.OperationalError):
+            if self._one("SELECT count(*) FROM hidden")[0]:
+                self._db.executescript("DELETE FROM items WHERE id IN hidden; DELETE FROM hidden;")
 
     def _recover(self) -> None:
+        for (id,) in self._db.execute("SELECT id FROM items WHERE status != 'failed'").fetchall():
+            if not (self._items / id).exists():
+                self.forget(id)
         # Their clients were waiting on connections that are gone.
         self._db.execute("DELETE FROM items WHERE kind = 'sync' OR (kind = 'image' AND finished_at IS NULL)")
         self._db.execute("UPDATE items SET status = 'queued' WHERE status = 'in_progress' AND attempts < 2")
@@ -244,7 +244,7 @@ class Store:
 
     def _select(self, condition: str, **values: Any) -> list[StoreRecord[Any]]:
         with self._lock:
-            rows = self._db.execute(f"SELECT * FROM items WHERE {condition}", values | {"now": time.time()})
+            rows = self._db.execute(f"SELECT * FROM kept WHERE {condition}", values | {"now": time.time()})
             found = rows.fetchall()
         return [from_row(row, self._items / row["id"]) for row in found]
 
@@ -254,26 +254,7 @@ class Store:
 
     def _run(self, statement: str, id: str, values: tuple[Any, ...] = ()) -> int:
         with self._lock:
-            return self._db.execute(f"{statement} WHERE id = ?", (*values, id)).rowcount
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    try:
-        db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
-            db.close()
-            raise InvalidRequest(
-                f"{path} has schema version {version}, and this framewire knows {SCHEMA_VERSION}. "
-                "Upgrade framewire, or give another --data-dir."
-            )
-        db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + ("" if version else _SCHEMA)
-        )
-    except sqlite3.DatabaseError as exc:
-        raise InvalidRequest(f"{path} cannot be used: {exc}. Give another --data-dir.") from exc
-    db.row_factory = sqlite3.Row
-    return db
+            return self._db.execute(f"{statement} WHERE id = ? AND id NOT IN hidden", (*values, id)).rowcount
 
 
 def _make_durable(folder: Path) -> int:
