@@ -3,14 +3,19 @@
 import base64
 import io
 import json
+import socket
+import sys
+from urllib.parse import urlsplit
 
 import av
+import httpx
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.support.clips import paint, painted_numbers
 from tests.support.needs import need_module
-from tests.support.server import Server, eventually
+from tests.support.server import PATIENCE, Server, eventually
 
 need_module("fastapi")
 KEY = "sesame"
@@ -40,6 +45,37 @@ class PuppetServer(Server):
 
     def content(self, job, **query):
         return self.http.get(f"/v1/videos/{job['id']}/content", params=query).raise_for_status().content
+
+
+def _address(number):
+    if sys.platform != "linux":
+        pytest.skip("only Linux has more than one loopback address")
+    return f"127.0.0.{number}"
+
+
+def client_at(server, number, **headers):
+    """An HTTP client whose address is 127.0.0.`number`."""
+    transport = httpx.HTTPTransport(local_address=_address(number))
+    return httpx.Client(base_url=server.url, headers=headers, transport=transport, timeout=PATIENCE)
+
+
+def socket_at(server, number, sent=b""):
+    """A connection from that address, with so small a buffer that a reply which is not read stays unsent."""
+    connection = socket.socket()
+    connection.settimeout(PATIENCE)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    connection.bind((_address(number), 0))
+    connection.connect(("127.0.0.1", urlsplit(server.url).port))
+    connection.sendall(sent)
+    return connection
+
+
+def post(path, body=b"", *, length=None, kind="application/json"):
+    """A request's bytes. With a `length` past the body's own, it is unfinished."""
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n"
+    return (
+        f"{head}Authorization: Bearer {KEY}\r\nContent-Length: {length or len(body)}\r\n\r\n".encode() + body
+    )
 
 
 def decoded(mp4):

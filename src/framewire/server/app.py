@@ -25,7 +25,6 @@ from framewire.server.generation import fragments_socket, frames_socket, images,
 from framewire.server.http.bodies import validation_error
 from framewire.server.http.errors import ApiError, as_api_error
 from framewire.server.http.middleware import RequestMiddleware, error_response
-from framewire.server.http.quotas import Quotas
 from framewire.server.http.schemas import ErrorReply
 from framewire.server.media import files
 from framewire.server.media import routes as media
@@ -45,8 +44,9 @@ _DESCRIPTION = (
     "There are also two WebSockets: /v1/realtime/video (fragmented MP4, as vLLM-Omni has it) and "
     "/v1/realtime_video/generate (msgpack and frames, as SGLang has it)."
 )
-# A chat may have several reads waiting. The spare ones keep the store within reach of every other request.
-_THREADS_PER_MODEL_REQUEST, _SPARE_THREADS = 4, 32
+# A chat may have four reads waiting, and several clients may together pass the limit on chats by a third.
+# The spare threads keep the store within reach of every other request.
+_THREADS_PER_MODEL_REQUEST, _SPARE_THREADS = 6, 32
 
 
 def create_app(services: Services) -> ASGIApp:
@@ -63,7 +63,7 @@ def create_app(services: Services) -> ASGIApp:
         # It would repeat our spans. A FastAPI that has no telemetry ignores the keyword.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    settings, quotas = services.settings, Quotas(services.settings)
+    settings, quotas = services.settings, services.quotas
     app.state.services, app.state.settings, app.state.quotas = services, settings, quotas
     app.state.gateway = Gateway(services.backend) if isinstance(services.backend, RemoteBackend) else None
     services.metrics.watch(lambda: status.counts(services, quotas))
@@ -76,7 +76,7 @@ def create_app(services: Services) -> ASGIApp:
     # The page offers the presets that are listed here.
     for body in schema["paths"]["/v1/media/frames"]["post"]["requestBody"]["content"].values():
         body["schema"]["properties"]["preset"]["anyOf"][0]["enum"] = [*PRESET_NAMES, *services.presets]
-    if settings.api_key:
+    if settings.keys:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import gc
 import os
+import resource
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
@@ -17,6 +18,7 @@ from framewire.generate import Engine
 from framewire.presets.processors.loading import load_offered
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
+from framewire.server.http.connections import protocols
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
@@ -25,6 +27,7 @@ from framewire.understand.backends.opening import open_backend
 from framewire.workers.loader import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20
+_WANTED_DESCRIPTORS = 1 << 16
 
 
 def serve(
@@ -32,6 +35,7 @@ def serve(
 ) -> None:
     """Serve until a signal. A port or a folder that is in use is found out before any model loads."""
     log_to_stderr()
+    _allow_more_descriptors()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         store = Store(
@@ -51,6 +55,14 @@ def serve(
             model = None if settings.vlm == "default" else settings.vlm
             backend = open_backend(model, upstream=settings.upstream, **backend_options)
         _Server(Services(settings, loader, store, engine, backend, presets)).run([listener])
+
+
+def _allow_more_descriptors() -> None:
+    """The usual soft limit of 1,024 is less than a full queue of uploads needs."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _WANTED_DESCRIPTORS)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -90,6 +102,8 @@ class _Server(uvicorn.Server):
     def __init__(self, services: Services) -> None:
         config = uvicorn.Config(
             create_app(services),
+            **protocols(services.settings, services.quotas.descriptors),
+            forwarded_allow_ips=list(services.settings.trusted_proxies) or None,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -112,7 +126,7 @@ class _Server(uvicorn.Server):
         gc.freeze()
         settings = self._services.settings
         host, port = (sockets or [])[0].getsockname()[:2]
-        if not is_loopback(host) and not settings.api_key:
+        if not is_loopback(host) and not settings.keys:
             log.warning("Anyone who can reach this address can use the server. See --api-key.")
         log.info("Jobs and files are in %s", settings.data_folder)
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)

@@ -11,6 +11,7 @@ from framewire.generate import Engine
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.server.http.errors import ApiError
 from framewire.server.http.middleware import Traffic
+from framewire.server.http.quotas import Quotas
 from framewire.server.jobs.runner import JobRunner
 from framewire.server.jobs.store import Store
 from framewire.server.settings import Settings
@@ -29,7 +30,7 @@ class Services:
     presets: Mapping[str, ProcessorPreset] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.metrics, self.traffic = Metrics(), Traffic()
+        self.metrics, self.traffic, self.quotas = Metrics(), Traffic(), Quotas(self.settings)
         self.jobs = JobRunner(self.store, self.engine, self.metrics)
         # SGLang's realtime socket serves one session at a time.
         self.realtime_lock = asyncio.Lock()

@@ -1,6 +1,7 @@
 """What the operator decides."""
 
 import dataclasses
+import ipaddress
 import os
 import re
 from dataclasses import dataclass
@@ -23,6 +24,10 @@ class Settings(Options):
     host: str = option("127.0.0.1", "Address to listen on.")
     port: Annotated[int, Whole(0, 65535)] = option(8000, "Port to listen on; 0 picks a free one.")
     api_key: str | None = option(None, "Key that every request but /health must bring.")
+    client_keys: tuple[str, ...] = option((), "More keys like it, each of which counts as one client.")
+    trusted_proxies: tuple[str, ...] = option(
+        (), "Addresses and networks of proxies whose X-Forwarded-For names the client."
+    )
     allow_origins: tuple[str, ...] = option((), "Other origins whose pages may use the server, or *.")
     server_names: tuple[str, ...] = option((), "Names that the server is reached by, if it has no API key.")
 
@@ -46,6 +51,9 @@ class Settings(Options):
     )
 
     max_upload_bytes: Count = option(4 * GiB, "Largest request body.")
+    max_spooled_bytes: Count | None = option(
+        None, "Room in TMPDIR for uploads in progress. Default: half of what is free there at the start."
+    )
     max_json_bytes: Count = option(
         128 * MiB, "Largest JSON body, or text of a form, which is held in memory."
     )
@@ -54,12 +62,26 @@ class Settings(Options):
     max_model_requests: Count = option(64, "Chats, gradings and streams at once. More are refused.")
     max_generated_pixels: Count = option(4096 * 4096, "Most pixels in a generated frame, after upscaling.")
     stall_seconds: Positive = option(60, "How long a client may send or take nothing before it is dropped.")
+    min_bytes_per_second: CountOrZero = option(
+        4096, "A body or a reply that falls --stall-seconds behind this rate is dropped."
+    )
     drain_seconds: NonNegative = option(25, "How long work in progress may go on after SIGTERM.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.api_key is not None and not re.fullmatch(r"[!-~]+", self.api_key):
-            raise InvalidRequest("api_key must be ASCII text without spaces, so that a header can carry it.")
+        for key in self.keys:
+            if not re.fullmatch(r"[!-~]+", key):
+                name = "api_key" if key == self.api_key else "Each of client_keys"
+                raise InvalidRequest(
+                    f"{name} must be ASCII text without spaces, so that a header can carry it."
+                )
+        for proxy in self.trusted_proxies:
+            try:
+                ipaddress.ip_network(proxy)
+            except ValueError:
+                raise InvalidRequest(
+                    f"trusted_proxies takes addresses and networks such as 10.0.0.0/8, not {proxy!r}."
+                ) from None
         origins = tuple(origin.lower().rstrip("/") for origin in self.allow_origins)
         for origin in origins:
             if not re.fullmatch(r"\*|[a-z][a-z+-]*://[^/*\s]+", origin):
@@ -70,6 +92,10 @@ class Settings(Options):
         for folder in self.allow_outputs:
             if not Path(folder).is_dir():
                 raise InvalidRequest(f"allow_outputs names {folder}, which is not a folder.")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.client_keys if self.api_key is None else (self.api_key, *self.client_keys)
 
     @property
     def data_folder(self) -> Path:

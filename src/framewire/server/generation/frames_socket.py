@@ -18,9 +18,10 @@ from framewire.generate import Plan, StreamChunk, Traits
 from framewire.server.generation.bodies import RealtimeInit, parse_generation
 from framewire.server.generation.requests import plan_for
 from framewire.server.generation.sessions import RESTARTING, SocketSession
-from framewire.server.http.bodies import MOST_VALUES, parse
+from framewire.server.http.bodies import parse
 from framewire.server.http.errors import ApiError, as_api_error, busy, invalid
 from framewire.server.http.schemas import Body
+from framewire.server.http.values import MOST_VALUES
 
 router = APIRouter()
 _LOCK_SECONDS = 1

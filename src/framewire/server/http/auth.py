@@ -12,13 +12,18 @@ from framewire.server.http.errors import ApiError
 from framewire.server.settings import Settings
 
 
-def check_caller(scope: Scope, settings: Settings) -> None:
+def check_caller(scope: Scope, settings: Settings) -> str | None:
+    """Gives the key that the caller brought, if the server has any."""
     headers = Headers(scope=scope)
     _check_origin(scope, headers, settings)
-    if settings.api_key is None:
+    if not settings.keys:
         _check_host(headers, settings)
-    elif not hmac.compare_digest(_key(scope, headers), settings.api_key.encode()):
-        raise ApiError(401, "invalid_api_key", "Send the server's API key as 'Authorization: Bearer KEY'.")
+        return None
+    given = _key(scope, headers)
+    for key in settings.keys:
+        if hmac.compare_digest(given, key.encode()):
+            return key
+    raise ApiError(401, "invalid_api_key", "Send the server's API key as 'Authorization: Bearer KEY'.")
 
 
 def is_loopback(host: str) -> bool:

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
@@ -20,12 +20,13 @@ from framewire._core.suggestions import refuse_unknown
 from framewire.server.http.errors import ApiError, invalid, too_large
 from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import structured_fields, upload_fields
+from framewire.server.http.values import ValueCount, check_lists
 
 M = TypeVar("M", bound=BaseModel)
 _MOST_PARTS = 1000
 _MOST_FILES = 64
-# Parsed, a value takes up to thirty times the room of its text, and the event loop waits meanwhile.
-MOST_VALUES = 500_000
+# Describing each of more faults than this would hold up the event loop.
+_MOST_FAULTS = 1000
 
 
 class FormText(str):
@@ -53,7 +54,7 @@ async def read_fields(request: Request, *, bare: str | None = None) -> dict[str,
 def json_object(data: str | bytes | bytearray) -> dict[str, Any]:
     if not isinstance(data, str) and data.startswith(codecs.BOM_UTF8):
         data = data[3:]
-    _check_values([data])
+    ValueCount().add(data)
     try:
         value = from_json(data, allow_inf_nan=False)
     except ValueError as exc:
@@ -63,23 +64,10 @@ def json_object(data: str | bytes | bytearray) -> dict[str, Any]:
     return value
 
 
-def _check_values(texts: Sequence[Any]) -> None:
-    if sum(map(len, texts)) <= MOST_VALUES:
-        return
-    count = 0
-    for text in texts:
-        for mark in ",[{" if isinstance(text, str) else b",[{":
-            # Unlike `count`, `find` passes over base64 at the speed of memory.
-            at = -1
-            while (at := text.find(mark, at + 1)) >= 0:
-                count += 1
-                if count > MOST_VALUES:
-                    message = f"The body has over {MOST_VALUES:,} commas and brackets. Send less at once."
-                    raise too_large(message)
-
-
 def parse(model: type[M], fields: Mapping[str, Any]) -> M:
     """Null, and a form's empty value, mean that a field is not given."""
+    if len(fields) > _MOST_PARTS:
+        raise too_large(f"An object has {len(fields):,} fields, and may have {_MOST_PARTS:,}.")
     given = {
         name: _unpacked(value, structured_fields(model).get(name))
         for name, value in fields.items()
@@ -91,10 +79,23 @@ def parse(model: type[M], fields: Mapping[str, Any]) -> M:
         # Pydantic would take a file for a list of its lines.
         if isinstance(value, io.FileIO) and name not in upload_fields(model):
             raise invalid(f"{name[:100]} is not a file. Send it as text.", name[:100])
+    check_lists(model, given)
     try:
         return model.model_validate(given)
     except ValidationError as exc:
-        raise validation_error(exc.errors(include_url=False, include_input=False)) from None
+        raise _refusal(model, given, exc) from None
+
+
+def _refusal(model: type[BaseModel], given: dict[str, Any], faults: ValidationError) -> ApiError:
+    if faults.error_count() > _MOST_FAULTS:
+        # So many are mostly one fault all through a list, and its first items show that too.
+        try:
+            model.model_validate({name: v[:10] if isinstance(v, list) else v for name, v in given.items()})
+        except ValidationError as fewer:
+            faults = fewer
+    if faults.error_count() > _MOST_FAULTS:
+        return invalid(f"The body has over {_MOST_FAULTS:,} invalid values. /docs lists the fields.")
+    return validation_error(faults.errors(include_url=False, include_input=False))
 
 
 def validation_error(problems: Iterable[Any]) -> ApiError:
@@ -113,7 +114,7 @@ def typed(value: Any) -> Any:
     """A free-form value with its form texts read as the numbers or booleans that they spell."""
     if isinstance(value, dict):
         return {name: typed(each) for name, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list) and not {FormText, dict, list}.isdisjoint(map(type, value)):
         return [typed(each) for each in value]
     if isinstance(value, FormText):
         with suppress(ValueError):
@@ -124,7 +125,6 @@ def typed(value: Any) -> Any:
 
 def nest(items: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     """Undo the OpenAI SDK's flattening: `a[b]`, `a[]` and `a[][b]`. A repeated name makes a list."""
-    _check_values([value for _, value in items if isinstance(value, str)])
     fields: dict[str, Any] = {}
     for key, value in items:
         shape = re.fullmatch(r"([^\[\]]+)((?:\[[^\[\]]*\]){0,8})", key)
@@ -165,28 +165,32 @@ def _unpacked(value: Any, structure: str | None) -> Any:
     return value.split(",") if structure == "numbers" else value
 
 
-def _memory_meter(request: Request) -> Callable[[int], None]:
-    """A function to call with the size of each part of a body that is held in memory."""
-    take, held = quotas_of(request).body_bytes.take(request), 0
+class _TextMeter:
+    """Bounds the part of a body that is held in memory."""
 
-    def hold(size: int) -> None:
-        nonlocal held
-        held += size
-        if held > (most := request.app.state.settings.max_json_bytes):
+    def __init__(self, request: Request) -> None:
+        self._quotas, self._most = quotas_of(request), request.app.state.settings.max_json_bytes
+        self._take, self._held, self._values = self._quotas.body_bytes.take(request), 0, ValueCount()
+
+    def add(self, text: bytes) -> None:
+        self._held += len(text)
+        if self._held > self._most:
             raise too_large(
-                f"The body has over {most:,} bytes of text (--max-json-bytes). Upload media as a file."
+                f"The body has over {self._most:,} bytes of text (--max-json-bytes). Upload media as a file."
             )
-        take(size)
+        self._take(len(text))
+        self._values.add(text)
 
-    return hold
+    async def turn_to_parse(self) -> None:
+        await self._quotas.parsing.wait(self._values.count)
 
 
 async def read_whole(request: Request) -> bytearray:
-    hold = _memory_meter(request)
-    data = bytearray()
+    meter, data = _TextMeter(request), bytearray()
     async for chunk in request.stream():
-        hold(len(chunk))
+        meter.add(chunk)
         data += chunk
+    await meter.turn_to_parse()
     return data
 
 
@@ -202,11 +206,19 @@ async def _read_urlencoded(request: Request, data: bytearray) -> Any:
         raise invalid(
             f"{exc.message} Send JSON, a multipart form, or a file with its Content-Type."
         ) from None
-    return form.multi_items()
+    # Escaped commas and brackets show only now.
+    items, values = form.multi_items(), ValueCount()
+    for _, value in items:
+        values.add(value)
+    await quotas_of(request).parsing.wait(values.count)
+    return items
 
 
 class _MeteredParser(MultiPartParser):
-    """Counts the text of a form as a whole, where Starlette bounds only each field."""
+    """Counts the text of a form as a whole, where Starlette bounds only each field, and its files too."""
+
+    # A file is on disk in the end, and until then its memory is not counted.
+    spool_max_size = 1 << 16
 
     def __init__(self, request: Request) -> None:
         super().__init__(
@@ -216,28 +228,43 @@ class _MeteredParser(MultiPartParser):
             max_fields=_MOST_PARTS,
             max_part_size=1 << 62,
         )
-        self._hold = _memory_meter(request)
+        self.text = _TextMeter(request)
+        self._add_files = quotas_of(request).descriptors.take(request)
+        self._add_upload_bytes = quotas_of(request).upload_bytes.take(request)
+
+    def on_headers_finished(self) -> None:
+        super().on_headers_finished()
+        if self._current_part.file is not None:
+            self._add_files(1)
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         if self._current_part.file is None:
-            self._hold(end - start)
+            self.text.add(data[start:end])
+        else:
+            self._add_upload_bytes(end - start)
         super().on_part_data(data, start, end)
 
 
 async def _read_multipart(request: Request) -> list[tuple[str, Any]]:
+    parser = _MeteredParser(request)
     try:
-        form = await _MeteredParser(request).parse()
+        form = await parser.parse()
     except MultiPartException as exc:
         raise invalid(f"The form cannot be read: {exc.message}") from None
-    return [
+    items = [
         (name, _own(request, value.file, value.filename) if isinstance(value, UploadFile) else value)
         for name, value in form.multi_items()
     ]
+    await parser.text.turn_to_parse()
+    return items
 
 
 async def _spool(request: Request) -> io.FileIO:
+    quotas_of(request).descriptors.take(request, 1)
+    add_bytes = quotas_of(request).upload_bytes.take(request)
     with tempfile.TemporaryFile() as file:
         async for chunk in request.stream():
+            add_bytes(len(chunk))
             await asyncio.to_thread(file.write, chunk)
         return _own(request, file, None)
 

@@ -5,14 +5,17 @@ import logging
 import re
 import time
 import uuid
-from contextlib import ExitStack
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from framewire._core.fairness import current_client
 from framewire.server.http.auth import check_caller
+from framewire.server.http.clients import client_of
 from framewire.server.http.errors import ApiError, as_api_error, shutting_down, too_large
 from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, request_id
@@ -64,7 +67,7 @@ class RequestMiddleware:
     def _admit(self, scope: Scope) -> None:
         if scope["path"] == "/health":
             return
-        check_caller(scope, self._settings)
+        current_client.set(client_of(scope, check_caller(scope, self._settings), self._settings))
         if scope["type"] == "websocket":
             # It may hold the key, which must not reach a trace.
             scope["query_string"] = b""
@@ -84,6 +87,27 @@ class RequestMiddleware:
         log.log(level, "%s %s %d %.0f ms", method, ascii(scope["path"][:200])[1:-1], status, seconds * 1000)
 
 
+class _MinimumRate:
+    """Waiting for a client uses up its time, and bytes earn it back, but never past `stall_seconds`.
+
+    An average would let a fast start pay for hours of trickling.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._most = self._seconds = settings.stall_seconds
+        self._rate = settings.min_bytes_per_second
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        began = time.monotonic()
+        async with asyncio.timeout(self._seconds):
+            yield
+        self._seconds -= time.monotonic() - began
+
+    def moved(self, size: int) -> None:
+        self._seconds = min(self._most, self._seconds + size / self._rate) if self._rate else self._most
+
+
 class _BoundedRequest:
     """One request's messages: bounded in size and time, with the route cancelled if its client leaves."""
 
@@ -91,6 +115,7 @@ class _BoundedRequest:
         self._scope, self._receive, self._send, self._settings = scope, receive, send, settings
         self.status: int | None = None
         self._received = 0
+        self._receiving, self._sending = _MinimumRate(settings), _MinimumRate(settings)
         self._answered = self._abandoned = False
         self._watcher: asyncio.Task[Message] | None = None
 
@@ -123,26 +148,25 @@ class _BoundedRequest:
             await self._send(message)
             return
         try:
-            async with asyncio.timeout(self._settings.stall_seconds):
+            async with self._sending.waiting():
                 await self._send(message)
         except TimeoutError:
             await self._abandon()
+        self._sending.moved(len(message.get("body", b"")))
 
     async def _bounded_receive(self) -> Message:
         if self._watcher:
             return await asyncio.shield(self._watcher)
-        # A streamed answer listens for a disconnect, and no body is due then.
-        stall_seconds = self._settings.stall_seconds if self.status is None else None
         try:
-            async with asyncio.timeout(stall_seconds):
+            # A streamed answer listens for a disconnect, and no body is due then.
+            async with self._receiving.waiting() if self.status is None else nullcontext():
                 message = await self._receive()
         except TimeoutError:
-            raise ApiError(
-                408, "request_timeout", f"No part of the body came for {stall_seconds:g} s."
-            ) from None
+            raise self._too_slow() from None
         if message["type"] == "http.disconnect" and not self._answered:
             await self._abandon()
-        self._received += len(message.get("body", b""))
+        self._received += (size := len(message.get("body", b"")))
+        self._receiving.moved(size)
         self._check_size(self._received)
         if not message.get("more_body"):
             self._watcher = asyncio.create_task(self._watch())
@@ -157,6 +181,13 @@ class _BoundedRequest:
     async def _abandon(self) -> None:
         self._abandoned = self._work.cancel()
         await asyncio.Future()
+
+    def _too_slow(self) -> ApiError:
+        rate, seconds = self._settings.min_bytes_per_second, self._settings.stall_seconds
+        message = f"The body stopped, or fell {seconds:g} s behind {rate:,} bytes a second. Send it faster."
+        error = ApiError(408, "request_timeout", message)
+        error.headers["Connection"] = "close"
+        return error
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._settings.max_upload_bytes):

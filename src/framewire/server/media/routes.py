@@ -20,7 +20,8 @@ from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 
 router = APIRouter(prefix="/v1/media", tags=["Media"])
-_PIECE_BYTES = 1 << 20
+# A client at the minimum rate takes one in about --stall-seconds.
+_PIECE_BYTES = 256 << 10
 
 
 class ProbeBody(SourceBody):

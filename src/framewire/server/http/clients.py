@@ -1,0 +1,27 @@
+"""Telling clients apart, so that each can be given its share."""
+
+import ipaddress
+
+from starlette.types import Scope
+
+from framewire.server.settings import Settings
+
+
+def client_of(scope: Scope, key: str | None, settings: Settings) -> str:
+    """A name for whoever sent a request with `key`. Jobs store it, so it never holds the key itself."""
+    if key in settings.client_keys:
+        return f"key {settings.client_keys.index(key) + 1}"
+    address = (scope.get("client") or ("unknown",))[0]
+    # Where no proxy is named, uvicorn still believes any peer on loopback. That is kept for the scheme alone.
+    return client_at(address if settings.trusted_proxies else scope.get("state", {}).get("peer", address))
+
+
+def client_at(host: str) -> str:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host[:100]
+    if isinstance(address, ipaddress.IPv4Address):
+        return str(address)
+    # One subscriber has a whole /64 to choose from.
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
