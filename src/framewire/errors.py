@@ -116,7 +116,9 @@ def shortage_of(error: BaseException | None) -> str | None:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        if found := vars(error).get("shortage") or _SHORTAGES.get(getattr(error, "errno", 0)):
+        # FFmpeg's ENOMEM is its answer to a damaged file that states a huge table.
+        number = 0 if isinstance(error, MemoryError) else getattr(error, "errno", 0)
+        if found := vars(error).get("shortage") or _SHORTAGES.get(number):
             return found
         # SQLite has codes of its own.
         if getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):

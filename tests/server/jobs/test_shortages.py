@@ -104,6 +104,13 @@ def test_a_shortage_of_descriptors_is_503_in_the_server_and_in_a_worker(tmp_path
         eventually(lambda: server.http.post(PROBE, json=stored).status_code == 200)
 
 
+def test_a_damaged_file_that_ffmpeg_finds_no_memory_for_is_still_the_clients_fault(server, clip):
+    data = bytearray(clip.read_bytes())
+    count_at = data.rindex(b"stts") + 8
+    data[count_at : count_at + 4] = b"\x3f\xff\xff\xff"
+    assert refused(server.http.post(PROBE, content=bytes(data)), 422)["code"] == "invalid_media"
+
+
 def test_on_a_full_disk_delete_frees_the_room_and_the_record_goes(small, tmp_path):
     large, empty = (upload(small, size).json()["id"] for size in (MiB, 0))
     done, running = small.finished(small.create("done"))["id"], small.hold(tmp_path / "latch")["id"]
@@ -135,6 +142,20 @@ def test_on_a_full_disk_expiry_frees_the_room(tmp_path):
 
 def open_store(folder):
     return closing(Store(folder, keep_seconds=3600, max_bytes=1 << 30, max_jobs=10))
+
+
+def test_delete_frees_the_room_where_a_limit_and_not_the_disk_stops_writing(tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with open_store(tmp_path) as store:
+        file = store.add_file(lambda folder: (folder / "content").touch(), FILE, None)
+        resource.setrlimit(
+            resource.RLIMIT_FSIZE, ((tmp_path / "framewire.sqlite-wal").stat().st_size, before[1])
+        )
+        try:
+            store.delete(file.id)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        assert (store.get(file.id, "file"), file.folder.exists()) == (None, False)
 
 
 def test_a_record_whose_removal_could_not_be_written_stays_gone_after_a_restart(tmp_path):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from framewire._core.fairness import Shares, current_client
-from framewire.errors import InvalidRequest, shortage_of
+from framewire.errors import InvalidRequest
 from framewire.server.http.errors import ApiError, busy, too_large
 from framewire.server.jobs.database import connect
 from framewire.server.jobs.records import (
@@ -142,9 +142,9 @@ class Store:
         """Remove the row alone, while a job may still be writing to the folder."""
         try:
             self._run("DELETE FROM items", id)
-        except sqlite3.Error as exc:
-            if shortage_of(exc) is None:
-                raise
+        except sqlite3.OperationalError as exc:
+            # SQLite reports a quota, or a limit on a file's size, as any other failure to write.
+            log.warning("The removal of %s will be recorded later: %s", id, exc)
             with self._lock:
                 self._db.execute("INSERT OR IGNORE INTO hidden VALUES (?)", (id,))
 
