@@ -81,7 +81,7 @@ def create_app(services: Services) -> ASGIApp:
         schema["security"] = [{"key": []}]
         schema["paths"]["/health"]["get"]["security"] = []
     return CORSMiddleware(
-        RequestMiddleware(RequestSpans(app), settings, services.metrics, services.traffic),
+        RequestMiddleware(RequestSpans(app), settings, services.metrics, services.traffic, quotas),
         allow_origins=settings.allow_origins,
         allow_methods=["*"],
         allow_headers=["*"],

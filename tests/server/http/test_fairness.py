@@ -74,13 +74,14 @@ def until_refused(client, path, **request):
     return eventually(lambda: (reply := client.post(path, **request)).status_code == 429 and reply)
 
 
+def forwarded(request, address):
+    return request.replace(b"Host:", f"X-Forwarded-For: {address}\r\nHost:".encode()) if address else request
+
+
 def fill_with_bodies(shared, held, number, forwarded_for=None):
     """Seven bodies of the largest size, and half of one: the next does not fit, and a small one does."""
     for size in [99_999] * 7 + [50_000]:
-        request = post(PROBE, b" " * size, length=100_000)
-        if forwarded_for:
-            request = request.replace(b"Host:", f"X-Forwarded-For: {forwarded_for}\r\nHost:".encode())
-        held(socket_at(shared, number, request))
+        held(socket_at(shared, number, forwarded(post(PROBE, b" " * size, length=100_000), forwarded_for)))
     eventually(lambda: shared.stats()["requests"]["open"] == 9)
 
 
@@ -169,6 +170,25 @@ def test_idle_connections_use_up_only_their_own_clients_descriptors(shared, held
     polite = held(client_at(shared, POLITE))
     assert polite.post(PROBE, files={"file": clip.read_bytes()}).status_code == 200
     refused(polite.post(PROBE, files=[("file", b"x")] * 60), 429, "ulimit")
+
+
+def test_one_user_of_a_proxy_leaves_connections_for_its_other_users(shared, held, clip):
+    unfinished = forwarded(post(PROBE, length=10), "192.0.2.1")
+    for _ in range(DESCRIPTORS // 2):
+        held(socket_at(shared, PROXY, unfinished))
+    eventually(lambda: shared.stats()["requests"]["open"] > DESCRIPTORS // 2 - 10)
+    greedy, polite = (held(client_at(shared, PROXY, **{"X-Forwarded-For": f"192.0.2.{n}"})) for n in (1, 2))
+    refused(until_refused(greedy, PROBE, json={"source": str(clip)}), 429, "connections")
+    assert polite.post(PROBE, json={"source": str(clip)}).status_code == 200
+
+
+def test_stored_files_that_a_request_opens_count_as_its_clients_descriptors(shared, held, clip):
+    greedy = held(client_at(shared, GREEDY))
+    id = greedy.post("/v1/files", files={"file": clip.read_bytes()}).json()["id"]
+    names = "input_reference input_references reference_url video_reference video_url video_path source_video"
+    body = {"prompt": "many", **dict.fromkeys(names.split(), [id] * 16)}
+    refused(greedy.post("/v1/videos", json=body), 429, "files are open")
+    assert greedy.get(f"/v1/files/{id}/content").content == clip.read_bytes()
 
 
 def test_jobs_fill_only_their_own_clients_queue_and_run_in_turn(shared, held, tmp_path):

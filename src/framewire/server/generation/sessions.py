@@ -77,7 +77,10 @@ class SocketSession(ABC):
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect(message["code"])
         text: str | None = message.get("text")
-        return message["bytes"] if text is None else text
+        data: str | bytes = message["bytes"] if text is None else text
+        # In msgpack each byte can be a value.
+        await quotas_of(self._socket).parsing.wait(len(data))
+        return data
 
     async def _close(self, code: int = _NORMAL, reason: str = "") -> None:
         if self._socket.application_state is self._socket.client_state is WebSocketState.CONNECTED:

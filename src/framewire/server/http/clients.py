@@ -11,9 +11,17 @@ def client_of(scope: Scope, key: str | None, settings: Settings) -> str:
     """A name for whoever sent a request with `key`. Jobs store it, so it never holds the key itself."""
     if key in settings.client_keys:
         return f"key {settings.client_keys.index(key) + 1}"
-    address = (scope.get("client") or ("unknown",))[0]
     # Where no proxy is named, uvicorn still believes any peer on loopback. That is kept for the scheme alone.
-    return client_at(address if settings.trusted_proxies else scope.get("state", {}).get("peer", address))
+    return _named_in(scope) if settings.trusted_proxies else peer_of(scope)
+
+
+def peer_of(scope: Scope) -> str:
+    """The client that the connection itself comes from, which may be a proxy."""
+    return scope.get("state", {}).get("peer") or _named_in(scope)
+
+
+def _named_in(scope: Scope) -> str:
+    return client_at((scope.get("client") or ("unknown",))[0])
 
 
 def client_at(host: str) -> str:

@@ -40,11 +40,11 @@ class _WatchedConnection(asyncio.Protocol):
         super().connection_made(transport)
         # Any unsent byte then pauses writing, so the end of a reply is watched like the rest.
         self.transport.set_write_buffer_limits(0)
-        peer = self.client[0] if self.client else "unknown"
+        peer = client_at(self.client[0] if self.client else "unknown")
         self.app_state = {**self.app_state, "peer": peer}
         try:
-            self._descriptors.add(client_at(peer), 1)
-            self._holder = client_at(peer)
+            self._descriptors.add(peer, 1)
+            self._holder = peer
         except ApiError as error:
             self._refuse(error)
 

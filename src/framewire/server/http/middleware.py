@@ -10,13 +10,15 @@ from contextlib import ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from framewire._core.fairness import current_client
 from framewire.server.http.auth import check_caller
-from framewire.server.http.clients import client_of
+from framewire.server.http.clients import client_of, peer_of
 from framewire.server.http.errors import ApiError, as_api_error, shutting_down, too_large
+from framewire.server.http.quotas import Quotas
 from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, request_id
 from framewire.server.telemetry.metrics import Metrics
@@ -43,8 +45,11 @@ class Traffic:
 class RequestMiddleware:
     """ASGI middleware. A route finds in `scope["cleanup"]` a stack that unwinds when its answer is sent."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics, traffic: Traffic) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, metrics: Metrics, traffic: Traffic, quotas: Quotas
+    ) -> None:
         self._app, self._settings, self._metrics, self._traffic = app, settings, metrics, traffic
+        self._quotas = quotas
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -73,6 +78,9 @@ class RequestMiddleware:
             scope["query_string"] = b""
         if self._traffic.draining and scope.get("method") not in ("GET", "HEAD", "DELETE"):
             raise shutting_down()
+        if current_client.get() != peer_of(scope):
+            # Otherwise one user of a proxy could use up the connections of all the others.
+            self._quotas.descriptors.take_over(HTTPConnection(scope), peer_of(scope), 1)
         self._traffic.open_requests += 1
         scope["cleanup"].callback(self._leave)
 

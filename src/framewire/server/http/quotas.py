@@ -45,6 +45,12 @@ class Quota:
         connection.scope["cleanup"].callback(lambda: self.remove(client, held))
         return take_more
 
+    def take_over(self, connection: HTTPConnection, holder: str, amount: int) -> None:
+        """Until the request ends, count what `holder` has taken against the request's own client."""
+        self.remove(holder, amount)
+        connection.scope["cleanup"].callback(self._shares.add, holder, amount)
+        self.take(connection, amount)
+
     def add(self, client: str, amount: int, *, own: int = 0) -> None:
         """`own` is what the same request holds already."""
         # A request that is alone may pass the limit, since it would fare no better later.
@@ -95,10 +101,10 @@ class Quotas:
         self.frame_bytes = Quota(
             settings.max_held_bytes, "The frames of other requests fill --max-held-bytes. Try again shortly."
         )
-        # Connections and uploads. The rest is for workers, the store and the upstream.
+        # Connections, uploads and open stored files. The rest is for workers, the store and the upstream.
         self.descriptors = Quota(
             resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2,
-            "Too many connections and uploads are open. Close some, or raise the server's ulimit -n.",
+            "Too many connections and files are open. Close some, or raise the server's ulimit -n.",
         )
         self.parsing = ParsingPace()
 

@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse
 
 from framewire.server.http.errors import not_found
+from framewire.server.http.quotas import quotas_of
 from framewire.server.http.ranges import RangedFile
 from framewire.server.http.schemas import Paging
 from framewire.server.jobs.records import Kind, StoreRecord
@@ -36,6 +37,7 @@ async def list_page(
 
 
 def open_stored(connection: HTTPConnection, record: StoreRecord[Any], name: str) -> io.FileIO:
+    quotas_of(connection).descriptors.take(connection, 1)
     try:
         file = io.FileIO(record.outputs / name)
     except FileNotFoundError:
@@ -51,6 +53,8 @@ def send_stored(
 ) -> FileResponse:
     """A response that takes Range. It sends from the open file, so expiry meanwhile does no harm."""
     number = open_stored(connection, record, name).fileno()
+    # The response opens it once more, when it is too late to refuse.
+    quotas_of(connection).descriptors.take(connection, 1)
     # Uploads are untrusted input, and must not run as a page of this origin.
     headers = {"Content-Security-Policy": "sandbox", **keywords.pop("headers", {})}
     return RangedFile(
