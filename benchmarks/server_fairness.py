@@ -146,13 +146,19 @@ def measure(port, name, greed, seconds):
     be_polite(port, 1)
     alone, failures = be_polite(port, seconds)
     with greedy_client(port, greed) as answers:
-        failures += be_polite(port, SETTLING_SECONDS)[1]
+        settling, early_failures = be_polite(port, SETTLING_SECONDS)
         with timing_health(port) as health:
             beside, later_failures = be_polite(port, seconds)
-    failures += later_failures
+    failures += early_failures + later_failures
     usual, slowed, slowest_health = np.percentile(alone, 99), np.percentile(beside, 99), max(health) * 1000
-    figures = f"{usual:.0f}", f"{slowed:.0f}", f"{slowed / usual:.2f}x", len(beside), counted(failures)
-    row(f"{name} ({greed.connections})", *figures, f"{slowest_health:.0f}", counted(answers))
+    figures = f"{usual:.0f}", f"{slowed:.0f}", f"{slowed / usual:.2f}x", f"{max(settling):.0f}", len(beside)
+    row(
+        f"{name} ({greed.connections})",
+        *figures,
+        counted(failures),
+        f"{slowest_health:.0f}",
+        counted(answers),
+    )
     return not failures and slowed <= MOST_SLOWDOWN * usual and slowest_health <= MOST_HEALTH_MS
 
 
@@ -175,8 +181,15 @@ def main():
         }
         with framewire(*(part for pair in flags.items() for part in pair), descriptors=DESCRIPTORS) as port:
             be_polite(port, 2)
-            heads = "p99 alone, ms", "p99 beside it, ms", "Ratio", "Requests", "Failed", "Slowest /health, ms"
-            table("Greedy client (connections)", *heads, "The greedy client's answers")
+            heads = (
+                "p99 alone, ms",
+                "p99 beside it, ms",
+                "Ratio",
+                "Slowest as it began, ms",
+                "Requests",
+                "Failed",
+            )
+            table("Greedy client (connections)", *heads, "Slowest /health, ms", "The greedy client's answers")
             served = [
                 measure(port, name, greeds[name], arguments.seconds) for name in arguments.kinds or greeds
             ]
