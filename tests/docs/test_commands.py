@@ -126,8 +126,10 @@ def assert_whole(output):
 @pytest.mark.parametrize("example", to_run(serves=True))
 def test_the_server_starts_with_its_model(example, model, tmp_path):
     flags = local_words(example, model)[1:]
+    keys = flags[flags.index("--client-keys") + 1].split(",") if "--client-keys" in flags else []
+    headers = {"Authorization": f"Bearer {keys[-1]}"} if keys else {}
     with Server(tmp_path, *flags, env={"HF_HUB_OFFLINE": "1"}) as server:
-        tasks = [each["task"] for each in server.http.get("/v1/models").json()["data"]]
+        tasks = [each["task"] for each in server.http.get("/v1/models", headers=headers).json()["data"]]
     assert tasks == ["chat"] * ("--upstream" in flags) + ["video"] * ("--generator" in flags)
 
 

@@ -59,6 +59,15 @@ def test_a_newcomer_starts_at_once_and_the_client_that_had_every_worker_gives_on
     assert clients_of(take_all(queue)) == "c"
 
 
+def test_a_worker_waits_a_moment_for_its_client_before_another_gets_it_as_a_second(monkeypatch):
+    monkeypatch.setattr("framewire.workers.queue.RETURN_SECONDS", 0.3)
+    queue = queue_of(2, "aaab")
+    _, polite = take_all(queue)
+    queue.finish(polite)
+    assert not take_all(queue)
+    assert clients_of([queue.take(60) or queue.take(0)]) == "a"
+
+
 def test_stalled_requests_free_their_workers_up_to_each_clients_share_of_processes():
     queue, stalled = queue_of(2, ""), []
     for client in "abcde":
@@ -69,6 +78,25 @@ def test_stalled_requests_free_their_workers_up_to_each_clients_share_of_process
             stalled += taken
     assert clients_of(stalled) == "aaaabbcd"
     assert queue.busy == queue.most_processes
+
+
+def test_the_last_idle_process_is_kept_for_a_client_that_has_none():
+    queue = queue_of(2, "aaaa")
+    for process in range(3):
+        queue.set_ready(process, True)
+    for request in take_all(queue):
+        queue.set_stalled(request, True)
+    assert (take_all(queue), queue.wanted_processes) == ([], 4)
+    add(queue, "b")
+    (newcomer,) = take_all(queue)
+    queue.finish(newcomer)
+    queue.set_ready(3, True)
+    assert clients_of([newcomer, *take_all(queue)]) == "ba"
+
+
+def test_a_program_with_no_named_clients_keeps_no_spare():
+    queue = queue_of(2, [""] * 4)
+    assert (len(take_all(queue)), queue.wanted_processes) == (2, 2)
 
 
 @pytest.mark.parametrize("ranges", [True, False])

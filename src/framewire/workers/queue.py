@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -16,6 +17,8 @@ from framewire.workers.pool import Pool, WorkItem, closed_error, resolve
 
 # With spares, one client may hold so many processes for each worker, and all together twice that.
 _PROCESSES_PER_WORKER = 2
+# A client that asks one read at a time is soon back, and would find a long read of another in its place.
+RETURN_SECONDS = 0.05
 # Stands for a client that has yet to ask.
 _NEWCOMER = "\0"
 
@@ -64,7 +67,8 @@ class RequestQueue:
 
     `workers` requests decode at once. One that is stalled on the network does not count. Nor does a client
     wait for the long reads of another that has several workers: it starts at once, and that one gets no more
-    until the count is back down. Both need a pool with spare processes.
+    until the count is back down. Both need a pool with spare processes. A process takes longer to start
+    than many a read, so where there are named clients, one is kept for whoever has none.
 
     Futures are resolved outside the lock, since they run callers' code.
     """
@@ -75,8 +79,13 @@ class RequestQueue:
         self.shutdown = Cancellation()
         # The supervisors whose processes have started.
         self.ready: set[object] = set()
-        # How many workers decode or are about to, and whether a process beyond the busy ones has a use.
-        self.demand, self.wants_process = 1, False
+        # How many workers decode or are about to, and how many processes have a use.
+        self.demand, self.wanted_processes = 1, workers
+        # Those of ours that requests have called into, which a spare imports before it takes any.
+        self.modules: frozenset[str] = frozenset()
+        self._has_clients = False
+        # The client whose last read ended most recently, and until when its worker waits for it.
+        self._returning, self._returns_by = "", 0.0
         self._waiting: dict[str, deque[QueuedRequest]] = {}
         self._length = 0
         self._running, self._decoding = Shares(weight=0.5), Shares()
@@ -101,10 +110,21 @@ class RequestQueue:
             if self.closed:
                 raise closed_error()
             self._waiting.setdefault(request.work.client, deque()).append(request)
+            self._has_clients |= bool(request.work.client)
+            if (module := str(getattr(request.work.function, "__module__", ""))).startswith("framewire."):
+                self.modules |= {module}
+
+    def set_ready(self, supervisor: object, ready: bool) -> None:
+        with self._changing():
+            self.ready = self.ready | {supervisor} if ready else self.ready - {supervisor}
 
     def take(self, seconds: float) -> QueuedRequest | None:
         """The next request, if one comes in time. Whoever gets one calls `finish`, `retry` or `put_back`."""
         with self._changing():
+            if self._returns_by:
+                # Nothing else may happen then that would wake a supervisor.
+                left = max(0.0, self._returns_by - time.monotonic())
+                seconds, self._returns_by = min(seconds, left), self._returns_by if left else 0.0
             self._changed.wait_for(lambda: self._next_client is not None or self.closed, seconds)
             if (client := self._next_client) is None:
                 return None
@@ -127,6 +147,8 @@ class RequestQueue:
     def finish(self, request: QueuedRequest, result: Any = None, error: BaseException | None = None) -> None:
         with self._changing():
             self._release(request)
+            if (client := request.work.client) not in self._running.held and self._waiting:
+                self._returning, self._returns_by = client, time.monotonic() + RETURN_SECONDS
         request.resolve(result, error)
 
     def retry(self, request: QueuedRequest, max_attempts: int, error: Exception) -> None:
@@ -182,12 +204,16 @@ class RequestQueue:
             yield
             self._waiting = {client: requests for client, requests in self._waiting.items() if requests}
             self._length = sum(map(len, self._waiting.values()))
-            self._next_client = min(filter(self._may_start, self._waiting), key=self._rank, default=None)
+            due = list(filter(self._may_start, self._waiting))
+            newcomers = [client for client in due if client not in self._running.held]
+            kept = self._has_clients and self._may_start(_NEWCOMER)
+            only_kept_is_idle = kept and self.workers <= self.busy and 0 < len(self.ready) <= self.busy + 1
+            self._next_client = min(newcomers if only_kept_is_idle else due, key=self._rank, default=None)
+            wanted = self.busy + max(bool(due), kept + (due != newcomers))
+            least = self.workers + (self._has_clients and self.workers > 1)
+            self.wanted_processes = min(max(wanted, least), self.most_processes)
             coming = sum(len(self._waiting[client]) for client in filter(self._has_share, self._waiting))
             self.demand = max(1, min(self.workers, self._decoding.total + coming))
-            # A process takes longer to start than many a read, so where there are clients one is kept ready.
-            expects_others = any(self._running.held) and self._may_start(_NEWCOMER)
-            self.wants_process = self._next_client is not None or expects_others
             if self._next_client is not None:
                 self._changed.notify()
 
@@ -196,8 +222,10 @@ class RequestQueue:
 
     def _may_start(self, client: str) -> bool:
         decoding = self._decoding
-        is_left_out = client not in decoding.held and len(decoding.held) < self.workers
-        return (decoding.total < self.workers or is_left_out) and self._has_share(client)
+        if client not in decoding.held:
+            return len(decoding.held) < self.workers and self._has_share(client)
+        awaited = self._returning not in decoding.held and time.monotonic() < self._returns_by
+        return decoding.total + awaited < self.workers and self._has_share(client)
 
     def _rank(self, client: str) -> tuple[int, int]:
         return self._decoding.held[client], self._turns.last(client)

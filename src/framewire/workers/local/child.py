@@ -1,6 +1,7 @@
 """A worker process. Its main thread runs one call at a time, and another listens to the parent."""
 
 import ctypes
+import importlib
 import itertools
 import os
 import pickle
@@ -33,7 +34,7 @@ _Calls = queue.SimpleQueue[tuple["_RunningCall", str | None, PackedMessage]]
 _warm_presets: set[str] = set()
 
 
-def main(descriptor: int) -> NoReturn:
+def main(descriptor: int, modules: Iterable[str]) -> NoReturn:
     _end_with_parent()
     with suppress(OSError):
         # When the machine runs out of memory, the kernel should take a worker and spare the server.
@@ -42,6 +43,8 @@ def main(descriptor: int) -> NoReturn:
     channel = SocketChannel(socket.socket(fileno=descriptor))
     calls = _Calls()
     threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
+    for module in modules:
+        importlib.import_module(module)
     with suppress(Disconnected):
         channel.send(pack(messages.WorkerSignal.READY))
         while True:

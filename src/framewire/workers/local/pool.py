@@ -39,13 +39,13 @@ class LocalPool(QueuedPool):
         return [process.pid for supervisor in self._supervisors if (process := supervisor.process)]
 
     def _grow(self) -> None:
-        """Start a spare, if every process is busy and the queue has a use for another."""
+        """Start a spare, if the queue has a use for another process."""
         queue = self._queue
-        if not queue.wants_process or queue.busy < queue.workers:
+        if len(queue.ready) >= queue.wanted_processes or queue.wanted_processes == queue.workers:
             return
         with self._growing:
             live = [each for each in self._supervisors if each.is_alive()]
-            if queue.closed or not queue.workers <= len(live) <= min(queue.busy, queue.most_processes - 1):
+            if queue.closed or not queue.workers <= len(live) < queue.wanted_processes:
                 return
             number = next(n for n in itertools.count() if all(each.number != n for each in live))
             spare = ProcessSupervisor(queue, self._options, number, self._grow)

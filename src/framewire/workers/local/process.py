@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,15 +16,16 @@ from framewire.workers.transport.channel import SocketChannel
 # A fresh interpreter, and not multiprocessing: that would run the caller's script again, or fork its
 # threads, and it refuses to start children from a DataLoader's worker.
 _PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from framewire.workers.local.child import main; main(int(sys.argv[1]))"
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from framewire.workers.local.child import main; main(int(sys.argv[1]), sys.argv[2].split())"
 )
 
 
 class WorkerProcess:
     """On Linux it dies with the thread that made it, so that thread must outlast it."""
 
-    def __init__(self, tick: Callable[[], None]) -> None:
+    def __init__(self, tick: Callable[[], None], modules: Iterable[str] = ()) -> None:
+        """It imports `modules` before it says that it is ready."""
         paths = list(map(os.path.abspath, sys.path))
         with _starting:
             ours, theirs = socket.socketpair()
@@ -32,7 +33,7 @@ class WorkerProcess:
             _channels.add(self.channel)
             try:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *paths],
+                    [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), " ".join(modules), *paths],
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,
                     env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},

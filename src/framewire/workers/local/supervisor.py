@@ -83,23 +83,23 @@ class ProcessSupervisor(threading.Thread):
         while not self._queue.closed and self._is_needed():
             try:
                 process = self._start_worker()
-                self._queue.ready.add(self)
+                self._queue.set_ready(self, True)
                 while self._is_needed():
                     self._serve_next(process)
-                self._queue.ready.discard(self)
+                self._queue.set_ready(self, False)
                 self.process = None
                 process.kill()
                 return
             except Exception as exc:
                 error = self._explain(exc)
             failed_starts = 0 if self in self._queue.ready else failed_starts + 1
-            self._queue.ready.discard(self)
+            self._queue.set_ready(self, False)
             self._handle_failure(error)
             if failed_starts >= _ATTEMPTS:
                 self._back_off(error)
 
     def _is_needed(self) -> bool:
-        if self.number < self._queue.workers or self.number <= self._queue.busy:
+        if self.number < self._queue.wanted_processes or self.number <= self._queue.busy:
             self._needed_at = time.monotonic()
         return time.monotonic() - self._needed_at < SPARE_SECONDS
 
@@ -116,7 +116,8 @@ class ProcessSupervisor(threading.Thread):
 
     def _start_worker(self) -> WorkerProcess:
         self._answer_by, self._stop_by = time.monotonic() + _START_SECONDS, math.inf
-        self.process = WorkerProcess(self._tick)
+        is_spare = self.number >= self._queue.workers
+        self.process = WorkerProcess(self._tick, self._queue.modules if is_spare else ())
         while not self.process.channel.has_message(TICK_SECONDS):
             self._tick()
         self.process.channel.receive()
