@@ -26,6 +26,10 @@ def main(port, peer, setting):
     async def frames(body: dict):
         return Response(await asyncio.wrap_future(pool.submit(read, body)))
 
+    @app.exception_handler(ImportError)
+    async def not_installed(_, error):
+        return Response(f"{error}. Install the group bench, or name another with --peer.", 501)
+
     @app.get("/health")
     async def health():
         return {"status": "ok"}
