@@ -1,6 +1,7 @@
 """A worker process. Its main thread runs one call at a time, and another listens to the parent."""
 
 import ctypes
+import importlib
 import itertools
 import os
 import pickle
@@ -17,10 +18,11 @@ from typing import Any, NoReturn, cast
 
 from framewire._core import cpus
 from framewire._core.cancellation import Cancellation
-from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable
+from framewire.errors import FramewireError, LimitExceeded, SourceUnavailable, shortage_of
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sources.cache.cache import CacheStore, cache_over
 from framewire.sources.cache.readers import ReaderStore
+from framewire.sources.remote.waiting import wait_listeners
 from framewire.workers import messages
 from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
@@ -32,7 +34,7 @@ _Calls = queue.SimpleQueue[tuple["_RunningCall", str | None, PackedMessage]]
 _warm_presets: set[str] = set()
 
 
-def main(descriptor: int) -> NoReturn:
+def main(descriptor: int, modules: Iterable[str]) -> NoReturn:
     _end_with_parent()
     with suppress(OSError):
         # When the machine runs out of memory, the kernel should take a worker and spare the server.
@@ -41,6 +43,8 @@ def main(descriptor: int) -> NoReturn:
     channel = SocketChannel(socket.socket(fileno=descriptor))
     calls = _Calls()
     threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
+    for module in modules:
+        importlib.import_module(module)
     with suppress(Disconnected):
         channel.send(pack(messages.WorkerSignal.READY))
         while True:
@@ -96,6 +100,7 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
             call.keywords["cache"] = cache_over(_ParentStore(running, call.cache_capacity, call.cache_memory))
         if call.reports_progress:
             call.keywords["progress"] = lambda *counts: running.send(messages.Progressed(counts))
+        wait_listeners[:] = [lambda change: running.send(messages.NetworkWait(change))]
         _warm_up(running, call.keywords.get("preset"))
         with running.cancellation.in_force():
             result = call.function(*call.args, **call.keywords)
@@ -122,6 +127,9 @@ def _warm_up(running: "_RunningCall", preset: object) -> None:
 def _portable(error: Exception) -> Exception:
     if isinstance(error, MemoryError):
         return LimitExceeded("The worker ran out of memory. Ask for fewer or smaller frames.")
+    if shortage := shortage_of(error):
+        # Its causes do not survive pickling.
+        vars(error)["shortage"] = shortage
     if not isinstance(error, FramewireError):
         error.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
     try:
