@@ -288,3 +288,31 @@ def test_progress_comes_between_chunks_only_if_it_is_asked_for(server, tmp_path)
         omni_until(socket, "session.done")
     with omni(server, "unasked", pacing=True, num_frames=12) as socket:
         assert "video.progress" not in [message["type"] for message in omni_until(socket, "session.done")]
+
+
+@pytest.mark.parametrize("path", [OMNI, SGLANG])
+@pytest.mark.parametrize("quick_reads", [0, 2], ids=["while it is checked", "while it is read"])
+def test_leaving_ends_the_download_of_a_reference(server, web, path, quick_reads):
+    faults, prompt = [None] * quick_reads + ["drip"], f"left {path} {quick_reads}"
+    url = web.serve("/left.png", picture(1) + bytes(50_000), etag=None, faults=faults)
+    start = {"type": "init" if path == SGLANG else "session.start", "prompt": prompt, "input_reference": url}
+    with opened(server, path, start) as socket:
+        eventually(lambda: not faults)
+        socket.send("a message before the disconnect")
+    eventually(
+        lambda: server.stats()["loader"]["busy"] == server.stats()["requests"]["using_models"] == 0, 20
+    )
+    assert not server.journal(prompt)
+
+
+def test_a_message_that_comes_while_a_reference_downloads_is_answered(server, web):
+    url = web.serve("/awaited.png", picture(1))
+    web.answering.clear()
+    try:
+        with omni(server, "early", input_reference=url, num_frames=10_000, pacing=True) as socket:
+            socket.send(json.dumps({"type": "session.ping"}))
+            eventually(lambda: any(seen.target == "/awaited.png" for seen in web.seen))
+            web.answering.set()
+            assert omni_until(socket, "session.pong", "error")[-1]["type"] == "session.pong"
+    finally:
+        web.answering.set()

@@ -56,7 +56,7 @@ class _FragmentsSession(SocketSession):
             ) from None
         # The protocol's clients set up their player for video alone.
         body.generate_sound = bool(body.generate_sound)
-        plan = await plan_for(self._socket, body)
+        plan = await self._while_connected(plan_for(self._socket, body))
         encoding = plan.request.encoding or EncodeOptions()
         self._encoder = StreamEncoder(
             fps=plan.output_fps,

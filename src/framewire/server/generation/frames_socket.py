@@ -82,7 +82,7 @@ class _FramesSession(SocketSession):
                     max_width=body.realtime_preview_max_width or None,
                     layout="THWC",
                 )
-                return body, await plan_for(self._socket, body)
+                return body, await self._while_connected(plan_for(self._socket, body))
             except FramewireError as exc:
                 await self._send(self._error(as_api_error(exc)))
 

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from framewire._core.cancellation import Cancellation
 from framewire.errors import FramewireError
 from framewire.generate import Plan, Stream, StreamChunk
 from framewire.server.generation.bodies import VideoBody
@@ -18,6 +21,10 @@ from framewire.server.telemetry.logs import request_id
 from framewire.server.telemetry.tracing import record_span, trace_headers
 
 _NORMAL, _POLICY, _FAILED, RESTARTING = 1000, 1008, 1011, 1012
+# How far a client's messages are read ahead, to find a disconnect behind them.
+_EARLY_MESSAGES, _EARLY_BYTES = 1000, 1 << 20
+
+T = TypeVar("T")
 
 
 class SocketSession(ABC):
@@ -30,6 +37,7 @@ class SocketSession(ABC):
     def __init__(self, socket: WebSocket) -> None:
         self._socket, self._services = socket, services_of(socket)
         self._sending = asyncio.Lock()
+        self._early: deque[str | bytes] = deque()
         self._due = 0.0
         # Set it to send the next chunk without waiting.
         self._skip_wait = asyncio.Event()
@@ -73,14 +81,29 @@ class SocketSession(ABC):
                     raise WebSocketDisconnect(_POLICY) from None
 
     async def _receive(self) -> str | bytes:
+        data = self._early.popleft() if self._early else await self._read()
+        # In msgpack each byte can be a value.
+        await quotas_of(self._socket).parsing.wait(len(data))
+        return data
+
+    async def _read(self) -> str | bytes:
         message = await self._socket.receive()
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect(message["code"])
         text: str | None = message.get("text")
         data: str | bytes = message["bytes"] if text is None else text
-        # In msgpack each byte can be a value.
-        await quotas_of(self._socket).parsing.wait(len(data))
         return data
+
+    async def _while_connected(self, work: Awaitable[T]) -> T:
+        """`work` is cancelled if the client leaves. What it sends meanwhile is kept for `_receive`."""
+
+        async def read_ahead() -> None:
+            while len(self._early) < _EARLY_MESSAGES and sum(map(len, self._early)) < _EARLY_BYTES:
+                self._early.append(await self._read())
+            await asyncio.Future()
+
+        await race(task := asyncio.ensure_future(work), read_ahead())
+        return task.result()
 
     async def _close(self, code: int = _NORMAL, reason: str = "") -> None:
         if self._socket.application_state is self._socket.client_state is WebSocketState.CONNECTED:
@@ -94,10 +117,8 @@ class SocketSession(ABC):
         """Until the stream ends or the client leaves. The model is then free at its next step."""
         if body.output_path is not None:
             raise invalid("A stream is not saved. Leave output_path out.", "output_path")
-        engine, began, error = self._services.need_engine(), time.time(), None
-        self._stream = await asyncio.to_thread(
-            engine.stream, plan.request, id=request_id.get(), endless=endless
-        )
+        began, error = time.time(), None
+        self._stream = await self._open_stream(plan, endless=endless)
         with self._stream:
             try:
                 await race(send_stream(), self._listen())
@@ -107,6 +128,22 @@ class SocketSession(ABC):
             finally:
                 facts = {"output.id": f"{self._stream.id}:0", "seed": plan.outputs[0][1]}
                 record_span("generate output", trace_headers(), began, time.time(), facts, error)
+
+    async def _open_stream(self, plan: Plan, *, endless: bool) -> Stream:
+        """This reads the references, in a thread that only a `Cancellation` can stop."""
+        engine, cancellation = self._services.need_engine(), Cancellation()
+
+        def open_stream() -> Stream:
+            with cancellation.in_force():
+                stream = engine.stream(plan.request, id=request_id.get(), endless=endless)
+            cancellation.on_cancel(stream.close)
+            return stream
+
+        try:
+            return await self._while_connected(asyncio.to_thread(open_stream))
+        except BaseException:
+            cancellation.cancel()
+            raise
 
     async def _listen(self) -> None:
         while True:
