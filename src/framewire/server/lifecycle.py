@@ -13,8 +13,9 @@ from typing import Any
 
 import uvicorn
 
-from framewire.errors import InvalidRequest
+from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.generate import Engine
+from framewire.limits import Limits
 from framewire.presets.processors.loading import load_offered
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
@@ -80,9 +81,21 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _open_engine(settings: Settings, loader: Loader, options: Mapping[str, Any]) -> Engine:
-    most = min(settings.max_generated_pixels, loader.limits.max_frame_pixels or settings.max_generated_pixels)
-    limits = dataclasses.replace(loader.limits, max_frame_pixels=most)
+    limits, most = loader.limits, settings.max_generated_pixels
+    if most <= (limits.max_frame_pixels or most):
+        limits = _GenerationLimits(**dataclasses.asdict(limits) | {"max_frame_pixels": most})
     return Engine(settings.generator, reader=_ReferenceReader(loader), limits=limits, **options)
+
+
+class _GenerationLimits(Limits):
+    """Names the flag that `max_frame_pixels` came from."""
+
+    def check_frame_size(self, width: int, height: int) -> None:
+        if (most := self.max_frame_pixels) and width * height > most:
+            raise LimitExceeded(
+                f"The picture is {width}x{height}; --max-generated-pixels allows {most:,}. "
+                "Ask for a smaller one, or raise the limit."
+            )
 
 
 class _ReferenceReader:

@@ -188,7 +188,7 @@ def test_interpolation_upscaling_shape_and_quality_are_applied(server):
         ({"prompt": None}, 400, "prompt"),
         ({"prompt": " "}, 400, "empty"),
         ({"size": "big"}, 400, "WIDTHxHEIGHT"),
-        ({"size": "9000x9000"}, 413, "9000x9000"),
+        ({"size": "9000x9000"}, 413, "9000x9000; --max-generated-pixels allows 16,777,216"),
         ({"seconds": 1e9}, 413, "frames"),
         ({"n": 11}, 400, "10"),
         ({"n": 2, "seed": [1]}, 400, "one for each"),

@@ -13,7 +13,6 @@ const form = $("#generate-form");
 const TERMS = new Map([
   ["width", "The width in “Size”"],
   ["height", "The height in “Size”"],
-  ["max_frame_pixels", "the lower of the server's --max-generated-pixels and --max-frame-pixels"],
 ]);
 
 export function startGenerating() {
