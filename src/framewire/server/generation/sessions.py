@@ -170,7 +170,7 @@ class SocketSession(ABC):
         self._skip_wait.clear()
 
 
-async def race(*works: Awaitable[None]) -> None:
+async def race(*works: Awaitable[object]) -> None:
     """Run them until one ends, and cancel the others."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
