@@ -82,6 +82,21 @@ def test_a_mistake_gives_one_line_and_no_file(run, tmp_path, arguments, code, na
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["x.xyz"], "'.xyz' names no format"),
+        (["x.webm", "--codec", "h264"], "cannot hold h264"),
+        # Whether these suit depends on the model.
+        (["x.PNG"], "no model"),
+        (["x"], "no model"),
+        (["x.xyz", "--format", "mp4"], "no model"),
+    ],
+)
+def test_a_suffix_that_no_model_could_write_is_refused_before_one_loads(run, arguments, named):
+    assert named in run("./absent", "a", "-o", *arguments)[2]
+
+
 def test_a_reference_from_a_pipe_is_read_only_once(run):
     reading, writing = os.pipe()
     with os.fdopen(reading), os.fdopen(writing, "wb") as pipe:

@@ -15,7 +15,7 @@ from framewire.encode.tensors.pixels import PixelReader, packed
 from framewire.errors import InvalidRequest
 from framewire.media import Pixels
 
-_FORMAT_OF_SUFFIX = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+FORMAT_OF_SUFFIX = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
 _LONGEST_SIDE = {"png": 2**31 - 1, "jpeg": 65_500, "webp": 16_383}
 
 
@@ -36,11 +36,11 @@ def save_images(images: Any, path: PathLike, **options: Unpack[EncodeImageKeywor
     No file is put in place until all have been written. A path without a suffix gets the format's.
     """
     path = to_path(path)
-    named = _FORMAT_OF_SUFFIX.get(path.suffix.lower())
+    named = FORMAT_OF_SUFFIX.get(path.suffix.lower())
     if named is None and path.suffix and options.get("format") is None:
         raise InvalidRequest(
             f"The suffix {path.suffix!r} names no image format that can be written. "
-            f"Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or state the format."
+            f"Use one of {', '.join(FORMAT_OF_SUFFIX)}, or state the format."
         )
     pixel_options, image_options = _split_options({**options, "format": options.get("format") or named})
     if named not in (None, image_options.format_name):

@@ -23,6 +23,7 @@ from framewire.enhance.weights import find_weights
 from framewire.errors import InvalidRequest
 from framewire.generate import Lora, ModelOptions, Output, Request
 from framewire.generate.runtime.references import try_references
+from framewire.generate.runtime.saving import check_suffix
 
 
 @with_flags(Request, ModelOptions, Enhancement, EncodeOptions, omit=["enhancement", "encoding"])
@@ -95,6 +96,7 @@ def command(
         codec_options=named_values("--codec-options", codec_options) or None,
         **flags,
     )
+    check_suffix(path, request)
     with warnings.catch_warnings():
         warnings.showwarning = warn
         _check_files(request)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from framewire.encode.destination import PathLike, replacing, to_path, writing
-from framewire.encode.images import save_images
+from framewire.encode.images import FORMAT_OF_SUFFIX, save_images
 from framewire.encode.options import EncodeOptions, ImageOptions
 from framewire.encode.video.codecs import choose
 from framewire.encode.video.files import encode_video, save_video
 from framewire.enhance.enhancer import Enhancer
 from framewire.errors import GenerationFailed, InvalidRequest
 from framewire.generate.plan import Plan
+from framewire.generate.request import Request
 from framewire.generate.results import Output
 from framewire.generate.runtime.execution import ConvertedChunk, Execution, OutputEnd
 from framewire.generate.runtime.metrics import Stopwatch
@@ -45,6 +46,16 @@ def output_paths(output: PathLike, plan: Plan) -> list[Path]:
     with folder:
         _save(iter([_TRIAL_FRAME]), Path(folder.name, paths[-1].name), plan, audio=None)
     return paths
+
+
+def check_suffix(path: Path, request: Request) -> None:
+    """Refuse a suffix that no model could write, before it is known whether this one makes stills."""
+    if path.suffix.lower() in FORMAT_OF_SUFFIX:
+        return
+    try:
+        choose(request.encoding or EncodeOptions(), path.suffix)
+    except InvalidRequest as exc:
+        raise InvalidRequest(f"{exc} A model of still images writes {', '.join(FORMAT_OF_SUFFIX)}.") from None
 
 
 def check_encoding(plan: Plan) -> None:
