@@ -19,6 +19,7 @@ from framewire.limits import Limits
 from framewire.presets.processors.loading import load_offered
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
+from framewire.server.http.clients import proxy_networks
 from framewire.server.http.connections import protocols
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
@@ -116,7 +117,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             create_app(services),
             **protocols(services.settings, services.quotas.descriptors),
-            forwarded_allow_ips=list(services.settings.trusted_proxies) or None,
+            forwarded_allow_ips=proxy_networks(services.settings) or None,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -1,5 +1,6 @@
 """One client takes all that it can of something, and another is served all the same."""
 
+import asyncio
 import json
 import select
 import time
@@ -12,6 +13,12 @@ from tests.server.helpers import KEY, PuppetServer, client_at, picture, post, re
 from tests.support.http import FileServer
 from tests.support.needs import need_module
 from tests.support.server import eventually
+
+# isort: split
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+from framewire.server.http.clients import proxy_networks
+from framewire.server.settings import Settings
 
 psutil = need_module("psutil")
 PROBE, FRAMES = "/v1/media/probe", "/v1/media/frames"
@@ -50,7 +57,7 @@ def shared(tmp_path_factory, origin, clip):
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, clip):
     """It has keys and no proxy, and soon drops a slow client."""
-    flags = "--stall-seconds", 1.5, "--min-bytes-per-second", 10_000, "--allow-folders", clip.parent
+    flags = "--stall-seconds", 1, "--min-bytes-per-second", 10_000, "--allow-folders", clip.parent
     flags += "--workers", 1, "--client-keys", "ann,bob", "--max-jobs", 1
     with PuppetServer(tmp_path_factory.mktemp("strict"), *flags, key=KEY) as server:
         yield server
@@ -123,6 +130,17 @@ def test_a_named_proxy_says_who_the_client_is_and_no_other_peer_does(shared, hel
         until_refused(behind(PROXY, same), PROBE, **padded(clip))
     for other in (behind(PROXY, "192.0.2.7"), behind(POLITE, "2001:db8::1"), behind(1, "2001:db8::1")):
         assert other.post(PROBE, **padded(clip)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("peer", "believed"),
+    [("::ffff:10.1.2.3", True), ("::ffff:192.0.2.9", True), ("fd00::1", True), ("::ffff:11.0.0.1", False)],
+)
+def test_a_server_that_listens_on_ipv6_knows_its_ipv4_proxies(peer, believed):
+    networks = proxy_networks(Settings(trusted_proxies=("10.0.0.0/8", "192.0.2.9", "fd00::/8")))
+    scope = {"type": "http", "client": (peer, 1), "headers": [(b"x-forwarded-for", b"192.0.2.7")]}
+    asyncio.run(ProxyHeadersMiddleware(lambda *_: asyncio.sleep(0), networks)(scope, None, None))
+    assert scope["client"][0] == ("192.0.2.7" if believed else peer)
 
 
 def test_each_client_key_is_one_client_wherever_it_comes_from(strict, tmp_path):
@@ -206,10 +224,13 @@ def test_jobs_fill_only_their_own_clients_queue_and_run_in_turn(shared, held, tm
         greedy.delete(f"/v1/videos/{job['id']}").raise_for_status()
 
 
-def test_deleting_a_job_ends_its_download(shared, origin):
-    # The first request is the check that it is a picture, and the second is the job's own read.
-    url = origin.serve("/reference.png", picture(1) + bytes(50_000), etag=None, faults=[None, "drip"])
+def test_deleting_a_job_ends_its_download(shared, origin, tmp_path):
+    url = origin.serve("/reference.png", picture(1) + bytes(50_000), etag=None)
+    # The job is held back, so that the checks before it is queued find the origin still quick.
+    shared.hold(tmp_path / "latch")
     job = shared.create("deleted", input_reference=url)
+    origin.resources["/reference.png"].faults.append("drip")
+    (tmp_path / "latch").touch()
     eventually(lambda: not origin.resources["/reference.png"].faults)
     shared.http.delete(f"/v1/videos/{job['id']}").raise_for_status()
     eventually(lambda: origin._active == shared.stats()["loader"]["busy"] == 0, 30)
@@ -249,7 +270,7 @@ def test_a_body_that_trickles_is_refused_however_fast_it_began(strict):
 
 def test_a_body_that_keeps_the_rate_may_take_longer_than_a_stall(strict, clip):
     def pieces():
-        for _ in range(40):
+        for _ in range(25):
             yield b" " * 20_000
             time.sleep(0.05)
         yield json.dumps({"source": str(clip)}).encode()

@@ -15,6 +15,15 @@ def client_of(scope: Scope, key: str | None, settings: Settings) -> str:
     return _named_in(scope) if settings.trusted_proxies else peer_of(scope)
 
 
+def proxy_networks(settings: Settings) -> list[str]:
+    """With each IPv4 network also as a server that listens on `::` sees it."""
+    networks = [ipaddress.ip_network(proxy) for proxy in settings.trusted_proxies]
+    mapped = [
+        f"::ffff:{each.network_address}/{96 + each.prefixlen}" for each in networks if each.version == 4
+    ]
+    return [*settings.trusted_proxies, *mapped]
+
+
 def peer_of(scope: Scope) -> str:
     """The client that the connection itself comes from, which may be a proxy."""
     return scope.get("state", {}).get("peer") or _named_in(scope)
