@@ -75,6 +75,7 @@ def bare(tmp_path_factory):
         "MAX_HELD_BYTES": 30 << 20,
         "MAX_OUTPUT_FRAMES": 50,
         "STALL_SECONDS": 3,
+        "WORKERS": 1,
     }
     env = {f"FRAMEWIRE_{name}": str(value) for name, value in limits.items()}
     with Server(tmp_path_factory.mktemp("bare"), env=env) as running:

@@ -116,7 +116,13 @@ def test_an_upstream_that_is_silent_then_serves_two_models_then_one(tmp_path, cl
     with (
         scripted_upstream(completion("Fine."), models=("a", "b")) as model,
         Server(
-            tmp_path, "--upstream", f"{model.url}/v1?v=1", "--upstream-extra-body", json.dumps(extra)
+            tmp_path,
+            "--upstream",
+            f"{model.url}/v1?v=1",
+            "--upstream-extra-body",
+            json.dumps(extra),
+            "--workers",
+            1,
         ) as server,
     ):
         model.awake.clear()

@@ -38,7 +38,7 @@ ODD_VALUES = [
 
 @pytest.fixture(scope="module")
 def target(tmp_path_factory):
-    small = "--max-generated-pixels", 20_000, "--max-output-frames", 64
+    small = "--max-generated-pixels", 20_000, "--max-output-frames", 64, "--workers", 1
     folder = tmp_path_factory.mktemp("target")
     with (
         upstream(completion("Fine.")) as model,

@@ -53,7 +53,9 @@ def traced(tmp_path_factory):
     with (
         collecting() as (env, spans),
         upstream(completion("Fine.")) as model,
-        PuppetServer(tmp_path_factory.mktemp("traced"), "--upstream", model.url, env=env, key=KEY) as server,
+        PuppetServer(
+            tmp_path_factory.mktemp("traced"), "--upstream", model.url, "--workers", 1, env=env, key=KEY
+        ) as server,
     ):
         job = server.http.post("/v1/videos", json={"prompt": "p", "n": 2, "seed": 5}, headers=TRACED).json()
         server.finished(job)
@@ -111,6 +113,6 @@ def test_a_socket_has_a_span_but_polling_has_none_and_none_holds_the_key(traced)
     [("OTEL_TRACES_EXPORTER", "none", False), ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", True)],
 )
 def test_export_can_be_switched_off_and_a_wrong_setting_costs_only_the_spans(tmp_path, name, value, warns):
-    with collecting() as (env, spans), Server(tmp_path, env=env | {name: value}) as server:
+    with collecting() as (env, spans), Server(tmp_path, "--workers", 1, env=env | {name: value}) as server:
         assert server.http.get("/stats").status_code == 200
     assert (spans, name in server.log) == ([], warns)
