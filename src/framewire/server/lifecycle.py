@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import gc
 import os
+import resource
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
@@ -12,11 +13,14 @@ from typing import Any
 
 import uvicorn
 
-from framewire.errors import InvalidRequest
+from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.generate import Engine
+from framewire.limits import Limits
 from framewire.presets.processors.loading import load_offered
 from framewire.server.app import create_app
 from framewire.server.http.auth import is_loopback
+from framewire.server.http.clients import proxy_networks
+from framewire.server.http.connections import protocols
 from framewire.server.jobs.store import Store
 from framewire.server.services import Services
 from framewire.server.settings import Settings
@@ -25,6 +29,7 @@ from framewire.understand.backends.opening import open_backend
 from framewire.workers.loader import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20
+_WANTED_DESCRIPTORS = 1 << 16
 
 
 def serve(
@@ -32,6 +37,7 @@ def serve(
 ) -> None:
     """Serve until a signal. A port or a folder that is in use is found out before any model loads."""
     log_to_stderr()
+    _allow_more_descriptors()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         store = Store(
@@ -53,6 +59,14 @@ def serve(
         _Server(Services(settings, loader, store, engine, backend, presets)).run([listener])
 
 
+def _allow_more_descriptors() -> None:
+    """The usual soft limit of 1,024 is less than a full queue of uploads needs."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _WANTED_DESCRIPTORS)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -68,9 +82,21 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _open_engine(settings: Settings, loader: Loader, options: Mapping[str, Any]) -> Engine:
-    most = min(settings.max_generated_pixels, loader.limits.max_frame_pixels or settings.max_generated_pixels)
-    limits = dataclasses.replace(loader.limits, max_frame_pixels=most)
+    limits, most = loader.limits, settings.max_generated_pixels
+    if most <= (limits.max_frame_pixels or most):
+        limits = _GenerationLimits(**dataclasses.asdict(limits) | {"max_frame_pixels": most})
     return Engine(settings.generator, reader=_ReferenceReader(loader), limits=limits, **options)
+
+
+class _GenerationLimits(Limits):
+    """Names the flag that `max_frame_pixels` came from."""
+
+    def check_frame_size(self, width: int, height: int) -> None:
+        if (most := self.max_frame_pixels) and width * height > most:
+            raise LimitExceeded(
+                f"The picture is {width}x{height}; --max-generated-pixels allows {most:,}. "
+                "Ask for a smaller one, or raise the limit."
+            )
 
 
 class _ReferenceReader:
@@ -90,6 +116,8 @@ class _Server(uvicorn.Server):
     def __init__(self, services: Services) -> None:
         config = uvicorn.Config(
             create_app(services),
+            **protocols(services.settings, services.quotas.descriptors),
+            forwarded_allow_ips=proxy_networks(services.settings) or None,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -112,7 +140,7 @@ class _Server(uvicorn.Server):
         gc.freeze()
         settings = self._services.settings
         host, port = (sockets or [])[0].getsockname()[:2]
-        if not is_loopback(host) and not settings.api_key:
+        if not is_loopback(host) and not settings.keys:
             log.warning("Anyone who can reach this address can use the server. See --api-key.")
         log.info("Jobs and files are in %s", settings.data_folder)
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
