@@ -48,7 +48,7 @@ def checked_positions(count):
     return evenly(count, min(count, CHECKED_FRAMES))
 
 
-def _environment(name):
+def environment(name):
     if name != "video-reader-rs":
         return None
     # Its wheel does not find all the libraries that it bundles.
@@ -68,7 +68,7 @@ class Contender:
                 [python, "-m", "benchmarks.contenders", name, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 cwd=ROOT,
-                env=_environment(name),
+                env=environment(name),
                 # Several log every seek that they dislike.
                 stderr=subprocess.DEVNULL,
             )

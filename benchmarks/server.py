@@ -22,6 +22,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from benchmarks.contenders import environment
 from benchmarks.peers import APART
 from benchmarks.report import recorded_rival
 from benchmarks.turns import row, table
@@ -64,12 +65,12 @@ def connect(port):
 
 
 @contextmanager
-def running(*command, descriptors=None):
+def running(*command, descriptors=None, env=None):
     """Yields the port, which replaces PORT in `command`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = [str(port if part == "PORT" else part) for part in command]
-    with subprocess.Popen([sys.executable, "-m", *arguments], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([sys.executable, "-m", *arguments], stderr=subprocess.DEVNULL, env=env) as process:
         try:
             if descriptors:
                 resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (descriptors, descriptors))
@@ -168,7 +169,8 @@ def compare(name, peer, turns, count):
     # Imports and first calls are paid for on another file.
     warm_up = body | {"source": str(WORKLOADS["N"].path()), "num_frames": 8}
     body |= {"source": str(workload.path()), "num_frames": workload.num_frames}
-    with running("benchmarks.server_peer", "PORT", *peer) as their_port, framewire() as port:
+    their_server = running("benchmarks.server_peer", "PORT", *peer, env=environment(peer[0]))
+    with their_server as their_port, framewire() as port:
         theirs = Party(f"{name}: FastAPI, {' '.join(peer)}", their_port)
         parties = [theirs, Party(f"{name}: framewire", port)]
         if name == "E":
