@@ -41,7 +41,7 @@ def test_a_rubric_may_be_a_workbook_and_a_weak_model_is_named_as_such(page, upst
     open_video(page, slides)
     drop(page, tmp_path / "r.xlsx", "r.xlsx")
     page.click("#grade .start")
-    expect(page, "#grade-summary").to_have_text("0 of 2 completed · 2 could not be told")
+    expect(page, "#grade-summary").to_have_text("No score: 2 could not be told")
     expect(page, "#steps li:last-child").to_contain_text("2. Sing")
     expect(page, "#steps strong").to_have_text(["Cannot tell."] * 2)
     expect(page, "#grade-notes").to_contain_text("needs a larger vision-language model")

@@ -59,7 +59,9 @@ function gradeBody(span) {
 
 function showGrades({ steps, warnings, reports, duration: seconds }, { start, end }, ms) {
   const [done, unsure] = [true, null].map((verdict) => steps.filter((step) => step.completed === verdict).length);
-  const summary = [`${done} of ${steps.length} completed`, unsure && `${unsure} could not be told`];
+  // Beginning with the completed steps would read as a low score.
+  const told = steps.length - unsure;
+  const summary = [unsure && `No score: ${unsure} could not be told`, told && `${done} of ${told} completed`];
   $("#grade-summary").textContent = summary.filter(Boolean).join(" · ");
   const span = start || end ? `From ${clock(start ?? 0)} to ${clock(Math.min(end ?? seconds, seconds))}` : "The whole video";
   $("#grade-facts").textContent = `${span} · ${duration(ms)}`;
