@@ -3,7 +3,11 @@
 from .batch.rows import FrameSampler as FrameSampler
 from .batch.run import BatchResult as BatchResult
 from .batch.run import run_batch as run_batch
+from .changes.shots import Shot as Shot
+from .changes.shots import Shots as Shots
 from .client.client import Client as Client
+from .cutting.calls import Cut as Cut
+from .cutting.calls import cut as cut
 from .decode.calls import iter_video as iter_video
 from .decode.calls import load as load
 from .decode.calls import load_audio as load_audio
@@ -13,6 +17,10 @@ from .decode.calls import plan as plan
 from .decode.calls import probe as probe
 from .decode.reuse.reader import VideoReader as VideoReader
 from .decode.reuse.reader import open_video as open_video
+from .decode.shots import find_shots as find_shots
+from .decode.subtitles.cues import Cue as Cue
+from .decode.subtitles.cues import Subtitles as Subtitles
+from .decode.subtitles.loading import load_subtitles as load_subtitles
 from .encode.images import encode_image as encode_image
 from .encode.images import save_images as save_images
 from .encode.live.realtime import FrameBatch as FrameBatch

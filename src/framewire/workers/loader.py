@@ -18,6 +18,7 @@ from PIL.Image import Image
 from framewire._core.cancellation import Cancellation, current_cancellation
 from framewire._core.fairness import Shares, current_client
 from framewire._core.options import pick, takes
+from framewire.changes.shots import Shots
 from framewire.decode import calls as decode
 from framewire.decode.images.given import picklable
 from framewire.decode.options import (
@@ -36,6 +37,10 @@ from framewire.decode.options import (
     with_preset,
 )
 from framewire.decode.reuse.handle import ImageSource, VideoSource
+from framewire.decode.shots import SHOTS, ShotKeywords, find_shots
+from framewire.decode.subtitles.cues import Subtitles
+from framewire.decode.subtitles.loading import load_subtitles
+from framewire.decode.subtitles.options import SUBTITLES, SubtitleKeywords
 from framewire.decode.video.clips import as_frames
 from framewire.errors import Cancelled, InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
@@ -150,6 +155,16 @@ class Loader:
         """Read a video, an image or audio, told by its content."""
         return self._read(decode.load, source, **options)
 
+    @takes(*SUBTITLES)
+    def load_subtitles(self, source: Source, **options: Unpack[SubtitleKeywords]) -> Subtitles:
+        """Read a video's text track, or a subtitle file."""
+        return self._read(load_subtitles, source, **options)
+
+    @takes(*SHOTS)
+    def find_shots(self, source: VideoSource, **options: Unpack[ShotKeywords]) -> Shots:
+        """Find the shots between a video's hard cuts."""
+        return self._read(find_shots, source, **options)
+
     @takes(*PROBE)
     async def aprobe(
         self, source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKeywords]
@@ -194,6 +209,16 @@ class Loader:
     async def aload(self, source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image | Audio:
         """The async form of `load`."""
         return await self._aread(decode.load, source, **options)
+
+    @takes(*SUBTITLES)
+    async def aload_subtitles(self, source: Source, **options: Unpack[SubtitleKeywords]) -> Subtitles:
+        """The async form of `load_subtitles`."""
+        return await self._aread(load_subtitles, source, **options)
+
+    @takes(*SHOTS)
+    async def afind_shots(self, source: VideoSource, **options: Unpack[ShotKeywords]) -> Shots:
+        """The async form of `find_shots`."""
+        return await self._aread(find_shots, source, **options)
 
     def stats(self) -> LoaderStats:
         """The load at this moment, and the totals so far."""

@@ -1,0 +1,1 @@
+"""Writing a span of a video to a new file."""

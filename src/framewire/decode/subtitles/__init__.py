@@ -1,0 +1,1 @@
+"""Subtitles as plain text on the video's clock."""
