@@ -95,7 +95,8 @@ class Clip:
     `timestamps` are seconds from the first frame that a player shows, and `indices` are positions among the
     frames that it shows. `preset` is the one that they were read with, and decides how they are handed to a
     model: a name, or the rules that were read from a processor. Images, contact sheets and models get uint16
-    frames rounded to 8 bits.
+    frames rounded to 8 bits. `audio` is the sound of the same span, if `audio=True` was asked for and the
+    video has any.
 
     `np.asarray(clip)` gives the frames, and a notebook shows them as a contact sheet.
     """
@@ -106,6 +107,7 @@ class Clip:
     info: VideoInfo
     report: Report
     preset: AnyPreset | None = None
+    audio: "Audio | None" = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -117,7 +119,8 @@ class Clip:
     def __repr__(self) -> str:
         count, height, width, _ = self.frames.shape
         source = f"{self.info.duration:.2f} s of {self.info.codec}"
-        return f"<Clip of {count} frames, {width}x{height}, from {source}>"
+        audio = "" if self.audio is None else f" and {self.audio.duration:.2f} s of audio"
+        return f"<Clip of {count} frames, {width}x{height}{audio}, from {source}>"
 
     def to_torch(self, layout: ClipLayout = "THWC") -> Any:
         """The frames as a tensor of their own type that shares their memory, with its axes in this order.
@@ -186,7 +189,8 @@ class Plan:
     """What `load_video` would give, and what that would cost.
 
     Where the pictures choose the frames (`select="changes"`), `exact` is false: `indices` and `timestamps`
-    are None, the size is final, and the other figures are upper bounds.
+    are None, the size is final, and the other figures are upper bounds. `audio_bytes` is the memory of the
+    audio that `audio=True` would add, as far as the header tells.
     """
 
     num_frames: int
@@ -202,11 +206,13 @@ class Plan:
     info: VideoInfo
     report: Report
     dtype: str = "uint8"
+    audio_bytes: int = 0
 
     @property
     def output_bytes(self) -> int:
-        """The memory that the frames would take."""
-        return self.num_frames * self.height * self.width * 3 * np.dtype(self.dtype).itemsize
+        """The memory that the frames and the audio would take."""
+        values = self.num_frames * self.height * self.width * 3
+        return values * np.dtype(self.dtype).itemsize + self.audio_bytes
 
     def __repr__(self) -> str:
         tokens = "" if self.visual_tokens is None else f", {self.visual_tokens} visual tokens"
@@ -218,10 +224,14 @@ class Plan:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Audio:
-    """Float32 `samples` of shape (channels, n), nominally in -1..1. A notebook shows a player."""
+    """Float32 `samples` of shape (channels, n), nominally in -1..1. A notebook shows a player.
+
+    `start` is the first sample's time in seconds, on the clock of the video's timestamps.
+    """
 
     samples: NDArray[np.float32]
     sample_rate: int
+    start: float = 0.0
     report: Report = field(default_factory=Report)
 
     @property

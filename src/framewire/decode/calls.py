@@ -11,6 +11,7 @@ from framewire._core.checks import Count, Flag, checked
 from framewire._core.cpus import working
 from framewire._core.options import pick, takes
 from framewire.decode.audio.reading import read_audio
+from framewire.decode.audio.soundtrack import Soundtrack, check_order, with_audio_notes
 from framewire.decode.container.demuxer import identify
 from framewire.decode.context import ReadContext, start_read
 from framewire.decode.images.files import read_image
@@ -28,7 +29,9 @@ from framewire.decode.options import (
     MediaKeywords,
     Out,
     ProbeKeywords,
+    SoundOptions,
     VideoKeywords,
+    sound_of,
     with_preset,
 )
 from framewire.decode.pixels import images
@@ -66,14 +69,27 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     `height`, `fit`, `max_pixels` and `multiple_of`. `preset` follows a model's own rules for both, within
     `max_visual_tokens`. `out` is an array to decode into, or a function from a shape to one.
 
+    With `audio=True`, `clip.audio` is what `load_audio` gives for the same span, or None for a silent video.
+    For `first`, `last`, `indices` and `timestamps`, that span is from when the earliest frame appears until
+    the latest leaves the screen.
+
     A list of pictures, as paths, URLs, bytes, PIL images or arrays, is a video of one frame a second. With a
     `cache`, a local file's reader is kept for the next call, as `open_video` would keep it.
     """
     options = with_preset(options)
     context = start_read(options, VIDEO, "out")
-    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
-        return reader.read(sampling, sizing, out)
+    sampling, sizing, sound = pick(Sampling, options), pick(Sizing, options), sound_of(options)
+    with working(), opened(context, source) as data:
+        return _load_video(context, data, sampling, sizing, sound, out)
+
+
+def _load_video(
+    context: ReadContext, data: Any, sampling: Sampling, sizing: Sizing, sound: SoundOptions, out: Out = None
+) -> Clip:
+    with reader_for(context, data, sampling.frames_from_start, sampling.start) as reader:
+        clip = reader.read(sampling, sizing, out)
+        clip = Soundtrack(context, data, reader.video, sampling, sound).add_to(clip)
+    return with_audio_notes(clip)
 
 
 @takes(*VIDEO)
@@ -84,9 +100,14 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
     """
     options = with_preset(options)
     context = start_read(options, VIDEO)
-    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    with working(), reader_for(context, source, sampling.frames_from_start, sampling.start) as reader:
-        return reader.plan(sampling, sizing)
+    sampling, sizing, sound = pick(Sampling, options), pick(Sizing, options), sound_of(options)
+    with (
+        working(),
+        opened(context, source) as data,
+        reader_for(context, data, sampling.frames_from_start, sampling.start) as reader,
+    ):
+        planned = reader.plan(sampling, sizing)
+        return Soundtrack(context, data, reader.video, sampling, sound).add_to_plan(planned)
 
 
 @takes(*VIDEO)
@@ -96,16 +117,21 @@ def iter_video(
     """Read a video as clips of `batch_size` frames, in constant memory.
 
     Takes the keywords of `load_video`, but gives every frame unless they say otherwise. Limits on the result
-    and the deadline apply to each batch.
+    and the deadline apply to each batch. With `audio=True`, each batch has the audio up to the next one's
+    first frame, so that they join with no gap or overlap.
     """
     batch_size = checked("batch_size", batch_size, Count)
     is_scan = cast(dict[str, Any], options).pop(SCAN_KEYWORD, False)
     options = with_preset(options)
     context = start_read(options, VIDEO, "batch_size")
-    sampling, sizing = pick(Sampling, options), pick(Sizing, options)
+    sampling, sizing, sound = pick(Sampling, options), pick(Sizing, options), sound_of(options)
+    check_order(sampling, sound)
 
-    def read(reader: ClipReader) -> Generator[Clip, None, None]:
-        return reader.scan(sampling) if is_scan else reader.batches(sampling, sizing, batch_size)
+    def read(data: Any, reader: ClipReader) -> Generator[Clip, None, None]:
+        if is_scan:
+            return reader.scan(sampling)
+        soundtrack = Soundtrack(context, data, reader.video, sampling, sound)
+        return soundtrack.add_to_batches(reader.batches(sampling, sizing, batch_size))
 
     return _batches(context, source, sampling, read)
 
@@ -114,13 +140,13 @@ def _batches(
     context: ReadContext,
     source: Any,
     sampling: Sampling,
-    read: Callable[[ClipReader], Generator[Clip, None, None]],
+    read: Callable[[Any, ClipReader], Generator[Clip, None, None]],
 ) -> Generator[Clip, None, None]:
     context.deadline.restart()
     with (
         opened(context, source) as data,
         open_reader(context, data) as reader,
-        closing(read(reader)) as batches,
+        closing(read(data, reader)) as batches,
     ):
         while True:
             # Between batches the time and the cores are the caller's.
@@ -129,7 +155,7 @@ def _batches(
             if batch is None:
                 return
             batch.report.bytes_read = getattr(data, "bytes_read", batch.report.bytes_read)
-            yield dataclasses.replace(batch, preset=sampling.preset)
+            yield dataclasses.replace(with_audio_notes(batch), preset=sampling.preset)
             context.deadline.restart()
 
 
@@ -184,12 +210,11 @@ def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.
     options = with_preset(options)
     context = start_read(options, MEDIA)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
-    audio_options = pick(AudioOptions, options)
+    audio_options, sound = pick(AudioOptions, options), pick(SoundOptions, options)
     with working(), opened(context, source) as data:
         kind = kind_of(context, data)
         if kind == "audio":
             return read_audio(context, data, audio_options)
         if kind == "image":
             return _load_image(context, data, sizing)
-        with reader_for(context, data, sampling.frames_from_start, sampling.start) as reader:
-            return reader.read(sampling, sizing)
+        return _load_video(context, data, sampling, sizing, sound)

@@ -8,6 +8,7 @@ from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative
 from framewire._core.options import Groups, Options, field_names, option, pick
 from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
+from framewire.errors import InvalidRequest
 from framewire.limits import Limits
 from framewire.presets.processors.loading import load_preset, needs_loading
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
@@ -89,15 +90,26 @@ class CallKeywords(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AudioOptions(Options):
-    """Which audio to take, and in what form."""
-
+class _AudioForm(Options):
     sample_rate: Annotated[int, Whole(100, 768_000)] | None = option(
         None, "Samples a second. Default: the source's own rate."
     )
     channels: Annotated[int, Whole(1, 8)] | None = option(
         None, "Mix to this many channels. Default: the source's own."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoundOptions(_AudioForm):
+    """Whether a clip gets its audio, and in what form."""
+
+    audio: Flag = option(False, "Also read the audio of the same span.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioOptions(_AudioForm):
+    """Which audio to take, and in what form."""
+
     start: NonNegative | None = option(None, "Where the span begins, in seconds.")
     end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
 
@@ -111,12 +123,16 @@ class _AudioFormKeywords(TypedDict, total=False):
     channels: SupportsIndex | None
 
 
+class SoundKeywords(_AudioFormKeywords, total=False):
+    audio: bool
+
+
 # What each call takes: first as groups of options, and then for type checkers.
 PROBE: Groups = (Decoding, CallOptions)
 IMAGE: Groups = (Sizing, *PROBE)
-VIDEO: Groups = (Sampling, Sizing, Colors, *PROBE)
+VIDEO: Groups = (Sampling, Sizing, Colors, SoundOptions, *PROBE)
 AUDIO: Groups = (AudioOptions, *PROBE)
-MEDIA: Groups = (Sampling, Sizing, Colors, *AUDIO)
+MEDIA: Groups = VIDEO
 
 
 class ProbeKeywords(DecodingKeywords, CallKeywords): ...
@@ -125,7 +141,7 @@ class ProbeKeywords(DecodingKeywords, CallKeywords): ...
 class ImageKeywords(SizingKeywords, ProbeKeywords): ...
 
 
-class VideoKeywords(SamplingKeywords, ColorsKeywords, ImageKeywords): ...
+class VideoKeywords(SamplingKeywords, ColorsKeywords, SoundKeywords, ImageKeywords): ...
 
 
 class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
@@ -133,7 +149,7 @@ class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
     end: SupportsFloat | None
 
 
-class MediaKeywords(VideoKeywords, _AudioFormKeywords): ...
+class MediaKeywords(VideoKeywords): ...
 
 
 def with_preset(keywords: Keywords, access: Access | None = None) -> Keywords:
@@ -144,10 +160,20 @@ def with_preset(keywords: Keywords, access: Access | None = None) -> Keywords:
     return cast(Keywords, {**keywords, "preset": load_preset(preset, is_trusted=is_trusted)})
 
 
+def sound_of(keywords: Mapping[str, Any]) -> SoundOptions:
+    """For a call that reads only videos. A form with no `audio` would give what looks like a silent one."""
+    sound = pick(SoundOptions, keywords)
+    if "audio" not in keywords and (sound.sample_rate or sound.channels):
+        name = "sample_rate" if sound.sample_rate else "channels"
+        raise InvalidRequest(f"{name} is for the audio, which is not read. Add audio=True, or drop {name}.")
+    return sound
+
+
 def checked_video_keywords(keywords: Keywords, *named: str) -> Keywords:
     """Refuse the keywords that `load_video` would refuse whatever its source, and load their preset."""
     refuse_unknown(keywords, field_names(*VIDEO), *named)
     keywords = with_preset(keywords)
     for group in (CallOptions, Decoding, Colors, Sampling, Sizing):
         pick(group, keywords)
+    sound_of(keywords)
     return keywords

@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from framewire.decode.container.pieces import pieces_of
 from framewire.decode.context import ReadContext
 from framewire.decode.index.timestamps import JITTER_SECONDS
 from framewire.decode.options import Decoding
+from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.opening import open_coded
 from framewire.errors import InvalidMedia
@@ -42,22 +43,39 @@ class VideoTimes(NamedTuple):
 
 
 class VideoBeside:
-    """The video beside the audio, listed only as far as it is asked about."""
+    """The video beside the audio, listed only as far as it is asked about.
 
-    def __init__(self, context: ReadContext, source: ByteSource) -> None:
-        self._context = replace(context, decoding=Decoding(threads=context.decoding.threads), report=Report())
-        self._source = source
+    `opened` is the video of the `context`'s stream, where a read of frames has it open. It saves a listing.
+    """
+
+    def __init__(self, context: ReadContext, source: ByteSource, opened: OpenedVideo | None = None) -> None:
+        self._stream = context.decoding.stream if opened else None
+        decoding = Decoding(stream=self._stream, threads=context.decoding.threads)
+        self._context = replace(context, decoding=decoding, report=Report())
+        self._source, self._opened = source, opened
         self._known: dict[bool, VideoTimes | None] = {}
 
     def times(self, *, whole: bool) -> VideoTimes | None:
         """None where the video is unreadable."""
         if whole not in self._known:
             try:
-                with closing(open_coded(self._context, self._source, None if whole else 1)) as video:
+                with self._listed(whole) as video:
                     self._known[whole] = self._times_of(video, whole)
             except InvalidMedia:
                 self._known[whole] = None
         return self._known[whole]
+
+    def duration(self) -> float | None:
+        if self._opened and not self._opened.is_partial:
+            return self._opened.timeline.duration
+        video = self.times(whole=True)
+        return video.duration if video else None
+
+    def _listed(self, whole: bool) -> AbstractContextManager[CodedVideo]:
+        video = self._opened
+        if isinstance(video, CodedVideo) and not (video.is_revised or (whole and video.is_partial)):
+            return nullcontext(video)
+        return closing(open_coded(self._context, self._source, None if whole else 1))
 
     def _times_of(self, video: CodedVideo, whole: bool) -> VideoTimes:
         if whole and (first := self.times(whole=False)):
@@ -76,7 +94,7 @@ class VideoBeside:
         origin = self._shown_origin(video) if goes_by_dts and index.table.distrust else None
         if ticks := added_ticks(self._source, index.table):
             with Demuxer(self._source, self._context.deadline) as demuxer:
-                origin = index.origin - float(ticks * (demuxer.choose_video(None).time_base or 0))
+                origin = index.origin - float(ticks * (demuxer.choose_video(self._stream).time_base or 0))
         return VideoTimes(index.origin if origin is None else origin, video.timeline.duration, index.shifts)
 
     def _shown_origin(self, video: CodedVideo) -> float | None:
@@ -85,7 +103,7 @@ class VideoBeside:
             # Others, such as AVI, start both streams at once, whatever the decoder does.
             if demuxer.format not in (*BROADCAST, "asf"):
                 return None
-            stream = demuxer.choose_video(None)
+            stream = demuxer.choose_video(self._stream)
             stream.codec_context.thread_count = 1
             stamps: list[int | None] = []
             for packet in itertools.islice(demuxer.packets(stream), _TIMED_PACKETS):

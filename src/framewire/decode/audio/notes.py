@@ -44,6 +44,9 @@ class Notes:
         else:
             self.damage.append(Damage(start=max(0.0, start), end=end, reason=reason))
 
+    def damage_within(self, start: float, end: float) -> list[Damage]:
+        return [it for it in self.damage if _overlap(it.start, it.end, start, end)]
+
     def _see_break(self, block: Block) -> None:
         start, end = sorted((block.start - block.gap / block.rate, block.start))
         if block.damage and not block.frame:
@@ -56,7 +59,11 @@ class Notes:
             self.add_repair("where the audio's times overlap, the later samples were kept")
 
     def _touches(self, start: float, end: float | None) -> bool:
-        return start < self._end and (end is None or end > self._start or start >= self._start)
+        return _overlap(start, end, self._start, self._end)
 
     def _follows_damage(self, seconds: float) -> bool:
         return bool(self.damage) and seconds - (self.damage[-1].end or seconds) < _NEAR_SECONDS
+
+
+def _overlap(start: float, end: float | None, span_start: float, span_end: float) -> bool:
+    return start < span_end and (end is None or end > span_start or start >= span_start)

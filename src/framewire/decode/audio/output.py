@@ -1,6 +1,7 @@
 """Placed frames become the samples of a span, at one rate and in one layout."""
 
 import math
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -20,13 +21,22 @@ REACH_SECONDS = 0.25
 _BATCH = 1 << 14
 
 
+class SpanPart(NamedTuple):
+    start: float
+    end: float
+    beside_bytes: int = 0
+
+
 class SpanSamples:
-    """Keeps only the span. What is not asked for is taken from the track's first frame."""
+    """Keeps only the span. What is not asked for is taken from the track's first frame.
+
+    The span is taken at once or in parts. `part` is the next, and its `beside_bytes` count against the limit.
+    """
 
     def __init__(self, options: AudioOptions, limits: Limits) -> None:
         self.rate, self.channels = int(options.sample_rate or 0), int(options.channels or 0)
         self.start, self.end = float(options.start or 0), float(options.end or math.inf)
-        self._limits = limits
+        self.part, self._limits = SpanPart(self.start, self.end), limits
         self.has_format, self._layout = False, ""
         self._piece: _Piece | None = None
         self._chunks: list[tuple[int, Samples]] = []
@@ -38,10 +48,10 @@ class SpanSamples:
             self._layout = layout.name if layout.nb_channels == self.channels else _LAYOUTS[self.channels - 1]
 
     def exceeds_limit(self, ends_at: float) -> bool:
-        return 4 * self.channels * self._count(ends_at) > (self._limits.max_output_bytes or math.inf)
+        return self._bytes(ends_at) > (self._limits.max_output_bytes or math.inf)
 
     def check_limit(self, ends_at: float) -> None:
-        self._limits.check_output_bytes(4 * self.channels * self._count(ends_at))
+        self._limits.check_output_bytes(self._bytes(ends_at))
 
     def add(self, block: Block) -> None:
         frame = block.frame
@@ -55,20 +65,31 @@ class SpanSamples:
         if self._piece.waiting >= _BATCH:
             self._drain(last=False)
 
-    def finish(self, ends_at: float) -> Samples:
-        self._drain(last=True)
+    def take(self, ends_at: float, *, is_last: bool) -> Samples:
+        """The part, or as much of it as lies before `ends_at`. Unless `is_last`, more blocks will come."""
+        self._drain(last=is_last)
         self.check_limit(ends_at)
+        first, stop = self._sample(self.part.start), self._sample(self.part.end)
         samples = np.zeros((self.channels, self._count(ends_at)), np.float32)
         # Each chunk is freed as it is copied, so the memory is not held twice.
-        self._chunks.reverse()
-        while self._chunks:
-            at, chunk = self._chunks.pop()
-            place = samples[:, at : at + len(chunk)]
+        chunks, self._chunks = self._chunks, []
+        chunks.reverse()
+        while chunks:
+            at, chunk = chunks.pop()
+            place = samples[:, at - first : at - first + len(chunk)]
             place[:] = chunk[: place.shape[1]].T
+            if len(rest := chunk[max(0, stop - at) :]):
+                self._chunks.append((max(at, stop), rest))
         return samples
 
+    def first_sample_at(self) -> float:
+        return self._sample(self.part.start) / self.rate if self.rate else self.part.start
+
+    def _bytes(self, ends_at: float) -> int:
+        return self.part.beside_bytes + 4 * self.channels * self._count(ends_at)
+
     def _count(self, ends_at: float) -> int:
-        return max(0, self._sample(min(ends_at, self.end)) - self._sample(self.start))
+        return max(0, self._sample(min(ends_at, self.part.end)) - self._sample(self.part.start))
 
     def _sample(self, seconds: float) -> int:
         return round(min(seconds, 2.0**40) * self.rate)
@@ -77,14 +98,14 @@ class SpanSamples:
         if (piece := self._piece) is None:
             return
         self.check_limit(piece.ends_at)
-        first, stop = self._sample(self.start), self._sample(self.end)
+        first, stop = self._sample(self.part.start), self._sample(self.end)
         while piece.waiting or (last and self._piece):
             if last and not piece.waiting:
                 self._piece = None
             for at, chunk in piece.convert():
                 skipped = max(0, first - at)
                 if len(kept := chunk[skipped : max(0, stop - at)]):
-                    self._chunks.append((at + skipped - first, kept.copy()))
+                    self._chunks.append((at + skipped, kept.copy()))
 
 
 class _Piece:

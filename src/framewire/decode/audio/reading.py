@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from typing import Any
 
 from framewire._core import pyav
 from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.decoding import SeekFailed
 from framewire.decode.audio.joins import find_joins, seems_joined
+from framewire.decode.audio.output import SpanPart
 from framewire.decode.audio.span import AudioSpan
 from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer, identify
@@ -25,27 +27,55 @@ def read_audio(context: ReadContext, source: ByteSource, options: AudioOptions) 
     signature = identify(source)
     if signature and signature.kind == "image":
         raise InvalidMedia(f"There is no audio in {source.label}: it is a {signature.name} image.")
-    reader, fallback = _Reader(context, source, options), context.report.fallback
-    with context.stage("decode"):
-        while (audio := reader.attempt()) is None:
-            context.report.fallback = fallback
-    return audio
+    with closing(AudioReader(context, source, options, VideoBeside(context, source))) as reader:
+        return reader.read()
 
 
-class _Reader:
-    """An attempt that fails learns something, which the next one heeds. An ordinary file takes one."""
+class _OtherLayout(Exception):
+    """The file has turned out to be joined, or to go on after a hole."""
 
-    def __init__(self, context: ReadContext, source: ByteSource, options: AudioOptions) -> None:
-        self._context, self._source, self._options = context, source, options
-        self._picture = VideoBeside(context, source)
+
+class AudioReader:
+    """Reads a span, at once or in parts that follow each other.
+
+    An attempt that fails learns something, which the next one heeds. An ordinary file takes one.
+    """
+
+    def __init__(
+        self, context: ReadContext, source: ByteSource, options: AudioOptions, picture: VideoBeside
+    ) -> None:
+        self._context, self._source, self._options, self._picture = context, source, options, picture
+        self._reached, self._fallback = float(options.start or 0), context.report.fallback
         self._may_seek = True
         self._undecodable: list[int] = []
         # None until they have been looked for.
         self._joins: list[int] | None = None
         self._mended: ByteSource | None = None
+        self._begin_attempt()
 
-    def attempt(self) -> Audio | None:
-        context, span = self._context, AudioSpan(self._context, self._options)
+    def read(self, until: float | None = None, beside_bytes: int = 0) -> Audio:
+        """From where the last part ended. The output limit counts `beside_bytes` too."""
+        end = min(math.inf if until is None else until, self._span.output.end)
+        part = SpanPart(self._reached, max(self._reached, end), beside_bytes)
+        with self._context.stage("decode"):
+            while True:
+                self._span.output.part = part
+                if audio := next(self._parts, None):
+                    self._reached = part.end
+                    return audio
+                self._begin_attempt()
+
+    def close(self) -> None:
+        self._parts.close()
+
+    def _begin_attempt(self) -> None:
+        self._context.report.fallback = self._fallback
+        self._span = AudioSpan(self._context, self._options)
+        self._parts = self._attempt(self._span)
+
+    def _attempt(self, span: AudioSpan) -> Generator[Audio, None, None]:
+        """Each part that is asked for. It ends only if it fails."""
+        context = self._context
         with Demuxer(self._mended or self._source, context.deadline) as demuxer:
             stream = self._choose(demuxer)
             picture = self._picture if demuxer.video_streams() else None
@@ -56,20 +86,27 @@ class _Reader:
             is_walked = demuxer.format == "ogg" and not span.output.start and span.output.end == math.inf
             if self._joins is None and (is_walked or seems_joined(self._source, demuxer)):
                 self._joins = find_joins(self._source, demuxer, picture)
+            pauses = (
+                self._read_joined(span, self._joins, picture)
+                if self._joins
+                else self._read_one(span, demuxer, stream, picture)
+            )
             try:
-                if self._joins:
-                    self._read_joined(span, self._joins, picture)
-                elif not self._read_one(span, demuxer, stream, picture):
-                    return None
+                with closing(pauses):
+                    for _ in pauses:
+                        yield span.result(self._source, stream, picture, is_last=False)
+            except _OtherLayout:
+                return
             except SeekFailed:
                 self._may_seek = False
-                return None
+                return
             if not span.output.has_format and (
                 span.notes.has_failures or not stream.codec_context.sample_rate
             ):
                 self._undecodable.append(stream.index)
-                return None
-            return span.result(self._source, stream, picture)
+                return
+            while True:
+                yield span.result(self._source, stream, picture, is_last=True)
 
     def _choose(self, demuxer: Demuxer) -> Any:
         """The stream that was asked for, or the best one that may decode."""
@@ -85,22 +122,33 @@ class _Reader:
             )
         return usable[0]
 
-    def _read_one(self, span: AudioSpan, demuxer: Demuxer, stream: Any, picture: VideoBeside | None) -> bool:
-        """False if the file turns out to be joined, or to go on after a hole."""
+    def _read_one(
+        self, span: AudioSpan, demuxer: Demuxer, stream: Any, picture: VideoBeside | None
+    ) -> Generator[None, None, None]:
         track = TrackPass(self._context, self._source, demuxer, stream, picture)
-        ran_out, losses = span.read(track, 0.0, may_seek=self._may_seek), track.decoder.losses
+        with closing(span.read(track, 0.0, may_seek=self._may_seek)) as pauses:
+            for _ in pauses:
+                self._check_layout(span, track, demuxer, picture)
+                yield
+        self._check_layout(span, track, demuxer, picture)
+
+    def _check_layout(
+        self, span: AudioSpan, track: TrackPass, demuxer: Demuxer, picture: VideoBeside | None
+    ) -> None:
+        ran_out, losses = span.ran_out, track.decoder.losses
         is_odd = track.clock.jumps or span.notes.has_failures or (ran_out and losses.may_go_on())
         if is_odd and self._joins is None:
             self._joins = find_joins(self._source, demuxer, picture)
             if demuxer.format == "mov" and ran_out and not self._joins:
                 self._mended = mended_fragments(self._source, self._context.deadline)
             if self._joins or self._mended:
-                return False
+                raise _OtherLayout
         if track.clock.jumps:
             span.notes.add_repair("the clock jumps, and was made to run on")
-        return True
 
-    def _read_joined(self, span: AudioSpan, joins: list[int], picture: VideoBeside | None) -> None:
+    def _read_joined(
+        self, span: AudioSpan, joins: list[int], picture: VideoBeside | None
+    ) -> Generator[None, None, None]:
         context, asked = self._context, self._context.decoding.stream
         span.notes.add_repair("the audio is joined from several recordings")
         video = picture and picture.times(whole=True)
@@ -119,6 +167,6 @@ class _Reader:
                     span.notes.add_damage(after, after, "one of the joined recordings cannot be read")
                     continue
                 own_picture = VideoBeside(context, part) if demuxer.video_streams() else None
-                span.read(
+                yield from span.read(
                     TrackPass(context, part, demuxer, stream, own_picture), after, may_seek=self._may_seek
                 )

@@ -65,6 +65,12 @@ class VideoHandle:
         """Do `work` under the options of `call`, which is left as it is. Only a read replaces `report`."""
         return self._in_turn(call.limits.deadline_seconds, self._run_or_reopen, call, work, is_read)
 
+    @property
+    def reading(self) -> tuple[ReadContext, Any]:
+        """For the `work` of `run`: its context, and the opened source."""
+        assert self._context
+        return self._context, self._data
+
     def portable_source(self) -> Any:
         """What another process can open to get the same video."""
         if self._is_closed:

@@ -11,8 +11,18 @@ from numpy.typing import NDArray
 
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
+from framewire.decode.audio.soundtrack import Soundtrack, with_audio_notes
 from framewire.decode.context import start_read
-from framewire.decode.options import PROBE, VIDEO, Colors, Out, VideoKeywords, with_preset
+from framewire.decode.options import (
+    PROBE,
+    VIDEO,
+    Colors,
+    Out,
+    SoundOptions,
+    VideoKeywords,
+    sound_of,
+    with_preset,
+)
 from framewire.decode.reuse.handle import REPLACED, VideoHandle, VideoSource
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.reading import ClipReader
@@ -26,6 +36,7 @@ T = TypeVar("T")
 _log = logging.getLogger("framewire")
 _KEYWORDS = field_names(*VIDEO)
 _OF_CONTEXT, _OF_SIZING = frozenset((*field_names(Colors, *PROBE), "exact")), frozenset(field_names(Sizing))
+_OF_SOUND = frozenset(field_names(SoundOptions))
 
 
 class _Facts(NamedTuple):
@@ -55,6 +66,7 @@ class VideoReader:
     def _set_up(self, source: Any, defaults: dict[str, Any], findings: dict[str, bytes]) -> None:
         self._call = start_read(defaults, VIDEO)
         self._sampling, self._sizing = pick(Sampling, defaults), pick(Sizing, defaults)
+        pick(SoundOptions, defaults)
         # As checked, since an iterator that was given has been used up.
         checked = vars(self._sampling) | vars(self._sizing)
         self._defaults = {name: checked.get(name, value) for name, value in defaults.items()}
@@ -136,10 +148,17 @@ class VideoReader:
         call = self._call if _OF_CONTEXT.isdisjoint(options) else start_read(keywords, VIDEO)
         sizing = self._sizing if _OF_SIZING.isdisjoint(options) else pick(Sizing, keywords)
         sampling = pick(Sampling, keywords)
+        # A default form waits for the reads that ask for audio.
+        sound = pick(SoundOptions, keywords) if _OF_SOUND.isdisjoint(options) else sound_of(keywords)
         if call.call.progress:
             # So that it may ask for them.
             self._current_facts()
-        return self._handle.run(call, lambda clips: clips.read(sampling, sizing, out))
+
+        def read(clips: ClipReader) -> Clip:
+            clip = clips.read(sampling, sizing, out)
+            return Soundtrack(*self._handle.reading, clips.video, sampling, sound).add_to(clip)
+
+        return with_audio_notes(self._handle.run(call, read))
 
     def _current_facts(self) -> _Facts:
         # A read may take long, and its progress function may ask for these.

@@ -1,0 +1,122 @@
+"""The audio that goes with a clip's frames, read from the source that is open for them.
+
+Frames that are spread over a span get that span's audio. Frames that are named or counted off get the audio
+from when the earliest appears until the latest leaves the screen. Batches share that out at their first
+frames.
+"""
+
+import copy
+import math
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from framewire.decode.audio.clock import VideoBeside
+from framewire.decode.audio.reading import AudioReader
+from framewire.decode.context import ReadContext
+from framewire.decode.options import AudioOptions, SoundOptions
+from framewire.decode.video.base import OpenedVideo
+from framewire.errors import InvalidRequest
+from framewire.media import Clip, Plan, Report, Seconds
+from framewire.sampling.options import Sampling
+
+_BY_FRAMES = ("first", "last", "indices", "timestamps")
+_SAMPLE_BYTES = 4
+
+
+class Soundtrack:
+    """Adds audio to what is read from `video`, if `sound` asks for it and `source` has some."""
+
+    def __init__(
+        self, context: ReadContext, source: Any, video: OpenedVideo, sampling: Sampling, sound: SoundOptions
+    ) -> None:
+        self._context, self._source, self._video = context, source, video
+        self._sampling, self._sound = sampling, sound
+        self._is_wanted = sound.audio and video.info().has_audio
+
+    def add_to(self, clip: Clip) -> Clip:
+        if not self._is_wanted:
+            return clip
+        with closing(self._reader(self._start(clip.timestamps), self._end(clip.timestamps))) as reader:
+            return replace(clip, audio=reader.read(beside_bytes=clip.frames.nbytes))
+
+    def add_to_batches(self, batches: Generator[Clip, None, None]) -> Generator[Clip, None, None]:
+        return self._batches_with_audio(batches) if self._is_wanted else batches
+
+    def _batches_with_audio(self, batches: Generator[Clip, None, None]) -> Generator[Clip, None, None]:
+        """A batch's audio ends where the next one's frames begin, so the frames are read one batch ahead."""
+        if (batch := next(batches, None)) is None:
+            return
+        with (
+            closing(batches),
+            closing(self._reader(self._start(batch.timestamps), self._sampling.end)) as reader,
+        ):
+            while batch is not None:
+                following = next(batches, None)
+                until = self._end(batch.timestamps) if following is None else following.timestamps.item(0)
+                audio = reader.read(until, batch.frames.nbytes)
+                yield replace(batch, audio=replace(audio, report=copy.deepcopy(audio.report)))
+                batch = following
+
+    def add_to_plan(self, plan: Plan) -> Plan:
+        if not self._is_wanted:
+            return plan
+        info, times = plan.info, plan.timestamps
+        seconds = min(self._end(times) or math.inf, info.duration) - self._start(times)
+        rate = self._sound.sample_rate or info.audio_sample_rate or 0
+        channels = self._sound.channels or info.audio_channels or 0
+        return replace(plan, audio_bytes=round(seconds * rate) * channels * _SAMPLE_BYTES)
+
+    def _reader(self, start: float, end: float | None) -> AudioReader:
+        context, sound = self._context, self._sound
+        # `stream` names the video, and what is found out about the audio is not the video's to remember.
+        own = replace(context, decoding=replace(context.decoding, stream=None), report=Report())
+        options = AudioOptions(sample_rate=sound.sample_rate, channels=sound.channels, start=start, end=end)
+        return AudioReader(own, self._source, options, VideoBeside(context, self._source, self._video))
+
+    def _start(self, times: Seconds | None) -> float:
+        start = self._sampling.start or 0.0
+        if times is None or self._sampling.rule not in _BY_FRAMES:
+            return start
+        return max(start, float(times.min()))
+
+    def _end(self, times: Seconds | None) -> float | None:
+        if times is None or self._sampling.rule not in _BY_FRAMES:
+            return self._sampling.end
+        video, latest = self._video, float(times.max())
+        shown = video.timeline.times
+        if video.is_estimated:
+            leaves = min(latest + 1 / video.info().fps, video.timeline.duration)
+        elif (following := int(np.searchsorted(shown, latest, side="right"))) < len(shown):
+            leaves = shown.item(following)
+        else:
+            leaves = video.timeline.duration
+        if leaves <= (start := self._start(times)):
+            leaves = start + 1 / video.info().fps
+        return min(leaves, self._sampling.end or math.inf)
+
+
+def check_order(sampling: Sampling, sound: SoundOptions) -> None:
+    """For batches, whose audio runs on from one to the next."""
+    named = sampling.indices or sampling.timestamps
+    if sound.audio and named and (np.diff(named) < 0).any():
+        raise InvalidRequest(
+            f"With audio=True, batches follow each other in time, but the {sampling.rule} go back. "
+            "Sort them, or use load_video."
+        )
+
+
+def with_audio_notes(clip: Clip) -> Clip:
+    """Tell in the clip's report what its audio's tells. For when an open video has taken its own notes."""
+    if clip.audio is None:
+        return clip
+    report, own = clip.report, clip.audio.report
+    report.damage = [*report.damage, *(replace(it, reason=f"audio: {it.reason}") for it in own.damage)]
+    report.repairs = [*report.repairs, *(f"audio: {it}" for it in own.repairs)]
+    fallbacks = [report.fallback, own.fallback and f"audio: {own.fallback}"]
+    report.fallback = "; ".join(filter(None, fallbacks)) or None
+    report.stage_seconds["audio"] = own.stage_seconds["decode"]
+    return clip
