@@ -60,14 +60,18 @@ def notebook_sheet(frames: Pixels, timestamps: Seconds, indices: Indices) -> byt
     return file.getvalue()
 
 
+def wav_of(samples: NDArray[np.float32], sample_rate: int) -> bytes:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((len(samples), 2, sample_rate, 0, "NONE", ""))
+        writer.writeframes(np.rint(np.nan_to_num(samples.T).clip(-1, 1) * 32767).astype(np.int16).tobytes())
+    return file.getvalue()
+
+
 def notebook_player(samples: NDArray[np.float32], sample_rate: int, caption: str) -> str:
     seconds = min(_NOTEBOOK_SECONDS, max(1, _NOTEBOOK_SAMPLES // (len(samples) * sample_rate)))
     played = samples[:, : seconds * sample_rate]
     if played.shape != samples.shape:
         caption += f" The player has the first {seconds} s."
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setparams((len(played), 2, sample_rate, 0, "NONE", ""))
-        writer.writeframes(np.rint(np.nan_to_num(played.T).clip(-1, 1) * 32767).astype(np.int16).tobytes())
-    url = f"data:audio/wav;base64,{base64.b64encode(file.getvalue()).decode()}"
+    url = f"data:audio/wav;base64,{base64.b64encode(wav_of(played, sample_rate)).decode()}"
     return f'<audio controls src="{url}"></audio><div>{html.escape(caption)}</div>'

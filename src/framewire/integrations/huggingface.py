@@ -15,11 +15,11 @@ from framewire.errors import FramewireError, InvalidMedia, InvalidRequest, Limit
 from framewire.media import Audio, Clip, VideoInfo
 from framewire.sampling.labels import clock_label
 from framewire.sources.access import Access
-from framewire.understand.asking import load_for
 from framewire.understand.backends.base import Backend, Message, Part, ReplyOptions, capacity_of
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from framewire.understand.grading.rubric.parsing import parse_rubric
+from framewire.understand.loading import load_for
 from framewire.workers.loader import Loader
 
 MAX_FRAMES = 512

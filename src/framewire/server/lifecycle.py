@@ -26,6 +26,7 @@ from framewire.server.services import Services
 from framewire.server.settings import Settings
 from framewire.server.telemetry.logs import log, log_to_stderr
 from framewire.understand.backends.opening import open_backend
+from framewire.understand.words.whisper import load_transcriber
 from framewire.workers.loader import Loader
 
 _SOCKET_MESSAGE_BYTES = 32 << 20
@@ -56,6 +57,9 @@ def serve(
             log.info("Opening %s", settings.vlm or "the upstream")
             model = None if settings.vlm == "default" else settings.vlm
             backend = open_backend(model, upstream=settings.upstream, **backend_options)
+        if settings.transcriber:
+            log.info("Loading the transcriber %s", settings.transcriber)
+            load_transcriber(settings.transcriber_name)
         _Server(Services(settings, loader, store, engine, backend, presets)).run([listener])
 
 

@@ -35,6 +35,9 @@ class Settings(Options):
         None, "Vision-language model: a hub id, a folder, default, or its name at --upstream."
     )
     upstream: str | None = option(None, "OpenAI-compatible server that runs the vision-language model.")
+    transcriber: str | None = option(
+        None, "Whisper model for requests that say transcribe: a hub id, a folder or default."
+    )
     generator: str | None = option(None, "Generation model: a hub id, a folder or module:object.")
     presets: tuple[str, ...] = option((), "Hub ids and folders whose processors clients may name as presets.")
     ray: str | None = option(None, "Decode on the Ray cluster at this address, or at auto.")
@@ -96,6 +99,10 @@ class Settings(Options):
     @property
     def keys(self) -> tuple[str, ...]:
         return self.client_keys if self.api_key is None else (self.api_key, *self.client_keys)
+
+    @property
+    def transcriber_name(self) -> str | None:
+        return None if self.transcriber == "default" else self.transcriber
 
     @property
     def data_folder(self) -> Path:

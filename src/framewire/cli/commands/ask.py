@@ -11,19 +11,25 @@ import typer
 import framewire as fw
 from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
-from framewire.cli.reading import print_notes, source_of, with_limits
+from framewire.cli.reading import print_notes, source_of, warn, with_limits
+from framewire.cli.words import SubtitleFileFlag, SubtitlesFlag, word_keywords
 from framewire.decode.options import Colors, with_preset
 from framewire.sampling.options import Sampling, Sizing
-from framewire.understand.asking import load_for
-from framewire.understand.backends.base import Message, ReplyOptions
+from framewire.understand.asking import question_about, show_all
+from framewire.understand.backends.base import ReplyOptions
 from framewire.understand.backends.opening import BackendOptions, open_backend
+from framewire.understand.words.options import WordOptions
 
 _HELP = "A video, an image or several of them (paths, URLs, or - for standard input), and then the question."
+_SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 
 
-@with_flags(BackendOptions, ReplyOptions, Sampling, Sizing, Colors, fw.Limits, omit=("dtype",))
+@with_flags(BackendOptions, ReplyOptions, WordOptions, Sampling, Sizing, Colors, fw.Limits, omit=("dtype",))
 def command(
-    arguments: Annotated[list[str], typer.Argument(metavar='SOURCE... "QUESTION"', help=_HELP)], **flags: Any
+    arguments: Annotated[list[str], typer.Argument(metavar='SOURCE... "QUESTION"', help=_HELP)],
+    subtitles: SubtitlesFlag = None,
+    subtitle_file: SubtitleFileFlag = None,
+    **flags: Any,
 ) -> None:
     """Ask a vision-language model about a video or images."""
     *sources, question = arguments
@@ -31,13 +37,17 @@ def command(
         raise fw.InvalidRequest(
             'Give the media and then the question: framewire ask clip.mp4 "What happens?"'
         )
+    # So that `--subtitles talk.srt` means what it seems to.
+    files = [it for it in sources if it.lower().endswith(_SUBTITLE_SUFFIXES)]
+    if len(files) == 1 < len(sources) and subtitle_file is None:
+        sources.remove(subtitle_file := files[0])
     flags = given(flags)
     reply_options = pick(ReplyOptions, flags)
     reading = {
         name: flags[name] for name in field_names(Sampling, Sizing, Colors, fw.Limits) if name in flags
     }
     # Loading a model takes long, so find the mistakes that can be found without it first.
-    reading = with_preset(reading)
+    reading = with_preset(reading) | word_keywords(subtitles, subtitle_file, flags)
     pick(Sampling, reading), pick(Sizing, reading)
     for source in sources:
         is_path = source != "-" and not re.match(r"[a-z0-9+]{2,}:", source) and len(source) < 256
@@ -47,13 +57,15 @@ def command(
             )
 
     backend = open_backend(**{name: flags[name] for name in field_names(BackendOptions) if name in flags})
-    media = [load_for(backend, source_of(source), **with_limits(reading)) for source in sources]
-    for clip in media:
-        if isinstance(clip, fw.Clip):
-            print_notes(clip.report)
+    shown = show_all(backend, list(map(source_of, sources)), with_limits(reading))
+    for each in shown:
+        if isinstance(each.media, fw.Clip):
+            print_notes(each.media.report)
+        for note in each.notes:
+            warn(note)
     piece = ""
     try:
-        with backend.chat([Message([*media, question])], reply_options) as reply:
+        with backend.chat([question_about(shown, question)], reply_options) as reply:
             for piece in reply:
                 # A model's text must not send control codes to the terminal.
                 print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", piece), end="", flush=True)

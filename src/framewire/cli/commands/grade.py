@@ -14,19 +14,21 @@ from framewire._core.options import field_names, pick
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import source_of, warn, with_limits
+from framewire.cli.words import SubtitleFileFlag, SubtitlesFlag, word_keywords
 from framewire.sources.signatures import holds_video
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.grading.grades import Grades, csv_report
 from framewire.understand.grading.options import GradeOptions
 from framewire.understand.grading.rubric.parsing import load_rubric
 from framewire.understand.grading.rubric.steps import RubricStep
+from framewire.understand.words.options import WordOptions
 
 _FORMATS = {".json": "json", ".txt": "text", ".html": "html", ".htm": "html", ".csv": "csv"}
 # A damaged recording has no signature, and must be reported, not passed over.
 _VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".gif")
 
 
-@with_flags(BackendOptions, GradeOptions, fw.Limits)
+@with_flags(BackendOptions, GradeOptions, WordOptions, fw.Limits)
 def command(
     video: Annotated[
         str,
@@ -45,6 +47,8 @@ def command(
         Literal["text", "json", "html", "csv"] | None,
         typer.Option(help="Default: by the output's suffix, else text; a folder always gives CSV."),
     ] = None,
+    subtitles: SubtitlesFlag = None,
+    subtitle_file: SubtitleFileFlag = None,
     **flags: Any,
 ) -> None:
     """Check a recording against a rubric, step by step."""
@@ -59,6 +63,9 @@ def command(
     if output and output.exists() and os.path.realpath(output) in map(os.path.realpath, (video, rubric)):
         raise fw.InvalidRequest(f"The output {output} is one of the inputs. Name another with -o.")
     options = with_limits({name: it for name, it in flags.items() if name not in field_names(BackendOptions)})
+    if is_folder and subtitle_file:
+        raise fw.InvalidRequest("A subtitle file belongs to one video. Grade that one, or give --subtitles.")
+    options |= word_keywords(subtitles, subtitle_file, flags)
     videos = _find_videos(Path(video)) if is_folder else []
     # Loading a model and grading take long, so find the mistakes that can be found without them first.
     if not is_folder and video != "-":

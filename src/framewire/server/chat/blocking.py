@@ -32,12 +32,18 @@ class ModelCall:
         self._metrics, self._loop = services.metrics, asyncio.get_running_loop()
         self._files: dict[str, io.FileIO] = {}
         self.check = partial(_check, self._cancellation)
-        self.access = loader.access
+        self.access, self.limits = loader.access, loader.limits
         self.probe = partial(self._read, loader.aprobe)
         self.load = partial(self._read, loader.aload)
         self.load_image = partial(self._read, loader.aload_image)
         self.load_video = partial(self._read, loader.aload_video)
         self.load_audio = partial(self._read, loader.aload_audio)
+        self.load_subtitles = partial(self._read, loader.aload_subtitles)
+
+    async def run(self, work: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+        """Do `work` in a thread. A transcription within it ends with the request."""
+        with self._cancellation.in_force():
+            return await asyncio.to_thread(work, *args, **keywords)
 
     def name_for(self, source: Any) -> Any:
         """Text that this reader takes for an open file, for calls that accept only text."""

@@ -6,7 +6,7 @@ import re
 import time
 import uuid
 from collections.abc import AsyncIterator
-from itertools import chain
+from itertools import accumulate, chain, islice
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -24,12 +24,14 @@ from framewire.server.http.schemas import Body, given, request_body
 from framewire.server.services import public_name, services_of
 from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions
 from framewire.understand.backends.messages import to_wire
+from framewire.understand.showing import Shown
 
 router = APIRouter(tags=["Understanding"])
 _UPSTREAM_ONLY = (
     *("tools", "functions", "logprobs", "logit_bias", "frequency_penalty", "presence_penalty"),
     *("mm_processor_kwargs", "audio"),
 )
+_NOTE_BYTES = 2048
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _EXAMPLE_PARTS = [
     {"type": "video_url", "video_url": {"url": "https://media.example/talk.mp4", "num_frames": 16}},
@@ -107,8 +109,26 @@ async def create_chat_completion(request: Request) -> Response:
     with services.metrics.stage("chat", "read"):
         media = await read_media(request, call, wanted, for_videos)
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
+    notes = list(dict.fromkeys(note for shown in media for note in shown.notes))
     if gateway:
-        return await _forward(request, gateway, fields, body, media)
+        response = await _forward(request, gateway, fields, body, media, notes)
+    else:
+        response = await _answer(call, body, media, reply_options)
+    if notes:
+        response.headers["X-Notes"] = json.dumps(_brief(notes))
+    return response
+
+
+def _brief(notes: list[str]) -> list[str]:
+    """Proxies refuse a reply whose headers are long."""
+    totals = accumulate(len(json.dumps(note)) for note in notes)
+    kept = [note for note, total in zip(notes, totals, strict=True) if total <= _NOTE_BYTES]
+    return kept if kept == notes else [*kept, f"{len(notes) - len(kept)} more notes are left out."]
+
+
+async def _answer(
+    call: ModelCall, body: ChatBody, media: list[Shown], reply_options: ReplyOptions | None
+) -> Response:
     reply = call.backend.chat(_messages(body, media), reply_options, schema=_schema(body))
     head = {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -167,11 +187,15 @@ def _schema(body: ChatBody) -> dict[str, Any] | None:
     return wanted.json_schema.schema_ if wanted.json_schema else {"type": "object"}
 
 
-def _messages(body: ChatBody, media: list[Any]) -> list[Message]:
+def _messages(body: ChatBody, media: list[Shown]) -> list[Message]:
     loaded = iter(media)
     return [
         Message(
-            [next(loaded) if part.is_media else part.text or "" for part in turn.parts]
+            [
+                each
+                for part in turn.parts
+                for each in (next(loaded).parts if part.is_media else [part.text or ""])
+            ]
             or [turn.content if isinstance(turn.content, str) else ""],
             _ROLES[turn.role],
         )
@@ -202,12 +226,19 @@ def _usage(finish: Finish) -> dict[str, int]:
 
 
 async def _forward(
-    request: Request, gateway: Gateway, fields: dict[str, Any], body: ChatBody, media: list[Any]
+    request: Request,
+    gateway: Gateway,
+    fields: dict[str, Any],
+    body: ChatBody,
+    media: list[Shown],
+    notes: list[str],
 ) -> Response:
-    """The client's body goes on as it came, but for its media."""
+    """The client's body goes on as it came, but for its media. What is not done as asked joins `notes`."""
     services = services_of(request)
-    contents, extra = await asyncio.to_thread(to_wire, media, gateway.transport)
-    wired = iter(contents)
+    parts = [part for shown in media for part in shown.parts]
+    contents, extra = await asyncio.to_thread(to_wire, parts, gateway.transport)
+    remaining = iter(contents)
+    wired = (list(chain.from_iterable(islice(remaining, len(shown.parts)))) for shown in media)
     for raw, turn in zip(fields["messages"], body.messages, strict=True):
         if turn.parts:
             pairs = zip(raw["content"], turn.parts, strict=True)
@@ -220,16 +251,10 @@ async def _forward(
     # A client may have taken the stand-in for a name from /v1/models.
     model = services.settings.vlm or (body.model != UNNAMED and body.model)
     model = model or await asyncio.to_thread(lambda: services.need_backend().name)
-    notes: list[str] = []
     replies = gateway.relay({**sent, **extra, "model": model, "stream": body.stream}, notes.extend)
-    response: Response
     if body.stream:
-        response = await sse.respond(replies)
-    else:
-        response = Response(b"".join([reply async for reply in replies]), media_type="application/json")
-    if notes:
-        response.headers["X-Notes"] = json.dumps(notes)
-    return response
+        return await sse.respond(replies)
+    return Response(b"".join([reply async for reply in replies]), media_type="application/json")
 
 
 def _without_unknown_keys(part: dict[str, Any]) -> dict[str, Any]:

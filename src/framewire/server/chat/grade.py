@@ -3,8 +3,9 @@
 import asyncio
 import dataclasses
 import io
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -14,6 +15,7 @@ from pydantic import Field, Strict
 from framewire._core.progress import Progress
 from framewire.server.chat.blocking import ModelCall
 from framewire.server.chat.replies import GRADE_REPLIES
+from framewire.server.chat.words import SUBTITLES_HELP, WordFields, word_options
 from framewire.server.http import sse
 from framewire.server.http.bodies import read_body
 from framewire.server.http.errors import invalid
@@ -32,7 +34,8 @@ _HEARTBEAT_SECONDS = 10
 _EXAMPLE = {"source": "https://media.example/attempt.mp4", "rubric": ["Open the settings", "Press Save"]}
 
 
-class GradeBody(_Options, SourceBody):  # type: ignore[misc,valid-type]
+class GradeBody(_Options, WordFields, SourceBody):  # type: ignore[misc,valid-type]
+    subtitles: bool | str | Upload | None = Field(None, description=f"{SUBTITLES_HELP} It may be an upload.")  # type: ignore[assignment]
     rubric: Upload | str | Annotated[list[Any], Strict()] | dict[str, Any] = Field(
         description="A list of steps, or the text or upload of a rubric: lines, .xlsx, CSV, JSON or YAML."
     )
@@ -58,6 +61,7 @@ async def grade_video(request: Request) -> Response:
     if body.stream and body.format != "json":
         raise invalid("A stream carries JSON. Leave out format or stream.", "format")
     source, steps = await source_in(request, body), await asyncio.to_thread(_steps, body.rubric)
+    words = await word_options(request, body)
 
     def work(report: Progress[int | None]) -> Grades:
         def progress(done: int, total: int | None) -> None:
@@ -65,13 +69,13 @@ async def grade_video(request: Request) -> Response:
             report(done, total)
 
         with services.metrics.stage("grade", "total"):
-            options = given(body, _Options.model_fields)
+            options = given(body, _Options.model_fields) | words
             grades = grade(source, steps, backend=call.backend, reader=call, progress=progress, **options)
         return dataclasses.replace(grades, model=public_name(grades.model))
 
     if body.stream:
-        return await sse.respond(_events(work, body))
-    grades = await asyncio.to_thread(work, lambda done, total: None)
+        return await sse.respond(_events(partial(call.run, work), body))
+    grades = await call.run(work, lambda done, total: None)
     if body.format == "html":
         return HTMLResponse(await asyncio.to_thread(grades.to_html))
     if body.format == "text":
@@ -92,7 +96,9 @@ def _result(grades: Grades, body: GradeBody) -> dict[str, Any]:
     return result
 
 
-async def _events(work: Callable[[Progress[int | None]], Grades], body: GradeBody) -> AsyncIterator[bytes]:
+async def _events(
+    work: Callable[[Progress[int | None]], Awaitable[Grades]], body: GradeBody
+) -> AsyncIterator[bytes]:
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     latest: dict[str, int | None] = {"done": 0, "total": None}
 
@@ -100,7 +106,7 @@ async def _events(work: Callable[[Progress[int | None]], Grades], body: GradeBod
         latest.update(done=done, total=total)
         loop.call_soon_threadsafe(changed.set)
 
-    grading = asyncio.ensure_future(asyncio.to_thread(work, report))
+    grading = asyncio.ensure_future(work(report))
     # Once the client has left nobody awaits it, and asyncio would log an error that was never retrieved.
     grading.add_done_callback(lambda done: done.cancelled() or done.exception())
     grading.add_done_callback(lambda _: changed.set())

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from framewire.media import Clip
 from framewire.sampling.conflicts import RULES, over_defaults
 from framewire.server.chat.blocking import ModelCall
+from framewire.server.chat.words import WordFields, word_options
 from framewire.server.http.bodies import parse
 from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
@@ -19,8 +20,9 @@ from framewire.server.http.schemas import Body, MediaLocation, properties_of
 from framewire.server.media import tasks
 from framewire.server.media.references import ReadingOptions, reading_options, resolve
 from framewire.server.services import services_of
-from framewire.understand.asking import frame_pixels, load_for
 from framewire.understand.backends.base import Backend
+from framewire.understand.loading import frame_pixels
+from framewire.understand.showing import Shown, show
 from framewire.workers.loader import aread_in_worker
 
 MOST_MEDIA = 64
@@ -53,7 +55,7 @@ def _show_reading_options(schema: dict[str, Any]) -> None:
     keywords = properties_of(ReadingOptions)
     # Models take only 8 bits.
     del keywords["dtype"]
-    schema["properties"] |= keywords
+    schema["properties"] |= keywords | properties_of(WordFields)
 
 
 class VideoPointer(MediaPointer):
@@ -93,22 +95,23 @@ class _FrameListTiming(Body):
 
 async def read_media(
     request: Request, call: ModelCall, parts: list[ContentPart], for_videos: Mapping[str, Any]
-) -> list[Any]:
-    """A clip or an image for each of `parts`. `for_videos` is what the request says of all its videos."""
+) -> list[Shown]:
+    """What the model gets for each of `parts`. `for_videos` is what the request says of all its videos."""
     if len(parts) > MOST_MEDIA:
         raise invalid(f"A chat may hold {MOST_MEDIA} videos and images, not {len(parts)}.", "messages")
     limits, turns, total = services_of(request).loader.limits, asyncio.Semaphore(_AT_ONCE), 0
     hold = quotas_of(request).frame_bytes.take(request)
 
-    async def read(part: ContentPart) -> Any:
+    async def read(part: ContentPart) -> Shown:
         nonlocal total
         async with turns:
-            media = await _read_part(request, call, part, for_videos)
+            shown = await _read_part(request, call, part, for_videos)
+        media = shown.media
         size = media.frames.nbytes if isinstance(media, Clip) else media.width * media.height * 3
         total += size
         limits.check_output_bytes(total)
         hold(size)
-        return media
+        return shown
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -120,7 +123,7 @@ async def read_media(
 
 async def _read_part(
     request: Request, call: ModelCall, part: ContentPart, for_videos: Mapping[str, Any]
-) -> Any:
+) -> Shown:
     kind = _KINDS[part.type]
     pointer = getattr(part, f"{kind}_url" if kind else "file")
     if not isinstance(pointer, MediaPointer):
@@ -129,13 +132,20 @@ async def _read_part(
     if (url is None) == (pointer.file_id is None):
         raise invalid(f"A part of type {part.type} needs either a url or a file_id.", "messages")
     own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
+    model: Backend = request.app.state.gateway or call.backend
+    said = {name: value for name, value in {**shared, **own}.items() if name in WordFields.model_fields}
+    words = await word_options(request, parse(WordFields, said))
+    own, shared = ({name: it for name, it in each.items() if name not in said} for each in (own, shared))
     if url and url.startswith(_FRAME_LIST):
         crop = _reading_options(request, {"crop": own.get("crop", shared.get("crop"))}).get("crop")
-        return await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
+        clip = await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
+        if isinstance(words.get("subtitles", True), bool) and (
+            words.get("subtitles") or words.get("transcribe")
+        ):
+            return Shown(clip, [clip], ["A frame list has no subtitles or audio, so the model got no words."])
+        return await call.run(show, model, clip, words, reader=call)
     source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))
-    options = _merged(request, shared, own)
-    model: Backend = request.app.state.gateway or call.backend
-    return await asyncio.to_thread(load_for, model, source, kind=kind, reader=call, **options)
+    return await call.run(show, model, source, _merged(request, shared, own) | words, kind=kind, reader=call)
 
 
 def _merged(request: Request, shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

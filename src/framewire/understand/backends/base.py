@@ -1,5 +1,6 @@
 """What framewire needs from a vision-language model, wherever it runs."""
 
+import math
 import re
 import reprlib
 from abc import ABC, abstractmethod
@@ -26,6 +27,8 @@ Transport: TypeAlias = Literal["images", "frames", "video"]
 FRAME_SIZE = (448, 252)
 FRAME_PIXELS = FRAME_SIZE[0] * FRAME_SIZE[1]
 SMALL_PARAMETERS = 3_000_000_000
+# What one video may cost where the model's context is not known.
+VIDEO_TOKENS = 24_000
 
 
 class RequestRejected(ModelError):
@@ -163,6 +166,7 @@ class Capacity:
 
     usual_frames: int = 32
     max_frames: int = 512
+    tokens: int = VIDEO_TOKENS
     is_small: bool = False
 
 
@@ -210,6 +214,15 @@ class StreamingBackend(ABC):
 
 def capacity_of(backend: Backend) -> Capacity:
     return getattr(backend, "capacity", None) or Capacity()
+
+
+def count_tokens(backend: Backend, text: str) -> int:
+    """By the model's own tokenizer, or else a little more than the usual ones make of it."""
+    if count := getattr(backend, "count_tokens", None):
+        return int(count(text))
+    # Digits and marks are often a token each.
+    letters = sum(len(character.encode()) for character in text if character.isalpha())
+    return math.ceil(letters / 3) + sum(not (it.isalpha() or it == " ") for it in text)
 
 
 def is_small_by_name(name: str) -> bool:

@@ -1,5 +1,6 @@
 """A transformers model in this process."""
 
+import copy
 import json
 import os
 import queue
@@ -10,7 +11,6 @@ from typing import Any
 
 from PIL import Image
 
-from framewire._core.cpus import usable_cpus
 from framewire._core.extras import import_extra
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, ModelError
 from framewire.understand.backends.base import (
@@ -24,6 +24,13 @@ from framewire.understand.backends.base import (
     Schema,
     StreamingBackend,
     expand_clips,
+)
+from framewire.understand.backends.devices import (
+    best_dtype,
+    find_device,
+    first_line,
+    hub_token,
+    limit_threads,
 )
 
 GiB = 1 << 30
@@ -44,7 +51,7 @@ def default_model(gpu_bytes: int) -> str:
 
 def default_model_for(device: str | None) -> str:
     torch = import_extra("torch", extra="models")
-    found = _find_device(torch, device)
+    found = find_device(torch, device)
     return default_model(torch.cuda.get_device_properties(found).total_memory if found.type == "cuda" else 0)
 
 
@@ -60,16 +67,14 @@ class LocalBackend(StreamingBackend):
     ) -> None:
         self._torch = torch = import_extra("torch", extra="models")
         self._transformers = import_extra("transformers", extra="models")
-        self.device = _find_device(torch, device)
+        self.device = find_device(torch, device)
         self.name = os.fspath(model) if model else default_model_for(device)
-        # torch sizes its pool by the host's cores, which in a container may be many times the quota.
-        torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-        token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or None
+        limit_threads(torch)
         try:
-            self._load({"trust_remote_code": trust_remote_code, "token": token})
+            self._load({"trust_remote_code": trust_remote_code, "token": hub_token()})
         except (OSError, ValueError, ImportError, RuntimeError) as exc:
             raise ModelError(
-                f"The model {self.name} could not be loaded: {_first_line(exc)} It must be the hub id or "
+                f"The model {self.name} could not be loaded: {first_line(exc)} It must be the hub id or "
                 "folder of an image-text-to-text model. A gated model needs HF_TOKEN, and one that brings "
                 "its own code needs trust_remote_code."
             ) from exc
@@ -85,8 +90,18 @@ class LocalBackend(StreamingBackend):
             # A CPU takes seconds for each frame.
             usual_frames=min(most, 8 if self.device.type == "cpu" else 32),
             max_frames=most,
+            tokens=room,
             is_small=self.model.num_parameters() < SMALL_PARAMETERS,
         )
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._counter.encode(text, add_special_tokens=False))
+
+    @cached_property
+    def _counter(self) -> Any:
+        """A tokenizer of its own, so that counting need not wait for a reply to end."""
+        with self._lock:
+            return copy.deepcopy(self.processor.tokenizer)
 
     @property
     def _context(self) -> int:
@@ -102,7 +117,7 @@ class LocalBackend(StreamingBackend):
         own_classes = getattr(config, "auto_map", {}) if hub["trust_remote_code"] else {}
         generic = "AutoModel" in own_classes and "AutoModelForImageTextToText" not in own_classes
         loader = transformers.AutoModel if generic else transformers.AutoModelForImageTextToText
-        dtype = _best_dtype(self._torch, self.device)
+        dtype = best_dtype(self._torch, self.device)
         self.model = loader.from_pretrained(self.name, dtype=dtype, **hub).to(self.device).eval()
 
     def _stream(self, call: ChatCall) -> Generator[str, None, Finish]:
@@ -163,7 +178,7 @@ class LocalBackend(StreamingBackend):
             )
         except Exception as exc:
             # Chat templates raise errors of their own kind for a conversation that they cannot express.
-            raise InvalidRequest(f"{self.name} cannot take this conversation: {_first_line(exc)}") from exc
+            raise InvalidRequest(f"{self.name} cannot take this conversation: {first_line(exc)}") from exc
 
     def _content(self, part: Any) -> dict[str, str]:
         if not isinstance(part, str):
@@ -221,7 +236,7 @@ class LocalBackend(StreamingBackend):
         except FramewireError:
             raise
         except (RuntimeError, ValueError, TypeError) as exc:
-            raise ModelError(f"{self.name} failed: {_first_line(exc)}") from exc
+            raise ModelError(f"{self.name} failed: {first_line(exc)}") from exc
         return tokens[:, prompt_tokens:]
 
     @cached_property
@@ -242,7 +257,7 @@ class LocalBackend(StreamingBackend):
             if matcher.is_error():
                 raise ValueError(matcher.get_error())
         except (TypeError, ValueError) as exc:
-            raise InvalidRequest(f"The JSON schema cannot be used: {_first_line(exc)}") from exc
+            raise InvalidRequest(f"The JSON schema cannot be used: {first_line(exc)}") from exc
 
         def mask(tokens: Any, scores: Any) -> Any:
             if tokens.shape[1] > prompt_tokens:
@@ -273,26 +288,3 @@ class IncrementalText:
         if len(text) > self._sent:
             yield text[self._sent :]
             self._sent = len(text)
-
-
-def _find_device(torch: Any, name: str | None) -> Any:
-    if name is None:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as exc:
-        raise InvalidRequest(f"The device {name!r} cannot be used: {_first_line(exc)}") from exc
-
-
-def _best_dtype(torch: Any, device: Any) -> Any:
-    if device.type == "cpu":
-        # Native bfloat16 is twice as fast as float32. Emulated, it is several times slower.
-        is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-        return torch.bfloat16 if is_native() else torch.float32
-    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.float16
-    return torch.bfloat16
-
-
-def _first_line(exc: BaseException) -> str:
-    return (str(exc).strip() or type(exc).__name__).splitlines()[0][:300].rstrip(".") + "."

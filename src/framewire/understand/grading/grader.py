@@ -27,9 +27,10 @@ from framewire.understand.grading.read.checks import grade_by_reading
 from framewire.understand.grading.recording import Recording
 from framewire.understand.grading.rubric.parsing import load_rubric
 from framewire.understand.grading.rubric.steps import RubricStep
+from framewire.understand.words.options import WordOptions
 
 
-@takes(GradeOptions, Decoding, CallOptions, omit=("tone_map", "device"))
+@takes(GradeOptions, WordOptions, Decoding, CallOptions, omit=("tone_map", "device"))
 def grade(
     source: Any,
     rubric: Any,
@@ -43,18 +44,25 @@ def grade(
 
     `rubric` is a file's path or a list of steps. Put untrusted input through `parse_rubric` first, which
     never opens a file. `backend` and `reader` are as for `ask`. `progress` is called with (done, total),
-    where total is None during the first scan, and may raise to stop the work.
+    where total is None during the first scan, and may raise to stop the work. With `subtitles` or
+    `transcribe`, the model also gets the narration.
     """
     refuse_unknown(options, list(GradeKeywords.__annotations__), "backend", "reader", "progress")
-    chosen = pick(GradeOptions, options)
+    chosen, words = pick(GradeOptions, options), pick(WordOptions, options)
     check_progress(progress)
     report: Progress[int | None] = progress or (lambda done, total: None)
     steps = load_rubric(rubric)
-    reading = {name: value for name, value in options.items() if name not in field_names(GradeOptions)}
+    reading = {
+        name: value for name, value in options.items() if name not in field_names(GradeOptions, WordOptions)
+    }
     with rereadable(source, options.get("limits")) as again:
         recording = Recording(reader or default_reader(), again, reading)
         judge = choose_judge(backend, chosen.method)
         recording.scan(chosen.max_changes, chosen.start, chosen.end, report)
+        if words.are_wanted and judge:
+            recording.listen(words, chosen.start, chosen.end)
+        elif words.are_wanted:
+            recording.warnings.append("The narration was not used, since only a large model can weigh it.")
         if judge:
             findings = grade_by_judging(judge, recording, steps, report)
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal
 
 from framewire._core.checks import Whole
 from framewire._core.options import Options, option
@@ -11,6 +11,7 @@ from framewire.limits import Limits
 from framewire.sampling.options import check_span
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
+from framewire.understand.words.options import WordKeywords
 
 Method = Literal["auto", "judge", "read"]
 
@@ -34,7 +35,7 @@ class GradeOptions(Options):
         check_span(self.start, self.end)
 
 
-class GradeKeywords(TypedDict, total=False):
+class GradeKeywords(WordKeywords, total=False):
     method: Method
     max_changes: int
     start: float | None

@@ -10,7 +10,10 @@ from framewire.changes.finder import ChangeFinder, scan_size
 from framewire.changes.moments import Moment
 from framewire.changes.regions import Box
 from framewire.decode.reader import Reader, scan_video
+from framewire.decode.subtitles.cues import Cue
 from framewire.media import Pixels
+from framewire.understand.words.finding import WordFinder
+from framewire.understand.words.options import WordOptions
 
 FETCH_BYTES = 128 << 20
 # Motion has no natural steps, so it is sampled this often, and short videos at least MIN_SAMPLES times.
@@ -32,6 +35,7 @@ class Recording:
         self._reader, self._source, self._reading = reader, source, reading
         self.info = reader.probe(source, **reading)
         self.moments: list[Moment] = []
+        self.cues: list[Cue] = []
         self.warnings: list[str] = []
         # False once part of it is known to be missing, where any step may have happened.
         self.is_whole = True
@@ -61,6 +65,19 @@ class Recording:
         scale = self.info.width / scan_size(self.info.width, self.info.height)[0]
         moments = _thin_motion([moments[0], *(it for it in moments[1:] if it.kind != "still")])
         self.moments = [replace(it, boxes=tuple(_scaled(box, scale) for box in it.boxes)) for it in moments]
+
+    def listen(self, options: WordOptions, start: float | None, end: float | None) -> None:
+        finder = WordFinder(
+            reader=self._reader,
+            source=self._source,
+            has_audio=self.info.has_audio,
+            options=options,
+            reading=self._reading,
+        )
+        words = finder.find(start, end)
+        self.cues = words.cues
+        self.warnings += words.notes
+        self.is_whole &= words.is_whole
 
     def needs_larger_model(self, reason: str) -> None:
         self.warnings.append(

@@ -8,6 +8,7 @@ from framewire.errors import LimitExceeded
 from framewire.sampling.labels import clock_label
 from framewire.understand.backends.base import FRAME_PIXELS, Backend, Part, RequestRejected, capacity_of
 from framewire.understand.grading.grades import Finding
+from framewire.understand.grading.judge.narration import PICTURE_TOKENS, Narration
 from framewire.understand.grading.judge.request import Verdict, Window, ask_verdicts
 from framewire.understand.grading.pictures import OVERVIEW_PIXELS, lost_detail, overview
 from framewire.understand.grading.recording import Recording
@@ -50,7 +51,7 @@ class _Judge:
         pixels = min(recording.info.width * recording.info.height, OVERVIEW_PIXELS)
         room = capacity_of(backend).max_frames * FRAME_PIXELS // max(pixels, FRAME_PIXELS)
         self._pictures, self._thinking = max(MIN_PICTURES, min(MAX_PICTURES, room)), THINKING_TOKENS
-        self._refusal = ""
+        self._refusal, self._narration = "", Narration(backend, recording)
 
     def go_on_from(self, seen: int) -> int:
         """Judge the window that follows the first `seen` states, and say how many have then been seen."""
@@ -70,6 +71,9 @@ class _Judge:
 
     def findings(self) -> list[Finding]:
         warnings, name = self._recording.warnings, self._backend.name
+        if not self._narration.is_whole:
+            self._recording.is_whole = False
+            warnings.append("Some of the narration did not fit the model's requests, and was left out.")
         findings = list(map(self._finding, range(1, self._control)))
         if self._refusal:
             warnings.append(f"The model was shown only {self._pictures} pictures at a time. {self._refusal}")
@@ -90,16 +94,22 @@ class _Judge:
     def _window(self, seen: int) -> Window:
         recording, parts = self._recording, list[Part]()
         first = last = max(0, seen - (OVERLAP if self._pictures > 4 * OVERLAP else 1))
-        moments, room = recording.moments[first : first + self._pictures], self._pictures
+        moments, room = recording.moments[first : first + self._pictures], float(self._pictures)
         for moment, frame in zip(moments, recording.frames([it.index for it in moments]), strict=True):
             is_new = last >= seen and recording.is_screen
             detail = lost_detail(frame.pixels, moment.boxes) if is_new else None
-            if (room := room - 1 - bool(detail)) < 0:
+            room -= 1 + bool(detail)
+            # The words of the states that overlap were in the window before.
+            words = self._narration.tokens(last) / PICTURE_TOKENS if last >= seen else 0
+            if room < 0 or (words > room and last > seen):
                 break
-            last += 1
+            said = self._narration.during(last, int(max(room, 1) * PICTURE_TOKENS)) if words else ""
+            room, last = room - words, last + 1
             parts += [f"\nPicture {last}, at {clock_label(round(frame.seconds, 1))}:", overview(frame.pixels)]
             parts += [f"\nThe part of picture {last} that changed, at full size:", detail] if detail else []
-        return Window(parts=parts, numbers=range(first + 1, last + 1), total=len(recording.moments))
+            parts += [said] if said else []
+        numbers, total = range(first + 1, last + 1), len(recording.moments)
+        return Window(parts=parts, numbers=numbers, total=total, has_narration=bool(recording.cues))
 
     def _judge(self, window: Window, group: dict[int, str]) -> None:
         steps = {**group, self._control: CONTROL_STEP}

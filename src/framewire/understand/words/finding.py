@@ -1,0 +1,119 @@
+"""A video's words: from subtitles, or else from its speech."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from framewire._core.options import field_names
+from framewire.decode.options import CallOptions
+from framewire.decode.reader import Reader
+from framewire.decode.subtitles.cues import Cue
+from framewire.errors import InvalidRequest
+from framewire.limits import Deadline, Limits
+from framewire.media import Clip, Report
+from framewire.preview import wav_of
+from framewire.understand.words.options import WordOptions
+from framewire.understand.words.whisper import SAMPLE_RATE, Samples, load_transcriber
+
+
+@dataclass
+class Words:
+    """`notes` say what was missing, lost or repaired."""
+
+    cues: list[Cue] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_whole: bool = True
+
+    def take_notes(self, what: str, report: Report) -> None:
+        self.is_whole &= not report.damage
+        notes = (f"In the {what}: {note}" for note in report.notes())
+        self.notes += [note for note in notes if note not in self.notes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordFinder:
+    """`source` may be a `Clip`. `reading` holds the keywords that its frames were read with."""
+
+    reader: Reader
+    source: Any
+    has_audio: bool
+    options: WordOptions
+    reading: Mapping[str, Any]
+
+    def find(self, start: float | None, end: float | None) -> Words:
+        words, options, span = Words(), self.options, (start or 0.0, math.inf if end is None else end)
+        cues = self._subtitles(words)
+        if cues:
+            words.cues = [
+                it for it in cues if it.start < span[1] and (it.end > span[0] or it.start >= span[0])
+            ]
+            lack = "No subtitle falls within the frames' span"
+        elif options.transcribe and self.has_audio:
+            self._transcribe(words, *span)
+            lack = "No speech was heard"
+        elif options.transcribe:
+            lack = "There is no audio to transcribe"
+        else:
+            lack = "There are no subtitles"
+        if not words.cues:
+            advice = " Give transcribe to use the speech." * (
+                self.has_audio and not (cues or options.transcribe)
+            )
+            words.notes.append(f"{lack}, so the model got no words.{advice}")
+        return words
+
+    @property
+    def _call(self) -> dict[str, Any]:
+        """The keywords that hold for any stream of the video."""
+        names = {*field_names(CallOptions), "strict"} - {"progress"}
+        return {name: value for name, value in self.reading.items() if name in names}
+
+    def _subtitles(self, words: Words) -> list[Cue]:
+        given, call = self.options.subtitles, self._call
+        if isinstance(given, tuple):
+            return list(given)
+        if self.options.are_given:
+            # They are the video's credentials, and the file may be on another host.
+            source, call = given, {**call, "headers": None}
+        elif given is False or not _has_streams(self.source):
+            return []
+        else:
+            source = self.source
+        cues = self.reader.load_subtitles(source, language=self.options.language, **call)
+        words.take_notes("subtitles", cues.report)
+        return cues
+
+    def _transcribe(self, words: Words, start: float, end: float) -> None:
+        source, offset = self.source, 0.0
+        if isinstance(source, Clip) and source.audio:
+            source, offset = wav_of(source.audio.samples, source.audio.sample_rate), source.audio.start
+
+        def read(start: float, end: float) -> Samples:
+            span = {"start": max(0.0, start - offset), "end": end - offset}
+            audio = self.reader.load_audio(source, sample_rate=SAMPLE_RATE, channels=1, **span, **self._call)
+            words.take_notes("audio", audio.report)
+            samples: Samples = audio.samples[0]
+            return samples
+
+        transcriber = load_transcriber(self.options.transcriber)
+        limits = self.reading.get("limits") or getattr(self.reader, "limits", None) or Limits()
+        deadline = Deadline(limits.deadline_seconds)
+        words.cues = list(transcriber.transcribe(read, start, end, self.options.language, deadline))
+
+
+def check_source(source: Any, options: WordOptions) -> None:
+    if (
+        isinstance(source, Clip)
+        and options.are_wanted
+        and not (options.are_given or (source.audio and options.transcribe))
+    ):
+        raise InvalidRequest(
+            "A Clip holds no subtitles, and audio only if it was read with audio=True. Give its video instead, or "
+            "subtitles=framewire.load_subtitles(video)."
+        )
+
+
+def _has_streams(source: Any) -> bool:
+    """Frames that are given as a list or an array have none."""
+    return not isinstance(source, Clip | list | tuple) and getattr(source, "ndim", 0) < 2

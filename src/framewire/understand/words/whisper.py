@@ -1,0 +1,206 @@
+"""Speech as timed text, by transformers' Whisper.
+
+Whisper makes up words for silence and music, and dates a phrase from the start of the pause before it. So it
+hears only the stretches in which Silero's detector finds a voice, and its times are trimmed to those.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framewire._core.extras import import_extra
+from framewire.decode.subtitles.cues import Cue
+from framewire.errors import InvalidRequest, ModelError
+from framewire.limits import Deadline
+from framewire.understand.backends.devices import (
+    best_dtype,
+    find_device,
+    first_line,
+    hub_token,
+    limit_threads,
+)
+
+CPU_TRANSCRIBER, GPU_TRANSCRIBER = "openai/whisper-small", "openai/whisper-large-v3-turbo"
+SAMPLE_RATE = 16_000
+# Whisper's input is always this long, so a shorter piece costs its encoder as much.
+_PIECE_SECONDS = 30.0
+# Whisper may join the phrases on both sides of a pause into one, with one time.
+_LONG_PAUSE_SECONDS = 3.0
+_PAD_SECONDS = 0.2
+# Audio is read this much at a time, so that its length does not matter to memory.
+_WINDOW_SECONDS = 600.0
+# The values of Whisper's paper: a piece that loops or is unlikely is tried again, less greedily.
+_RETRYING = {
+    "temperature": (0.0, 0.4, 0.8),
+    "compression_ratio_threshold": 2.4,
+    "logprob_threshold": -1.0,
+    "no_speech_threshold": 0.6,
+}
+
+Samples = NDArray[np.float32]
+_loading = threading.Lock()
+
+
+class _Voice(NamedTuple):
+    start: float
+    end: float
+
+
+def load_transcriber(name: str | None) -> "Transcriber":
+    """The model that was used last stays loaded."""
+    with _loading:
+        return _load(name)
+
+
+@lru_cache(maxsize=1)
+def _load(name: str | None) -> "Transcriber":
+    return Transcriber(name)
+
+
+class Transcriber:
+    """Several threads take turns, a piece at a time."""
+
+    def __init__(self, name: str | None) -> None:
+        self._torch = torch = import_extra("torch", extra="models")
+        transformers = import_extra("transformers", extra="models")
+        threads = torch.get_num_threads()
+        self._vad = import_extra("silero_vad", extra="models")
+        # That import sets it to 1 for the whole process.
+        torch.set_num_threads(threads)
+        limit_threads(torch)
+        device = find_device(torch, None)
+        self.name = name or (GPU_TRANSCRIBER if device.type == "cuda" else CPU_TRANSCRIBER)
+        try:
+            config = transformers.AutoConfig.from_pretrained(self.name, token=hub_token())
+            if config.model_type != "whisper":
+                raise ValueError(f"It is a {config.model_type} model.")
+            self._processor = transformers.WhisperProcessor.from_pretrained(self.name, token=hub_token())
+            model = transformers.WhisperForConditionalGeneration.from_pretrained(
+                self.name, dtype=best_dtype(torch, device), token=hub_token()
+            )
+            self._model, self._detector = model.to(device).eval(), self._vad.load_silero_vad()
+        except (OSError, ValueError, ImportError, RuntimeError) as exc:
+            raise ModelError(
+                f"The transcriber {self.name} could not be loaded: {first_line(exc)} It must be the hub id "
+                f"or folder of a Whisper model, such as {CPU_TRANSCRIBER}."
+            ) from exc
+        self._lock = threading.Lock()
+
+    def transcribe(
+        self,
+        read: Callable[[float, float], Samples],
+        start: float,
+        end: float,
+        language: str | None,
+        deadline: Deadline,
+    ) -> Iterator[Cue]:
+        """`read` gives the mono samples between two times, at `SAMPLE_RATE`, and fewer at the audio's end."""
+        settings = self._settings(language)
+        while True:
+            stop = min(end, start + _WINDOW_SECONDS)
+            samples = read(start, stop)
+            length = len(samples) / SAMPLE_RATE
+            pieces = _pieces(self._voices(samples, deadline))
+            is_last = stop == end or length < stop - start - _PAD_SECONDS
+            # The window's end may cut a phrase, so what lies near it is left to the next.
+            done = length if is_last else length - _PIECE_SECONDS
+            for voices in pieces:
+                if not is_last and voices[-1].end > done:
+                    done = voices[0].start
+                    break
+                for cue in self._hear(samples, voices, settings, deadline):
+                    yield Cue(round(start + cue.start, 3), round(start + cue.end, 3), cue.text)
+            if is_last:
+                return
+            start += done
+
+    def _settings(self, language: str | None) -> dict[str, Any]:
+        known = getattr(self._model.generation_config, "lang_to_id", None)
+        code = language and language_code(language)
+        if code and f"<|{code}|>" not in (known or ["<|en|>"]):
+            raise InvalidRequest(
+                f"{self.name} does not know the language {language!r}. Give a code such as en, or none."
+            )
+        # A model for English alone refuses both settings.
+        return {"task": "transcribe", "language": code} if known else {}
+
+    def _voices(self, samples: Samples, deadline: Deadline) -> list[_Voice]:
+        with self._lock:
+            found = self._vad.get_speech_timestamps(
+                self._torch.from_numpy(samples),
+                self._detector,
+                sampling_rate=SAMPLE_RATE,
+                max_speech_duration_s=_PIECE_SECONDS,
+                speech_pad_ms=round(1000 * _PAD_SECONDS),
+                progress_tracking_callback=lambda percent: deadline.check(),
+            )
+        return [_Voice(it["start"] / SAMPLE_RATE, it["end"] / SAMPLE_RATE) for it in found]
+
+    def _hear(
+        self, samples: Samples, voices: Sequence[_Voice], settings: dict[str, Any], deadline: Deadline
+    ) -> Iterator[Cue]:
+        start, model = voices[0].start, self._model
+        piece = samples[round(start * SAMPLE_RATE) : round(voices[-1].end * SAMPLE_RATE)]
+
+        def check(tokens: Any, scores: Any) -> Any:
+            deadline.check()
+            return scores
+
+        with self._lock, self._torch.inference_mode():
+            deadline.check()
+            inputs = self._processor(
+                piece, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True
+            )
+            try:
+                segments = model.generate(
+                    **inputs.to(model.device, dtype=model.dtype),
+                    return_timestamps=True,
+                    return_segments=True,
+                    logits_processor=[check],
+                    **settings,
+                    **_RETRYING,
+                )["segments"][0]
+            except (RuntimeError, ValueError, TypeError) as exc:
+                deadline.check()
+                raise ModelError(f"{self.name} failed: {first_line(exc)}") from exc
+            texts = [
+                self._processor.decode(
+                    it["tokens"], skip_special_tokens=True, clean_up_tokenization_spaces=False
+                ).strip()
+                for it in segments
+            ]
+        for segment, text in zip(segments, texts, strict=True):
+            heard = _trimmed(start + float(segment["start"]), start + float(segment["end"]), voices)
+            if heard and any(character.isalnum() for character in text):
+                yield Cue(*heard, text)
+
+
+def language_code(language: str) -> str:
+    return language.lower().replace("_", "-").partition("-")[0]
+
+
+def _pieces(voices: Sequence[_Voice]) -> list[list[_Voice]]:
+    pieces: list[list[_Voice]] = []
+    for voice in voices:
+        last = pieces[-1] if pieces else None
+        if (
+            last
+            and voice.start - last[-1].end < _LONG_PAUSE_SECONDS
+            and voice.end - last[0].start <= _PIECE_SECONDS
+        ):
+            last.append(voice)
+        else:
+            pieces.append([voice])
+    return pieces
+
+
+def _trimmed(start: float, end: float, voices: Sequence[_Voice]) -> _Voice | None:
+    """From the first voice in a segment to the last, without one that it only brushes."""
+    parts = [_Voice(max(start, it.start), min(end, it.end)) for it in voices]
+    parts = [it for it in parts if it.end > it.start]
+    parts = [it for it in parts if it.end - it.start > 2 * _PAD_SECONDS] or parts
+    return _Voice(parts[0].start, parts[-1].end) if parts else None
