@@ -62,7 +62,7 @@ def show(
         finder = WordFinder(
             reader=reader, source=again, has_audio=clip.info.has_audio, options=words, reading=reading
         )
-        found = finder.find(*_span(clip, reading))
+        found = finder.find(*(_span_of(clip) if clip is source else _span_read(clip, reading)))
         if not (lines := lines_of(found.cues, sorted(clip.timestamps))):
             return Shown(clip, [clip], found.notes)
         room = reading.get("max_visual_tokens") or capacity_of(backend).tokens
@@ -82,13 +82,19 @@ def show(
     return Shown(clip, _interleaved(backend, clip, kept), found.notes)
 
 
-def _span(clip: Clip, reading: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    start, end = (None if name not in reading else float(reading[name]) for name in ("start", "end"))
+def _span_read(clip: Clip, reading: Mapping[str, Any]) -> tuple[float | None, float | None]:
+    if any(name in reading for name in _BY_FRAMES):
+        return float(clip.timestamps.min()), float(clip.timestamps.max()) + 1 / clip.info.fps
+    start, end = (float(reading[name]) if name in reading else None for name in ("start", "end"))
+    return start, end
+
+
+def _span_of(clip: Clip) -> tuple[float, float]:
+    """For a clip whose keywords are not known. Its last frame stands for as long as the others do."""
     if clip.audio:
         return clip.audio.start, clip.audio.start + clip.audio.duration
-    if not any(name in reading for name in _BY_FRAMES):
-        return start, end
-    return float(clip.timestamps.min()), float(clip.timestamps.max()) + 1 / clip.info.fps
+    first, last = float(clip.timestamps.min()), float(clip.timestamps.max())
+    return first, last + max((last - first) / max(1, len(clip) - 1), 1 / clip.info.fps)
 
 
 def _making_room(

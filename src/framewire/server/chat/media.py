@@ -23,6 +23,7 @@ from framewire.server.services import services_of
 from framewire.understand.backends.base import Backend
 from framewire.understand.loading import frame_pixels
 from framewire.understand.showing import Shown, show
+from framewire.understand.words.options import WordOptions
 from framewire.workers.loader import aread_in_worker
 
 MOST_MEDIA = 64
@@ -139,9 +140,7 @@ async def _read_part(
     if url and url.startswith(_FRAME_LIST):
         crop = _reading_options(request, {"crop": own.get("crop", shared.get("crop"))}).get("crop")
         clip = await _read_frame_list(request, url, parse(_FrameListTiming, for_videos), crop)
-        if isinstance(words.get("subtitles", True), bool) and (
-            words.get("subtitles") or words.get("transcribe")
-        ):
+        if (wanted := WordOptions(**words)).are_wanted and not wanted.are_given:
             return Shown(clip, [clip], ["A frame list has no subtitles or audio, so the model got no words."])
         return await call.run(show, model, clip, words, reader=call)
     source = await resolve(request, MediaLocation(url=url, file_id=pointer.file_id))

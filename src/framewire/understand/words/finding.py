@@ -57,9 +57,8 @@ class WordFinder:
         else:
             lack = "There are no subtitles"
         if not words.cues:
-            advice = " Give transcribe to use the speech." * (
-                self.has_audio and not (cues or options.transcribe)
-            )
+            could_listen = self.has_audio and not (cues or options.transcribe)
+            advice = " Give transcribe to use the speech." if could_listen else ""
             words.notes.append(f"{lack}, so the model got no words.{advice}")
         return words
 
@@ -103,14 +102,10 @@ class WordFinder:
 
 
 def check_source(source: Any, options: WordOptions) -> None:
-    if (
-        isinstance(source, Clip)
-        and options.are_wanted
-        and not (options.are_given or (source.audio and options.transcribe))
-    ):
+    if isinstance(source, Clip) and not options.are_given and not (options.transcribe and source.audio):
         raise InvalidRequest(
-            "A Clip holds no subtitles, and audio only if it was read with audio=True. Give its video instead, or "
-            "subtitles=framewire.load_subtitles(video)."
+            "A Clip holds no subtitles, and audio only if it was read with audio=True. Give its video "
+            "instead, or subtitles=framewire.load_subtitles(video)."
         )
 
 
