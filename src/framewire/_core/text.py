@@ -2,6 +2,8 @@
 
 import csv
 import math
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,6 +11,12 @@ from typing import Any, TextIO
 # Strictest first. UTF-16 fits only with its byte-order mark, and Windows-1252 fits nearly any bytes.
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 DELIMITERS = ",;\t|"
+# The letters beyond ASCII of the languages that Windows-1252 serves, and the signs that all of them use.
+_ALPHABETS = (
+    "àâæçéèêëîïôœùûüÿ", "äöüßé", "áéíñóúü¿¡", "áàâãçéêíóôõúü", "àçèéíìïîòóùúü", "áäéèëíïóöúü", "åäöæøéü",
+    "áæðéíóöøúýþ", "äöõüšž",
+)  # fmt: skip
+_SIGNS = "\xa0\xad‘’“”„«»–—…•·´°ºª€£¢©®™½¼²§¶×"  # noqa: RUF001
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -19,6 +27,16 @@ def encoding_of(data: bytes) -> str | None:
     # the "é" of UTF-8. So there is no threshold, and the order decides. A declared charset is ignored.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     return min((match.encoding for match in matches), key=ENCODINGS.index, default=None)
+
+
+def is_western(text: str) -> bool:
+    """Whether what was read as Windows-1252 looks like one of its languages, and not another code page."""
+    text = text.lower()
+    found = Counter(re.sub(f"[\0-\x7f{_SIGNS}]+", "", text))
+    foreign = min(sum(n for letter, n in found.items() if letter not in own) for own in _ALPHABETS)
+    # Names and loanwords bring a few.
+    is_rare = foreign < 3 or 300 * foreign < len(text) - sum(map(text.count, "0123456789:,-> \r\n"))
+    return is_rare and not re.search("[à-ÿ]{4}", text)
 
 
 def open_unicode(path: Path) -> TextIO:

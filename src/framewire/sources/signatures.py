@@ -8,7 +8,7 @@ from framewire.errors import SourceUnavailable
 from framewire.sources.base import ByteSource
 from framewire.sources.local import SeekableSource
 
-Kind = Literal["image", "video", "audio", "other"]
+Kind = Literal["image", "video", "audio", "subtitles", "other"]
 
 
 class Signature(NamedTuple):
@@ -169,6 +169,17 @@ _BEHIND_JUNK = (
     ("mxf", rb"\x06\x0e\x2b\x34\x02\x05\x01\x01\x0d\x01\x02\x01\x01\x02"),
 )
 
+# A SubRip file has no header, and people put titles and credits above its first cue.
+_SUBTITLES = (
+    ("WebVTT", rb"\A\s*+WEBVTT"),
+    ("ASS", rb"(?i)\A(\s*+;[^\r\n]*+)*+\s*+\[(script info|v4\+? styles|events)\]"),
+    (
+        "SRT",
+        rb"(?m)(^|\r)[ \t]*+(\d++ ++)?-?\d[\d:,. \x80-\xff]{3,24}"
+        rb"(--? ?>|\xe2(\x80.>|\x86\x92)) *+-?\d++[:\xef]",
+    ),
+)
+
 _TEXTS = (
     ("an HLS playlist", r"#EXTM3U"),
     ("a concat script", r"ffconcat version|file\s+['/]"),
@@ -188,7 +199,7 @@ def sniff(head: bytes) -> Signature | None:
     for kind, name, pattern in _PATTERNS:
         if re.match(pattern, head, re.DOTALL):
             return Signature(kind, name)
-    return _as_text(head)
+    return _as_subtitles(head) or _as_text(head)
 
 
 def signature_of(source: ByteSource) -> Signature | None:
@@ -255,6 +266,18 @@ def _ends_as_text(source: ByteSource, head: bytes) -> bool:
     # From an even offset and behind the same mark, in case it is UTF-16.
     tail = source.read_at((source.size - _HEAD_BYTES) & ~1, _HEAD_BYTES)
     return _as_text(head[:2] + tail) is not None
+
+
+def _as_subtitles(head: bytes) -> Signature | None:
+    """In any encoding, since what tells them is ASCII."""
+    if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in head[:2]:
+        head = head.translate(None, b"\0\xfe\xff")
+    head = head.replace(b"\xef\xbb\xbf", b"")
+    for name, pattern in _SUBTITLES:
+        # Not behind binary data or in a web page, which may hold subtitles among other things.
+        if (found := re.search(pattern, head)) and not re.search(rb"[\0-\x08]|\A\s*<", head[: found.start()]):
+            return Signature("subtitles", name)
+    return None
 
 
 def _as_text(head: bytes) -> Signature | None:

@@ -1,7 +1,6 @@
 """The part of a picture that a container says to show: MP4's clean aperture, and Matroska's `PixelCrop`."""
 
 import struct
-from collections.abc import Iterator
 from fractions import Fraction
 from itertools import islice
 from typing import NamedTuple
@@ -9,16 +8,16 @@ from typing import NamedTuple
 from av.video.stream import VideoStream
 
 from framewire.decode.container.boxes import children as boxes_in
-from framewire.decode.container.matroska import element
+from framewire.decode.container.matroska import find_elements, header_elements, track_entries
 from framewire.decode.container.mp4 import Boxes
 from framewire.sources.base import ByteSource
 
-# A header has no more boxes or elements than this on one level.
+# A header has no more boxes than this on one level.
 _MAX_CHILDREN = 256
 # From the start of a video sample description's content.
 _SIZE_AT, _BOXES_AT = 24, 78
 
-_SEGMENT, _CLUSTER, _TRACKS, _TRACK, _VIDEO = 0x18538067, 0x1F43B675, 0x1654AE6B, 0xAE, 0xE0
+_VIDEO = 0xE0
 _WIDTH, _HEIGHT, _BOTTOM, _TOP, _LEFT, _RIGHT = 0xB0, 0xBA, 0x54AA, 0x54BB, 0x54CC, 0x54DD
 _DISPLAY_WIDTH, _DISPLAY_HEIGHT = 0x54B0, 0x54BA
 
@@ -61,25 +60,11 @@ def _clean_aperture(descriptions: memoryview) -> Crop | None:
 
 
 def _pixel_crop(source: ByteSource, stream: VideoStream) -> Crop | None:
-    def children(at: int, stop: int) -> Iterator[tuple[int, int, int]]:
-        for _ in range(_MAX_CHILDREN):
-            kind, start, size = element(source, at)
-            if at >= min(stop, source.size) or kind == _CLUSTER:
-                return
-            yield kind, start, start + size
-            at = start + size
-
-    def find(start: int, stop: int, wanted: int) -> Iterator[tuple[int, int]]:
-        return (child[1:] for child in children(start, stop) if child[0] == wanted)
-
-    # A live recording states no size for its segment.
-    segment, _ = next(find(0, source.size, _SEGMENT))
-    tracks = find(*next(find(segment, source.size, _TRACKS)), _TRACK)
-    videos = (video for track in tracks for video in find(*track, _VIDEO))
+    videos = (video for track in track_entries(source) for video in find_elements(source, *track, _VIDEO))
     number = [other.index for other in stream.container.streams.video].index(stream.index)
     values = {
         kind: int.from_bytes(source.read_at(start, min(stop - start, 8)))
-        for kind, start, stop in children(*next(islice(videos, number, None)))
+        for kind, start, stop in header_elements(source, *next(islice(videos, number, None)))
     }
     left, top, right, bottom = (values.get(side, 0) for side in (_LEFT, _TOP, _RIGHT, _BOTTOM))
     whole = values[_WIDTH], values[_HEIGHT]

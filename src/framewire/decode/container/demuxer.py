@@ -24,7 +24,6 @@ else:
     Packet = av.Packet
 
 _OPTIONS = {
-    "format_whitelist": DEMUXERS,
     "protocol_whitelist": "none",
     # FFmpeg would decode the start of every stream just to describe it.
     "codec_whitelist": "none",
@@ -50,33 +49,42 @@ def identify(source: ByteSource) -> Signature | None:
     signature = signature_of(source)
     if signature and signature.kind == "other":
         raise InvalidMedia(f"Cannot read {source.label}: it is {signature.name}. Send the media file itself.")
+    if signature and signature.kind == "subtitles":
+        raise InvalidMedia(
+            f"Cannot read {source.label}: it is {signature.name} subtitles. Read it with load_subtitles."
+        )
     return signature
 
 
 class Demuxer(AbstractContextManager["Demuxer"]):
-    """An open container. `errors` counts the places where it could not make sense of the file."""
+    """An open container. `errors` counts the places where it could not make sense of the file.
 
-    def __init__(self, source: ByteSource, deadline: Deadline, buffer_size: int = 1 << 16) -> None:
+    `format` names the only demuxer that may read it, in place of those for media.
+    """
+
+    def __init__(
+        self, source: ByteSource, deadline: Deadline, buffer_size: int = 1 << 16, *, format: str | None = None
+    ) -> None:
         self.label, self.deadline, self._source = source.label, deadline, source
         self.errors, self._buffer_size = 0, buffer_size
         try:
-            self._open(source)
+            self._open(source, format)
         except InvalidMedia:
             if (mended := mended_fragments(source, deadline)) is None:
                 raise
-            self._open(mended)
+            self._open(mended, format)
         self.format = self.container.format.name.split(",")[0]
 
-    def _open(self, source: ByteSource) -> None:
+    def _open(self, source: ByteSource, only: str | None) -> None:
         self._file = CallbackFile(source, self.deadline)
         file: Any = self._file
-        format = demuxer_for(source.read_at(0, 16))
+        format = only or demuxer_for(source.read_at(0, 16))
         try:
             self.container: InputContainer = av.open(
                 file,
                 "r",
                 format,
-                container_options=dict(_OPTIONS),
+                container_options={**_OPTIONS, "format_whitelist": only or DEMUXERS},
                 buffer_size=self._buffer_size,
                 **pyav.LENIENT_TAGS,
             )

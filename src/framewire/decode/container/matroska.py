@@ -1,5 +1,7 @@
 """Matroska's elements, and the holes between them that FFmpeg's demuxer passes over."""
 
+from collections.abc import Iterator
+
 from framewire.decode.container.demuxer import Packet
 from framewire.sources.base import ByteSource
 
@@ -7,6 +9,7 @@ from framewire.sources.base import ByteSource
 _FILE_HEADER = 0x1A45DFA3
 _BLOCKS = (0xA3, 0xA1)
 SEGMENT, TRACKS, CLUSTER = 0x18538067, 0x1654AE6B, 0x1F43B675
+_TRACK = 0xAE
 _SEEK_HEAD, _CUES = 0x114D9B74, 0x1C53BB6B
 # What else a segment holds: those two, and its facts, tags, chapters and attachments.
 BESIDE_CLUSTERS = (_SEEK_HEAD, _CUES, 0x1549A966, 0x1254C367, 0x1043A770, 0x1941A469)
@@ -31,6 +34,27 @@ def element(source: ByteSource, at: int) -> tuple[int, int, int]:
     unknown = (1 << 7 * size_length) - 1
     size = int.from_bytes(header[id_length : id_length + size_length]) & unknown
     return int.from_bytes(header[:id_length]), at + id_length + size_length, size % unknown
+
+
+def header_elements(source: ByteSource, at: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Each element's ID, and where its content starts and stops, up to the first cluster."""
+    for _ in range(_MAX_HEADER_ELEMENTS):
+        kind, start, size = element(source, at)
+        if at >= min(stop, source.size) or kind == CLUSTER:
+            return
+        yield kind, start, start + size
+        at = start + size
+
+
+def find_elements(source: ByteSource, start: int, stop: int, wanted: int) -> Iterator[tuple[int, int]]:
+    return (child[1:] for child in header_elements(source, start, stop) if child[0] == wanted)
+
+
+def track_entries(source: ByteSource) -> Iterator[tuple[int, int]]:
+    """Where each track's description starts and stops."""
+    # A live recording states no size for its segment.
+    segment, _ = next(find_elements(source, 0, source.size, SEGMENT), (0, 0))
+    return find_elements(source, *next(find_elements(source, segment, source.size, TRACKS), (0, 0)), _TRACK)
 
 
 def has_cues(source: ByteSource) -> bool:

@@ -6,10 +6,12 @@ that index, a single edit is applied here by FFmpeg's rules.
 """
 
 import itertools
+import math
 import struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from av.stream import Stream
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
@@ -17,13 +19,15 @@ from framewire._core import pyav
 from framewire.decode.container.boxes import boxes as boxes_in
 from framewire.decode.container.boxes import children
 from framewire.decode.container.packet_table import CUT, HIDDEN, KEY, REORDER_MARGIN, PacketTable
-from framewire.media import Indices
+from framewire.media import Indices, Seconds
 from framewire.sources.base import ByteSource
 
 Boxes = dict[bytes, memoryview]
 
 _MAX_INDEX_BYTES = 256 << 20
 _MAX_SAME_SIZED = 1 << 22
+# Of edits times samples.
+_MAX_EDITED = 1 << 22
 
 
 class _UnusualLayout(Exception):
@@ -55,6 +59,15 @@ class _Edit(NamedTuple):
     hidden: list[int]
 
 
+class ShownSamples(NamedTuple):
+    """A track's samples in the order that they are shown, with their times in seconds."""
+
+    positions: Indices
+    sizes: Indices
+    starts: Seconds
+    ends: Seconds
+
+
 def movie_box(source: ByteSource) -> memoryview:
     """Its content, which is empty if it cannot be found or is too large."""
     found = (box[1:] for box in boxes_in(source.read_at, 0, source.size) if box[0] == b"moov")
@@ -62,7 +75,7 @@ def movie_box(source: ByteSource) -> memoryview:
     return memoryview(source.read_at(start, stop - start) if 0 < stop - start <= _MAX_INDEX_BYTES else b"")
 
 
-def track_boxes(source: ByteSource, stream: VideoStream) -> Boxes:
+def track_boxes(source: ByteSource, stream: Stream) -> Boxes:
     """The movie's boxes and those within the stream's track, by type. Empty if they cannot be found."""
     try:
         movie = list(children(movie_box(source)))
@@ -86,6 +99,35 @@ def read_table(source: ByteSource, stream: VideoStream, boxes: Boxes | None = No
         if pyav.HAS_INDEX_ENTRIES:
             return _table(samples, _edit_in_index(samples, stream.index_entries), source.size)
         return _table(samples, _edit_in_boxes(samples, boxes), source.size)
+    except _UNUSUAL:
+        return None
+
+
+def shown_samples(boxes: Boxes, file_size: int) -> ShownSamples | None:
+    """For a track of long samples, such as text. None for a fragmented file or a faulty index.
+
+    FFmpeg moves the first whole sample of an edit to the edit's start, which would be seconds off here.
+    """
+    try:
+        if b"mvex" in boxes:
+            return None
+        sizes, rate = _sizes(boxes, file_size), _after_dates(boxes[b"mdhd"])
+        counts, values = _rows(boxes[b"stts"], 2).T
+        durations, positions = _expand(counts, values, len(sizes)), _positions(boxes, sizes)
+        ends = durations.cumsum()
+        starts, movie_rate = ends - durations, _after_dates(boxes[b"mvhd"])
+        edits = _edit_list(boxes, most=_MAX_EDITED // max(len(sizes), 1 << 10)) or [(0, 0)]
+        if not (rate and movie_rate):
+            return None
+        parts, at = [], 0.0
+        for ticks, first in edits:
+            # An edit of no length runs to the end.
+            length = ticks * rate / movie_rate if ticks or len(edits) > 1 else math.inf
+            (kept,) = np.nonzero((first >= 0) & (ends > first) & (starts < first + length))
+            times = ((np.clip(edge[kept] - first, 0, length) + at) / rate for edge in (starts, ends))
+            parts.append((positions[kept], sizes[kept], *times))
+            at += length
+        return ShownSamples(*map(np.concatenate, zip(*parts, strict=True)))
     except _UNUSUAL:
         return None
 
@@ -137,15 +179,23 @@ def _positions(boxes: Boxes, sizes: Indices) -> Indices:
     return positions
 
 
-def _edit_list(boxes: Boxes) -> list[tuple[int, int]]:
+def _edit_list(boxes: Boxes, most: int = 2) -> list[tuple[int, int]]:
     """Each edit's length in the movie's ticks, and its start in the track's, which is -1 for a pause."""
     if b"elst" not in boxes:
         return []
     box, count = boxes[b"elst"], int.from_bytes(boxes[b"elst"][4:8])
-    if count > 2:
+    if count > most:
         raise _UnusualLayout
     row = struct.Struct(">Qq4x" if box[0] else ">Ii4x")
     return [row.unpack_from(box, 8 + at * row.size) for at in range(count)]
+
+
+def _sizes(boxes: Boxes, file_size: int) -> Indices:
+    same_size, total = int.from_bytes(boxes[b"stsz"][4:8]), int.from_bytes(boxes[b"stsz"][8:12])
+    # With no table of sizes, nothing else bounds the memory that the count takes.
+    if same_size and (total > _MAX_SAME_SIZED or total * same_size > 2 * file_size):
+        raise _UnusualLayout
+    return np.full(total, same_size) if same_size else _rows(boxes[b"stsz"], at=8)[:, 0]
 
 
 def _samples(boxes: Boxes, file_size: int) -> _Samples:
@@ -154,11 +204,8 @@ def _samples(boxes: Boxes, file_size: int) -> _Samples:
         raise _UnusualLayout
     if len(edits) > 1 and edits[0][1] != -1:
         raise _UnusualLayout
-    same_size, total = int.from_bytes(boxes[b"stsz"][4:8]), int.from_bytes(boxes[b"stsz"][8:12])
-    # With no table of sizes, nothing else bounds the memory that the count takes.
-    if same_size and (total > _MAX_SAME_SIZED or total * same_size > 2 * file_size):
-        raise _UnusualLayout
-    sizes = np.full(total, same_size) if same_size else _rows(boxes[b"stsz"], at=8)[:, 0]
+    sizes = _sizes(boxes, file_size)
+    total = len(sizes)
     flags = np.full(total, 0 if b"stss" in boxes else KEY, np.uint8)
     if b"stss" in boxes:
         flags[_rows(boxes[b"stss"])[:, 0] - 1] = KEY

@@ -1,0 +1,163 @@
+"""The cues of one track of a video, counted from its first frame."""
+
+import codecs
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from framewire.decode.audio.clock import VideoBeside
+from framewire.decode.container import mp4
+from framewire.decode.container.boxes import children
+from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.matroska import MatroskaHoles
+from framewire.decode.context import ReadContext
+from framewire.decode.subtitles import markup
+from framewire.decode.subtitles.charsets import charset_of
+from framewire.decode.subtitles.cues import Cue, Subtitles
+from framewire.decode.subtitles.losses import LostCues, check_amount
+from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.decode.subtitles.tracks import SubtitleTrack
+from framewire.sources.base import ByteSource
+
+# Read on both sides of a span: rolling captions show only beside their neighbours, and a muxer may store a
+# cue somewhat late.
+_MARGIN_SECONDS = 15.0
+# A sample of timed text that holds only its length clears the screen.
+_EMPTY_BYTES = 2
+_PROGRESS_BYTES = 1 << 22
+
+
+class _Sample(NamedTuple):
+    start: float
+    end: float
+    data: bytes
+
+
+def read_track(
+    context: ReadContext,
+    source: ByteSource,
+    demuxer: Demuxer,
+    track: SubtitleTrack,
+    options: SubtitleOptions,
+    lost: LostCues,
+) -> Subtitles:
+    reader = _SampleReader(context, source, demuxer, options, lost)
+    texts, size = [], 0
+    for count, sample in enumerate(reader.samples(demuxer.container.streams[track.index]), 1):
+        size += len(sample.data)
+        check_amount(source.label, cues=count, size=size)
+        if (data := _text_in(sample.data, track.codec)) is None:
+            lost.add(sample.start, sample.end, "a cue is damaged")
+        else:
+            texts.append(sample._replace(data=data))
+    # One encoding holds for the whole track, and a single cue is too short to tell it.
+    whole = b"\n".join(text.data for text in texts)
+    charset = charset_of(context, source.label, b"\n\n" + whole, options.encoding)
+    plain = markup.from_ass if track.codec in ("ass", "ssa") else markup.from_tags
+    cues = []
+    for start, end, data in texts:
+        context.deadline.check()
+        # Adding zero turns -0.0 into 0.0.
+        cues.append(Cue(round(start, 6) + 0.0, round(end, 6) + 0.0, plain(data.decode(charset, "replace"))))
+    lost.check_letters(cues, whole, charset)
+    return Subtitles(cues, language=track.language, stream=track.index)
+
+
+def _text_in(data: bytes, codec: str) -> bytes | None:
+    """FFmpeg's decoders would turn it into ASS, in which a brace or a backslash of the text is lost."""
+    if codec == "wvtt":
+        cues = (box for kind, box in children(memoryview(data)) if kind == b"vttc")
+        return b"\n".join(text for cue in cues for kind, text in children(cue) if kind == b"payl")
+    if codec != "mov_text":
+        return data.rstrip(b"\0")
+    length = int.from_bytes(data[:2])
+    text = data[2 : 2 + length]
+    # A sample that was overwritten with zeros has no text, and no style after it either.
+    if len(text) < length or (len(data) > 2 * _EMPTY_BYTES and not any(data)):
+        return None
+    is_utf16 = text.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
+    return text.decode("utf-16", "replace").encode() if is_utf16 else text
+
+
+class _SampleReader:
+    """Gives at least the samples that overlap the span."""
+
+    def __init__(
+        self,
+        context: ReadContext,
+        source: ByteSource,
+        demuxer: Demuxer,
+        options: SubtitleOptions,
+        lost: LostCues,
+    ) -> None:
+        self._context, self._source, self._demuxer, self._lost = context, source, demuxer, lost
+        self._from = (options.start or 0) - _MARGIN_SECONDS
+        self._until = (options.end or math.inf) + _MARGIN_SECONDS
+        self._origin = self._find_origin()
+
+    def _find_origin(self) -> float:
+        """With no video, time counts from the first sound, as in `load_audio`."""
+        if self._demuxer.video_streams():
+            if video := VideoBeside(self._context, self._source).times(whole=False):
+                return video.origin
+            self._context.note_fallback("counted from the stated start, because the video does not decode")
+        for stream in (*self._demuxer.video_streams(), *self._demuxer.ranked_audio()):
+            if stream.start_time is not None and stream.time_base:
+                return float(stream.start_time * stream.time_base)
+        return 0.0
+
+    def samples(self, stream: Any) -> Iterator[_Sample]:
+        source = self._source
+        is_mp4 = self._demuxer.format == "mov"
+        shown = mp4.shown_samples(mp4.track_boxes(source, stream), source.size) if is_mp4 else None
+        return self._listed(shown) if shown else self._scanned(stream)
+
+    def _listed(self, shown: mp4.ShownSamples) -> Iterator[_Sample]:
+        """From an MP4's index, which tells where each one lies."""
+        source, starts, ends = self._source, shown.starts - self._origin, shown.ends - self._origin
+        (wanted,) = np.nonzero((shown.sizes > _EMPTY_BYTES) & (ends > self._from) & (starts < self._until))
+        positions, sizes = shown.positions[wanted], shown.sizes[wanted]
+        is_there = (positions >= 0) & (positions <= source.size - sizes)
+        if len(missing := wanted[~is_there]):
+            self._lost.add(starts[missing].min().item(), ends[missing].max().item(), "the file is cut short")
+        wanted, positions, sizes = wanted[is_there], positions[is_there], sizes[is_there]
+        check_amount(source.label, cues=len(wanted), size=int(sizes.sum()))
+        ranges = list(zip(positions.tolist(), (positions + sizes).tolist(), strict=True))
+        source.will_read(ranges)
+        for number, (at, stop) in zip(wanted.tolist(), ranges, strict=True):
+            self._context.deadline.check()
+            yield _Sample(starts.item(number), ends.item(number), source.read_at(at, stop - at))
+
+    def _scanned(self, stream: Any) -> Iterator[_Sample]:
+        """The other streams' packets tell how far the scan is, and where a hole may have taken a cue."""
+        source, demuxer, progress = self._source, self._demuxer, self._context.call.progress
+        holes = MatroskaHoles(source) if demuxer.format == "matroska" else None
+        if demuxer.format == "mov":
+            demuxer.read_only(stream)
+        elif self._until == math.inf:
+            source.will_read_all()
+        ticks = [float(each.time_base or 0) for each in demuxer.container.streams]
+        index, origin, reached, errors, told = stream.index, self._origin, 0.0, 0, 0
+        for packet in demuxer.packets():
+            is_after_hole = holes is not None and holes.follows_hole(packet)
+            if holes and holes.joins:
+                self._lost.add(reached, None, "the subtitles of a second, joined recording were not read")
+                return
+            number, pts = packet.stream_index, packet.pts
+            seconds = reached if pts is None or number >= len(ticks) else pts * ticks[number] - origin
+            if is_after_hole or demuxer.errors > errors:
+                errors = demuxer.errors
+                self._lost.add(reached, seconds, "the file is damaged, so cues may be missing")
+            if number == index and not packet.is_discard:
+                yield _Sample(seconds, seconds + max(0, packet.duration or 0) * ticks[index], bytes(packet))
+            # One wild time, which damage can give, must not end the scan.
+            if min(seconds, reached) > self._until:
+                return
+            reached = seconds
+            if progress and (at := packet.pos or 0) > told + _PROGRESS_BYTES:
+                progress(told := at, source.size)
+        is_cut = holes.ends_in_hole() if holes else demuxer.format == "mov" and mp4.is_truncated(source)
+        if is_cut or demuxer.errors > errors:
+            self._lost.add(reached, None, "the file is cut short")

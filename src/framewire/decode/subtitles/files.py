@@ -1,0 +1,95 @@
+"""The cues of an SRT, WebVTT or ASS file, as FFmpeg's demuxers find them."""
+
+import re
+import reprlib
+from collections.abc import Iterator
+
+from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.context import ReadContext
+from framewire.decode.subtitles import markup, subrip
+from framewire.decode.subtitles.charsets import charset_of
+from framewire.decode.subtitles.cues import Cue, Subtitles
+from framewire.decode.subtitles.languages import language_distance, stated_language
+from framewire.decode.subtitles.losses import LostCues, check_amount
+from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.errors import InvalidRequest
+from framewire.sources.base import ByteSource
+from framewire.sources.local import MemorySource
+
+_HEADER_CHARACTERS = 4096
+
+
+def read_file(
+    context: ReadContext, source: ByteSource, format: str, options: SubtitleOptions, lost: LostCues
+) -> Subtitles:
+    label = source.label
+    if context.decoding.stream:
+        raise InvalidRequest(f"stream={context.decoding.stream} is not in {label}, which is a subtitle file.")
+    check_amount(label, size=source.size)
+    source.will_read_all()
+    data = source.read_at(0, source.size)
+    charset = charset_of(context, label, data, options.encoding)
+    text = _plain_lines(data.decode(charset, "replace"))
+    language = _language_of(text)
+    if options.language and language and language_distance(options.language, language) is None:
+        raise InvalidRequest(
+            f"There are no {options.language!r} subtitles in {label}: it is in {language!r}."
+        )
+    if format == "ASS":
+        cues = _ass_cues(context, label, text, lost)
+    else:
+        text = subrip.mended(context, label, text, lost, is_webvtt=format == "WebVTT")
+        cues = [
+            Cue(it.start, it.end, markup.from_tags(it.text)) for _, it in _demux(context, label, text, "srt")
+        ]
+    lost.check_letters(cues, data, charset)
+    return Subtitles(cues, language=language)
+
+
+def _plain_lines(text: str) -> str:
+    # Two carriage returns are what Windows makes of a CRLF that is written as text.
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub("[\0\x1a\ufeff\ud800-\udfff]+", "", text)
+    return re.sub(r"(?m)^[^\S\n]++|(?<=\S)[^\S\n]++$", "", text)
+
+
+def _language_of(text: str) -> str | None:
+    """YouTube's WebVTT and some ASS scripts state it in their first block."""
+    header = text[:_HEADER_CHARACTERS].lstrip().partition("\n\n")[0].partition("-->")[0]
+    stated = re.search(r"(?m)^Language:(.*)", header)
+    return stated_language(stated[1] if stated else None)
+
+
+def _demux(context: ReadContext, label: str, text: str, format: str) -> Iterator[tuple[int | None, Cue]]:
+    """Each cue with its markup, and the byte at which it begins."""
+    with Demuxer(MemorySource(text.encode(), label), context.deadline, format=format) as demuxer:
+        for packet in demuxer.packets():
+            context.deadline.check()
+            start, rate = packet.pts or 0, packet.time_base.denominator
+            end = start + max(0, packet.duration or 0)
+            yield packet.pos, Cue(start / rate, end / rate, bytes(packet).decode(errors="replace"))
+
+
+def _ass_cues(context: ReadContext, label: str, text: str, lost: LostCues) -> list[Cue]:
+    check_amount(label, cues=text.count("\nDialogue:"))
+    names = re.search(r"(?im)^Format:(?=.*\bStart\b).*", text)
+    # FFmpeg puts the event's number in place of its two times.
+    fields = names[0].count(",") if names else 9
+    lines = re.findall(r"(?m)^Dialogue:.*", text)
+    events = [re.sub(r"(?<=:\d\d\.\d\d)\d+,(?= ?\S)", ",", line[:48]) + line[48:] + "\n" for line in lines]
+    header = "[Events]\n"
+    found = dict(_demux(context, label, header + "".join(events), "ass"))
+    cues, at, reached = [], len(header), 0.0
+    for line, event in zip(lines, events, strict=True):
+        context.deadline.check()
+        cue = found.get(at)
+        at += len(event.encode())
+        if cue is None or cue.text.count(",") < fields - 1:
+            lost.add(
+                reached, None, f"a cue was left out, since {reprlib.repr(line[9:].strip())} is malformed"
+            )
+        # An event of no length is how scripts keep a line from being shown.
+        elif cue.end > cue.start:
+            cues.append(Cue(cue.start, cue.end, markup.from_ass(cue.text, fields)))
+            reached = cue.end
+    return cues

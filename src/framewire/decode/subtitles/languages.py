@@ -1,0 +1,35 @@
+"""Whether two language tags name one language, in whichever standard they are written."""
+
+from contextlib import suppress
+
+from framewire.decode.subtitles.options import LANGUAGE_TAG
+
+# Bokmål and Nynorsk, which are both asked for as Norwegian.
+_WIDER = {"nb": "no", "nn": "no"}
+
+
+def stated_language(tag: str | None) -> str | None:
+    """None for "undetermined", and for what is no tag."""
+    tag = (tag or "").strip()
+    return tag if LANGUAGE_TAG.fullmatch(tag) and tag.lower() not in ("und", "unk") else None
+
+
+def language_distance(wanted: str, found: str | None) -> int | None:
+    """0 for the same, more for another region or script, and None for another language."""
+    if found is None:
+        return None
+    if wanted.lower() == found.lower():
+        return 0
+    import langcodes
+
+    def base(tag: str) -> str | None:
+        language = langcodes.Language.get(tag.replace("_", "-").partition("-")[0])
+        code: str | None = language.prefer_macrolanguage().language
+        return _WIDER.get(code or "", code)
+
+    if base(wanted) != base(found):
+        return None
+    # A site's own suffix, such as YouTube's "en-j3PyPqV-e1s", may be no valid subtag.
+    with suppress(ValueError):
+        return 1 + int(langcodes.tag_distance(wanted, found))
+    return 1

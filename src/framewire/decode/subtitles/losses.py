@@ -1,0 +1,47 @@
+"""What the report says about cues that could not be read, and how many may be read at all."""
+
+import math
+from dataclasses import replace
+
+from framewire.decode.subtitles.cues import Cue
+from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.errors import LimitExceeded
+from framewire.media import Damage
+
+# A film has some two thousand cues. Typeset ASS may have a hundred times as many, and fonts too.
+MAX_CUES, MAX_BYTES = 500_000, 64 << 20
+_MAX_REPORTED = 100
+
+
+def check_amount(label: str, *, cues: int = 0, size: int = 0) -> None:
+    if cues > MAX_CUES or size > MAX_BYTES:
+        most = f"{MAX_CUES:,} cues" if cues > MAX_CUES else f"{MAX_BYTES:,} bytes"
+        raise LimitExceeded(f"The subtitles in {label} have over {most}, which is the most. Split them.")
+
+
+class LostCues:
+    """Keeps the damage that touches the span."""
+
+    def __init__(self, options: SubtitleOptions) -> None:
+        self._options = options
+        self.damage: list[Damage] = []
+
+    def add(self, start: float, end: float | None, reason: str) -> None:
+        if not self._options.overlaps(start, math.inf if end is None else end):
+            return
+        start = max(0.0, start)
+        if len(self.damage) < _MAX_REPORTED:
+            self.damage.append(
+                Damage(start=start, end=None if end is None else max(start, end), reason=reason)
+            )
+        else:
+            self.damage[-1] = replace(self.damage[-1], end=None, reason="many more cues are damaged")
+
+    def check_letters(self, cues: list[Cue], data: bytes, charset: str) -> None:
+        """Report the cues in which bytes of `data` had to be replaced."""
+        try:
+            data.decode(charset)
+        except UnicodeError:
+            for cue in cues:
+                if "\ufffd" in cue.text:
+                    self.add(cue.start, cue.end, f"some of a cue's bytes are not {charset}")
