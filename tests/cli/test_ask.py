@@ -6,6 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
+from tests.support.speech import subtitled
 from tests.support.upstream import NO_ANSWERS, event_stream, upstream
 from tests.understand.screens import counting, write_video
 
@@ -61,3 +62,14 @@ def test_mistakes_are_found_before_a_model_is_loaded(arguments, message):
     assert result.returncode
     assert message in result.stderr
     assert result.stderr.count(b"\n") == 1
+
+
+def test_words_come_from_the_video_or_from_a_file_after_the_flag(tmp_path):
+    plain = write_video(tmp_path / "count.mp4", counting(1))
+    video = subtitled(plain, tmp_path / "talk.mkv", eng=[(1, 2, "Hello")])
+    file = tmp_path / "talk.eng.srt"
+    for arguments in ([video, "--subtitles"], [plain, "--subtitles", file], [plain, "--subtitle-file", file]):
+        with upstream() as server:
+            assert run(*arguments, "What?", "--upstream", server.url).stderr == b""
+        texts = [part.get("text") for part in server.requests[0]["body"]["messages"][0]["content"]]
+        assert 'Words at 1.0 s: "Hello"\n' in texts

@@ -11,6 +11,7 @@ from tests.server.helpers import Server, data_url, decoded, refused
 from tests.support.needs import missing, need_module
 from tests.support.pipelines import tiny_lora, tiny_pipeline
 from tests.support.server import ServerEnded
+from tests.support.speech import WHISPER, spoken
 from tests.understand.screens import card, write_video
 
 openai = need_module("openai")
@@ -22,11 +23,12 @@ def real(tmp_path_factory):
     (folder / "loras").mkdir()
     shutil.copy(tiny_lora(1), folder / "loras" / "style.safetensors")
     flags = "--vlm", CPU_MODEL, "--generator", tiny_pipeline("wan"), "--allow-weights", folder / "loras"
+    flags += "--transcriber", WHISPER
     try:
         # Beside other tests, threads that wait for each other are slower than one.
         server = Server(folder, *flags, env={"OMP_NUM_THREADS": "1"})
     except ServerEnded as exc:
-        if f"{CPU_MODEL} could not be loaded" not in str(exc):
+        if not any(f"{model} could not be loaded" in str(exc) for model in (CPU_MODEL, WHISPER)):
             raise
         missing(str(exc))
     with server:
@@ -56,6 +58,20 @@ def test_the_sdk_chats_about_a_video_streamed_and_not(chat, tmp_path):
     assert "error" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks).lower()
     assert (chunks[0].choices[0].delta.role, bool(chunks[-1].choices[0].finish_reason)) == ("assistant", True)
     assert (last.choices, last.usage.completion_tokens > 0) == ([], True)
+
+
+def test_the_model_answers_from_what_is_spoken(chat, tmp_path):
+    plain = write_video(tmp_path / "plain.mp4", [card("NEWS")] * 50)
+    video = spoken(plain, tmp_path / "news.mp4", {1: "The animal that escaped from the zoo is a monkey."})
+    parts = [
+        {
+            "type": "video_url",
+            "video_url": {"url": data_url(video.read_bytes()), "num_frames": 1, "transcribe": True},
+        },
+        {"type": "text", "text": "Which animal escaped from the zoo?"},
+    ]
+    reply = chat.create(model="any", messages=[{"role": "user", "content": parts}], max_tokens=16)
+    assert "monkey" in reply.choices[0].message.content.lower()
 
 
 def test_leaving_frees_the_model_and_a_reply_is_held_to_a_schema(real, chat):

@@ -9,12 +9,13 @@ import pytest
 import framewire as fw
 from framewire.errors import ModelError
 from framewire.understand.asking import ask
-from framewire.understand.backends.base import Message, ReplyOptions
+from framewire.understand.backends.base import Message, ReplyOptions, count_tokens
 from framewire.understand.backends.local import CPU_MODEL, IncrementalText, default_model
 from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from tests.docs.pages import examples_of
-from tests.support.needs import missing, need_module
+from tests.support.needs import media, missing, need_module
+from tests.support.speech import WHISPER, need_whisper, spoken, subtitled
 from tests.understand.screens import card, write_video
 
 
@@ -118,3 +119,34 @@ def test_streamed_text_holds_back_half_a_character_or_stop_text():
 def test_a_message_takes_no_bare_array():
     with pytest.raises(fw.InvalidRequest, match="ndarray"):
         Message([np.zeros((2, 2, 3))])
+
+
+@pytest.mark.parametrize("carrier", ["speech", "subtitles"])
+def test_an_answer_that_is_only_in_the_words_needs_them(backend, tmp_path, carrier):
+    plain = write_video(tmp_path / "plain.mp4", [card("NEWS")] * 60)
+    if carrier == "speech":
+        need_whisper()
+        video = spoken(plain, tmp_path / "news.mp4", {1: "The animal that escaped from the zoo is a tiger."})
+        answer, words = "tiger", {"transcribe": True, "transcriber": WHISPER}
+    else:
+        cues = [(1, 4, "The animal that escaped from the zoo is a penguin.")]
+        video, answer, words = (
+            subtitled(plain, tmp_path / "news.mkv", eng=cues),
+            "penguin",
+            {"subtitles": True},
+        )
+
+    def reply(**keywords):
+        question = "Which animal escaped from the zoo?"
+        return (
+            ask(video, question, backend=backend, num_frames=1, max_new_tokens=16, **keywords).read().lower()
+        )
+
+    assert answer in reply(**words)
+    assert answer not in reply()
+
+
+def test_the_estimate_of_tokens_is_above_the_tokenizers_count(backend):
+    lines = [f'Words at 1234.5 s: "{cue.text}"\n' for cue in fw.load_subtitles(media("nasa_13013.mp4"))]
+    counted, estimated = (sum(count_tokens(it, line) for line in lines) for it in (backend, None))
+    assert counted <= estimated < 1.5 * counted

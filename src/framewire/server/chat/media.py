@@ -135,6 +135,9 @@ async def _read_part(
     own, shared = pointer.model_extra or {}, {} if kind == "image" else for_videos
     model: Backend = request.app.state.gateway or call.backend
     said = {name: value for name, value in {**shared, **own}.items() if name in WordFields.model_fields}
+    if said.get("subtitles") is False and not said.get("transcribe") and "language" not in own:
+        # The request's language is for its other videos.
+        said["language"] = None
     words = await word_options(request, parse(WordFields, said))
     own, shared = ({name: it for name, it in each.items() if name not in said} for each in (own, shared))
     if url and url.startswith(_FRAME_LIST):

@@ -9,7 +9,8 @@ from framewire._core.options import field_names
 from framewire.decode.options import CallOptions
 from framewire.decode.reader import Reader
 from framewire.decode.subtitles.cues import Cue
-from framewire.errors import InvalidRequest
+from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
 from framewire.media import Clip, Report
 from framewire.preview import wav_of
@@ -42,15 +43,12 @@ class WordFinder:
     reading: Mapping[str, Any]
 
     def find(self, start: float | None, end: float | None) -> Words:
-        words, options, span = Words(), self.options, (start or 0.0, math.inf if end is None else end)
-        cues = self._subtitles(words)
-        if cues:
-            words.cues = [
-                it for it in cues if it.start < span[1] and (it.end > span[0] or it.start >= span[0])
-            ]
+        words, options, span = Words(), self.options, SubtitleOptions(start=start, end=end)
+        if cues := self._subtitles(words):
+            words.cues = [cue for cue in cues if span.overlaps(cue.start, cue.end)]
             lack = "No subtitle falls within the frames' span"
         elif options.transcribe and self.has_audio:
-            self._transcribe(words, *span)
+            self._transcribe(words, start or 0.0, end or math.inf)
             lack = "No speech was heard"
         elif options.transcribe:
             lack = "There is no audio to transcribe"
@@ -79,7 +77,14 @@ class WordFinder:
             return []
         else:
             source = self.source
-        cues = self.reader.load_subtitles(source, language=self.options.language, **call)
+        try:
+            cues = self.reader.load_subtitles(source, language=self.options.language, **call)
+        except (InvalidMedia, InvalidRequest) as exc:
+            # Such as subtitles that are pictures, or in other languages only.
+            if self.options.are_given or not self.options.transcribe:
+                raise
+            words.notes.append(f"The subtitles were not used. {exc}")
+            return []
         words.take_notes("subtitles", cues.report)
         return cues
 

@@ -9,6 +9,7 @@ from typing import IO, Annotated, Any, TypeAlias, TypedDict
 from framewire._core.checks import Flag, NonNegative, check_class, checked
 from framewire._core.options import Options, option
 from framewire.decode.subtitles.cues import Cue
+from framewire.decode.subtitles.options import SubtitleOptions
 from framewire.errors import InvalidRequest
 
 GivenSubtitles: TypeAlias = bool | str | os.PathLike[str] | bytes | IO[bytes] | Sequence[Cue]
@@ -50,6 +51,7 @@ class WordOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        SubtitleOptions(language=self.language)
         if self.transcriber and not self.transcribe:
             raise InvalidRequest("transcriber names the model for transcribe. Give that too.")
         if self.language and not self.are_wanted:

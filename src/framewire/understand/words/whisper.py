@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from framewire._core.extras import import_extra
 from framewire.decode.subtitles.cues import Cue
+from framewire.decode.subtitles.languages import language_distance
 from framewire.errors import InvalidRequest, ModelError
 from framewire.limits import Deadline
 from framewire.understand.backends.devices import (
@@ -120,8 +121,9 @@ class Transcriber:
 
     def _settings(self, language: str | None) -> dict[str, Any]:
         known = getattr(self._model.generation_config, "lang_to_id", None)
-        code = language and language_code(language)
-        if code and f"<|{code}|>" not in (known or ["<|en|>"]):
+        codes = (token.strip("<|>") for token in known or ["en"])
+        code = language and next((it for it in codes if language_distance(language, it) is not None), None)
+        if language and not code:
             raise InvalidRequest(
                 f"{self.name} does not know the language {language!r}. Give a code such as en, or none."
             )
@@ -177,10 +179,6 @@ class Transcriber:
             heard = _trimmed(start + float(segment["start"]), start + float(segment["end"]), voices)
             if heard and any(character.isalnum() for character in text):
                 yield Cue(*heard, text)
-
-
-def language_code(language: str) -> str:
-    return language.lower().replace("_", "-").partition("-")[0]
 
 
 def _pieces(voices: Sequence[_Voice]) -> list[list[_Voice]]:
