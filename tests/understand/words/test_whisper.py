@@ -77,7 +77,7 @@ def test_a_real_narrator_is_heard_as_the_subtitles_have_it():
     assert difflib.SequenceMatcher(None, words_of(said), words_of(written)).ratio() > 0.85
 
 
-@pytest.mark.parametrize("name", ["bigbuckbunny.mp4", "firefox55nightly.webm", "hevc.ts"])
+@pytest.mark.parametrize("name", ["hdr10-av1.mp4", "firefox55nightly.webm", "hevc.ts"])
 def test_no_words_are_made_up_for_music_or_noise(name):
     words = heard(media(name))
     assert (words.cues, words.notes[-1]) == ([], "No speech was heard, so the model got no words.")

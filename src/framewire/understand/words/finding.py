@@ -101,8 +101,8 @@ class WordFinder:
             return samples
 
         transcriber = load_transcriber(self.options.transcriber)
-        limits = self.reading.get("limits") or getattr(self.reader, "limits", None) or Limits()
-        deadline = Deadline(limits.deadline_seconds)
+        limits = self.reading.get("limits") or getattr(self.reader, "limits", None)
+        deadline = Deadline((limits if isinstance(limits, Limits) else Limits()).deadline_seconds)
         words.cues = list(transcriber.transcribe(read, start, end, self.options.language, deadline))
 
 

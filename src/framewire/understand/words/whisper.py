@@ -5,6 +5,7 @@ hears only the stretches in which Silero's detector finds a voice, and its times
 """
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -83,7 +84,10 @@ class Transcriber:
             model = transformers.WhisperForConditionalGeneration.from_pretrained(
                 self.name, dtype=best_dtype(torch, device), token=hub_token()
             )
-            self._model, self._detector = model.to(device).eval(), self._vad.load_silero_vad()
+            self._model = model.to(device).eval()
+            # It warns of deprecations in its own code, which are not the user's to act on.
+            with warnings.catch_warnings(action="ignore"):
+                self._detector = self._vad.load_silero_vad()
         except (OSError, ValueError, ImportError, RuntimeError) as exc:
             raise ModelError(
                 f"The transcriber {self.name} could not be loaded: {first_line(exc)} It must be the hub id "
