@@ -4,6 +4,7 @@ import itertools
 import json
 import sys
 import warnings
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,8 +23,6 @@ from framewire.enhance.options import Enhancement
 from framewire.enhance.weights import find_weights
 from framewire.errors import InvalidRequest
 from framewire.generate import Lora, ModelOptions, Output, Request
-from framewire.generate.runtime.references import try_references
-from framewire.generate.runtime.saving import check_suffix
 
 
 @with_flags(Request, ModelOptions, Enhancement, EncodeOptions, omit=["enhancement", "encoding"])
@@ -96,10 +95,9 @@ def command(
         codec_options=named_values("--codec-options", codec_options) or None,
         **flags,
     )
-    check_suffix(path, request)
     with warnings.catch_warnings():
         warnings.showwarning = warn
-        _check_files(request)
+        _check_files(path, request)
         finished: list[Output] = []
         try:
             with generate.Engine(model, **options) as engine, progress_bar(path.name) as progress:
@@ -115,7 +113,12 @@ def command(
     print(json.dumps(result.to_json(), indent=2) if as_json else "\n".join(map(escaped, result.paths)))
 
 
-def _check_files(request: Request) -> None:
+def _check_files(path: Path, request: Request) -> None:
+    # These load FFmpeg, which --help should not wait for.
+    from framewire.generate.runtime.references import try_references
+    from framewire.generate.runtime.saving import check_suffix
+
+    check_suffix(path, request)
     with warnings.catch_warnings():
         # The read that counts gives the same warnings.
         warnings.simplefilter("ignore")
