@@ -13,7 +13,6 @@ from framewire.decode.subtitles.options import SubtitleOptions
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
 from framewire.media import Clip, Report
-from framewire.preview import wav_of
 from framewire.understand.words.options import WordOptions
 from framewire.understand.words.whisper import SAMPLE_RATE, Samples, load_transcriber
 
@@ -90,12 +89,16 @@ class WordFinder:
 
     def _transcribe(self, words: Words, start: float, end: float) -> None:
         source, offset = self.source, 0.0
-        if isinstance(source, Clip) and source.audio:
-            source, offset = wav_of(source.audio.samples, source.audio.sample_rate), source.audio.start
+        if held := isinstance(source, Clip) and source.audio:
+            from framewire.preview import wav_of
+
+            source, offset = wav_of(held.samples, held.sample_rate), held.start
 
         def read(start: float, end: float) -> Samples:
-            span = {"start": max(0.0, start - offset), "end": end - offset}
-            audio = self.reader.load_audio(source, sample_rate=SAMPLE_RATE, channels=1, **span, **self._call)
+            start, end = max(0.0, start - offset), end - offset
+            audio = self.reader.load_audio(
+                source, sample_rate=SAMPLE_RATE, channels=1, start=start, end=end, **self._call
+            )
             words.take_notes("audio", audio.report)
             samples: Samples = audio.samples[0]
             return samples
