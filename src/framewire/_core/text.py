@@ -34,9 +34,9 @@ def is_western(text: str) -> bool:
     text = text.lower()
     found = Counter(re.sub(f"[\0-\x7f{_SIGNS}]+", "", text))
     foreign = min(sum(n for letter, n in found.items() if letter not in own) for own in _ALPHABETS)
+    foreign += sum(map(len, re.findall(r"[^\0-\x7f\xa0\u2013-\u2026]{4,}", text)))
     # Names and loanwords bring a few.
-    is_rare = foreign < 3 or 300 * foreign < len(text) - sum(map(text.count, "0123456789:,-> \r\n"))
-    return is_rare and not re.search("[à-ÿ]{4}", text)
+    return foreign < 3 or 300 * foreign < len(text) - sum(map(text.count, "0123456789:,-> \r\n"))
 
 
 def open_unicode(path: Path) -> TextIO:

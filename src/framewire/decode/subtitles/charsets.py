@@ -1,6 +1,7 @@
 """The encoding of subtitles, which none of their formats states."""
 
 import codecs
+import re
 
 from framewire._core.text import encoding_of, is_western
 from framewire.decode.context import ReadContext
@@ -14,6 +15,9 @@ def charset_of(context: ReadContext, label: str, data: bytes, given: str | None)
     if given:
         return given
     if encoding_of(data) == "cp1252" and is_western(data.decode("cp1252")):
+        # Lines in UTF-8 among the others would come out as "Ã©". This way, each spoilt cue is reported.
+        if re.search(rb"\xc3[\x80-\xbf][a-z]|[a-z]\xc3[\x80-\xbf]|\xe2\x80[\x90-\xa6]", data):
+            return "utf-8"
         context.note_fallback("read the text as Windows-1252; if its letters look wrong, give its encoding")
         return "cp1252"
     raise InvalidMedia(

@@ -3,6 +3,7 @@
 import codecs
 import math
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ from framewire.sources.base import ByteSource
 # Read on both sides of a span: rolling captions show only beside their neighbours, and a muxer may store a
 # cue somewhat late.
 _MARGIN_SECONDS = 15.0
+# A packet may be shown this much later than the ones that follow it in the file.
+_REORDER_SECONDS = 0.5
 # A sample of timed text that holds only its length clears the screen.
 _EMPTY_BYTES = 2
 _PROGRESS_BYTES = 1 << 22
@@ -53,8 +56,8 @@ def read_track(
         else:
             texts.append(sample._replace(data=data))
     # One encoding holds for the whole track, and a single cue is too short to tell it.
-    whole = b"\n".join(text.data for text in texts)
-    charset = charset_of(context, source.label, b"\n\n" + whole, options.encoding)
+    whole = b"".join(b"\n\n" + text.data for text in texts)
+    charset = charset_of(context, source.label, whole, options.encoding)
     plain = markup.from_ass if track.codec in ("ass", "ssa") else markup.from_tags
     cues = []
     for start, end, data in texts:
@@ -79,6 +82,14 @@ def _text_in(data: bytes, codec: str) -> bytes | None:
         return None
     is_utf16 = text.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     return text.decode("utf-16", "replace").encode() if is_utf16 else text
+
+
+def _with_ends(samples: Iterator[_Sample]) -> Iterator[_Sample]:
+    """A packet with no duration is shown until the next one."""
+    for sample, following in pairwise(chain(samples, [None])):
+        assert sample is not None
+        is_open = following is not None and sample.end == sample.start < following.start
+        yield sample._replace(end=following.start) if following and is_open else sample
 
 
 class _SampleReader:
@@ -112,7 +123,7 @@ class _SampleReader:
         source = self._source
         is_mp4 = self._demuxer.format == "mov"
         shown = mp4.shown_samples(mp4.track_boxes(source, stream), source.size) if is_mp4 else None
-        return self._listed(shown) if shown else self._scanned(stream)
+        return self._listed(shown) if shown else _with_ends(self._scanned(stream))
 
     def _listed(self, shown: mp4.ShownSamples) -> Iterator[_Sample]:
         """From an MP4's index, which tells where each one lies."""
@@ -149,7 +160,9 @@ class _SampleReader:
             seconds = reached if pts is None or number >= len(ticks) else pts * ticks[number] - origin
             if is_after_hole or demuxer.errors > errors:
                 errors = demuxer.errors
-                self._lost.add(reached, seconds, "the file is damaged, so cues may be missing")
+                self._lost.add(
+                    reached - _REORDER_SECONDS, seconds, "the file is damaged, so cues may be missing"
+                )
             if number == index and not packet.is_discard:
                 yield _Sample(seconds, seconds + max(0, packet.duration or 0) * ticks[index], bytes(packet))
             # One wild time, which damage can give, must not end the scan.
@@ -160,4 +173,4 @@ class _SampleReader:
                 progress(told := at, source.size)
         is_cut = holes.ends_in_hole() if holes else demuxer.format == "mov" and mp4.is_truncated(source)
         if is_cut or demuxer.errors > errors:
-            self._lost.add(reached, None, "the file is cut short")
+            self._lost.add(reached - _REORDER_SECONDS, None, "the file is cut short")

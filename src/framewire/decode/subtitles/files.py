@@ -1,7 +1,6 @@
 """The cues of an SRT, WebVTT or ASS file, as FFmpeg's demuxers find them."""
 
 import re
-import reprlib
 from collections.abc import Iterator
 
 from framewire.decode.container.demuxer import Demuxer
@@ -42,6 +41,7 @@ def read_file(
         cues = [
             Cue(it.start, it.end, markup.from_tags(it.text)) for _, it in _demux(context, label, text, "srt")
         ]
+    lost.reach(None)
     lost.check_letters(cues, data, charset)
     return Subtitles(cues, language=language)
 
@@ -76,20 +76,19 @@ def _ass_cues(context: ReadContext, label: str, text: str, lost: LostCues) -> li
     # FFmpeg puts the event's number in place of its two times.
     fields = names[0].count(",") if names else 9
     lines = re.findall(r"(?m)^Dialogue:.*", text)
+    # FFmpeg would take thousandths for hundredths.
     events = [re.sub(r"(?<=:\d\d\.\d\d)\d+,(?= ?\S)", ",", line[:48]) + line[48:] + "\n" for line in lines]
     header = "[Events]\n"
     found = dict(_demux(context, label, header + "".join(events), "ass"))
-    cues, at, reached = [], len(header), 0.0
+    cues, at = [], len(header)
     for line, event in zip(lines, events, strict=True):
         context.deadline.check()
         cue = found.get(at)
         at += len(event.encode())
         if cue is None or cue.text.count(",") < fields - 1:
-            lost.add(
-                reached, None, f"a cue was left out, since {reprlib.repr(line[9:].strip())} is malformed"
-            )
+            lost.add_untimed(line.removeprefix("Dialogue:").strip(), "does not follow the format")
         # An event of no length is how scripts keep a line from being shown.
         elif cue.end > cue.start:
             cues.append(Cue(cue.start, cue.end, markup.from_ass(cue.text, fields)))
-            reached = cue.end
+            lost.reach(cue.start, cue.end)
     return cues

@@ -1,5 +1,6 @@
 """Whether two language tags name one language, in whichever standard they are written."""
 
+import re
 from contextlib import suppress
 
 from framewire.decode.subtitles.options import LANGUAGE_TAG
@@ -22,14 +23,13 @@ def language_distance(wanted: str, found: str | None) -> int | None:
         return 0
     import langcodes
 
-    def base(tag: str) -> str | None:
-        language = langcodes.Language.get(tag.replace("_", "-").partition("-")[0])
-        code: str | None = language.prefer_macrolanguage().language
-        return _WIDER.get(code or "", code)
-
-    if base(wanted) != base(found):
+    ours, theirs = (
+        langcodes.Language.get(re.split("[-_]", tag)[0]).prefer_macrolanguage() for tag in (wanted, found)
+    )
+    if _WIDER.get(str(ours), str(ours)) != _WIDER.get(str(theirs), str(theirs)):
         return None
     # A site's own suffix, such as YouTube's "en-j3PyPqV-e1s", may be no valid subtag.
     with suppress(ValueError):
-        return 1 + int(langcodes.tag_distance(wanted, found))
-    return 1
+        if not wanted.isalpha():
+            return int(langcodes.tag_distance(wanted, found))
+    return int(ours != theirs)

@@ -16,6 +16,8 @@ _TAG = re.compile(
     )>""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Any other is a tag only if the cue also closes it.
+_OTHER_TAG = re.compile(r"<(/?)([a-zA-Z][\w:-]*+)[^<>\n]*+>")
 _BREAK = re.compile(r"</?br ?/?>", re.IGNORECASE)
 # Ruby text spells out the word that it stands above.
 _RUBY_TEXT = re.compile(r"<rt(?:\.[^\s<>]*+)?>[^<]*+", re.IGNORECASE)
@@ -35,6 +37,8 @@ def from_tags(text: str) -> str:
     """For SubRip, WebVTT and MP4's timed text, whose files borrow each other's markup."""
     if "<" in text:
         text = _TAG.sub("", _RUBY_TEXT.sub("", _BREAK.sub("\n", text)))
+    if closed := {name for slash, name in _OTHER_TAG.findall(text) if slash}:
+        text = _OTHER_TAG.sub(lambda tag: "" if tag[2] in closed else tag[0], text)
     text = _LEFTOVER.sub("", text)
     if "\\" in text and not _WINDOWS_PATH.search(text):
         text = text.replace("\\N", "\n").replace("\\h", " ")

@@ -9,6 +9,8 @@ from framewire.decode.subtitles.cues import Cue
 _ROLLING_LINES, _ROLLING_GAP = 4, 0.1
 # Nobody reads so short a cue. It is a step of an animation.
 _STEP_SECONDS = 0.1
+# ASS counts in hundredths, and YouTube takes one to move its lines.
+_INSTANT = 0.011
 
 
 def without_repeats(context: ReadContext, cues: list[Cue]) -> list[Cue]:
@@ -17,7 +19,7 @@ def without_repeats(context: ReadContext, cues: list[Cue]) -> list[Cue]:
     carried = [0, *(_carried_lines(before, cue) for before, cue in pairwise(cues))]
     context.deadline.check()
     # A song's chorus also repeats a line now and then, but rolling captions do so throughout.
-    rolls = sum(0 < count <= cue.text.count("\n") for count, cue in zip(carried, cues, strict=False))
+    rolls = sum(map(_rolls, cues, carried))
     if rolls >= 2 and 5 * rolls >= len(cues):
         context.report.repairs.append("the captions roll, so each line was kept only where it first appears")
         return _unrolled(cues, carried)
@@ -31,6 +33,11 @@ def _carried_lines(before: Cue, cue: Cue) -> int:
     old, new = before.text.rsplit("\n", _ROLLING_LINES), cue.text.split("\n", _ROLLING_LINES)
     counts = range(min(len(old), len(new), _ROLLING_LINES), 0, -1)
     return next((count for count in counts if old[-count:] == new[:count]), 0)
+
+
+def _rolls(cue: Cue, carried: int) -> bool:
+    """Whether it adds a line to older ones, or is the moment in which YouTube's lines move up."""
+    return 0 < carried <= cue.text.count("\n") or (carried > 0 and cue.end - cue.start < _INSTANT)
 
 
 def _unrolled(cues: list[Cue], carried: list[int]) -> list[Cue]:
@@ -59,4 +66,4 @@ def _merged(cues: list[Cue]) -> list[Cue]:
 
 def _continues(earlier: Cue, cue: Cue) -> bool:
     is_step = min(cue.end - cue.start, earlier.end - earlier.start) < _STEP_SECONDS
-    return cue.start < earlier.end + (0.011 if is_step else 0)
+    return cue.start < earlier.end + (_INSTANT if is_step else 0)

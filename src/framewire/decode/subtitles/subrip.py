@@ -5,7 +5,6 @@ WebVTT, and say nothing of either. Every pattern here takes linear time.
 """
 
 import re
-import reprlib
 
 from framewire.decode.context import ReadContext
 from framewire.decode.subtitles.losses import LostCues, check_amount
@@ -15,7 +14,7 @@ _COLON, _COMMA = "[:\uff1a] ?", "[,.:\uff0c] ?"
 _TIME = rf"(-?)(?:(\d{{1,4}}){_COLON})?(\d{{1,3}}){_COLON}(\d\d?)(?:{_COMMA}(\d{{1,9}}))?(?!\d|{_COMMA}\d)"
 # With a lesser arrow the times must be exact, since "10:30 -> 11:00" may be what somebody says.
 _ARROW = r"(?:[ \t]*+-->|(?<=\d{3}) *+(?:[-\u2013\u2014]{1,3} ?>|\u2192))[ \t]*+"
-_TIMES = rf"(?:\d++[ ]++)?{_TIME}{_ARROW}{_TIME}.*+"
+_TIMES = rf"(?:\d++[ ]++)?{_TIME}{_ARROW}{_TIME}(?![^ \t\n]).*+"
 _HAS_ARROW = r"(?=[^\n>]{0,40}-->)"
 # The start of a cue, from the end of the line before. A number that stands by itself is a cue's own only if a
 # blank line is before it. So the blank line of a file that has one after every line goes with the times.
@@ -43,31 +42,22 @@ def mended(context: ReadContext, label: str, text: str, lost: LostCues, *, is_we
     text = f"\n\n{text.strip()}\n"
     if is_webvtt:
         text = _WEBVTT_EXTRA.sub("", text)
-    count, backwards, reached = 0, 0, 0.0
-    unread: list[str] = []
-
-    def settle(until: float | None) -> None:
-        for line in unread:
-            lost.add(
-                reached, until, f"a cue was left out, since {reprlib.repr(line)} is not a start and an end"
-            )
-        unread.clear()
+    count = backwards = 0
 
     def rewrite(head: re.Match[str]) -> str:
-        nonlocal count, backwards, reached
+        nonlocal count, backwards
         count += 1
         check_amount(label, cues=count)
         context.deadline.check()
-        if head.lastgroup:
-            unread.append(head[head.lastgroup])
+        if head["unread"] is not None:
+            lost.add_untimed(head["unread"], "is not a start and an end")
             return _NEVER
         start, end = _milliseconds(*head.groups()[:5]), _milliseconds(*head.groups()[5:10])
-        settle(start / 1000)
-        backwards, reached = backwards + (end < start), max(start, end) / 1000
+        lost.reach(start / 1000, end / 1000)
+        backwards += end < start
         return f"\n0\n{_stamp(start)} --> {_stamp(end)}" if end >= 0 else _NEVER
 
     text = _HEAD.sub(rewrite, re.sub(r"\n\n\n++", "\n\n", text))
-    settle(None)
     if backwards:
         context.report.repairs.append("a cue that ends before its start was made to last until the next one")
     return re.sub(rf"(?m)^.{{{_LONGEST_LINE},}}+", _wrapped, text)

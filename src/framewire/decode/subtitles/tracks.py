@@ -15,6 +15,7 @@ from framewire.sources.base import ByteSource
 
 _TEXT = ("subrip", "srt", "text", "webvtt", "ass", "ssa", "mov_text", "wvtt")
 _PICTURES = {"pgssub": "PGS", "dvdsub": "DVD", "dvbsub": "DVB", "xsub": "XSUB"}
+_NAMES = {**_PICTURES, "cc_dec": "CEA-608"}
 # What FFmpeg may not name, by the container's own name for it.
 _UNNAMED = {"S_TEXT/WEBVTT": "webvtt", "wvtt": "wvtt", "stpp": "TTML"}
 _NOT_DIALOGUE = (
@@ -26,7 +27,8 @@ _FULL_TITLE = re.compile(r"\b(full|dialog(ue)?)\b", re.IGNORECASE)
 _ASIDE_TITLE = re.compile(r"\b(commentary|commentaries|chapters?|trivia)\b", re.IGNORECASE)
 # Matroska's element IDs, and the type of a track of subtitles.
 _TRACK_TYPE, _CODEC_ID, _LANGUAGE_BCP47, _SUBTITLE = 0x83, 0x86, 0x22B59D, "\x11"
-_MAX_TRACKS_LISTED, _MAX_MP4_TRACKS = 64, 16
+# The most that are listed in a message, or looked up in an index.
+_MAX_TRACKS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,7 @@ class SubtitleTrack:
             self.language or "no language",
             self.title and repr(self.title[:40]),
             "forced" * self.is_forced,
-            "" if self.codec in _TEXT else _PICTURES.get(self.codec, self.codec),
+            "" if self.codec in _TEXT else _NAMES.get(self.codec, self.codec),
         ]
         return f"{self.index} ({', '.join(filter(None, facts))})"
 
@@ -56,15 +58,16 @@ def tracks_of(source: ByteSource, demuxer: Demuxer) -> list[SubtitleTrack]:
     spoken = next((stated_language(audio.language) for audio in demuxer.ranked_audio()), None)
     stated = _stated_in_matroska(source, demuxer) if demuxer.format == "matroska" else {}
     tracks = []
-    for stream in streams.subtitles:
-        name, tag = stated.get(stream.index, ("", ""))
-        codec = stream.codec_context.name if stream.codec_context else _UNNAMED.get(name, "an unknown codec")
-        tracks.append(_described(stream, codec, tag, spoken))
-    for stream in streams.data[:_MAX_MP4_TRACKS] if demuxer.format == "mov" else ():
+    # FFmpeg takes some of an MP4's text tracks for data.
+    for stream in (*streams.subtitles, *(streams.data if demuxer.format == "mov" else ())):
         demuxer.deadline.check()
-        name = bytes(mp4.track_boxes(source, stream).get(b"stsd", b"")[12:16]).decode("latin-1")
-        if name in _UNNAMED:
-            tracks.append(_described(stream, _UNNAMED[name], "", spoken))
+        name, tag = stated.get(stream.index, ("", ""))
+        is_known = stream.type == "subtitle" and stream.codec_context is not None
+        if not is_known and demuxer.format == "mov" and stream.index < _MAX_TRACKS:
+            name = bytes(mp4.track_boxes(source, stream).get(b"stsd", b"")[12:16]).decode("latin-1")
+        if stream.type == "subtitle" or name in _UNNAMED:
+            codec = stream.codec_context.name if is_known else _UNNAMED.get(name, "an unknown codec")
+            tracks.append(_described(stream, codec, tag, spoken))
     return tracks
 
 
@@ -109,7 +112,7 @@ def choose_track(
     context: ReadContext, label: str, tracks: list[SubtitleTrack], language: str | None
 ) -> SubtitleTrack | None:
     """None where there are no subtitles at all."""
-    number, listed = context.decoding.stream, ", ".join(map(str, tracks[:_MAX_TRACKS_LISTED]))
+    number, listed = context.decoding.stream, ", ".join(map(str, tracks[:_MAX_TRACKS]))
     there_are = f"The subtitle streams are {listed}." if tracks else "There are no subtitle streams."
     wanted = [track for track in tracks if number in (None, track.index)]
     if number is not None and not wanted:
@@ -128,7 +131,11 @@ def choose_track(
         )
     if not (readable := [track for track in wanted if track.codec in _TEXT]):
         kind = wanted[0].codec
-        what = f"pictures ({_PICTURES[kind]}), which need OCR" if kind in _PICTURES else f"in {kind}"
+        what = (
+            f"pictures ({_PICTURES[kind]}), which need OCR"
+            if kind in _PICTURES
+            else f"in {_NAMES.get(kind, kind)}"
+        )
         raise InvalidMedia(
             f"Cannot read the subtitles of {label} as text: they are {what}. {there_are} "
             "Use an SRT, WebVTT or ASS file of them."
