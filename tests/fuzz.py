@@ -23,6 +23,7 @@ import av
 import framewire as fw
 from tests.support import holes
 from tests.support.clips import numbered_clip, remux
+from tests.support.subtitles import ass, srt, subtitled, vtt
 
 MAX_CASE_SECONDS = 10
 MAX_MEMORY = 1 << 30
@@ -125,6 +126,13 @@ def seek_indexes(clip):
         yield clip("a.mp4", times=times, options=X264, mux={"movflags": flags}).read_bytes()
 
 
+def subtitles(clip):
+    video = clip("a.mp4", times=range(0, 4000, 200))
+    yield from (write().encode() for write in (srt, vtt, ass))
+    for name, codec in [("b.mp4", "mov_text"), ("b.mkv", "srt"), ("b.mkv", "ass")]:
+        yield subtitled(video, video.with_name(name), codec=codec).read_bytes()
+
+
 def indexes(data):
     return boxes(data) or [*framing(data), *[(len(data) - 400, len(data))] * 8]
 
@@ -138,6 +146,7 @@ TARGETS = {
     "av1": (av1, codec_headers),
     "containers": (containers, framing),
     "seek": (seek_indexes, indexes),
+    "subtitles": (subtitles, lambda data: boxes(data) or [(0, min(len(data), 1000))]),
 }
 
 
@@ -199,7 +208,10 @@ def run(target, seed, kept, *, seconds, cases=None):
         # A thread of its own, which ends a hang inside FFmpeg too.
         faulthandler.dump_traceback_later(MAX_CASE_SECONDS, exit=True)
         try:
-            report = call(rng, data, exact=target != "seek")
+            if target == "subtitles":
+                report = fw.load_subtitles(data, limits=LIMITS).report
+            else:
+                report = call(rng, data, exact=target != "seek")
             outcomes["frames, with damage" if report.damage else "frames"] += 1
         except fw.FramewireError as error:
             outcomes[type(error).__name__] += 1

@@ -123,6 +123,20 @@ def test_webvtt_as_mkvmerge_names_it(video, tmp_path):
     assert listed(fw.load_subtitles(data, strict=True)) == CUES
 
 
+def test_webvtt_in_mp4_joins_the_pieces_of_a_cue(video, tmp_path):
+    def box(kind, content):
+        return struct.pack(">I4s", 8 + len(content), kind) + content
+
+    one, two = (box(b"vttc", box(b"payl", text)) for text in (b"<b>one</b>", b"two"))
+    # FFmpeg cannot write it, so each sample takes the place of timed text of its size.
+    samples = dict(zip("#$%", [one, one + two, two], strict=True))
+    stand_ins = [(n, n + 1, sign * (len(samples[sign]) - 2)) for n, sign in enumerate(samples, 1)]
+    data = subtitled(video, tmp_path / "a.mp4", stand_ins).read_bytes().replace(b"tx3g", b"wvtt")
+    for _, _, text in stand_ins:
+        data = data.replace(len(text).to_bytes(2) + text.encode(), samples[text[0]])
+    assert listed(fw.load_subtitles(data, strict=True)) == [(1, 3, "one"), (2, 4, "two")]
+
+
 def test_a_track_in_a_code_page_needs_its_encoding(video, tmp_path):
     data = subtitled(video, tmp_path / "a.mkv", [(1, 2, "######")]).read_bytes()
     data = data.replace(b"######", "Привет".encode("cp1251"))

@@ -100,7 +100,7 @@ def test_a_span_gives_the_cues_that_overlap_it_with_their_own_times(write):
         ("<ruby>漢<rt>かん</rt>字<rt>じ</rt></ruby>", "漢字"),
         ("<blink rate=2>on</blink>", "on"),
         ("&lt;i&gt; &amp;amp; &#233;&#xE9;&eacute;&nbsp;x&lrm;", "<i> &amp; ééé x"),
-        ("\x1b[2Jred\x07\u202e", "[2Jred"),
+        ("\x1b[2Jred\x07\u202e", "red"),
     ],
 )
 def test_markup_is_dropped(write, marked, plain):
@@ -320,8 +320,10 @@ def test_long_runs_of_any_sign_take_no_longer_than_their_length(write):
 def test_the_amount_is_bounded():
     with pytest.raises(fw.LimitExceeded, match="500,000 cues"):
         read(ass() + "Dialogue:\n" * 500_000)
-    with pytest.raises(fw.LimitExceeded, match="67,108,864 bytes"):
-        fw.load_subtitles(srt().encode().ljust(65 << 20))
+    with pytest.raises(fw.LimitExceeded, match="33,554,432 bytes"):
+        fw.load_subtitles(srt().encode().ljust(33 << 20))
+    with pytest.raises(fw.LimitExceeded, match="bytes in one cue"):
+        read(srt([(1, 2, "a " * (1 << 20))]))
     with pytest.raises(fw.LimitExceeded, match="max_output_bytes"):
         read(srt(), limits=fw.Limits(max_output_bytes=10))
     assert len(read(srt() + "9\nno times\n\n" * 1000).report.damage) == 100

@@ -89,6 +89,7 @@ def test_other_calls_point_to_load_subtitles(files, call, kind):
     [
         (b"", "empty"),
         (b"Just words.", "plain text"),
+        (b"10:30 -> 11:00 lunch\n", "it has no line such as"),
         (b"<html><pre>\n" + srt().encode(), "an HTML page"),
         (b'<?xml version="1.0"?><tt/>', "an XML document"),
         (b"#EXTM3U\n#EXTINF:4,\nother.vtt\n", "an HLS playlist"),
@@ -96,7 +97,7 @@ def test_other_calls_point_to_load_subtitles(files, call, kind):
     ],
 )
 def test_what_is_no_subtitles_is_named(data, cause):
-    with pytest.raises(fw.InvalidMedia, match=f"it is {cause}"):
+    with pytest.raises(fw.InvalidMedia, match=cause):
         fw.load_subtitles(data)
 
 

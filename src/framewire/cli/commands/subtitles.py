@@ -17,7 +17,7 @@ from framewire.decode.subtitles.options import SubtitleDecoding, SubtitleOptions
 from framewire.sampling.labels import clock_label
 
 
-@with_flags(SubtitleOptions, SubtitleDecoding, fw.Limits, omit=("max_frame_pixels", "max_output_frames"))
+@with_flags(SubtitleOptions, SubtitleDecoding, fw.Limits, omit=("max_output_frames",))
 def command(
     source: SourceArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -34,8 +34,8 @@ def command(
     if not cues:
         print(f"note: there are no {'subtitles' if cues.stream is None else 'cues'} to show", file=sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # The terminal's encoding may lack the subtitles' letters.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # The locale's encoding may lack the subtitles' letters.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     for cue in cues:
         text = " ".join(cue.text.splitlines())
         print(f"{clock_label(cue.start, 3)} - {clock_label(cue.end, 3)}  {escaped(text)}")

@@ -19,6 +19,7 @@ from framewire.decode.subtitles.charsets import charset_of
 from framewire.decode.subtitles.cues import Cue, Subtitles
 from framewire.decode.subtitles.losses import LostCues, check_amount
 from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.decode.subtitles.repeats import merged
 from framewire.decode.subtitles.tracks import SubtitleTrack
 from framewire.sources.base import ByteSource
 
@@ -47,14 +48,17 @@ def read_track(
     lost: LostCues,
 ) -> Subtitles:
     reader = _SampleReader(context, source, demuxer, options, lost)
-    texts, size = [], 0
-    for count, sample in enumerate(reader.samples(demuxer.container.streams[track.index]), 1):
+    texts: list[_Sample] = []
+    size = 0
+    for sample in reader.samples(demuxer.container.streams[track.index]):
+        context.deadline.check()
         size += len(sample.data)
-        check_amount(source.label, cues=count, size=size)
-        if (data := _text_in(sample.data, track.codec)) is None:
+        check_amount(source.label, size, "bytes")
+        check_amount(source.label, len(sample.data), "bytes in one cue")
+        if (parts := _texts_in(sample.data, track.codec)) is None:
             lost.add(sample.start, sample.end, "a cue is damaged")
-        else:
-            texts.append(sample._replace(data=data))
+        texts += (sample._replace(data=part) for part in parts or ())
+        check_amount(source.label, len(texts), "cues")
     # One encoding holds for the whole track, and a single cue is too short to tell it.
     whole = b"".join(b"\n\n" + text.data for text in texts)
     charset = charset_of(context, source.label, whole, options.encoding)
@@ -65,23 +69,26 @@ def read_track(
         # Adding zero turns -0.0 into 0.0.
         cues.append(Cue(round(start, 6) + 0.0, round(end, 6) + 0.0, plain(data.decode(charset, "replace"))))
     lost.check_letters(cues, whole, charset)
+    if track.codec == "wvtt":
+        # A cue is split wherever another one or a segment begins.
+        cues = merged(cues, are_pieces=True)
     return Subtitles(cues, language=track.language, stream=track.index)
 
 
-def _text_in(data: bytes, codec: str) -> bytes | None:
-    """FFmpeg's decoders would turn it into ASS, in which a brace or a backslash of the text is lost."""
+def _texts_in(data: bytes, codec: str) -> list[bytes] | None:
+    """None if it is damaged. FFmpeg's decoders would give ASS, in which a text's own braces are lost."""
     if codec == "wvtt":
         cues = (box for kind, box in children(memoryview(data)) if kind == b"vttc")
-        return b"\n".join(text for cue in cues for kind, text in children(cue) if kind == b"payl")
+        return [bytes(text) for cue in cues for kind, text in children(cue) if kind == b"payl"]
     if codec != "mov_text":
-        return data.rstrip(b"\0")
+        return [data.rstrip(b"\0")]
     length = int.from_bytes(data[:2])
     text = data[2 : 2 + length]
     # A sample that was overwritten with zeros has no text, and no style after it either.
     if len(text) < length or (len(data) > 2 * _EMPTY_BYTES and not any(data)):
         return None
     is_utf16 = text.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
-    return text.decode("utf-16", "replace").encode() if is_utf16 else text
+    return [text.decode("utf-16", "replace").encode() if is_utf16 else text]
 
 
 def _with_ends(samples: Iterator[_Sample]) -> Iterator[_Sample]:
@@ -134,11 +141,11 @@ class _SampleReader:
         if len(missing := wanted[~is_there]):
             self._lost.add(starts[missing].min().item(), ends[missing].max().item(), "the file is cut short")
         wanted, positions, sizes = wanted[is_there], positions[is_there], sizes[is_there]
-        check_amount(source.label, cues=len(wanted), size=int(sizes.sum()))
+        check_amount(source.label, len(wanted), "cues")
+        check_amount(source.label, int(sizes.sum()), "bytes")
         ranges = list(zip(positions.tolist(), (positions + sizes).tolist(), strict=True))
         source.will_read(ranges)
         for number, (at, stop) in zip(wanted.tolist(), ranges, strict=True):
-            self._context.deadline.check()
             yield _Sample(starts.item(number), ends.item(number), source.read_at(at, stop - at))
 
     def _scanned(self, stream: Any) -> Iterator[_Sample]:

@@ -1,5 +1,6 @@
 """The cues of an SRT, WebVTT or ASS file, as FFmpeg's demuxers find them."""
 
+import io
 import re
 from collections.abc import Iterator
 
@@ -15,7 +16,9 @@ from framewire.errors import InvalidRequest
 from framewire.sources.base import ByteSource
 from framewire.sources.local import MemorySource
 
-_HEADER_CHARACTERS = 4096
+_HEADER_CHARACTERS, _BATCH_CHARACTERS = 4096, 1 << 16
+# Padding, the marks of joined files, and halves of characters.
+_FILLER = re.compile("[\0\x1a\ufeff\ud800-\udfff]+")
 
 
 def read_file(
@@ -24,11 +27,11 @@ def read_file(
     label = source.label
     if context.decoding.stream:
         raise InvalidRequest(f"stream={context.decoding.stream} is not in {label}, which is a subtitle file.")
-    check_amount(label, size=source.size)
+    check_amount(label, source.size, "bytes")
     source.will_read_all()
     data = source.read_at(0, source.size)
     charset = charset_of(context, label, data, options.encoding)
-    text = _plain_lines(data.decode(charset, "replace"))
+    text = _plain_lines(context, data.decode(charset, "replace"))
     language = _language_of(text)
     if options.language and language and language_distance(options.language, language) is None:
         raise InvalidRequest(
@@ -46,11 +49,14 @@ def read_file(
     return Subtitles(cues, language=language)
 
 
-def _plain_lines(text: str) -> str:
+def _plain_lines(context: ReadContext, text: str) -> str:
+    """With one kind of line end, and no space beside it."""
     # Two carriage returns are what Windows makes of a CRLF that is written as text.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    text = re.sub("[\0\x1a\ufeff\ud800-\udfff]+", "", text)
-    return re.sub(r"(?m)^[^\S\n]++|(?<=\S)[^\S\n]++$", "", text)
+    stream, parts = io.StringIO(text.replace("\r\r\n", "\n"), newline=None), []
+    while lines := stream.readlines(_BATCH_CHARACTERS):
+        context.deadline.check()
+        parts += ["\n".join(_FILLER.sub("", line).strip() for line in lines), "\n"]
+    return "".join(parts)
 
 
 def _language_of(text: str) -> str | None:
@@ -65,13 +71,14 @@ def _demux(context: ReadContext, label: str, text: str, format: str) -> Iterator
     with Demuxer(MemorySource(text.encode(), label), context.deadline, format=format) as demuxer:
         for packet in demuxer.packets():
             context.deadline.check()
+            check_amount(label, packet.size, "bytes in one cue")
             start, rate = packet.pts or 0, packet.time_base.denominator
             end = start + max(0, packet.duration or 0)
             yield packet.pos, Cue(start / rate, end / rate, bytes(packet).decode(errors="replace"))
 
 
 def _ass_cues(context: ReadContext, label: str, text: str, lost: LostCues) -> list[Cue]:
-    check_amount(label, cues=text.count("\nDialogue:"))
+    check_amount(label, text.count("\nDialogue:"), "cues")
     names = re.search(r"(?im)^Format:(?=.*\bStart\b).*", text)
     # FFmpeg puts the event's number in place of its two times.
     fields = names[0].count(",") if names else 9

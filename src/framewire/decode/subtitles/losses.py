@@ -3,6 +3,7 @@
 import math
 import reprlib
 from dataclasses import replace
+from typing import Literal
 
 from framewire.decode.subtitles.cues import Cue
 from framewire.decode.subtitles.options import SubtitleOptions
@@ -10,16 +11,15 @@ from framewire.errors import LimitExceeded
 from framewire.media import Damage
 
 # A film has some two thousand cues. Typeset ASS may have a hundred times as many, and fonts too.
-MAX_CUES, MAX_BYTES = 500_000, 64 << 20
+_MOST = {"cues": 500_000, "bytes": 32 << 20, "bytes in one cue": 1 << 20}
 _MAX_REPORTED = 100
 _QUOTES = reprlib.Repr()
 _QUOTES.maxstring = 60
 
 
-def check_amount(label: str, *, cues: int = 0, size: int = 0) -> None:
-    if cues > MAX_CUES or size > MAX_BYTES:
-        most = f"{MAX_CUES:,} cues" if cues > MAX_CUES else f"{MAX_BYTES:,} bytes"
-        raise LimitExceeded(f"The subtitles in {label} have over {most}, which is the most. Split them.")
+def check_amount(label: str, amount: int, unit: Literal["cues", "bytes", "bytes in one cue"]) -> None:
+    if amount > _MOST[unit]:
+        raise LimitExceeded(f"The subtitles in {label} have over {_MOST[unit]:,} {unit}. Send smaller ones.")
 
 
 class LostCues:

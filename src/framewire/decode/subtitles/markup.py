@@ -27,9 +27,9 @@ _WINDOWS_PATH = re.compile(r"\b[A-Z]:\\")
 _ENTITY = re.compile(r"&(#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});")
 _OVERRIDE = re.compile(r"(?<!\\)\{([^}]*+)(\}?)")
 _DRAWING_SCALE = re.compile(r"\\p *+(\d)")
-# Controls, and marks that only steer the layout.
+# A terminal's colours, controls, and marks that only steer the layout.
 _INVISIBLE = re.compile(
-    "[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
+    "\x1b\\[[0-9;]*+[a-zA-Z]|[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
 )
 
 

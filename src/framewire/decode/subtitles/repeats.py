@@ -23,7 +23,7 @@ def without_repeats(context: ReadContext, cues: list[Cue]) -> list[Cue]:
     if rolls >= 2 and 5 * rolls >= len(cues):
         context.report.repairs.append("the captions roll, so each line was kept only where it first appears")
         return _unrolled(cues, carried)
-    return _merged(cues)
+    return merged(cues)
 
 
 def _carried_lines(before: Cue, cue: Cue) -> int:
@@ -50,13 +50,13 @@ def _unrolled(cues: list[Cue], carried: list[int]) -> list[Cue]:
     return kept
 
 
-def _merged(cues: list[Cue]) -> list[Cue]:
+def merged(cues: list[Cue], *, are_pieces: bool = False) -> list[Cue]:
     """Layers of one text, and the steps of a moving sign, become one cue. Words said twice stay two."""
     kept: list[Cue] = []
     latest: dict[str, int] = {}
     for cue in cues:
         at = latest.get(cue.text)
-        if at is not None and _continues(kept[at], cue):
+        if at is not None and _continues(kept[at], cue, are_pieces):
             kept[at] = Cue(kept[at].start, max(kept[at].end, cue.end), cue.text)
         else:
             latest[cue.text] = len(kept)
@@ -64,6 +64,6 @@ def _merged(cues: list[Cue]) -> list[Cue]:
     return kept
 
 
-def _continues(earlier: Cue, cue: Cue) -> bool:
-    is_step = min(cue.end - cue.start, earlier.end - earlier.start) < _STEP_SECONDS
-    return cue.start < earlier.end + (_INSTANT if is_step else 0)
+def _continues(earlier: Cue, cue: Cue, are_pieces: bool) -> bool:
+    is_piece = are_pieces or min(cue.end - cue.start, earlier.end - earlier.start) < _STEP_SECONDS
+    return cue.start < earlier.end + (_INSTANT if is_piece else 0)

@@ -8,6 +8,7 @@ import re
 
 from framewire.decode.context import ReadContext
 from framewire.decode.subtitles.losses import LostCues, check_amount
+from framewire.errors import InvalidMedia
 
 # Translation sites put spaces and full-width signs into times.
 _COLON, _COMMA = "[:\uff1a] ?", "[,.:\uff0c] ?"
@@ -47,7 +48,7 @@ def mended(context: ReadContext, label: str, text: str, lost: LostCues, *, is_we
     def rewrite(head: re.Match[str]) -> str:
         nonlocal count, backwards
         count += 1
-        check_amount(label, cues=count)
+        check_amount(label, count, "cues")
         context.deadline.check()
         if head["unread"] is not None:
             lost.add_untimed(head["unread"], "is not a start and an end")
@@ -58,6 +59,8 @@ def mended(context: ReadContext, label: str, text: str, lost: LostCues, *, is_we
         return f"\n0\n{_stamp(start)} --> {_stamp(end)}" if end >= 0 else _NEVER
 
     text = _HEAD.sub(rewrite, re.sub(r"\n\n\n++", "\n\n", text))
+    if not count and not is_webvtt:
+        raise InvalidMedia(f"Cannot read {label}: it has no line such as 00:00:01,000 --> 00:00:02,500.")
     if backwards:
         context.report.repairs.append("a cue that ends before its start was made to last until the next one")
     return re.sub(rf"(?m)^.{{{_LONGEST_LINE},}}+", _wrapped, text)
