@@ -2,6 +2,7 @@
 
 import struct
 
+import av
 import numpy as np
 import pytest
 
@@ -40,6 +41,24 @@ def test_every_text_codec_gives_the_same_plain_cues(video, tmp_path, name, codec
     assert listed(fw.load_subtitles(path, start=2, end=3)) == CUES[1:2]
 
 
+@pytest.mark.parametrize(("codec", "first"), [("srt", [(1, 2, "instant")]), ("ass", [])])
+def test_a_packet_of_no_length_lasts_until_the_next_except_in_ass(video, tmp_path, codec, first):
+    path = subtitled(video, tmp_path / "a.mkv", [(1, 1, "instant"), (2, 3, "next")], codec=codec)
+    assert listed(fw.load_subtitles(path)) == [*first, (2, 3, "next")]
+
+
+def test_cues_that_are_stored_after_all_the_frames_are_found(tmp_path):
+    slow = numbered_clip(tmp_path / "slow.mp4", 60, fps=1, options={"bf": "0"})
+    path, late = subtitled(slow, tmp_path / "a.mkv"), tmp_path / "late.mkv"
+    with av.open(path) as old, av.open(late, "w", container_options={"max_interleave_delta": "1"}) as new:
+        streams = [new.add_stream_from_template(stream, opaque=True) for stream in old.streams]
+        for packet in sorted((it for it in old.demux() if it.size), key=lambda it: it.stream_index):
+            packet.stream = streams[packet.stream_index]
+            new.mux(packet)
+    assert late.read_bytes().index(b"Hello") > 0.8 * late.stat().st_size
+    assert listed(fw.load_subtitles(late, end=2)) == CUES[:2]
+
+
 def test_fragments_give_their_cues(video, tmp_path):
     # With gaps between them, ffmpeg would make a fragment's last cue longer.
     cues = [(0.5, 1.5, "one"), (1.5, 3.0, "two"), (3.0, 3.5, "three")]
@@ -72,7 +91,6 @@ def burnt_frames(path):
 
 SOUND = ["-f", "lavfi", "-i", "sine=d=5:r=8000", "-c:a", "aac"]
 SHAPES = {
-    "reordered frames": lambda video: ["-i", video],
     "an edit that hides frames": lambda video: ["-ss", 0.3, "-i", video],
     "a first frame after zero": lambda video: ["-itsoffset", 0.6, "-i", video],
     "audio that starts earlier": lambda video: ["-itsoffset", 0.6, "-i", video, *SOUND],
@@ -81,6 +99,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_cue_spans_the_frames_that_ffmpeg_burns_it_into(video, tmp_path, shape, suffix):

@@ -296,7 +296,8 @@ def test_stray_bytes_in_utf_8_spoil_only_their_cue(first, spoilt):
     assert [(it.start, it.end) for it in cues.report.damage] == [(3, 4)]
 
 
-@pytest.mark.parametrize("write", [srt, vtt, ass])
+@pytest.mark.slow
+@FORMATS
 def test_long_runs_of_any_sign_take_no_longer_than_their_length(write):
     # Quadratic work on any of these would take minutes.
     runs = [
@@ -317,6 +318,7 @@ def test_long_runs_of_any_sign_take_no_longer_than_their_length(write):
         assert read(text, limits=fw.Limits(deadline_seconds=10))[-1].text == "last"
 
 
+@pytest.mark.slow
 def test_the_amount_is_bounded():
     with pytest.raises(fw.LimitExceeded, match="500,000 cues"):
         read(ass() + "Dialogue:\n" * 500_000)

@@ -23,14 +23,14 @@ from framewire.decode.subtitles.repeats import merged
 from framewire.decode.subtitles.tracks import SubtitleTrack
 from framewire.sources.base import ByteSource
 
-# Read on both sides of a span: rolling captions show only beside their neighbours, and a muxer may store a
-# cue somewhat late.
+# Read on both sides of a span, since rolling captions and pieces show only beside their neighbours.
 _MARGIN_SECONDS = 15.0
 # A packet may be shown this much later than the ones that follow it in the file.
 _REORDER_SECONDS = 0.5
 # A sample of timed text that holds only its length clears the screen.
 _EMPTY_BYTES = 2
 _PROGRESS_BYTES = 1 << 22
+_ASS = ("ass", "ssa")
 
 
 class _Sample(NamedTuple):
@@ -50,7 +50,7 @@ def read_track(
     reader = _SampleReader(context, source, demuxer, options, lost)
     texts: list[_Sample] = []
     size = 0
-    for sample in reader.samples(demuxer.container.streams[track.index]):
+    for sample in reader.samples(track):
         context.deadline.check()
         size += len(sample.data)
         check_amount(source.label, size, "bytes")
@@ -62,7 +62,7 @@ def read_track(
     # One encoding holds for the whole track, and a single cue is too short to tell it.
     whole = b"".join(b"\n\n" + text.data for text in texts)
     charset = charset_of(context, source.label, whole, options.encoding)
-    plain = markup.from_ass if track.codec in ("ass", "ssa") else markup.from_tags
+    plain = markup.from_ass if track.codec in _ASS else markup.from_tags
     cues = []
     for start, end, data in texts:
         context.deadline.check()
@@ -126,8 +126,11 @@ class _SampleReader:
                 return float(stream.start_time * stream.time_base)
         return 0.0
 
-    def samples(self, stream: Any) -> Iterator[_Sample]:
-        source = self._source
+    def samples(self, track: SubtitleTrack) -> Iterator[_Sample]:
+        source, stream = self._source, self._demuxer.container.streams[track.index]
+        if track.codec in _ASS:
+            # An event of no length is how scripts keep a line from being shown.
+            return (sample for sample in self._scanned(stream) if sample.end > sample.start)
         is_mp4 = self._demuxer.format == "mov"
         shown = mp4.shown_samples(mp4.track_boxes(source, stream), source.size) if is_mp4 else None
         return self._listed(shown) if shown else _with_ends(self._scanned(stream))
@@ -172,8 +175,8 @@ class _SampleReader:
                 )
             if number == index and not packet.is_discard:
                 yield _Sample(seconds, seconds + max(0, packet.duration or 0) * ticks[index], bytes(packet))
-            # One wild time, which damage can give, must not end the scan.
-            if min(seconds, reached) > self._until:
+            # A muxer may store cues long after their frames, and damage can give a packet a wild time.
+            if number == index and min(seconds, reached) > self._until:
                 return
             reached = seconds
             if progress and (at := packet.pos or 0) > told + _PROGRESS_BYTES:
