@@ -3,6 +3,7 @@
 import codecs
 import math
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +19,18 @@ from framewire.decode.subtitles.charsets import charset_of
 from framewire.decode.subtitles.cues import Cue, Subtitles
 from framewire.decode.subtitles.losses import LostCues, check_amount
 from framewire.decode.subtitles.options import SubtitleOptions
+from framewire.decode.subtitles.repeats import merged
 from framewire.decode.subtitles.tracks import SubtitleTrack
 from framewire.sources.base import ByteSource
 
-# Read on both sides of a span: rolling captions show only beside their neighbours, and a muxer may store a
-# cue somewhat late.
+# Read on both sides of a span, since rolling captions and pieces show only beside their neighbours.
 _MARGIN_SECONDS = 15.0
+# A packet may be shown this much later than the ones that follow it in the file.
+_REORDER_SECONDS = 0.5
 # A sample of timed text that holds only its length clears the screen.
 _EMPTY_BYTES = 2
 _PROGRESS_BYTES = 1 << 22
+_ASS = ("ass", "ssa")
 
 
 class _Sample(NamedTuple):
@@ -44,41 +48,55 @@ def read_track(
     lost: LostCues,
 ) -> Subtitles:
     reader = _SampleReader(context, source, demuxer, options, lost)
-    texts, size = [], 0
-    for count, sample in enumerate(reader.samples(demuxer.container.streams[track.index]), 1):
+    texts: list[_Sample] = []
+    size = 0
+    for sample in reader.samples(track):
+        context.deadline.check()
         size += len(sample.data)
-        check_amount(source.label, cues=count, size=size)
-        if (data := _text_in(sample.data, track.codec)) is None:
+        check_amount(source.label, size, "bytes")
+        check_amount(source.label, len(sample.data), "bytes in one cue")
+        if (parts := _texts_in(sample.data, track.codec)) is None:
             lost.add(sample.start, sample.end, "a cue is damaged")
-        else:
-            texts.append(sample._replace(data=data))
+        texts += (sample._replace(data=part) for part in parts or ())
+        check_amount(source.label, len(texts), "cues")
     # One encoding holds for the whole track, and a single cue is too short to tell it.
-    whole = b"\n".join(text.data for text in texts)
-    charset = charset_of(context, source.label, b"\n\n" + whole, options.encoding)
-    plain = markup.from_ass if track.codec in ("ass", "ssa") else markup.from_tags
+    whole = b"".join(b"\n\n" + text.data for text in texts)
+    charset = charset_of(context, source.label, whole, options.encoding)
+    plain = markup.from_ass if track.codec in _ASS else markup.from_tags
     cues = []
     for start, end, data in texts:
         context.deadline.check()
         # Adding zero turns -0.0 into 0.0.
         cues.append(Cue(round(start, 6) + 0.0, round(end, 6) + 0.0, plain(data.decode(charset, "replace"))))
     lost.check_letters(cues, whole, charset)
+    if track.codec == "wvtt":
+        # A cue is split wherever another one or a segment begins.
+        cues = merged(cues, are_pieces=True)
     return Subtitles(cues, language=track.language, stream=track.index)
 
 
-def _text_in(data: bytes, codec: str) -> bytes | None:
-    """FFmpeg's decoders would turn it into ASS, in which a brace or a backslash of the text is lost."""
+def _texts_in(data: bytes, codec: str) -> list[bytes] | None:
+    """None if it is damaged. FFmpeg's decoders would give ASS, in which a text's own braces are lost."""
     if codec == "wvtt":
         cues = (box for kind, box in children(memoryview(data)) if kind == b"vttc")
-        return b"\n".join(text for cue in cues for kind, text in children(cue) if kind == b"payl")
+        return [bytes(text) for cue in cues for kind, text in children(cue) if kind == b"payl"]
     if codec != "mov_text":
-        return data.rstrip(b"\0")
+        return [data.rstrip(b"\0")]
     length = int.from_bytes(data[:2])
     text = data[2 : 2 + length]
     # A sample that was overwritten with zeros has no text, and no style after it either.
     if len(text) < length or (len(data) > 2 * _EMPTY_BYTES and not any(data)):
         return None
     is_utf16 = text.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
-    return text.decode("utf-16", "replace").encode() if is_utf16 else text
+    return [text.decode("utf-16", "replace").encode() if is_utf16 else text]
+
+
+def _with_ends(samples: Iterator[_Sample]) -> Iterator[_Sample]:
+    """A packet with no duration is shown until the next one."""
+    for sample, following in pairwise(chain(samples, [None])):
+        assert sample is not None
+        is_open = following is not None and sample.end == sample.start < following.start
+        yield sample._replace(end=following.start) if following and is_open else sample
 
 
 class _SampleReader:
@@ -108,11 +126,14 @@ class _SampleReader:
                 return float(stream.start_time * stream.time_base)
         return 0.0
 
-    def samples(self, stream: Any) -> Iterator[_Sample]:
-        source = self._source
+    def samples(self, track: SubtitleTrack) -> Iterator[_Sample]:
+        source, stream = self._source, self._demuxer.container.streams[track.index]
+        if track.codec in _ASS:
+            # An event of no length is how scripts keep a line from being shown.
+            return (sample for sample in self._scanned(stream) if sample.end > sample.start)
         is_mp4 = self._demuxer.format == "mov"
         shown = mp4.shown_samples(mp4.track_boxes(source, stream), source.size) if is_mp4 else None
-        return self._listed(shown) if shown else self._scanned(stream)
+        return self._listed(shown) if shown else _with_ends(self._scanned(stream))
 
     def _listed(self, shown: mp4.ShownSamples) -> Iterator[_Sample]:
         """From an MP4's index, which tells where each one lies."""
@@ -123,11 +144,11 @@ class _SampleReader:
         if len(missing := wanted[~is_there]):
             self._lost.add(starts[missing].min().item(), ends[missing].max().item(), "the file is cut short")
         wanted, positions, sizes = wanted[is_there], positions[is_there], sizes[is_there]
-        check_amount(source.label, cues=len(wanted), size=int(sizes.sum()))
+        check_amount(source.label, len(wanted), "cues")
+        check_amount(source.label, int(sizes.sum()), "bytes")
         ranges = list(zip(positions.tolist(), (positions + sizes).tolist(), strict=True))
         source.will_read(ranges)
         for number, (at, stop) in zip(wanted.tolist(), ranges, strict=True):
-            self._context.deadline.check()
             yield _Sample(starts.item(number), ends.item(number), source.read_at(at, stop - at))
 
     def _scanned(self, stream: Any) -> Iterator[_Sample]:
@@ -149,15 +170,17 @@ class _SampleReader:
             seconds = reached if pts is None or number >= len(ticks) else pts * ticks[number] - origin
             if is_after_hole or demuxer.errors > errors:
                 errors = demuxer.errors
-                self._lost.add(reached, seconds, "the file is damaged, so cues may be missing")
+                self._lost.add(
+                    reached - _REORDER_SECONDS, seconds, "the file is damaged, so cues may be missing"
+                )
             if number == index and not packet.is_discard:
                 yield _Sample(seconds, seconds + max(0, packet.duration or 0) * ticks[index], bytes(packet))
-            # One wild time, which damage can give, must not end the scan.
-            if min(seconds, reached) > self._until:
+            # A muxer may store cues long after their frames, and damage can give a packet a wild time.
+            if number == index and min(seconds, reached) > self._until:
                 return
             reached = seconds
             if progress and (at := packet.pos or 0) > told + _PROGRESS_BYTES:
                 progress(told := at, source.size)
         is_cut = holes.ends_in_hole() if holes else demuxer.format == "mov" and mp4.is_truncated(source)
         if is_cut or demuxer.errors > errors:
-            self._lost.add(reached, None, "the file is cut short")
+            self._lost.add(reached - _REORDER_SECONDS, None, "the file is cut short")
