@@ -54,6 +54,7 @@ nav:
       - reference/media.md
       - reference/images.md
       - reference/audio.md
+      - reference/subtitles.md
       - reference/formats.md
   - Project:
       - architecture.md

@@ -6,7 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support.speech import subtitled
+from tests.support.subtitles import in_languages
 from tests.support.upstream import NO_ANSWERS, event_stream, upstream
 from tests.understand.screens import counting, write_video
 
@@ -66,8 +66,8 @@ def test_mistakes_are_found_before_a_model_is_loaded(arguments, message):
 
 def test_words_come_from_the_video_or_from_a_file_after_the_flag(tmp_path):
     plain = write_video(tmp_path / "count.mp4", counting(1))
-    video = subtitled(plain, tmp_path / "talk.mkv", eng=[(1, 2, "Hello")])
-    file = tmp_path / "talk.eng.srt"
+    video = in_languages(plain, tmp_path / "talk.mkv", eng=[(1, 2, "Hello")])
+    file = tmp_path / "talk.mkv.1.srt"
     for arguments in ([video, "--subtitles"], [plain, "--subtitles", file], [plain, "--subtitle-file", file]):
         with upstream() as server:
             assert run(*arguments, "What?", "--upstream", server.url).stderr == b""

@@ -11,6 +11,7 @@ from PIL import Image
 
 from tests.support.clips import numbered_clip, paint
 from tests.support.http import FileServer
+from tests.support.subtitles import CUES, in_languages, srt
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import counting, judge, write_video
 from tests.understand.workbooks import workbook
@@ -25,6 +26,9 @@ def prepared(tmp_path_factory):
         (folder / name).mkdir()
     numbered_clip(folder / "talk.mp4", 100, size=(160, 90))
     numbered_clip(folder / "long.mp4", 320, fps=4)
+    in_languages(folder / "talk.mp4", folder / "film.mkv", ger=CUES)
+    for name in ("film.srt", "talk.srt"):
+        (folder / name).write_text(srt(), "utf-8")
     for name in ("clip.mp4", "clips/first.mp4"):
         numbered_clip(folder / name, 12)
     write_video(folder / "attempt.mp4", counting(2))

@@ -86,6 +86,7 @@ def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
             "sample": "visual tokens",
             "ask": "pictures.",
             "grade": "completed, at 0:02",
+            "subtitles": "Hello, world.",
             "--version": "framewire",
         }
         assert expected[words[0]] in capsys.readouterr().out

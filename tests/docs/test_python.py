@@ -249,6 +249,12 @@ def test_enhancing(example):
 # Asking and grading, with a served model as the default one
 
 
+@example_with('fw.load_subtitles("film.mkv"')
+def test_subtitles(example, capsys):
+    example.run()
+    assert capsys.readouterr().out.startswith("0.5 1.25 Hello, world.\n")
+
+
 @example_with("fw.ask(")
 def test_asking(example, model, monkeypatch, capsys):
     monkeypatch.setattr(fw, "open_backend", partial(fw.open_backend, upstream=model.url))

@@ -48,3 +48,8 @@ def subtitled(video, path, *tracks, codec=None, flags=()):
     codec = codec or {".mkv": "srt", ".mka": "srt", ".webm": "webvtt"}.get(path.suffix, "mov_text")
     ffmpeg("-copyts", "-i", video, *inputs, "-map", 0, *maps, "-c", "copy", "-c:s", codec, *flags, path)
     return path
+
+
+def in_languages(video, path, **tracks):
+    tags = [it for n, tag in enumerate(tracks) for it in (f"-metadata:s:s:{n}", f"language={tag}")]
+    return subtitled(video, path, *tracks.values(), flags=tags)

@@ -10,7 +10,7 @@ import framewire as fw
 from framewire.understand.backends.base import Capacity, count_tokens, expand_clips
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
-from tests.support.speech import subrip, subtitled
+from tests.support.subtitles import in_languages, srt
 from tests.support.upstream import ScriptedBackend, upstream
 
 ENGLISH = [(0.5, 1.5, "One."), (2.5, 3, "Two,"), (3, 3.9, "and three."), (8.5, 9.5, "Four.")]
@@ -25,7 +25,7 @@ def silent(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def video(silent):
-    return subtitled(silent, silent.with_name("talk.mkv"), eng=ENGLISH, deu=GERMAN)
+    return in_languages(silent, silent.with_name("talk.mkv"), eng=ENGLISH, deu=GERMAN)
 
 
 def asked(source, capacity=None, **keywords):
@@ -60,7 +60,7 @@ def test_no_words_are_sent_unasked(video):
 
 
 def test_a_file_cues_and_a_track_give_the_same(video, silent, tmp_path):
-    (file := tmp_path / "talk.srt").write_text(subrip(ENGLISH))
+    (file := tmp_path / "talk.srt").write_text(srt(ENGLISH))
     for subtitles in (file, str(file), file.read_bytes(), [fw.Cue(*cue) for cue in reversed(ENGLISH)]):
         assert sequence(asked(silent, fps=0.5, subtitles=subtitles)) == EXPECTED
     assert sequence(asked(fw.load_video(silent, fps=0.5), subtitles=file)) == EXPECTED
@@ -97,7 +97,7 @@ def test_a_loader_reads_the_words_under_its_own_policy(video, tmp_path):
     with fw.Loader(1) as loader, video.open("rb") as file:
         assert sequence(asked(file, fps=0.5, subtitles=True, reader=loader)) == EXPECTED
         with pytest.raises(fw.AccessDenied):
-            asked(video.read_bytes(), subtitles=video.with_suffix(".eng.srt"), reader=loader)
+            asked(video.read_bytes(), subtitles=video.with_name(f"{video.name}.1.srt"), reader=loader)
 
 
 def test_frames_and_words_share_one_download_and_the_videos_headers_stay_its_own(video):
@@ -105,7 +105,7 @@ def test_frames_and_words_share_one_download_and_the_videos_headers_stay_its_own
         url = web.serve("/talk.mkv", video.read_bytes())
         assert sequence(asked(url, fps=0.5, subtitles=True)) == EXPECTED
         assert sum(seen.sent for seen in web.seen) == video.stat().st_size
-        file = web.serve("/talk.srt", subrip(ENGLISH).encode())
+        file = web.serve("/talk.srt", srt(ENGLISH).encode())
         asked(url, subtitles=file, headers={"X-Key": "secret"})
         assert {(it.target, "secret" in it.headers.values()) for it in web.seen[-2:]} == {
             ("/talk.mkv", True),

@@ -2,8 +2,6 @@
 
 import csv
 import math
-import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -11,12 +9,6 @@ from typing import Any, TextIO
 # Strictest first. UTF-16 fits only with its byte-order mark, and Windows-1252 fits nearly any bytes.
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]
 DELIMITERS = ",;\t|"
-# The letters beyond ASCII of the languages that Windows-1252 serves, and the signs that all of them use.
-_ALPHABETS = (
-    "àâæçéèêëîïôœùûüÿ", "äöüßé", "áéíñóúü¿¡", "áàâãçéêíóôõúü", "àçèéíìïîòóùúü", "áäéèëíïóöúü", "åäöæøéü",
-    "áæðéíóöøúýþ", "äöõüšž",
-)  # fmt: skip
-_SIGNS = "\xa0\xad‘’“”„«»–—…•·´°ºª€£¢©®™½¼²§¶×"  # noqa: RUF001
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -29,14 +21,11 @@ def encoding_of(data: bytes) -> str | None:
     return min((match.encoding for match in matches), key=ENCODINGS.index, default=None)
 
 
-def is_western(text: str) -> bool:
-    """Whether what was read as Windows-1252 looks like one of its languages, and not another code page."""
-    text = text.lower()
-    found = Counter(re.sub(f"[\0-\x7f{_SIGNS}]+", "", text))
-    foreign = min(sum(n for letter, n in found.items() if letter not in own) for own in _ALPHABETS)
-    foreign += sum(map(len, re.findall(r"[^\0-\x7f\xa0\u2013-\u2026]{4,}", text)))
-    # Names and loanwords bring a few.
-    return foreign < 3 or 300 * foreign < len(text) - sum(map(text.count, "0123456789:,-> \r\n"))
+def reads_well_in(data: bytes, encoding: str) -> bool:
+    """Whether `data` gives something like words, and not only some characters."""
+    from charset_normalizer import from_bytes
+
+    return bool(from_bytes(data, cp_isolation=[encoding], preemptive_behaviour=False))
 
 
 def open_unicode(path: Path) -> TextIO:

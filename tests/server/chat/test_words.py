@@ -5,14 +5,16 @@ import json
 import pytest
 
 from tests.server.helpers import completion, data_url, number_on, passing_first_step, refused
-from tests.support.speech import subrip, subtitled
+from tests.support.subtitles import in_languages, srt
 
 CUES = [(0.2, 0.6, "First."), (1.5, 1.9, "Second.")]
 
 
 @pytest.fixture(scope="module")
 def video(clip, tmp_path_factory):
-    return subtitled(clip, tmp_path_factory.mktemp("words") / "talk.mp4", eng=CUES, fra=[(0, 1, "Premier.")])
+    return in_languages(
+        clip, tmp_path_factory.mktemp("words") / "talk.mp4", eng=CUES, fra=[(0, 1, "Premier.")]
+    )
 
 
 def chat(server, pointer, **fields):
@@ -31,7 +33,7 @@ def sent(upstream):
 
 
 def test_subtitles_come_from_the_video_a_url_or_a_stored_file(server, upstream, web, clip, video):
-    file = subrip(CUES).encode()
+    file = srt(CUES).encode()
     stored = server.http.post("/v1/files", files={"file": ("talk.srt", file)}).raise_for_status().json()
     plain = data_url(clip.read_bytes())
     for pointer in (
@@ -59,7 +61,7 @@ def test_missing_words_are_told_in_a_header(server, upstream, clip):
 
 def test_a_client_names_no_file_and_no_model(server, upstream, video):
     url = data_url(video.read_bytes())
-    refused(chat(server, {"url": url, "subtitles": str(video.with_suffix(".eng.srt"))}), 403)
+    refused(chat(server, {"url": url, "subtitles": str(video.with_name(f"{video.name}.1.srt"))}), 403)
     refused(chat(server, {"url": url, "transcribe": True, "transcriber": "a/b"}), 400, "transcriber")
     refused(chat(server, {"url": url, "transcribe": True}), 400, "--transcriber")
     assert upstream.requests == []
@@ -67,10 +69,10 @@ def test_a_client_names_no_file_and_no_model(server, upstream, video):
 
 def test_grading_takes_a_narration_from_a_form(server, upstream, slides, tmp_path):
     upstream.replies = [completion(passing_first_step)]
-    narrated = subtitled(slides, tmp_path / "narrated.mp4", eng=CUES)
+    narrated = in_languages(slides, tmp_path / "narrated.mp4", eng=CUES)
     for files, fields in (
         ({"file": narrated.read_bytes()}, {"subtitles": "true"}),
-        ({"file": slides.read_bytes(), "subtitles": subrip(CUES).encode()}, {}),
+        ({"file": slides.read_bytes(), "subtitles": srt(CUES).encode()}, {}),
     ):
         reply = server.http.post("/v1/grade", files=files, data={"rubric": "Say first", **fields})
         assert reply.raise_for_status().json()["warnings"] == []

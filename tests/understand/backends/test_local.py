@@ -15,7 +15,8 @@ from framewire.understand.backends.opening import open_backend
 from framewire.understand.grading.grader import grade
 from tests.docs.pages import examples_of
 from tests.support.needs import media, missing, need_module
-from tests.support.speech import WHISPER, need_whisper, spoken, subtitled
+from tests.support.speech import WHISPER, need_whisper, spoken
+from tests.support.subtitles import in_languages
 from tests.understand.screens import card, write_video
 
 
@@ -131,7 +132,7 @@ def test_an_answer_that_is_only_in_the_words_needs_them(backend, tmp_path, carri
     else:
         cues = [(1, 4, "The animal that escaped from the zoo is a penguin.")]
         video, answer, words = (
-            subtitled(plain, tmp_path / "news.mkv", eng=cues),
+            in_languages(plain, tmp_path / "news.mkv", eng=cues),
             "penguin",
             {"subtitles": True},
         )

@@ -12,7 +12,8 @@ from framewire.understand.words.finding import WordFinder
 from framewire.understand.words.options import WordOptions
 from tests.support.clips import numbered_clip
 from tests.support.needs import media, need_module
-from tests.support.speech import WHISPER, need_whisper, spoken, subtitled
+from tests.support.speech import WHISPER, need_whisper, spoken
+from tests.support.subtitles import in_languages
 
 PHRASES = {12: "The key is under the red flower.", 47: "Tomorrow we meet in the library."}
 
@@ -65,7 +66,7 @@ def test_a_clips_own_audio_is_heard_on_the_videos_clock(talk):
 
 
 def test_speech_stands_in_for_subtitles_of_another_language(talk, tmp_path):
-    words = heard(subtitled(talk, tmp_path / "talk.mp4", deu=[(1, 2, "Hallo")]), 10, 20, language="en-GB")
+    words = heard(in_languages(talk, tmp_path / "talk.mp4", deu=[(1, 2, "Hallo")]), 10, 20, language="en-GB")
     check(words.cues, {12: PHRASES[12]})
     assert "subtitles were not used" in words.notes[0]
 
