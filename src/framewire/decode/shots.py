@@ -1,19 +1,47 @@
 """`find_shots`."""
 
-from typing import Unpack
+from dataclasses import dataclass
+from typing import SupportsFloat, Unpack
 
-from framewire._core.options import Groups, takes
+from framewire._core.checks import NonNegative, Positive
+from framewire._core.cpus import working
+from framewire._core.options import Groups, Options, option, pick, takes
 from framewire.changes.shots import Shots
+from framewire.decode.context import start_read
 from framewire.decode.options import PROBE, ProbeKeywords
+from framewire.decode.reuse.cached import reader_for
 from framewire.decode.reuse.handle import VideoSource
+from framewire.sampling.options import check_span
 
-SHOTS: Groups = PROBE
+
+@dataclass(frozen=True, kw_only=True)
+class ShotOptions(Options):
+    """Where to look for cuts."""
+
+    start: NonNegative | None = option(None, "Where the span begins, in seconds.")
+    end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_span(self.start, self.end)
 
 
-class ShotKeywords(ProbeKeywords): ...
+SHOTS: Groups = (ShotOptions, *PROBE)
+
+
+class ShotKeywords(ProbeKeywords, total=False):
+    start: SupportsFloat | None
+    end: SupportsFloat | None
 
 
 @takes(*SHOTS)
 def find_shots(source: VideoSource, **options: Unpack[ShotKeywords]) -> Shots:
-    """Find the hard cuts of a video."""
-    raise NotImplementedError
+    """Find the shots between a video's hard cuts, exact to the frame.
+
+    They follow each other with no gap, from `start` to `end`. Flashes, fast motion, fades and dissolves are
+    not cuts. Every frame is decoded, but only a few are held, so the limits on a result do not apply.
+    """
+    context = start_read(options, SHOTS)
+    span = pick(ShotOptions, options)
+    with working(), reader_for(context, source) as reader:
+        return reader.shots(span.start, span.end)

@@ -66,7 +66,7 @@ def follow_preset(
     sizing: Sizing,
     choose: Callable[[Sampling], Indices],
 ) -> Recipe:
-    """`choose` gives the frames that a sampling means. It is never asked to look for changes.
+    """`choose` gives the frames that a sampling means. It is never asked to look at the pictures.
 
     `info` has the size of the cropped region, and `sizing` has neither `crop` nor `short_side`.
     """
@@ -74,11 +74,11 @@ def follow_preset(
     if (
         sampling.rule is None
         and not sampling.pad
-        and (sampling.select == "changes" or sampling.spacing == "time")
+        and (sampling.select != "even" or sampling.spacing == "time")
     ):
         sampling = replace(sampling, num_frames=len(preset_frames(timeline, sampling, info.fps)))
     uneven = rules_of(sampling.preset).uneven
-    if sampling.select == "changes":
+    if sampling.select != "even":
         count = min(sampling.budget, len(timeline.span(sampling.start, sampling.end)))
         return fitter.fit(sampling, max(count, sampling.padded_count), uneven)
 

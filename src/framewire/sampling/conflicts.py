@@ -25,7 +25,7 @@ _EXCLUDES = (
     (
         "select",
         ("tolerance", "spacing"),
-        'select="changes" places the frames itself. Drop tolerance and spacing.',
+        "select places the frames itself. Drop tolerance and spacing.",
     ),
     (
         "short_side",

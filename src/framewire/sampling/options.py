@@ -23,7 +23,7 @@ PresetName = Literal[
 ]
 PRESET_NAMES: tuple[str, ...] = get_args(PresetName)
 Spacing = Literal["index", "time"]
-Select = Literal["even", "changes"]
+Select = Literal["even", "changes", "shots"]
 Fit = Literal["stretch", "crop", "pad"]
 Match = Literal["on_screen", "nearest"]
 
@@ -79,7 +79,7 @@ class Sampling(Options):
     exact: Flag = option(
         True, "Count every frame. Otherwise go by the seek index: count and indices are then estimates."
     )
-    select: Select = option("even", "Spend the frames evenly, or where the picture changes.")
+    select: Select = option("even", "Spend the frames evenly, where the picture changes, or over the shots.")
     preset: Annotated[AnyPreset, _preset] | None = option(
         None,
         "Follow a model's rules for frames and size: a preset's name, a processor, a hub id or a folder.",

@@ -50,13 +50,13 @@ class Timeline:
             raise InvalidRequest(
                 f"start is {start} s, but the video ends at {seconds_label(self.duration, 3)} s."
             )
-        first, stop = self._first_from(start), len(self) if end is None else self._first_from(end)
+        first, stop = self.first_from(start), len(self) if end is None else self.first_from(end)
         if first < stop:
             return range(first, stop)
         held = int(self.on_screen(start)[0])
         return range(held, held + 1)
 
-    def _first_from(self, seconds: float) -> int:
+    def first_from(self, seconds: float) -> int:
         own, after = np.searchsorted(self.times, [seconds - LABEL_ERROR, seconds + LABEL_ERROR])
         return int(own if own < after else np.searchsorted(self.times, seconds - self.slack))
 

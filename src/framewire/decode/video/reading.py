@@ -19,17 +19,20 @@ from typing import Any
 import numpy as np
 
 from framewire.changes.finder import ChangeFinder, scan_size
+from framewire.changes.shots import Shots, shots_between
 from framewire.decode.context import ReadContext
 from framewire.decode.options import Out
 from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video import selection
 from framewire.decode.video.base import Revised
 from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
+from framewire.decode.video.cuts import scan_for_cuts
 from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset, notes_of
 from framewire.sampling.frames import pad_frames
 from framewire.sampling.options import Sampling, Sizing
+from framewire.sampling.shots import spread_over_shots
 from framewire.sampling.size import Rect, Size, by_width_or_height, output_size, region_of
 
 # Gives the frames to read, for the timeline as it stands when it is called.
@@ -151,6 +154,11 @@ class ClipReader:
         finally:
             self._context.is_scanning = False
 
+    def shots(self, start: float | None, end: float | None) -> Shots:
+        cuts = scan_for_cuts(self._context, self.video, self._scalers, start, end, self._region(Sizing()))
+        timeline = self.video.timeline
+        return Shots(shots_between(cuts, timeline, timeline.span(start, end)), report=self._context.report)
+
     def _region(self, sizing: Sizing) -> Rect:
         return region_of(self.video.view.size, sizing)
 
@@ -166,8 +174,8 @@ class ClipReader:
     def _recipe(self, sampling: Sampling, sizing: Sizing) -> Recipe:
         """The request, with its preset and token budget worked out for the timeline as it stands."""
         video, region = self.video, self._region(sizing)
-        if sampling.select == "changes":
-            video.scan('select="changes" chooses among all of its frames')
+        if sampling.select != "even":
+            video.scan(f'select="{sampling.select}" chooses among all of its frames')
         if sampling.preset is None:
             return Recipe(sampling, output_size(region.size, sizing), sizing.fit)
         info = replace(video.info(), width=region.width, height=region.height)
@@ -188,8 +196,17 @@ class ClipReader:
 
     def _chooser(self, sampling: Sampling, region: Rect) -> Choose:
         context, video = self._context, self.video
-        if sampling.select != "changes":
+        if sampling.select == "even":
             return partial(selection.select_frames, context, video, sampling)
+        if sampling.select == "shots":
+            cuts = scan_for_cuts(context, video, self._scalers, sampling.start, sampling.end, region)
+
+            def spread() -> Indices:
+                frames = selection.intact_frames(context, video, sampling.start, sampling.end)
+                picks = spread_over_shots(frames, cuts, video.timeline, sampling.budget)
+                return pad_frames(picks, sampling, context.limits)
+
+            return spread
         finder = ChangeFinder()
         with closing(self.scan(sampling, region)) as batches:
             for batch in batches:

@@ -19,7 +19,7 @@ _SCAN_SLACK = 0.035
 
 
 def select_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
-    """The frames for the timeline as it stands, for any `sampling` but `select="changes"`."""
+    """The frames for the timeline as it stands, where the pictures do not choose them."""
     if isinstance(video, EstimatedVideo) and video.is_estimated:
         picks = select_by_time(context, video, sampling)
         if picks is not None:
@@ -51,6 +51,11 @@ def every_frame(context: ReadContext, video: OpenedVideo, sampling: Sampling) ->
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
 
+def intact_frames(context: ReadContext, video: OpenedVideo, start: float | None, end: float | None) -> Indices:
+    """The frames among which cuts are looked for. Unlike `every_frame`, it fails if there is none."""
+    return select_frames(context, video, Sampling(stride=1, start=start, end=end))
+
+
 def scanned_frames(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:
     """The frames that `select="changes"` looks at, and chooses among."""
     ticks = Sampling(fps=SCAN_FPS, start=sampling.start, end=sampling.end)
@@ -73,8 +78,12 @@ def _moved_to_references(picks: Indices, video: OpenedVideo) -> Indices:
 def plan_video(context: ReadContext, video: OpenedVideo, recipe: Recipe) -> Plan:
     sampling, size, _ = recipe
     info, model = video.info(), rules_of(sampling.preset)
-    if sampling.select == "changes":
-        scanned = scanned_frames(context, video, sampling)
+    if sampling.select != "even":
+        scanned = (
+            scanned_frames(context, video, sampling)
+            if sampling.select == "changes"
+            else intact_frames(context, video, sampling.start, sampling.end)
+        )
         indices, timestamps, count, form = None, None, min(sampling.budget, len(scanned)), model.uneven
         frames_to_decode = video.frames_to_decode(scanned) + _worst_cost(video, scanned, count)
         count = max(count, sampling.padded_count)

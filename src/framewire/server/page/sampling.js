@@ -11,6 +11,8 @@ const form = $("#sampling");
 const PRESET_WITHOUT_MODEL = "qwen3-vl";
 // A preset may round a count to whole pairs of frames.
 const ROUNDING_FRAMES = 2;
+// The modes in which the pictures choose the frames.
+const SELECTS = ["changes", "shots"];
 let presetIsUsers = false;
 
 export function startSampling() {
@@ -36,7 +38,7 @@ export const chosenSpan = () => valuesOf([form.start, form.end]);
 
 export function chosenOptions() {
   const { mode, max_pixels: pixels, ...options } = valuesOf(form.elements);
-  return { ...options, ...(pixels && { max_pixels: Number(pixels) }), ...(mode === "changes" && { select: "changes" }) };
+  return { ...options, ...(pixels && { max_pixels: Number(pixels) }), ...(SELECTS.includes(mode) && { select: mode }) };
 }
 
 // Why `reply` has another number of frames than `options` ask for, if it has.
@@ -61,7 +63,7 @@ function showFields() {
   showField(form.num_frames, mode !== "rate");
   showField(form.fps, mode === "rate");
   showField(form.max_frames, mode === "rate");
-  showField(form.tolerance, mode !== "changes");
+  showField(form.tolerance, !SELECTS.includes(mode));
   showField(form.max_pixels, !isModel);
   showField(form.max_visual_tokens, isModel);
 }

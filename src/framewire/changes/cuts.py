@@ -1,0 +1,193 @@
+"""Finding hard cuts in a stream of thumbnails, of which only a few are held at a time.
+
+Three stages follow each other. The first drops repeated frames and the second drops flashes, so that each
+step between the pictures that are left is either motion or a cut. The third takes a step for a cut if it is
+larger than those around it, and motion and light do not explain it.
+
+The thresholds were chosen on the tuning set of benchmarks/shots.py.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
+from statistics import median
+
+from framewire.changes.likeness import Picture, changed_area, difference, novelty, washed_out
+
+# A frame that differs by fewer levels repeats the one before. After so long it counts as a still picture.
+REPEAT_LEVELS, REPEAT_SECONDS = 0.5, 0.2
+# A flash may have so many pictures within so long, or more of them if it is briefer.
+FLASH_PICTURES, FLASH_SECONDS = 4, 0.5
+BRIEF_FLASH_PICTURES, BRIEF_FLASH_SECONDS = 12, 0.2
+# A flash is so much brighter than the pictures on both sides.
+FLASH_LEVELS = 6.0
+# After a flash, no more than this part of its difference or its light is left.
+AFTER_FLASH = 0.35
+# A cut changes so many levels, and this part of the picture. A caption or a logo changes less.
+LEAST_LEVELS, LEAST_AREA = 2.0, 0.3
+# A picture with less contrast has no detail to match, and a cut to it or from it changes so many levels.
+BLANK_CONTRAST, BLANK_LEVELS = 2.0, 6.0
+# From this novelty on, two pictures are unrelated.
+UNRELATED = 0.55
+# A cut between those is so many times the usual step, in levels and in novelty, or clearly more in levels.
+CUT_LEVELS, CUT_NOVELTY, CLEAR_LEVELS = 1.3, 1.6, 4.0
+# A jump cut has this novelty, and is so many times the largest step around it.
+LEAST_JUMP, JUMP_LEVELS, JUMP_NOVELTY = 0.15, 1.8, 2.0
+# Novelty grows with the frames that are missing from a step, up to so many times.
+MOST_GAP = 3.0
+# A picture that stays so long may be a slide.
+SLIDE_SECONDS = 0.25
+# How many steps on each side are looked at: for the usual step, and for the largest.
+NEAR, AROUND = 2, 4
+# Containers round times to milliseconds.
+_SLACK = 0.0015
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """From one picture to the next, past any that were `skipped`.
+
+    `interval` is the time since a frame last showed `before`, and `held` is how long it was shown.
+    """
+
+    before: Picture
+    after: Picture
+    levels: float
+    interval: float
+    held: float
+    skipped: tuple[Picture, ...] = ()
+
+    @cached_property
+    def novelty(self) -> float:
+        return novelty(self.before, self.after)
+
+    @property
+    def is_new_slide(self) -> bool:
+        return self.held > SLIDE_SECONDS - _SLACK and self.levels > LEAST_LEVELS and self.novelty >= UNRELATED
+
+
+def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
+    """The number of the first frame after each cut."""
+    past = deque[Step](maxlen=AROUND)
+    for coming in _with_next(_without_flashes(_without_repeats(pictures)), AROUND):
+        step, *later = coming
+        if step.levels >= LEAST_LEVELS and _is_cut(step, list(past), later):
+            yield _first_after(step)
+        past.appendleft(step)
+
+
+def _with_next(steps: Iterable[Step], count: int) -> Iterator[deque[Step]]:
+    """Each step, followed by up to `count` more. Those that the caller takes from the front are skipped."""
+    coming = deque[Step]()
+    for step in steps:
+        coming.append(step)
+        if len(coming) > count:
+            yield coming
+            coming.popleft()
+    while coming:
+        yield coming
+        coming.popleft()
+
+
+def _without_repeats(pictures: Iterable[Picture]) -> Iterator[Step]:
+    pictures = iter(pictures)
+    if (kept := next(pictures, None)) is None:
+        return
+    appeared = last_seen = kept.seconds
+    for picture in pictures:
+        levels, now = difference(kept, picture), picture.seconds
+        if levels > REPEAT_LEVELS or now - kept.seconds > REPEAT_SECONDS - _SLACK:
+            yield Step(kept, picture, levels, now - last_seen, now - appeared)
+            kept, appeared = picture, now if levels > REPEAT_LEVELS else appeared
+        last_seen = now
+
+
+def _without_flashes(steps: Iterable[Step]) -> Iterator[Step]:
+    latest = 0.0
+    for coming in _with_next(steps, BRIEF_FLASH_PICTURES):
+        step = coming[0]
+        count = step.levels >= LEAST_LEVELS and (_flash_length(coming, latest) or _is_blend(coming, latest))
+        latest = 0.0 if count else step.levels
+        if count:
+            skipped, after = tuple(coming.popleft().after for _ in range(count)), coming[0].after
+            interval = step.interval + after.seconds - step.after.seconds
+            step = Step(step.before, after, difference(step.before, after), interval, step.held, skipped)
+        yield step
+
+
+def _flash_length(coming: Sequence[Step], latest: float) -> int:
+    """The pictures of a flash that begins with the first step. The step before had `latest` levels."""
+    rise = coming[0]
+    before, peak = rise.before, rise.after.brightness
+    is_brighter = peak - before.brightness > FLASH_LEVELS
+    if not (is_brighter or rise.levels > CUT_LEVELS * latest):
+        return 0
+    for count, fall in enumerate(islice(coming, 1, None), 1):
+        longest = FLASH_SECONDS if count <= FLASH_PICTURES else BRIEF_FLASH_SECONDS
+        if fall.after.seconds - rise.after.seconds > longest + _SLACK:
+            break
+        if difference(before, fall.after) < AFTER_FLASH * rise.levels:
+            return count
+        # Amid motion the picture does not come back, but the light does.
+        peak, now = max(peak, fall.before.brightness), fall.after.brightness
+        is_over = now - before.brightness < AFTER_FLASH * (peak - before.brightness)
+        if is_brighter and is_over and fall.before.brightness - now > FLASH_LEVELS and _is_light(rise, fall):
+            return count
+    return 0
+
+
+def _is_light(rise: Step, fall: Step) -> bool:
+    """Whether what lies between these is a flash, and not a short, bright shot."""
+    if washed_out(rise.after) > 0.5 or rise.novelty < UNRELATED or fall.novelty < UNRELATED:
+        return True
+    return novelty(rise.before, fall.after) < UNRELATED
+
+
+def _is_blend(coming: Sequence[Step], latest: float) -> bool:
+    """Whether the next picture mixes its neighbours, as interlacing or a change of rate does at a cut."""
+    if len(coming) < 3:
+        return False
+    into, out_of, then = islice(coming, 3)
+    if out_of.held > REPEAT_SECONDS or min(into.levels, out_of.levels) < 2 * max(latest, then.levels):
+        return False
+    return difference(into.before, out_of.after) > 0.9 * (into.levels + out_of.levels)
+
+
+def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
+    """Both lists begin with the nearest step."""
+    near = [it for it in earlier[:NEAR] + later[:NEAR] if not it.is_new_slide]
+    usual = _usual([it.levels for it in near])
+    if step.levels < CUT_LEVELS * usual or changed_area(step.before, step.after) < LEAST_AREA:
+        return False
+    if min(step.before.contrast, step.after.contrast) < BLANK_CONTRAST:
+        # The last step of a fade is no larger than those before it.
+        return step.levels > max(BLANK_LEVELS, JUMP_LEVELS * usual)
+    # Frames that were dropped or lost, or hidden by a flash, leave a larger step than the others.
+    interval = median([it.interval for it in near] or [0.0])
+    gap = max(1.0, step.interval / interval) if interval else 1.0
+    if step.novelty >= UNRELATED and (
+        step.levels > CLEAR_LEVELS * gap * usual
+        or step.novelty > CUT_NOVELTY * min(gap, MOST_GAP) * _usual([it.novelty for it in near])
+    ):
+        return True
+    return (
+        bool(near)
+        and step.novelty >= LEAST_JUMP
+        and step.levels > JUMP_LEVELS * gap * max(it.levels for it in earlier + later if not it.is_new_slide)
+        and step.novelty > JUMP_NOVELTY * max(it.novelty for it in near)
+    )
+
+
+def _usual(sizes: list[float]) -> float:
+    """The second largest, since one may be the other end of a short shot."""
+    return sorted(sizes)[-2] if len(sizes) > 1 else 0.0
+
+
+def _first_after(step: Step) -> int:
+    """Where a flash hides a cut, its pictures go with the shot that they are more like."""
+    if not step.skipped:
+        return step.after.number
+    pairs = pairwise((step.before, *step.skipped, step.after))
+    return max(pairs, key=lambda pair: novelty(*pair))[1].number
