@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from statistics import median
 
-from framewire.changes.likeness import Picture, changed_area, difference, novelty, washed_out
+from framewire.changes.likeness import Picture, changed_area, difference, novelty, tone_difference
 
 # A frame that differs by fewer levels repeats the one before. After so long it counts as a still picture.
 REPEAT_LEVELS, REPEAT_SECONDS = 0.5, 0.2
@@ -32,13 +32,18 @@ BLANK_CONTRAST, BLANK_LEVELS = 2.0, 6.0
 # From this novelty on, two pictures are unrelated.
 UNRELATED = 0.55
 # A cut between those is so many times the usual step, in levels and in novelty, or clearly more in levels.
-CUT_LEVELS, CUT_NOVELTY, CLEAR_LEVELS = 1.3, 1.6, 4.0
+CUT_LEVELS, CUT_NOVELTY, CLEAR_LEVELS = 1.5, 1.6, 3.0
+# From so many levels on, a step that is no larger than usual is matched all the same: if it changes the tones
+# by so many times the usual, or the levels by so many times the picture's contrast.
+FAST_LEVELS, CUT_TONES, ALL_DETAIL = 20.0, 2.0, 1.5
 # A jump cut has this novelty, and is so many times the largest step around it.
 LEAST_JUMP, JUMP_LEVELS, JUMP_NOVELTY = 0.15, 1.8, 2.0
+# A keyframe clears away the errors of coding and of a skipped loop filter, which may add up to so many levels.
+KEYFRAME_LEVELS = 8.0
 # Novelty grows with the frames that are missing from a step, up to so many times.
 MOST_GAP = 3.0
-# A picture that stays so long may be a slide.
-SLIDE_SECONDS = 0.25
+# A picture that stays so long may be a slide. A step is calm beside one that is so many times as large.
+SLIDE_SECONDS, CALM = 0.25, 5.0
 # How many steps on each side are looked at: for the usual step, and for the largest.
 NEAR, AROUND = 2, 4
 # Containers round times to milliseconds.
@@ -63,9 +68,9 @@ class Step:
     def novelty(self) -> float:
         return novelty(self.before, self.after)
 
-    @property
-    def is_new_slide(self) -> bool:
-        return self.held > SLIDE_SECONDS - _SLACK and self.levels > LEAST_LEVELS and self.novelty >= UNRELATED
+    @cached_property
+    def tones(self) -> float:
+        return tone_difference(self.before, self.after)
 
 
 def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
@@ -140,7 +145,7 @@ def _flash_length(coming: Sequence[Step], latest: float) -> int:
 
 def _is_light(rise: Step, fall: Step) -> bool:
     """Whether what lies between these is a flash, and not a short, bright shot."""
-    if washed_out(rise.after) > 0.5 or rise.novelty < UNRELATED or fall.novelty < UNRELATED:
+    if rise.after.washed_out > 0.5 or rise.novelty < UNRELATED or fall.novelty < UNRELATED:
         return True
     return novelty(rise.before, fall.after) < UNRELATED
 
@@ -150,16 +155,19 @@ def _is_blend(coming: Sequence[Step], latest: float) -> bool:
     if len(coming) < 3:
         return False
     into, out_of, then = islice(coming, 3)
-    if out_of.held > REPEAT_SECONDS or min(into.levels, out_of.levels) < 2 * max(latest, then.levels):
+    smaller, larger = sorted((into.levels, out_of.levels))
+    if out_of.held > REPEAT_SECONDS or smaller < max(2 * latest, 2 * then.levels, larger / CALM):
         return False
     return difference(into.before, out_of.after) > 0.9 * (into.levels + out_of.levels)
 
 
 def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
     """Both lists begin with the nearest step."""
-    near = [it for it in earlier[:NEAR] + later[:NEAR] if not it.is_new_slide]
+    near = _motion(earlier[:NEAR]) + _motion(later[:NEAR])
     usual = _usual([it.levels for it in near])
-    if step.levels < CUT_LEVELS * usual or changed_area(step.before, step.after) < LEAST_AREA:
+    if not (step.levels >= CUT_LEVELS * usual or _may_hide_in_motion(step, near)):
+        return False
+    if changed_area(step.before, step.after, usual) < LEAST_AREA:
         return False
     if min(step.before.contrast, step.after.contrast) < BLANK_CONTRAST:
         # The last step of a fade is no larger than those before it.
@@ -172,11 +180,32 @@ def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
         or step.novelty > CUT_NOVELTY * min(gap, MOST_GAP) * _usual([it.novelty for it in near])
     ):
         return True
+    if step.after.is_key and not step.before.is_key and step.levels < KEYFRAME_LEVELS:
+        return False
     return (
         bool(near)
         and step.novelty >= LEAST_JUMP
-        and step.levels > JUMP_LEVELS * gap * max(it.levels for it in earlier + later if not it.is_new_slide)
+        and step.levels > JUMP_LEVELS * gap * max(it.levels for it in _motion(earlier) + _motion(later))
         and step.novelty > JUMP_NOVELTY * max(it.novelty for it in near)
+    )
+
+
+def _motion(side: list[Step]) -> list[Step]:
+    """Without what are plainly other cuts: steps to an unrelated picture, from a slide or beside calm."""
+    return [
+        it
+        for at, it in enumerate(side)
+        if it.levels < LEAST_LEVELS
+        or not (it.held > SLIDE_SECONDS - _SLACK or (at and it.levels > CALM * side[at - 1].levels))
+        or it.novelty < UNRELATED
+    ]
+
+
+def _may_hide_in_motion(step: Step, near: list[Step]) -> bool:
+    """In a fast pan each step changes as many levels as a cut does. These tests spare most of the matching."""
+    return step.levels > FAST_LEVELS and (
+        step.tones > CUT_TONES * _usual([it.tones for it in near])
+        or step.levels > ALL_DETAIL * max(step.before.contrast, step.after.contrast)
     )
 
 

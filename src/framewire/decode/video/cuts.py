@@ -1,7 +1,8 @@
 """The scan for hard cuts, which looks at every frame of a span, in one decode where it can."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from framewire.decode.video.base import OpenedVideo, Revised
 from framewire.decode.video.selection import intact_frames
 from framewire.media import Indices
 from framewire.sampling.size import Rect
+
+_BATCH = 64
 
 
 def scan_for_cuts(
@@ -30,14 +33,20 @@ def scan_for_cuts(
         # Until then, the video's end is a guess.
         video.settle()
     converter = FrameConverter(video.view, "stretch", context.limits, tone_map=False, region=region, pool=pool)
-    thumbnails = Thumbnails(video.view, region, converter)
+    thumbnails = Thumbnails(video.view, region, converter, context.limits)
     context.is_scanning = True
     try:
         while True:
             with suppress(Revised), closing(_pictures(context, video, thumbnails, start, end)) as pictures:
-                return np.fromiter(find_cuts(pictures), np.int64)
+                return np.fromiter(find_cuts(_in_batches(pictures)), np.int64)
     finally:
         context.is_scanning = False
+
+
+def _in_batches(pictures: Iterator[Picture]) -> Iterator[Picture]:
+    """The decoder and the finder then each run from the processor's caches."""
+    while batch := list(islice(pictures, _BATCH)):
+        yield from batch
 
 
 def _pictures(
@@ -50,8 +59,7 @@ def _pictures(
         try:
             with context.stage("decode"), closing(video.stream(frames[done:])) as decoded:
                 for number, frame in decoded:
-                    context.limits.check_frame_size(frame.width, frame.height)
-                    yield Picture(number, times.item(number), thumbnails.make(frame))
+                    yield Picture(number, times.item(number), thumbnails.make(frame), is_key=frame.key_frame)
                     done += 1
                     if progress := context.call.progress:
                         progress(done, len(frames))
