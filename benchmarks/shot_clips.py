@@ -81,11 +81,15 @@ class Piece(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """`jumps` are those of the `cuts` that stay within one scene."""
+    """`jumps` are those of the `cuts` that stay within one scene.
+
+    A found cut may be off by `slack` frames, where decoders do not agree on how the frames are numbered.
+    """
 
     path: Path
     cuts: frozenset[int]
     jumps: frozenset[int] = frozenset()
+    slack: int = 0
 
 
 def fetch():
@@ -203,4 +207,6 @@ def joined_clips(name, count):
 
 
 def as_they_are(name):
-    return [Labelled(footage.path, frozenset(footage.cuts)) for footage in SETS[name]]
+    """Not the files with several video streams, of which the parties would read different ones."""
+    plain = [footage for footage in SETS[name] if len(fw.probe(footage.path).video_streams) == 1]
+    return [Labelled(footage.path, frozenset(footage.cuts), slack=1) for footage in plain]

@@ -1,7 +1,7 @@
 """`find_shots` beside PySceneDetect: python -m benchmarks.shots
 
 `--fetch` first takes the footage out of Debian's packages, and `--tune` searches PySceneDetect's settings on
-the tuning set. A cut counts only at its exact frame. Each file is one turn, in which every party reads it.
+the tuning set. In a joined clip a cut counts only at its exact frame. Each file is a turn for every party.
 """
 
 import argparse
@@ -76,11 +76,12 @@ TUNED = (
 
 
 def tally(found, clip):
+    right = {cut for cut in clip.cuts if any(abs(cut - each) <= clip.slack for each in found)}
     return Counter(
-        right=len(found & clip.cuts),
-        wrong=len(found - clip.cuts),
+        right=len(right),
+        wrong=len(found) - len(right),
         cuts=len(clip.cuts),
-        right_jumps=len(found & clip.jumps),
+        right_jumps=len(right & clip.jumps),
         jumps=len(clip.jumps),
     )
 

@@ -110,6 +110,14 @@ def test_damage_is_reported_and_passed_over(video, tmp_path):
         fw.find_shots(path, strict=True)
 
 
+@pytest.mark.parametrize("most", [10, 30, 60])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_video_that_is_too_long_to_hold_is_decoded_once(video, monkeypatch, most, threads):
+    monkeypatch.setattr("framewire.decode.video.cuts._MOST_HELD", most)
+    shots = fw.find_shots(video, threads=threads)
+    assert (cuts_of(shots), shots.report.frames_decoded) == (CUTS, pytest.approx(110, abs=4))
+
+
 def test_each_kind_of_source(video):
     data, cache = video.read_bytes(), fw.Cache()
     with FileServer() as server:

@@ -33,23 +33,26 @@ class _Grid(NamedTuple):
 
 
 class Thumbnails:
-    """Of a `region` of the displayed picture, to which `converter` crops too. They are not turned."""
+    """Of a `region` of the displayed picture, to which `converter` crops too. They are not turned.
+
+    They can be made on any number of threads.
+    """
 
     def __init__(self, view: View, region: Rect, converter: FrameConverter, limits: Limits) -> None:
         self._view, self._converter, self._limits = view, converter, limits
         self._part = view.orientation.stored(region, view.size)
-        self._layout: object = None
-        self._grid: _Grid | None = None
+        self._latest: tuple[object, _Grid | None] = None, None
 
     def make(self, frame: av.VideoFrame) -> Levels:
         planes = frame.planes
         layout = frame.format.name, frame.width, frame.height, frame.color_range, [p.line_size for p in planes]
-        if layout != self._layout:
+        known, grid = self._latest
+        if layout != known:
             self._limits.check_frame_size(frame.width, frame.height)
-            self._layout, self._grid = layout, self._grid_for(frame)
-        if self._grid is None:
+            self._latest = layout, (grid := self._grid_for(frame))
+        if grid is None:
             return self._from_rgb(frame)
-        luma, chroma, dtype, gains, offsets = self._grid
+        luma, chroma, dtype, gains, offsets = grid
         y, u, v = (np.frombuffer(plane, dtype) for plane in planes)
         sums = np.add.reduce(y.take(luma), 0, np.uint16 if dtype.itemsize == 1 else np.uint32)
         thumbnail: Levels = np.concatenate((sums, u.take(chroma), v.take(chroma)), dtype=np.float32)

@@ -1,9 +1,10 @@
 """The scan for hard cuts, which looks at every frame of a span, in one decode where it can."""
 
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from itertools import islice
 
+import av
 import numpy as np
 
 from framewire.changes.cuts import find_cuts
@@ -16,62 +17,102 @@ from framewire.decode.video.base import OpenedVideo, Revised
 from framewire.decode.video.selection import intact_frames
 from framewire.media import Indices
 from framewire.sampling.size import Rect
+from framewire.sampling.tolerance import Costs
 
-_BATCH = 64
-
-
-def scan_for_cuts(
-    context: ReadContext,
-    video: OpenedVideo,
-    pool: ScalerPool,
-    start: float | None,
-    end: float | None,
-    region: Rect,
-) -> Indices:
-    """The first frame after each cut within `region`. The video's timeline is then final."""
-    if start:
-        # Until then, the video's end is a guess.
-        video.settle()
-    converter = FrameConverter(video.view, "stretch", context.limits, tone_map=False, region=region, pool=pool)
-    thumbnails = Thumbnails(video.view, region, converter, context.limits)
-    context.is_scanning = True
-    try:
-        while True:
-            with suppress(Revised), closing(_pictures(context, video, thumbnails, start, end)) as pictures:
-                return np.fromiter(find_cuts(_in_batches(pictures)), np.int64)
-    finally:
-        context.is_scanning = False
+# So many thumbnails, of 21 kB each, may wait for their turn.
+_MOST_HELD = 2048
 
 
-def _in_batches(pictures: Iterator[Picture]) -> Iterator[Picture]:
-    """The decoder and the finder then each run from the processor's caches."""
-    while batch := list(islice(pictures, _BATCH)):
-        yield from batch
+class CutScan:
+    """Within a `region` of the picture, from `start` to `end`."""
 
+    def __init__(
+        self,
+        context: ReadContext,
+        video: OpenedVideo,
+        pool: ScalerPool,
+        region: Rect,
+        start: float | None,
+        end: float | None,
+    ) -> None:
+        self._context, self._video, self._start, self._end = context, video, start, end
+        view, limits = video.view, context.limits
+        converter = FrameConverter(view, "stretch", limits, tone_map=False, region=region, pool=pool)
+        self._thumbnails = Thumbnails(view, region, converter, limits)
+        self._lock, self._done, self._total = threading.Lock(), 0, 0
 
-def _pictures(
-    context: ReadContext, video: OpenedVideo, thumbnails: Thumbnails, start: float | None, end: float | None
-) -> Generator[Picture, None, None]:
-    """They go on past damage. `Revised` is raised only if those that were given no longer hold."""
-    frames, done = intact_frames(context, video, start, end), 0
-    while done < len(frames):
-        times = video.timeline.times
+    def cuts(self) -> Indices:
+        """The first frame after each. The video's timeline is then final."""
+        if self._start:
+            # Until then, the video's end is a guess.
+            self._video.settle()
+        self._context.is_scanning = True
         try:
-            with context.stage("decode"), closing(video.stream(frames[done:])) as decoded:
-                for number, frame in decoded:
-                    yield Picture(number, times.item(number), thumbnails.make(frame), is_key=frame.key_frame)
-                    done += 1
-                    if progress := context.call.progress:
-                        progress(done, len(frames))
-            return
-        except Revised as revision:
-            if revision.renumbered:
-                raise
-            given, frames = frames[:done], intact_frames(context, video, start, end)
-            done = int(np.searchsorted(frames, given[-1], "right")) if done else 0
-            # A video that is decoded from the start learns its times and its damage only at its end.
-            if video.costs() is None and not (
-                np.array_equal(given, frames[:done])
-                and np.allclose(times[given], video.timeline.times[given], rtol=0, atol=1e-3)
-            ):
-                raise
+            while True:
+                with suppress(Revised), self._context.stage("decode"), closing(self._pictures()) as pictures:
+                    return np.fromiter(find_cuts(pictures), np.int64)
+        finally:
+            self._context.is_scanning = False
+
+    def frames(self) -> Indices:
+        return intact_frames(self._context, self._video, self._start, self._end)
+
+    def _pictures(self) -> Generator[Picture, None, None]:
+        """They go on past damage. `Revised` is raised only if those that were given no longer hold."""
+        video, frames, given = self._video, self.frames(), 0
+        while given < len(frames):
+            times, costs = video.timeline.times, video.costs()
+            self._done, self._total = given, len(frames)
+            try:
+                for part in _parts(frames[given:], costs):
+                    is_held = costs is not None and len(part) <= _MOST_HELD
+                    with closing(self._at_once(part) if is_held else self._in_order(part)) as pictures:
+                        for picture in pictures:
+                            yield picture
+                            given += 1
+                return
+            except Revised as revision:
+                if revision.renumbered:
+                    raise
+                before, frames = frames[:given], self.frames()
+                given = int(np.searchsorted(frames, before[-1], "right")) if given else 0
+                # A video that is decoded from the start learns its times and its damage only at its end.
+                if costs is None and not (
+                    np.array_equal(before, frames[:given])
+                    and np.allclose(times[before], video.timeline.times[before], rtol=0, atol=1e-3)
+                ):
+                    raise
+
+    def _in_order(self, part: Indices) -> Generator[Picture, None, None]:
+        with closing(self._video.stream(part)) as frames:
+            for number, frame in frames:
+                yield self._picture(number, frame)
+
+    def _at_once(self, part: Indices) -> Generator[Picture, None, None]:
+        """With a decoder for each keyframe, which costs less than FFmpeg's frame threads."""
+        held: dict[int, Picture] = {}
+        self._video.deliver(part, lambda number, frame: held.update({number: self._picture(number, frame)}))
+        for number in part.tolist():
+            self._context.deadline.check()
+            yield held.pop(number)
+
+    def _picture(self, number: int, frame: av.VideoFrame) -> Picture:
+        seconds = self._video.timeline.times.item(number)
+        picture = Picture(number, seconds, self._thumbnails.make(frame), is_key=frame.key_frame)
+        if progress := self._context.call.progress:
+            with self._lock:
+                self._done += 1
+                progress(self._done, self._total)
+        return picture
+
+
+def _parts(frames: Indices, costs: Costs | None) -> Iterator[Indices]:
+    """They are parted at keyframes, and are only too long to hold where those are too far apart."""
+    starts = [] if costs is None else (np.flatnonzero(np.diff(costs.first_packet[frames])) + 1).tolist()
+    first = last = 0
+    for stop in (*starts, len(frames)):
+        if stop - first > _MOST_HELD and last > first:
+            yield frames[first:last]
+            first = last
+        last = stop
+    yield frames[first:]

@@ -26,7 +26,7 @@ from framewire.decode.pixels.scalers import ScalerPool
 from framewire.decode.video import selection
 from framewire.decode.video.base import Revised
 from framewire.decode.video.clips import ClipBuilder, Pick, with_own_report
-from framewire.decode.video.cuts import scan_for_cuts
+from framewire.decode.video.cuts import CutScan
 from framewire.decode.video.opening import opened, video_in
 from framewire.media import Clip, Indices, Pixels, Plan, VideoInfo
 from framewire.presets.recipe import Recipe, follow_preset, notes_of
@@ -155,7 +155,7 @@ class ClipReader:
             self._context.is_scanning = False
 
     def shots(self, start: float | None, end: float | None) -> Shots:
-        cuts = scan_for_cuts(self._context, self.video, self._scalers, start, end, self._region(Sizing()))
+        cuts = CutScan(self._context, self.video, self._scalers, self._region(Sizing()), start, end).cuts()
         timeline = self.video.timeline
         return Shots(shots_between(cuts, timeline, timeline.span(start, end)), report=self._context.report)
 
@@ -199,11 +199,11 @@ class ClipReader:
         if sampling.select == "even":
             return partial(selection.select_frames, context, video, sampling)
         if sampling.select == "shots":
-            cuts = scan_for_cuts(context, video, self._scalers, sampling.start, sampling.end, region)
+            scan = CutScan(context, video, self._scalers, region, sampling.start, sampling.end)
+            cuts = scan.cuts()
 
             def spread() -> Indices:
-                frames = selection.intact_frames(context, video, sampling.start, sampling.end)
-                picks = spread_over_shots(frames, cuts, video.timeline, sampling.budget)
+                picks = spread_over_shots(scan.frames(), cuts, video.timeline, sampling.budget)
                 return pad_frames(picks, sampling, context.limits)
 
             return spread
