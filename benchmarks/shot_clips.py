@@ -18,8 +18,8 @@ import framewire as fw
 from benchmarks.workloads import ANDROID, CLIPS, kept, real
 
 FOOTAGE = CLIPS / "footage"
-WIDTH, HEIGHT, FPS = 640, 360, 25
-SHOTS_A_CLIP = 50
+SMALL, LARGE, FPS = (640, 360), (1280, 720), 25
+SHOTS_A_CLIP = {SMALL: 50, LARGE: 20}
 # Only so many frames of a file are joined.
 MOST_FRAMES = 280
 # A jump cut leaves out at least so many frames.
@@ -113,9 +113,11 @@ def takes_of(footage):
     return [range(*ends) for ends in pairwise([0, *footage.cuts, count]) if ends[1] - ends[0] >= 20]
 
 
-def recipe(name, seed):
+def recipe(name, seed, size=SMALL):
+    """Large clips take only the footage that is as large, since enlarged pictures are cheap to decode."""
+    usable = [it for it in SETS[name] if size == SMALL or _longer_side(it) >= size[0]]
     rng, pieces, take = random.Random(f"{name} {seed}"), [], range(0)
-    while len(pieces) < SHOTS_A_CLIP:
+    while len(pieces) < SHOTS_A_CLIP[size]:
         last = pieces[-1] if pieces else None
         rest = range(last.frames[-1] + LEAST_JUMP, take.stop) if last else take
         is_jump = len(rest) >= 12 and last.footage.moves and len(last.frames) >= 12 and rng.random() < 0.6
@@ -123,7 +125,7 @@ def recipe(name, seed):
             footage, take, effect = last.footage, rest, last.effect
         else:
             recent = [piece.footage for piece in pieces[-2:]]
-            footage = rng.choice([it for it in SETS[name] if it not in recent])
+            footage = rng.choice([it for it in usable if it not in recent])
             take, effect = rng.choice(takes_of(footage)), rng.choice(EFFECTS)
         length = rng.randint(3, 8) if rng.random() < 0.1 and not is_jump else rng.randint(12, 50)
         frames = _frames(rng, take, length, effect)
@@ -135,6 +137,11 @@ def recipe(name, seed):
     return pieces
 
 
+def _longer_side(footage):
+    info = fw.probe(footage.path)
+    return max(info.width, info.height)
+
+
 def _frames(rng, take, length, effect):
     step = rng.randint(2, 4) if effect in ("fast", "repeats") else 1
     if effect == "repeats":
@@ -144,22 +151,22 @@ def _frames(rng, take, length, effect):
 
 
 @cache
-def _pictures(footage):
-    return fw.load_video(footage.path, first=MOST_FRAMES, width=WIDTH, height=HEIGHT, fit="crop").frames
+def _pictures(footage, width, height):
+    return fw.load_video(footage.path, first=MOST_FRAMES, width=width, height=height, fit="crop").frames
 
 
-def render(piece):
+def render(piece, width, height):
     rng = random.Random(piece.seed)
-    speed, centre = rng.uniform(0.03, 0.08) * WIDTH, (rng.random() * WIDTH, rng.random() * HEIGHT)
+    speed, centre = rng.uniform(0.03, 0.08) * width, (rng.random() * width, rng.random() * height)
     for at, number in enumerate(piece.frames):
-        picture = _pictures(piece.footage)[number]
+        picture = _pictures(piece.footage, width, height)[number]
         if piece.effect == "pan":
             # To and fro, by 3% to 8% of the width a frame.
-            left = abs((at * speed / 2) % WIDTH - WIDTH / 2)
-            picture = _window(picture, left, HEIGHT / 4, 0.5)
+            left = abs((at * speed / 2) % width - width / 2)
+            picture = _window(picture, left, height / 4, 0.5)
         elif piece.effect == "shake":
             # By up to 6% of each side a frame.
-            picture = _window(picture, rng.uniform(0, 0.05) * WIDTH, rng.uniform(0, 0.05) * HEIGHT, 0.85)
+            picture = _window(picture, rng.uniform(0, 0.05) * width, rng.uniform(0, 0.05) * height, 0.85)
         elif piece.effect == "dark":
             picture = picture // 5
         if piece.flash and 0 <= at - piece.flash[0] < piece.flash[1]:
@@ -168,28 +175,30 @@ def render(piece):
 
 
 def _window(picture, left, top, share):
-    box = left, top, left + share * WIDTH, top + share * HEIGHT
-    return np.asarray(Image.fromarray(picture).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR, box))
+    height, width, _ = picture.shape
+    box = left, top, left + share * width, top + share * height
+    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR, box))
 
 
 def _flashed(picture, kind, age, centre):
     light = np.float32({"white": 3, "bright": 0.6, "fading": 0.55**age, "partial": 1.2}[kind])
     if kind == "partial":
-        y, x = np.ogrid[:HEIGHT, :WIDTH]
-        near = np.exp(-((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (0.3 * WIDTH) ** 2)
+        height, width, _ = picture.shape
+        y, x = np.ogrid[:height, :width]
+        near = np.exp(-((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (0.3 * width) ** 2)
         light = (light * near[..., None]).astype(np.float32)
     return (picture * (1 + light) + 90 * light).clip(0, 255).astype(np.uint8)
 
 
-def joined(name, seed):
+def joined(name, seed, size=SMALL):
     """Every third clip is letterboxed. Keyframes are at fixed places, so that they tell nothing."""
-    pieces = recipe(name, seed)
+    pieces, (width, height) = recipe(name, seed, size), size
 
     def write(path):
         with av.open(str(path), "w") as out:
             options = {"preset": "veryfast", "crf": "23", "sc_threshold": "0"}
-            stream = out.add_stream("libx264", FPS, options=options, width=WIDTH, height=HEIGHT)
-            for picture in (picture for piece in pieces for picture in render(piece)):
+            stream = out.add_stream("libx264", FPS, options=options, width=width, height=height)
+            for picture in (picture for piece in pieces for picture in render(piece, *size)):
                 if seed % 3 == 2:
                     picture = np.pad(picture[48:-48], ((48, 48), (0, 0), (0, 0)))
                 out.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
@@ -197,11 +206,11 @@ def joined(name, seed):
 
     starts = np.cumsum([len(piece.frames) for piece in pieces[:-1]]).tolist()
     jumps = [start for start, piece in zip(starts, pieces[1:], strict=True) if piece.is_jump]
-    return Labelled(kept(f"shots-{name}-{seed}.mp4", write), frozenset(starts), frozenset(jumps))
+    return Labelled(kept(f"shots-{name}-{height}p-{seed}.mp4", write), frozenset(starts), frozenset(jumps))
 
 
-def joined_clips(name, count):
-    clips = [joined(name, seed) for seed in range(count)]
+def joined_clips(name, count, size=SMALL):
+    clips = [joined(name, seed, size) for seed in range(count)]
     _pictures.cache_clear()
     return clips
 

@@ -70,8 +70,12 @@ class SceneDetect:
 
 # What --tune prints.
 TUNED = (
-    SceneDetect("ContentDetector", {"threshold": 40, "min_scene_len": 5, "filter_mode": FlashFilter.Mode.SUPPRESS}),
-    SceneDetect("AdaptiveDetector", {"adaptive_threshold": 2.5, "min_scene_len": 5, "window_width": 1}, width=128),
+    SceneDetect(
+        "ContentDetector", {"threshold": 40, "min_scene_len": 5, "filter_mode": FlashFilter.Mode.SUPPRESS}
+    ),
+    SceneDetect(
+        "AdaptiveDetector", {"adaptive_threshold": 2.5, "min_scene_len": 5, "window_width": 1}, width=128
+    ),
 )
 
 
@@ -166,7 +170,7 @@ def show(title, counts):
     table(title, *heads)
     ours = next(iter(counts))
     for player, it in counts.items():
-        if player.failure:
+        if player.failure or ours.failure:
             row(player.party, player.failure)
             continue
         row(
@@ -193,11 +197,13 @@ def main():
     if asked.tune:
         return tune()
     joined = {name: shot_clips.joined_clips(name, CLIPS_A_SET) for name in asked.sets}
+    large = {name: shot_clips.joined_clips(name, 1, shot_clips.LARGE) for name in asked.sets}
     print(f"PySceneDetect {scenedetect.__version__}")
     backend = fastest_backend(joined[asked.sets[0]][:2])
     peers = [replace(peer, backend=backend) for peer in (*TUNED, *map(SceneDetect, GRIDS))]
     for name, clips in joined.items():
-        show(f"Joined clips, {name}", contest([Framewire(), *peers], clips))
+        show(f"Joined at 360p, {name}", contest([Framewire(), *peers], clips))
+        show(f"Joined at 720p, {name}", contest([Framewire(), *peers], large[name]))
         show(f"Whole files, {name}", contest([Framewire(), *peers[:2]], shot_clips.as_they_are(name)))
 
 

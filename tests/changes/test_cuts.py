@@ -8,6 +8,7 @@ import pytest
 import framewire as fw
 from framewire.changes.cuts import find_cuts
 from framewire.changes.likeness import PIXELS, Picture
+from tests.support.clips import ffmpeg
 from tests.support.needs import media
 from tests.support.scenes import HEIGHT, WIDTH, cuts_of, scene, scenes, view, write
 
@@ -45,6 +46,12 @@ def test_real_footage(name, cuts):
     assert cuts_of(fw.find_shots(media(name))) == cuts
 
 
+def test_a_keyframe_that_clears_away_coding_errors_is_no_cut(tmp_path):
+    coding = "-s", "480x204", "-preset", "veryfast", "-crf", "42", "-sc_threshold", "0", "-g", "180"
+    ffmpeg("-i", media("bikes.mp4"), "-frames:v", "185", *coding, "-threads", "1", path := tmp_path / "a.mp4")
+    assert cuts_of(fw.find_shots(path)) == [30, 76, 137]
+
+
 @pytest.mark.parametrize("speed", [0, 1, 10])
 @pytest.mark.parametrize("kind", ["white", "bright", "fading", "partial"])
 def test_a_flash_is_no_cut(cuts_in, kind, speed):
@@ -76,7 +83,10 @@ CASES = {
     "a pan that starts at once": (lambda: scene(0, 10, 0) + scene(0, 10, 20) + [view(0, 180)] * 10, []),
     "shake": (shaking, [20]),
     "a knock": (lambda: [view(0)] * 10 + [view(0, 8, 6)] * 10, []),
-    "a light is switched on": (lambda: [it * (0.4 + 0.6 * (at > 9)) for at, it in enumerate(scene(0, 20))], []),
+    "a light is switched on": (
+        lambda: [it * (0.4 + 0.6 * (at > 9)) for at, it in enumerate(scene(0, 20))],
+        [],
+    ),
     "a caption": (captioned, []),
     "a jump within a scene": (lambda: scene(0, 120)[:12] + scene(0, 120)[100:], [12]),
     "short shots": (lambda: scenes(10, 3, 3, 3, 10, 1, 10, 2, 10), [10, 13, 16, 19, 29, 30, 40, 42]),

@@ -191,7 +191,9 @@ def test_a_plan_bounds_the_read_of_a_preset(video, options):
 @pytest.mark.parametrize("is_turned", [False, True])
 def test_only_the_cuts_within_a_crop_count(tmp_path, pixels, is_turned):
     frames = [np.hstack(pair) for pair in zip(scenes(4, 26), scene(5, 24) + scene(6, 6), strict=True)]
-    path = write(tmp_path / "a.mp4", frames, codec="libx264rgb" if pixels == "rgb24" else "libx264", pix_fmt=pixels)
+    path = write(
+        tmp_path / "a.mp4", frames, codec="libx264rgb" if pixels == "rgb24" else "libx264", pix_fmt=pixels
+    )
     crops = [(0, 0, WIDTH, 96), (WIDTH, 0, WIDTH, 96)]
     if is_turned:
         ffmpeg("-i", path, "-c", "copy", "-metadata:s:v", "rotate=90", path := tmp_path / "b.mp4")

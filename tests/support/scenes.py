@@ -45,7 +45,10 @@ def write(path, frames, *, times=None, codec="libx264", pix_fmt="yuv420p", **opt
             out.start_encoding()
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.clip(pixels, 0, 255).astype(np.uint8), format="rgb24")
-            frame.pts, frame.time_base = 40 * number if times is None else int(times[number]), encoder.time_base
+            frame.pts, frame.time_base = (
+                40 * number if times is None else int(times[number]),
+                encoder.time_base,
+            )
             out.mux(stream.encode(frame))
         out.mux(stream.encode())
     return path

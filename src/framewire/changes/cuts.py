@@ -37,9 +37,9 @@ CUT_LEVELS, CUT_NOVELTY, CLEAR_LEVELS = 1.5, 1.6, 3.0
 # by so many times the usual, or the levels by so many times the picture's contrast.
 FAST_LEVELS, CUT_TONES, ALL_DETAIL = 20.0, 2.0, 1.5
 # A jump cut has this novelty, and is so many times the largest step around it.
-LEAST_JUMP, JUMP_LEVELS, JUMP_NOVELTY = 0.15, 1.8, 2.0
-# A keyframe clears away the errors of coding and of a skipped loop filter, which may add up to so many levels.
-KEYFRAME_LEVELS = 8.0
+LEAST_JUMP, JUMP_LEVELS, JUMP_NOVELTY = 0.15, 1.8, 2.5
+# A keyframe clears away the errors of coding and of a skipped loop filter, which may reach either of these.
+KEYFRAME_LEVELS, KEYFRAME_NOVELTY = 8.0, 0.25
 # Novelty grows with the frames that are missing from a step, up to so many times.
 MOST_GAP = 3.0
 # A picture that stays so long may be a slide. A step is calm beside one that is so many times as large.
@@ -180,7 +180,8 @@ def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
         or step.novelty > CUT_NOVELTY * min(gap, MOST_GAP) * _usual([it.novelty for it in near])
     ):
         return True
-    if step.after.is_key and not step.before.is_key and step.levels < KEYFRAME_LEVELS:
+    is_refresh = step.after.is_key and not step.before.is_key
+    if is_refresh and (step.levels < KEYFRAME_LEVELS or step.novelty < KEYFRAME_NOVELTY):
         return False
     return (
         bool(near)
@@ -202,7 +203,7 @@ def _motion(side: list[Step]) -> list[Step]:
 
 
 def _may_hide_in_motion(step: Step, near: list[Step]) -> bool:
-    """In a fast pan each step changes as many levels as a cut does. These tests spare most of the matching."""
+    """In a fast pan each step changes as many levels as a cut does. This spares most of the matching."""
     return step.levels > FAST_LEVELS and (
         step.tones > CUT_TONES * _usual([it.tones for it in near])
         or step.levels > ALL_DETAIL * max(step.before.contrast, step.after.contrast)

@@ -15,10 +15,14 @@ def spread_over_shots(frames: Indices, cuts: Indices, timeline: Timeline, budget
     if budget >= len(frames):
         return frames
     after = frames.item(-1) + 1
-    times = np.append(timeline.times[frames], timeline.times[after] if after < len(timeline) else timeline.duration)
+    times = np.append(
+        timeline.times[frames], timeline.times[after] if after < len(timeline) else timeline.duration
+    )
     bounds = np.unique([0, *np.searchsorted(frames, cuts), len(frames)])
     edges = times[bounds]
-    counts = _longest(edges, budget) if len(edges) - 1 > budget else _by_length(edges, np.diff(bounds), budget)
+    counts = (
+        _longest(edges, budget) if len(edges) - 1 > budget else _by_length(edges, np.diff(bounds), budget)
+    )
     picks = []
     for shot in np.flatnonzero(counts):
         first, stop, count = bounds[shot], bounds[shot + 1], counts[shot]

@@ -45,7 +45,13 @@ class Thumbnails:
 
     def make(self, frame: av.VideoFrame) -> Levels:
         planes = frame.planes
-        layout = frame.format.name, frame.width, frame.height, frame.color_range, [p.line_size for p in planes]
+        layout = (
+            frame.format.name,
+            frame.width,
+            frame.height,
+            frame.color_range,
+            [p.line_size for p in planes],
+        )
         known, grid = self._latest
         if layout != known:
             self._limits.check_frame_size(frame.width, frame.height)

@@ -51,7 +51,9 @@ def every_frame(context: ReadContext, video: OpenedVideo, sampling: Sampling) ->
     return span.start + np.flatnonzero(~video.timeline.lost[span.start : span.stop])
 
 
-def intact_frames(context: ReadContext, video: OpenedVideo, start: float | None, end: float | None) -> Indices:
+def intact_frames(
+    context: ReadContext, video: OpenedVideo, start: float | None, end: float | None
+) -> Indices:
     """The frames among which cuts are looked for. Unlike `every_frame`, it fails if there is none."""
     return select_frames(context, video, Sampling(stride=1, start=start, end=end))
 
