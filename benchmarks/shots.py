@@ -195,7 +195,8 @@ def main():
     if asked.fetch:
         shot_clips.fetch()
     if asked.tune:
-        return tune()
+        tune()
+        return
     joined = {name: shot_clips.joined_clips(name, CLIPS_A_SET) for name in asked.sets}
     large = {name: shot_clips.joined_clips(name, 1, shot_clips.LARGE) for name in asked.sets}
     print(f"PySceneDetect {scenedetect.__version__}")

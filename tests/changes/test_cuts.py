@@ -7,7 +7,7 @@ import pytest
 
 import framewire as fw
 from framewire.changes.cuts import find_cuts
-from framewire.changes.likeness import PIXELS, Picture
+from framewire.changes.likeness import PIXELS, Thumbnail
 from tests.support.clips import ffmpeg
 from tests.support.needs import media
 from tests.support.scenes import HEIGHT, WIDTH, cuts_of, scene, scenes, view, write
@@ -132,7 +132,7 @@ def test_few_pictures_are_held():
     def pictures():
         nonlocal most
         for number in range(1000):
-            held.add(picture := Picture(number, number / 25, thumbnails[number // 100] + number % 100))
+            held.add(picture := Thumbnail(number, number / 25, thumbnails[number // 100] + number % 100))
             most = max(most, len(held))
             yield picture
 

@@ -58,7 +58,8 @@ def test_shots_tile_the_span(video, span, cuts):
 def test_a_variable_rate(tmp_path, seed):
     times = np.cumsum(np.random.default_rng(seed).choice([2, 17, 33, 40, 100, 700], 110))
     path = write(tmp_path / "a.mkv", scenes(*LENGTHS), times=times)
-    assert cuts_of(shots := fw.find_shots(path)) == CUTS
+    shots = fw.find_shots(path)
+    assert cuts_of(shots) == CUTS
     assert_tiled(path, shots)
 
 
@@ -69,7 +70,8 @@ def test_frames_that_share_a_time_stay_in_one_shot(tmp_path):
 
     plain = write(tmp_path / "a.mkv", scenes(10, 10), codec="ffv1")
     path = remux(plain, tmp_path / "b.mkv", repeat_a_time)
-    assert cuts_of(shots := fw.find_shots(path)) == [9]
+    shots = fw.find_shots(path)
+    assert cuts_of(shots) == [9]
     assert_tiled(path, shots)
 
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from statistics import median
 
-from framewire.changes.likeness import Picture, changed_area, difference, novelty, tone_difference
+from framewire.changes.likeness import Thumbnail, changed_area, difference, novelty, tone_difference
 
 # A frame that differs by fewer levels repeats the one before. After so long it counts as a still picture.
 REPEAT_LEVELS, REPEAT_SECONDS = 0.5, 0.2
@@ -51,18 +51,18 @@ _SLACK = 0.0015
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class PictureStep:
     """From one picture to the next, past any that were `skipped`.
 
     `interval` is the time since a frame last showed `before`, and `held` is how long it was shown.
     """
 
-    before: Picture
-    after: Picture
+    before: Thumbnail
+    after: Thumbnail
     levels: float
     interval: float
     held: float
-    skipped: tuple[Picture, ...] = ()
+    skipped: tuple[Thumbnail, ...] = ()
 
     @cached_property
     def novelty(self) -> float:
@@ -73,9 +73,9 @@ class Step:
         return tone_difference(self.before, self.after)
 
 
-def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
+def find_cuts(pictures: Iterable[Thumbnail]) -> Iterator[int]:
     """The number of the first frame after each cut."""
-    past = deque[Step](maxlen=AROUND)
+    past = deque[PictureStep](maxlen=AROUND)
     for coming in _with_next(_without_flashes(_without_repeats(pictures)), AROUND):
         step, *later = coming
         if step.levels >= LEAST_LEVELS and _is_cut(step, list(past), later):
@@ -83,9 +83,9 @@ def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
         past.appendleft(step)
 
 
-def _with_next(steps: Iterable[Step], count: int) -> Iterator[deque[Step]]:
+def _with_next(steps: Iterable[PictureStep], count: int) -> Iterator[deque[PictureStep]]:
     """Each step, followed by up to `count` more. Those that the caller takes from the front are skipped."""
-    coming = deque[Step]()
+    coming = deque[PictureStep]()
     for step in steps:
         coming.append(step)
         if len(coming) > count:
@@ -96,7 +96,7 @@ def _with_next(steps: Iterable[Step], count: int) -> Iterator[deque[Step]]:
         coming.popleft()
 
 
-def _without_repeats(pictures: Iterable[Picture]) -> Iterator[Step]:
+def _without_repeats(pictures: Iterable[Thumbnail]) -> Iterator[PictureStep]:
     pictures = iter(pictures)
     if (kept := next(pictures, None)) is None:
         return
@@ -104,12 +104,12 @@ def _without_repeats(pictures: Iterable[Picture]) -> Iterator[Step]:
     for picture in pictures:
         levels, now = difference(kept, picture), picture.seconds
         if levels > REPEAT_LEVELS or now - kept.seconds > REPEAT_SECONDS - _SLACK:
-            yield Step(kept, picture, levels, now - last_seen, now - appeared)
+            yield PictureStep(kept, picture, levels, now - last_seen, now - appeared)
             kept, appeared = picture, now if levels > REPEAT_LEVELS else appeared
         last_seen = now
 
 
-def _without_flashes(steps: Iterable[Step]) -> Iterator[Step]:
+def _without_flashes(steps: Iterable[PictureStep]) -> Iterator[PictureStep]:
     latest = 0.0
     for coming in _with_next(steps, BRIEF_FLASH_PICTURES):
         step = coming[0]
@@ -118,11 +118,13 @@ def _without_flashes(steps: Iterable[Step]) -> Iterator[Step]:
         if count:
             skipped, after = tuple(coming.popleft().after for _ in range(count)), coming[0].after
             interval = step.interval + after.seconds - step.after.seconds
-            step = Step(step.before, after, difference(step.before, after), interval, step.held, skipped)
+            step = PictureStep(
+                step.before, after, difference(step.before, after), interval, step.held, skipped
+            )
         yield step
 
 
-def _flash_length(coming: Sequence[Step], latest: float) -> int:
+def _flash_length(coming: Sequence[PictureStep], latest: float) -> int:
     """The pictures of a flash that begins with the first step. The step before had `latest` levels."""
     rise = coming[0]
     before, peak = rise.before, rise.after.brightness
@@ -143,14 +145,14 @@ def _flash_length(coming: Sequence[Step], latest: float) -> int:
     return 0
 
 
-def _is_light(rise: Step, fall: Step) -> bool:
+def _is_light(rise: PictureStep, fall: PictureStep) -> bool:
     """Whether what lies between these is a flash, and not a short, bright shot."""
     if rise.after.washed_out > 0.5 or rise.novelty < UNRELATED or fall.novelty < UNRELATED:
         return True
     return novelty(rise.before, fall.after) < UNRELATED
 
 
-def _is_blend(coming: Sequence[Step], latest: float) -> bool:
+def _is_blend(coming: Sequence[PictureStep], latest: float) -> bool:
     """Whether the next picture mixes its neighbours, as interlacing or a change of rate does at a cut."""
     if len(coming) < 3:
         return False
@@ -161,7 +163,7 @@ def _is_blend(coming: Sequence[Step], latest: float) -> bool:
     return difference(into.before, out_of.after) > 0.9 * (into.levels + out_of.levels)
 
 
-def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
+def _is_cut(step: PictureStep, earlier: list[PictureStep], later: list[PictureStep]) -> bool:
     """Both lists begin with the nearest step."""
     near = _motion(earlier[:NEAR]) + _motion(later[:NEAR])
     usual = _usual([it.levels for it in near])
@@ -191,7 +193,7 @@ def _is_cut(step: Step, earlier: list[Step], later: list[Step]) -> bool:
     )
 
 
-def _motion(side: list[Step]) -> list[Step]:
+def _motion(side: list[PictureStep]) -> list[PictureStep]:
     """Without what are plainly other cuts: steps to an unrelated picture, from a slide or beside calm."""
     return [
         it
@@ -202,7 +204,7 @@ def _motion(side: list[Step]) -> list[Step]:
     ]
 
 
-def _may_hide_in_motion(step: Step, near: list[Step]) -> bool:
+def _may_hide_in_motion(step: PictureStep, near: list[PictureStep]) -> bool:
     """In a fast pan each step changes as many levels as a cut does. This spares most of the matching."""
     return step.levels > FAST_LEVELS and (
         step.tones > CUT_TONES * _usual([it.tones for it in near])
@@ -215,7 +217,7 @@ def _usual(sizes: list[float]) -> float:
     return sorted(sizes)[-2] if len(sizes) > 1 else 0.0
 
 
-def _first_after(step: Step) -> int:
+def _first_after(step: PictureStep) -> int:
     """Where a flash hides a cut, its pictures go with the shot that they are more like."""
     if not step.skipped:
         return step.after.number

@@ -1,5 +1,6 @@
 """How much two thumbnails differ: as they are, and once motion and light are allowed for."""
 
+import math
 from functools import cache, cached_property
 from typing import TypeAlias
 
@@ -24,16 +25,16 @@ _BAR_LEVEL = 3
 _TAPER = np.outer(np.hanning(HEIGHT), np.hanning(WIDTH)).astype(np.float32)
 
 
-class Picture:
-    """A frame's thumbnail. What is worked out from it is kept, since it is compared with several others."""
+class Thumbnail:
+    """Of one frame. What is worked out from it is kept, since it is compared with several others."""
 
-    def __init__(self, number: int, seconds: float, thumbnail: Levels, *, is_key: bool = False) -> None:
-        self.number, self.seconds, self.thumbnail, self.is_key = number, seconds, thumbnail, is_key
+    def __init__(self, number: int, seconds: float, levels: Levels, *, is_key: bool = False) -> None:
+        self.number, self.seconds, self.levels, self.is_key = number, seconds, levels, is_key
         self._details: dict[tuple[int, int], _Detail] = {}
 
     @cached_property
     def brightness(self) -> float:
-        return float(self.thumbnail[:PIXELS].sum()) / PIXELS
+        return float(self.levels[:PIXELS].sum()) / PIXELS
 
     @cached_property
     def contrast(self) -> float:
@@ -42,36 +43,37 @@ class Picture:
     @cached_property
     def tones(self) -> Levels:
         """Some of its levels of Y, of U and of V, each in order. Motion hardly changes these."""
-        return np.sort(np.append(self.thumbnail[:PIXELS:4], self.thumbnail[PIXELS:]).reshape(3, -1)[:, ::5])
+        return np.sort(np.append(self.levels[:PIXELS:4], self.levels[PIXELS:]).reshape(3, -1)[:, ::5])
 
     @property
     def washed_out(self) -> float:
         """The part of the picture that is white."""
-        return np.count_nonzero(self.detail(self.bars).luma > 0.95 * WHITE) / PIXELS
+        return int(np.count_nonzero(self.detail(self.bars).luma > 0.95 * WHITE)) / PIXELS
 
     @cached_property
     def bars(self) -> tuple[int, int]:
         """The black rows and columns at each edge. Their edges would match in any two shots."""
-        is_lit = self.thumbnail[:PIXELS].reshape(HEIGHT, WIDTH) > _BAR_LEVEL
-        return _bar(is_lit.any(1)), _bar(is_lit.any(0))
+        is_lit = self.levels[:PIXELS].reshape(HEIGHT, WIDTH) > _BAR_LEVEL
+        return _bar(is_lit.max(1)), _bar(is_lit.max(0))
 
     def detail(self, bars: tuple[int, int]) -> "_Detail":
         if bars not in self._details:
-            self._details[bars] = _Detail(_within(self.thumbnail[:PIXELS].reshape(HEIGHT, WIDTH), bars))
+            self._details[bars] = _Detail(_within(self.levels[:PIXELS].reshape(HEIGHT, WIDTH), bars))
         return self._details[bars]
 
 
 class _Detail:
     def __init__(self, luma: Levels) -> None:
         self.luma, self._centred = luma, luma - luma.sum() / PIXELS
-        self.contrast = float(np.square(self._centred).sum() / PIXELS) ** 0.5
+        self.contrast = math.sqrt(np.square(self._centred).sum() / PIXELS)
 
     @cached_property
     def smooth(self) -> Levels:
         """At a contrast of about 1. Every other pixel of it is enough."""
         wide = _around(self._centred, 0, 0, 1)
         rows = wide[:-2] + 2 * wide[1:-1] + wide[2:]
-        return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / np.float32(16 * (self.contrast + _NOISE))
+        sums: Levels = rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]
+        return sums / np.float32(16 * (self.contrast + _NOISE))
 
     @cached_property
     def blocks(self) -> Levels:
@@ -86,19 +88,19 @@ class _Detail:
         return np.fft.rfft2((self.smooth * _TAPER)[::2, ::2])
 
 
-def difference(one: Picture, other: Picture) -> float:
+def difference(one: Thumbnail, other: Thumbnail) -> float:
     """In levels a pixel. This is all that most frames cost."""
-    change = one.thumbnail - other.thumbnail
+    change = one.levels - other.levels
     return float(np.add.reduce(np.abs(change, out=change))) / PIXELS
 
 
-def tone_difference(one: Picture, other: Picture) -> float:
+def tone_difference(one: Thumbnail, other: Thumbnail) -> float:
     return float(np.abs(one.tones - other.tones).sum())
 
 
-def changed_area(one: Picture, other: Picture, usual: float) -> float:
+def changed_area(one: Thumbnail, other: Thumbnail, usual: float) -> float:
     """The part of the picture that differs noticeably, for its contrast and the `usual` difference."""
-    change = np.abs(one.thumbnail - other.thumbnail)
+    change = np.abs(one.levels - other.levels)
     chroma = change[PIXELS:].reshape(2, HEIGHT // 2, WIDTH // 2)
     change = change[:PIXELS].reshape(HEIGHT, WIDTH)
     change[::2, ::2] += chroma[0] + chroma[1]
@@ -106,10 +108,10 @@ def changed_area(one: Picture, other: Picture, usual: float) -> float:
     blocks = rows.reshape(-1, _BLOCK).sum(1) / _BLOCK**2
     mean, contrast = float(blocks.sum()) / len(blocks), max(one.contrast, other.contrast) + _NOISE
     least = max(0.1 * contrast, 0.25 * mean, min(2 * usual, 0.6 * mean))
-    return np.count_nonzero(blocks > least) / len(blocks)
+    return int(np.count_nonzero(blocks > least)) / len(blocks)
 
 
-def novelty(one: Picture, other: Picture) -> float:
+def novelty(one: Thumbnail, other: Thumbnail) -> float:
     """The part of the detail that neither motion nor light explains: from 0, to about 1 if none is shared."""
     bars = _common_bars(one, other)
     first, second = one.detail(bars), other.detail(bars)
@@ -127,7 +129,7 @@ def _bar(is_lit: NDArray[np.bool_]) -> int:
     return min(bar + (bar > 0), widest) if is_lit[bar] else widest
 
 
-def _common_bars(one: Picture, other: Picture) -> tuple[int, int]:
+def _common_bars(one: Thumbnail, other: Thumbnail) -> tuple[int, int]:
     return min(one.bars[0], other.bars[0]), min(one.bars[1], other.bars[1])
 
 
@@ -152,7 +154,7 @@ def _shift(first: _Detail, second: _Detail) -> tuple[int, int]:
 
 
 def _blocks(levels: Levels, shifts: int) -> Levels:
-    """(samples, shifts, blocks), for so many shifts each way. A block loses its mean, and so its own light."""
+    """(samples, shifts, blocks), for so many shifts each way. Each block loses its mean, its own light."""
     (row, pixel), side = levels.strides, _BLOCK // 2
     shape = side, side, shifts, shifts, _ROWS, _COLUMNS
     strides = 2 * row, 2 * pixel, row, pixel, _BLOCK * row, _BLOCK * pixel

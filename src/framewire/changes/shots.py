@@ -27,7 +27,7 @@ class Shots(list[Shot]):
 
 
 def shots_between(cuts: Indices, timeline: Timeline, span: range) -> list[Shot]:
-    """The shots that tile `span`. Frames that share a time stay together, since no `start` could part them."""
+    """The shots that tile `span`. Frames that share a time stay together, as no `start` could part them."""
     times = timeline.times
     firsts = {timeline.first_from(times.item(cut)) for cut in cuts.tolist()}
     bounds = [span.start, *sorted(first for first in firsts if first in span[1:]), span.stop]

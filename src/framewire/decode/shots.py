@@ -1,30 +1,15 @@
 """`find_shots`."""
 
-from dataclasses import dataclass
 from typing import SupportsFloat, Unpack
 
-from framewire._core.checks import NonNegative, Positive
 from framewire._core.cpus import working
-from framewire._core.options import Groups, Options, option, pick, takes
+from framewire._core.options import Groups, pick, takes
 from framewire.changes.shots import Shots
 from framewire.decode.context import start_read
 from framewire.decode.options import PROBE, ProbeKeywords
 from framewire.decode.reuse.cached import reader_for
 from framewire.decode.reuse.handle import VideoSource
-from framewire.sampling.options import check_span
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShotOptions(Options):
-    """Where to look for cuts."""
-
-    start: NonNegative | None = option(None, "Where the span begins, in seconds.")
-    end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_span(self.start, self.end)
-
+from framewire.sampling.options import ShotOptions
 
 SHOTS: Groups = (ShotOptions, *PROBE)
 

@@ -199,6 +199,18 @@ class SizingKeywords(TypedDict, total=False):
     multiple_of: SupportsIndex | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ShotOptions(Options):
+    """Where to look for cuts."""
+
+    start: NonNegative | None = option(None, "Where the span begins, in seconds.")
+    end: Positive | None = option(None, "Where the span ends, in seconds (exclusive).")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_span(self.start, self.end)
+
+
 def check_span(start: float | None, end: float | None) -> None:
     if start is not None and end is not None and end <= start:
         raise InvalidRequest(f"end ({end}) must come after start ({start}).")

@@ -15,6 +15,7 @@ from tests.server.page.actions import (
     shown_frames,
 )
 from tests.support.clips import ffmpeg
+from tests.support.scenes import scenes, write
 from tests.support.server import eventually
 
 SOUND = "-f", "lavfi", "-i", "sine=duration=4"
@@ -39,6 +40,16 @@ def test_only_the_fields_in_use_are_checked(page, clip, slides):
     page.select_option("[name=preset]", "")
     page.get_by_role("slider", name="Frames", exact=True).fill("3")
     expect(page, "#stat-frames").to_have_text("3 of 20")
+
+
+def test_frames_are_spread_over_the_shots(page, tmp_path):
+    open_video(page, write(tmp_path / "shots.mp4", scenes(10, 50, 10)))
+    page.get_by_text("Take cheaper frames nearby").click()
+    page.get_by_text("Shots", exact=True).click()
+    expect(page, "[name=tolerance]").to_be_hidden()
+    page.get_by_role("slider", name="Frames", exact=True).fill("3")
+    expect(page, "#stat-frames").to_have_text("3 of 70")
+    expect(page, "#frames button").to_have_text([re.compile(at) for at in (r"0\.2", r"1\.4", r"2\.6")])
 
 
 def test_a_rate_has_its_own_ceiling_and_a_note_says_what_thinned_it(page, clip):

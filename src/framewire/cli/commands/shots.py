@@ -11,8 +11,8 @@ from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import SourceArgument, print_notes, source_of, with_limits
 from framewire.decode.options import Decoding
-from framewire.decode.shots import ShotOptions
 from framewire.sampling.labels import seconds_label
+from framewire.sampling.options import ShotOptions
 
 
 @with_flags(ShotOptions, Decoding, fw.Limits, omit=("tone_map", "max_output_frames", "max_output_bytes"))

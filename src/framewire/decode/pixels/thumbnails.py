@@ -5,7 +5,7 @@ V, a grid of its own samples is taken.
 """
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -32,7 +32,7 @@ class _Grid(NamedTuple):
     offsets: Levels
 
 
-class Thumbnails:
+class Thumbnailer:
     """Of a `region` of the displayed picture, to which `converter` crops too. They are not turned.
 
     They can be made on any number of threads.
@@ -44,7 +44,7 @@ class Thumbnails:
         self._latest: tuple[object, _Grid | None] = None, None
 
     def make(self, frame: av.VideoFrame) -> Levels:
-        planes = frame.planes
+        planes: Any = frame.planes
         layout = (
             frame.format.name,
             frame.width,

@@ -8,11 +8,11 @@ import av
 import numpy as np
 
 from framewire.changes.cuts import find_cuts
-from framewire.changes.likeness import Picture
+from framewire.changes.likeness import Thumbnail
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import FrameConverter
 from framewire.decode.pixels.scalers import ScalerPool
-from framewire.decode.pixels.thumbnails import Thumbnails
+from framewire.decode.pixels.thumbnails import Thumbnailer
 from framewire.decode.video.base import OpenedVideo, Revised
 from framewire.decode.video.selection import intact_frames
 from framewire.media import Indices
@@ -38,14 +38,11 @@ class CutScan:
         self._context, self._video, self._start, self._end = context, video, start, end
         view, limits = video.view, context.limits
         converter = FrameConverter(view, "stretch", limits, tone_map=False, region=region, pool=pool)
-        self._thumbnails = Thumbnails(view, region, converter, limits)
+        self._thumbnailer = Thumbnailer(view, region, converter, limits)
         self._lock, self._done, self._total = threading.Lock(), 0, 0
 
     def cuts(self) -> Indices:
         """The first frame after each. The video's timeline is then final."""
-        if self._start:
-            # Until then, the video's end is a guess.
-            self._video.settle()
         self._context.is_scanning = True
         try:
             while True:
@@ -57,7 +54,7 @@ class CutScan:
     def frames(self) -> Indices:
         return intact_frames(self._context, self._video, self._start, self._end)
 
-    def _pictures(self) -> Generator[Picture, None, None]:
+    def _pictures(self) -> Generator[Thumbnail, None, None]:
         """They go on past damage. `Revised` is raised only if those that were given no longer hold."""
         video, frames, given = self._video, self.frames(), 0
         while given < len(frames):
@@ -83,22 +80,22 @@ class CutScan:
                 ):
                     raise
 
-    def _in_order(self, part: Indices) -> Generator[Picture, None, None]:
+    def _in_order(self, part: Indices) -> Generator[Thumbnail, None, None]:
         with closing(self._video.stream(part)) as frames:
             for number, frame in frames:
                 yield self._picture(number, frame)
 
-    def _at_once(self, part: Indices) -> Generator[Picture, None, None]:
+    def _at_once(self, part: Indices) -> Generator[Thumbnail, None, None]:
         """With a decoder for each keyframe, which costs less than FFmpeg's frame threads."""
-        held: dict[int, Picture] = {}
+        held: dict[int, Thumbnail] = {}
         self._video.deliver(part, lambda number, frame: held.update({number: self._picture(number, frame)}))
         for number in part.tolist():
             self._context.deadline.check()
             yield held.pop(number)
 
-    def _picture(self, number: int, frame: av.VideoFrame) -> Picture:
+    def _picture(self, number: int, frame: av.VideoFrame) -> Thumbnail:
         seconds = self._video.timeline.times.item(number)
-        picture = Picture(number, seconds, self._thumbnails.make(frame), is_key=frame.key_frame)
+        picture = Thumbnail(number, seconds, self._thumbnailer.make(frame), is_key=frame.key_frame)
         if progress := self._context.call.progress:
             with self._lock:
                 self._done += 1
