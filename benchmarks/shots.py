@@ -171,7 +171,7 @@ def show(title, counts):
     ours = next(iter(counts))
     for player, it in counts.items():
         if player.failure or ours.failure:
-            row(player.party, player.failure)
+            row(player.party, player.failure or "")
             continue
         row(
             player.party,

@@ -46,6 +46,7 @@ def test_real_footage(name, cuts):
     assert cuts_of(fw.find_shots(media(name))) == cuts
 
 
+@pytest.mark.slow
 def test_a_keyframe_that_clears_away_coding_errors_is_no_cut(tmp_path):
     coding = "-s", "480x204", "-preset", "veryfast", "-crf", "42", "-sc_threshold", "0", "-g", "180"
     ffmpeg("-i", media("bikes.mp4"), "-frames:v", "185", *coding, "-threads", "1", path := tmp_path / "a.mp4")
