@@ -2,20 +2,20 @@
 
 import framewire as fw
 from framewire.limits import Deadline
-from framewire.workers.loader import _await, _wait
 from framewire.workers.pool import WorkItem
+from framewire.workers.waiting import awaitable, wait_for
 
 
 class RunsAnything:
     def _run(self, function, /, *args, **keywords):
         work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
         with self._admission() as pool:
-            return _wait(pool.submit(work))
+            return wait_for(pool.submit(work))
 
     async def _arun(self, function, /, *args, **keywords):
         work = WorkItem(function, args, keywords, Deadline(self.limits.deadline_seconds))
         with self._admission() as pool:
-            return await _await(pool.submit(work))
+            return await awaitable(pool.submit(work))
 
 
 class Loader(RunsAnything, fw.Loader):

@@ -5,22 +5,18 @@ import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
-from concurrent.futures import CancelledError, Future
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from framewire._core.cancellation import Cancellation, current_cancellation
 from framewire._core.fairness import Shares, current_client
 from framewire._core.options import pick, takes
 from framewire.changes.shots import Shots
 from framewire.decode import calls as decode
-from framewire.decode.images.given import picklable
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -48,19 +44,18 @@ from framewire.media import Audio, Clip, Plan, VideoInfo
 from framewire.presets.processors.loading import needs_loading
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
-from framewire.sources.local import chunks_of_file_object
-from framewire.sources.opening import Source, unwrap_bytes
+from framewire.sources.opening import Source
 from framewire.workers.pool import (
     NO_WORKERS,
-    BatchQueue,
     Pool,
     PoolOptions,
     PoolState,
     WorkItem,
     closed_error,
 )
-from framewire.workers.transport.files import sendable
+from framewire.workers.sending import asendable_work, plain_source, sendable_work
 from framewire.workers.transport.shared_memory import shared_array
+from framewire.workers.waiting import awaitable, in_thread, streaming, wait_for
 
 T = TypeVar("T")
 
@@ -136,8 +131,8 @@ class Loader:
         It holds one worker until it ends or is closed.
         """
         work = self._reading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
-        with self._admission() as pool, _streaming(pool, _sendable(work)) as batches:
-            while (clip := _wait(batches.next())) is not None:
+        with self._admission() as pool, streaming(pool, sendable_work(work)) as batches:
+            while (clip := wait_for(batches.next())) is not None:
                 yield clip
 
     @takes(*IMAGE)
@@ -183,7 +178,7 @@ class Loader:
     ) -> Clip:
         """The async form of `load_video`."""
         clip = await self._aread(decode.load_video, source, out=shared_out(options), **options)
-        return clip if out is None else await _in_thread(_copied_to, clip, out)
+        return clip if out is None else await in_thread(_copied_to, clip, out)
 
     @takes(*VIDEO)
     async def aiter_video(
@@ -191,8 +186,8 @@ class Loader:
     ) -> AsyncGenerator[Clip, None]:
         """The async form of `iter_video`."""
         work = await self._areading_work(decode.iter_video, source, {"batch_size": batch_size, **options})
-        with self._admission() as pool, _streaming(pool, await _sendable_async(work)) as batches:
-            while (clip := await _await(batches.next())) is not None:
+        with self._admission() as pool, streaming(pool, await asendable_work(work)) as batches:
+            while (clip := await awaitable(batches.next())) is not None:
                 yield clip
 
     @takes(*IMAGE)
@@ -245,7 +240,7 @@ class Loader:
         return self.__enter__()
 
     async def __aexit__(self, *exc_info: object) -> None:
-        await _in_thread(self.close)
+        await in_thread(self.close)
 
     def __getstate__(self) -> dict[str, Any]:
         own = ("_lock", "_pool", "_in_flight", "_outcomes")
@@ -258,12 +253,12 @@ class Loader:
     def _read(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
         work = self._reading_work(function, source, options)
         with self._admission() as pool:
-            return cast(T, _wait(pool.submit(_sendable(work))))
+            return cast(T, wait_for(pool.submit(sendable_work(work))))
 
     async def _aread(self, function: Callable[..., T], source: Any, /, **options: object) -> T:
         work = await self._areading_work(function, source, options)
         with self._admission() as pool:
-            return cast(T, await _await(pool.submit(await _sendable_async(work))))
+            return cast(T, await awaitable(pool.submit(await asendable_work(work))))
 
     def _open_pool(self) -> Pool:
         """Where the work runs. A subclass overrides this to run it elsewhere."""
@@ -277,7 +272,7 @@ class Loader:
         limits = _given("limits", options.get("limits"), Limits) or self.limits
         cache = _given("cache", options.get("cache", self.cache), Cache)
         is_list = isinstance(source, list | tuple)
-        source = [_plain(it, limits) for it in source] if is_list else _plain(source, limits)
+        source = [plain_source(it, limits) for it in source] if is_list else plain_source(source, limits)
         if isinstance(options.get("headers"), Mapping):
             # A web framework's own kind of mapping could not be sent to a worker.
             options = {**options, "headers": dict(options["headers"])}
@@ -289,7 +284,7 @@ class Loader:
         self, function: Callable[..., Any], source: Any, options: dict[str, Any]
     ) -> WorkItem:
         if needs_loading(options.get("preset")):
-            options = await _in_thread(with_preset, options, self.access)
+            options = await in_thread(with_preset, options, self.access)
         return self._reading_work(function, source, options)
 
     def _running_pool(self) -> Pool:
@@ -355,88 +350,6 @@ def _copied_to(clip: Clip, out: Out) -> Clip:
     array = as_frames(out(shape) if callable(out) else out, shape, clip.frames.dtype)
     np.copyto(array, clip.frames)
     return dataclasses.replace(clip, frames=array)
-
-
-def _wait(future: Future[Any]) -> Any:
-    cancellation = current_cancellation() or Cancellation()
-    cancellation.on_cancel(future.cancel)
-    try:
-        return future.result()
-    except CancelledError:
-        raise Cancelled("The request was cancelled.") from None
-    finally:
-        cancellation.forget(future.cancel)
-        # After Ctrl-C this stops the work. Without `del`, an error's traceback and the future form a cycle.
-        future.cancel()
-        del future
-
-
-def _await(future: Future[Any]) -> Awaitable[Any]:
-    # Imported late, since a program without an event loop should not pay for it.
-    import asyncio
-
-    return asyncio.wrap_future(future)
-
-
-async def _in_thread(function: Callable[..., T], *args: Any) -> T:
-    import asyncio
-
-    return await asyncio.to_thread(function, *args)
-
-
-def _plain(source: Any, limits: Limits) -> Any:
-    """A view, a directory entry or a path class of the caller's own could not be sent to a worker."""
-    source = unwrap_bytes(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        limits.check_source_bytes(memoryview(source).nbytes)
-        return source.tobytes() if isinstance(source, memoryview) else source
-    if isinstance(source, os.PathLike) and not _is_file(source):
-        return Path(os.fsdecode(source))
-    return picklable(source)
-
-
-def _is_file(source: Any) -> bool:
-    return hasattr(source, "read")
-
-
-def _has_files(source: Any) -> bool:
-    return any(map(_is_file, source)) if isinstance(source, list) else _is_file(source)
-
-
-def _sendable(work: WorkItem) -> WorkItem:
-    """The work item, with its file objects made into something that can leave this process."""
-    source, bounds = work.args[0], (work.keywords["limits"], work.deadline)
-    if not _has_files(source):
-        return work
-    if isinstance(source, list):
-        # As bytes, since a long list would use up the descriptors.
-        source = [b"".join(chunks_of_file_object(it, *bounds)) if _is_file(it) else it for it in source]
-    else:
-        source = sendable(source, *bounds)
-    return dataclasses.replace(work, args=(source,))
-
-
-async def _sendable_async(work: WorkItem) -> WorkItem:
-    import asyncio
-
-    if not _has_files(work.args[0]):
-        return work
-    try:
-        return await asyncio.wait_for(_in_thread(_sendable, work), work.deadline.remaining())
-    except TimeoutError:
-        raise work.deadline.error() from None
-
-
-@contextmanager
-def _streaming(pool: Pool, work: WorkItem) -> Iterator[BatchQueue]:
-    batches = BatchQueue()
-    future = pool.submit(dataclasses.replace(work, batches=batches))
-    future.add_done_callback(lambda _: batches.put(None))
-    try:
-        yield batches
-        future.result()
-    finally:
-        future.cancel()
 
 
 def _given(name: str, value: object, kind: type[T]) -> T | None:
