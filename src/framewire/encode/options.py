@@ -44,7 +44,7 @@ def _codec_options(name: str, value: Any) -> Any:
 
 
 ValueRange = Annotated[tuple[float, float], _value_range]
-_CodecOptions = Annotated[Mapping[str, str | float], _codec_options]
+CodecOptions = Annotated[Mapping[str, str | float], _codec_options]
 _Threads = Annotated[int, Whole(1, 128)]
 
 
@@ -68,7 +68,7 @@ class EncodeOptions(Options):
     codec: CodecName | None = option(None, "Video codec, if not the format's usual one.")
     format: FormatName | None = option(None, "File format, if not the suffix's or the codec's usual one.")
     quality: Percent = option(80, "From 0 (smallest) to 100 (best).")
-    codec_options: _CodecOptions | None = option(None, "FFmpeg's own options for the encoder.")
+    codec_options: CodecOptions | None = option(None, "FFmpeg's own options for the encoder.")
     threads: _Threads | None = option(None, "Encoder threads, if not to suit the usable CPUs.")
     device: Device = option(
         "cpu", "Where to encode: cpu, cuda or cuda:N for NVENC, or auto to try that first."

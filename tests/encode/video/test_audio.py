@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import av
 import numpy as np
 import pytest
@@ -56,7 +58,8 @@ def test_any_rate(rate):
 
 @pytest.mark.parametrize("seconds", [0, 0.4, 3])
 def test_sound_is_padded_or_trimmed_and_no_frame_is_dropped(seconds):
-    data = encode_video(VIDEO, fps=10, audio=tone(seconds, 48000), sample_rate=48000)
+    with pytest.warns(RuntimeWarning, match="2.00 s of audio") if seconds > 1 else nullcontext():
+        data = encode_video(VIDEO, fps=10, audio=tone(seconds, 48000), sample_rate=48000)
     assert [float(stream["duration"]) for stream in streams(data)] == pytest.approx([1, 1], abs=0.002)
     assert numbers(playback.frames(data)) == list(range(10))
     assert loudness(playback.sound(data), 0.5, 1) == pytest.approx(RMS if seconds > 1 else 0, abs=0.01)
@@ -64,7 +67,8 @@ def test_sound_is_padded_or_trimmed_and_no_frame_is_dropped(seconds):
 
 def test_each_chunks_sound_starts_with_its_frames():
     chunks = [VIDEO, (VIDEO, tone(0.5, 48000)), (VIDEO, tone(3, 48000)), (VIDEO, None)]
-    samples = heard(iter(chunks))
+    with pytest.warns(RuntimeWarning, match="2.00 s of audio"):
+        samples = heard(iter(chunks))
     levels = [loudness(samples, start + 0.05, start + 0.45) for start in np.arange(0, 4, 0.5)]
     assert levels == pytest.approx([0, 0, RMS, 0, RMS, RMS, 0, 0], abs=0.01)
 

@@ -4,7 +4,6 @@ import io
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from framewire.encode.video.files import encode_video, save_video
 from framewire.errors import WriteFailed
 from tests.encode import playback
 from tests.encode.playback import bar_error, colour_bars, numbered, numbers, streams, tone
+from tests.support.disk import disk_with_room_for
 
 NOISE = np.random.default_rng(0).integers(0, 256, (12, 64, 64, 3), np.uint8)
 
@@ -249,17 +249,6 @@ def test_a_failing_producer_keeps_the_old_file_and_its_own_error(old_file, error
     with pytest.raises(type(error)) as caught:
         save_video(chunks(), old_file, fps=8)
     assert caught.value is error
-
-
-@contextmanager
-def disk_with_room_for(size):
-    resource = pytest.importorskip("resource")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("format", ["mp4", "mkv", "gif", "webp"])

@@ -28,7 +28,7 @@ class AudioTrack:
     ) -> None:
         self._sample_rate, self._channels = sample_rate, channels
         self._queue: deque[NDArray[np.float32]] = deque()
-        self._queued_until = self._encoded_until = 0
+        self._queued_until = self._encoded_until = self._trimmed = 0
         # The encoder holds back a fixed number of samples, which is less time at a high rate.
         keeps_rate = not live and sample_rate in (av.Codec(encoder, "w").audio_rates or ())
         rate = sample_rate if keeps_rate else _USUAL_RATE
@@ -44,6 +44,10 @@ class AudioTrack:
         # An older PyAV resamples for it in a filter graph that has threads.
         self._fork_guard = pyav.LeakedAfterFork(self._encoder)
         self._encoder.open()
+
+    @property
+    def trimmed_seconds(self) -> float:
+        return self._trimmed / self._sample_rate
 
     def check(self, audio: Audio) -> None:
         channels = len(audio.samples)
@@ -71,7 +75,14 @@ class AudioTrack:
             last = self._queue.pop()
             self._queued_until -= last.shape[1]
             self._push(last[:, : max(0, last.shape[1] - surplus)])
+            self._trimmed += min(surplus, last.shape[1])
             surplus -= last.shape[1]
+
+    def skip(self, audio: Audio, seconds: Fraction) -> Audio:
+        """`audio` without its first `seconds`, which count as trimmed."""
+        count = min(round(seconds * self._sample_rate), audio.samples.shape[1])
+        self._trimmed += count
+        return Audio(samples=audio.samples[:, count:], sample_rate=audio.sample_rate)
 
     def encode_until(self, seconds: Fraction) -> list[Any]:
         """Encode the queued audio that lies before `seconds`."""

@@ -3,9 +3,9 @@
 import os
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 from av.video.reformatter import ColorRange
@@ -15,6 +15,7 @@ from framewire._core.options import field_names, gpu_number, pick
 from framewire._core.suggestions import refuse_unknown
 from framewire.encode.options import EncodeKeywords, EncodeOptions, PixelOptions, Rate, frame_rate
 from framewire.encode.video.codecs import CODECS, FORMATS, Codec, Format, choose
+from framewire.encode.video.timing import FrameTiming
 from framewire.errors import InvalidRequest, MissingExtra
 
 # Any of these chooses the rate control, which the default quality would override.
@@ -27,14 +28,33 @@ _BT709 = 1
 _TRIAL_SIZE = 320, 256
 
 
+class PictureTags(NamedTuple):
+    """How YUV samples are to be shown, in FFmpeg's numbers. The defaults are what RGB is converted to."""
+
+    matrix: int = _BT709
+    range: int = ColorRange.MPEG
+    primaries: int = _BT709
+    transfer: int = _BT709
+    pixel_aspect: Fraction = Fraction(1)
+
+
 @dataclass(frozen=True)
 class EncoderSetup:
-    """A request's codec, options and rate. Making one refuses what is bound to fail, before any frame."""
+    """A request's codec, options and rate. Making one refuses what is bound to fail, before any frame.
+
+    With a `timing`, each frame has a duration of its own.
+    """
 
     codec: Codec
     options: EncodeOptions
     rate: Fraction
     live: bool = False
+    timing: FrameTiming | None = None
+    tags: PictureTags = field(default_factory=PictureTags)
+
+    @property
+    def time_base(self) -> Fraction:
+        return self.timing.time_base if self.timing else 1 / self.rate
 
     def __post_init__(self) -> None:
         if self.rate > self.codec.max_fps:
@@ -97,14 +117,19 @@ class EncoderSetup:
         settings = self.settings(codec)
         settings.pop("max_colors", None)  # The palette filter takes that one.
         context.width, context.height = size
-        context.framerate, context.time_base = self.rate, 1 / self.rate
+        context.framerate, context.time_base = self.rate, self.time_base
+        if self.timing and not self.timing.is_steady:
+            context.max_b_frames = 0
         # Frame threads are the faster kind, but each holds a frame back.
         context.thread_type = "SLICE" if self.live else "FRAME"
         threads = usable_cpus() if self.live else usable_cpus() * 3 // 2
         context.thread_count = self.options.threads or min(_MAX_THREADS, threads)
         if codec.is_yuv:
-            context.colorspace = context.color_primaries = context.color_trc = _BT709
-            context.color_range = ColorRange.MPEG
+            context.colorspace, context.color_range, context.color_primaries, context.color_trc = self.tags[
+                :4
+            ]
+        if self.tags.pixel_aspect != 1:
+            context.sample_aspect_ratio = self.tags.pixel_aspect
         try:
             context.pix_fmt = settings.pop("pix_fmt")
             context.options = settings

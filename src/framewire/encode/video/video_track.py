@@ -20,14 +20,18 @@ from framewire.media import Pixels
 class VideoTrack:
     """One open video encoder, as a stream of `container`."""
 
-    def __init__(self, container: OutputContainer, setup: EncoderSetup, size: tuple[int, int]) -> None:
-        self.frame_count = 0
-        self._time_base = 1 / setup.rate
+    def __init__(
+        self, container: OutputContainer, setup: EncoderSetup, size: tuple[int, int], *, pads: bool = True
+    ) -> None:
+        self.frame_count = self._ticks = self._last_duration = 0
+        self._time_base = setup.time_base
+        # Of the frames that have their own, by pts, until their packets come out.
+        self._durations: dict[int, int] = {}
         self._scaler = pyav.Scaler()
         self._canvas: VideoFrame | None = None
         self._is_yuv = setup.codec.is_yuv
         # Chroma is stored for pairs of pixels. Padding keeps every pixel where it is; scaling would not.
-        self._size = (size[0] + size[0] % 2, size[1] + size[1] % 2) if self._is_yuv else size
+        self._size = (size[0] + size[0] % 2, size[1] + size[1] % 2) if self._is_yuv and pads else size
         codec = setup.codec_for(self._size)
         settings = setup.settings(codec)
         self._pixel_format = settings["pix_fmt"]
@@ -40,11 +44,11 @@ class VideoTrack:
         setup.open(self._encoder, codec, self._size)
         self._palette = None
         if self._pixel_format == "pal8":
-            self._palette = _palette_graph(size, setup.rate, settings.get("max_colors", "256"))
+            self._palette = _palette_graph(size, self._time_base, settings.get("max_colors", "256"))
 
     @property
     def seconds(self) -> Fraction:
-        return self.frame_count * self._time_base
+        return self._ticks * self._time_base
 
     def convert(self, chunk: Pixels) -> Iterator[VideoFrame]:
         """The frames of `chunk` in the encoder's pixel format. They share no memory with it."""
@@ -57,22 +61,34 @@ class VideoTrack:
             # A plain mean of each four chroma samples: 0.5 dB better than bilinear, at its cost.
             yield self._scaler.convert(frame, self._size, format, Interpolation.AREA)
 
-    def encode(self, frame: VideoFrame, *, keyframe: bool = False) -> list[Any]:
-        frame.pts, frame.time_base, frame.duration = self.frame_count, self._time_base, 1
-        if keyframe:
-            frame.pict_type = PictureType.I
-        self.frame_count += 1
+    def encode(self, frame: VideoFrame, *, keyframe: bool = False, until: float | None = None) -> list[Any]:
+        """The frame lasts one tick, or `until` so many seconds into the track if that is longer."""
+        duration = 1
+        if until is not None:
+            duration = max(1, round(until / self._time_base) - self._ticks)
+            self._durations[self._ticks] = self._last_duration = duration
+        frame.pts, frame.time_base, frame.duration = self._ticks, self._time_base, duration
+        frame.pict_type = PictureType.I if keyframe else PictureType.NONE
+        self.frame_count, self._ticks = self.frame_count + 1, self._ticks + duration
         if self._palette:
             self._palette.vpush(frame)
             frame = self._palette.vpull()
-        return list(self._encoder.encode(frame))
+        return self._with_durations(self._encoder.encode(frame))
 
     def flush(self) -> list[Any]:
-        packets = list(self._encoder.encode(None))
+        packets = self._with_durations(self._encoder.encode(None))
+        if packets and self._last_duration and self._is_yuv:
+            # A file keeps only this duration, and it counts for the frame that is shown last.
+            packets[-1].duration = self._last_duration
         # x265 leaves decode times unset until its third frame. Two frames cannot have been reordered.
         if self.frame_count <= 2:
             for packet in packets:
                 packet.dts = packet.pts
+        return packets
+
+    def _with_durations(self, packets: list[Any]) -> list[Any]:
+        for packet in packets if self._durations else ():
+            packet.duration = self._durations.pop(packet.pts, packet.duration or 0)
         return packets
 
     def _rgb_frame(self, pixels: Pixels) -> VideoFrame:
@@ -96,11 +112,11 @@ class VideoTrack:
         return self._canvas
 
 
-def _palette_graph(size: tuple[int, int], rate: Fraction, max_colors: str) -> av.filter.Graph:
+def _palette_graph(size: tuple[int, int], time_base: Fraction, max_colors: str) -> av.filter.Graph:
     """Gives each frame the colours that suit it. One palette for all would mean holding every frame."""
     graph = pyav.new_graph()
     source = graph.add_buffer(
-        width=size[0], height=size[1], format=av.VideoFormat("bgra"), time_base=1 / rate
+        width=size[0], height=size[1], format=av.VideoFormat("bgra"), time_base=time_base
     )
     split = graph.add("split")
     try:

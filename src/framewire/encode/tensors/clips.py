@@ -1,0 +1,97 @@
+"""Clips that are written at their own times: when each frame ends, and where their audio goes."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from framewire.encode.tensors.pixels import is_chunked
+from framewire.encode.tensors.shapes import is_list
+from framewire.errors import InvalidRequest
+from framewire.media import Clip, Seconds
+from framewire.sampling.labels import seconds_label
+from framewire.sampling.options import DEFAULT_NUM_FRAMES
+
+# Frames that lie evenly and further apart than this were more likely counted out than taken at a stride.
+_LONGEST_STRIDE_SECONDS = 0.25
+
+
+class TimedClip(NamedTuple):
+    """`ends` has the end of each frame, in seconds after `origin`, which is the time of the first clip."""
+
+    clip: Clip
+    origin: float
+    ends: Seconds
+
+
+def timed_clips(video: Any) -> Iterator[TimedClip]:
+    """From a clip, or a list or iterator of them. A frame lasts until the next, so this reads one ahead."""
+    clips = _without_repeats(video if is_chunked(video) or is_list(video) else [video])
+    origin, earlier = None, None
+    for clip, following in itertools.pairwise(itertools.chain(clips, [None])):
+        assert clip is not None
+        origin = float(clip.timestamps[0]) if origin is None else origin
+        end = _end_of(clip, earlier) if following is None else following.timestamps[0]
+        yield TimedClip(clip, origin, np.append(clip.timestamps[1:], end) - origin)
+        earlier = clip.timestamps, clip.indices
+
+
+def _without_repeats(parts: Any) -> Iterator[Clip]:
+    """A frame that `repeat` or `pad` gave several times is on screen only once."""
+    time, index = -np.inf, -1
+    for clip in parts:
+        if not isinstance(clip, Clip):
+            raise InvalidRequest(
+                f"A {type(clip).__name__} does not say how fast it plays. Give fps, as in fps=24. "
+                "Only a Clip has times of its own."
+            )
+        if len(clip.timestamps) != len(clip) or not np.isfinite(clip.timestamps).all():
+            raise InvalidRequest("The clip does not have a time for each of its frames. Give fps.")
+        steps = np.diff(clip.timestamps, prepend=time)
+        if (steps < 0).any():
+            raise InvalidRequest(
+                f"The clip's times step back, to {seconds_label(clip.timestamps[(steps < 0).argmax()])} s. "
+                "Give fps to play the frames in this order, or read them in the order of their times."
+            )
+        is_new = (steps > 0) | (np.diff(clip.indices, prepend=index) != 0)
+        if not is_new.all():
+            kept = {name: getattr(clip, name)[is_new] for name in ("frames", "timestamps", "indices")}
+            clip = replace(clip, **kept)
+        if len(clip):
+            time, index = clip.timestamps[-1], clip.indices[-1]
+            yield clip
+
+
+def _end_of(clip: Clip, earlier: tuple[Seconds, Any] | None) -> float:
+    """Where the span ends that the last clip was read from. Only its audio and the video's end tell that."""
+    times, indices, info = clip.timestamps, clip.indices, clip.info
+    if earlier:
+        times, indices = np.append(earlier[0], times), np.append(earlier[1], indices)
+    last = float(times[-1])
+    if indices[-1] == info.num_frames - 1 and info.duration > last:
+        return info.duration
+    if clip.audio is not None:
+        return max(clip.audio.start + clip.audio.duration, last + 1 / info.fps)
+    end = last + _last_duration(times, np.diff(indices), 1 / info.fps)
+    return min(end, info.duration) if info.duration > last else end
+
+
+def _last_duration(times: Seconds, strides: Any, source_frame: float) -> float:
+    """Frames at a rate or a stride stop one step short of their span's end. Others reach its last frame."""
+    gaps = np.diff(times)
+    if not gaps.any():
+        return source_frame
+    if (strides == 1).all():
+        return (
+            source_frame if np.abs(gaps - source_frame).max() < 0.0015 else float(np.median(gaps[gaps > 0]))
+        )
+    if len(times) == DEFAULT_NUM_FRAMES:
+        return source_frame
+    gap = float(gaps.mean())
+    step = 1 / round(1 / gap) if gap < 1 else round(gap)
+    lead = np.arange(len(times)) * step - times
+    if np.ptp(lead) < 0.99 * source_frame:
+        return float(step + lead[-1] - lead.min())
+    return gap if np.ptp(strides) == 0 and gap <= _LONGEST_STRIDE_SECONDS else source_frame
