@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -218,6 +219,22 @@ def copy_of(frame: av.VideoFrame) -> av.VideoFrame:
     graph.link_nodes(_add_source(graph, frame), graph.add("copy"), graph.add("buffersink")).configure()
     graph.vpush(frame)
     return graph.vpull()
+
+
+def filter_graph(like: av.VideoFrame, filters: Sequence[tuple[str, str]]) -> av.filter.Graph:
+    """These filters, each a name and its arguments, for frames with the size, format and tags of this one."""
+    graph = new_graph()
+    nodes = [graph.add(name, arguments or None) for name, arguments in filters]
+    graph.link_nodes(_add_source(graph, like), *nodes, graph.add("buffersink")).configure()
+    return graph
+
+
+def new_packet(content: bytes, stream: Any, time_base: Any) -> Any:
+    """For a muxer. A packet made straight from bytes lacks the padding that FFmpeg's parsers read into."""
+    packet: Any = av.Packet(len(content))
+    packet.update(content)
+    packet.stream, packet.time_base = stream, time_base
+    return packet
 
 
 def _add_source(graph: av.filter.Graph, like: av.VideoFrame) -> Any:

@@ -8,7 +8,10 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_HOLDERS = ("framewire.decode.", "framewire.encode.", "framewire._core.pyav", "PIL.", "pillow_heif.")
+_HOLDERS = (
+    *("framewire.decode.", "framewire.encode.", "framewire.cutting.", "framewire._core.pyav"),
+    *("PIL.", "pillow_heif."),
+)
 
 
 @contextmanager
