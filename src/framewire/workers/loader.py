@@ -16,6 +16,8 @@ from PIL.Image import Image
 from framewire._core.fairness import Shares, current_client
 from framewire._core.options import pick, takes
 from framewire.changes.shots import Shots
+from framewire.cutting.calls import Cut, checked_destination, cut_in_chunks
+from framewire.cutting.options import CUT, CutKeywords
 from framewire.decode import calls as decode
 from framewire.decode.options import (
     AUDIO,
@@ -38,6 +40,7 @@ from framewire.decode.subtitles.cues import Subtitles
 from framewire.decode.subtitles.loading import load_subtitles
 from framewire.decode.subtitles.options import SUBTITLES, SubtitleKeywords
 from framewire.decode.video.clips import as_frames
+from framewire.encode.destination import PathLike
 from framewire.errors import Cancelled, InvalidRequest, QueueFull
 from framewire.limits import Deadline, Limits
 from framewire.media import Audio, Clip, Plan, VideoInfo
@@ -45,6 +48,7 @@ from framewire.presets.processors.loading import needs_loading
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 from framewire.sources.opening import Source
+from framewire.workers.cuts import CutReceiver
 from framewire.workers.pool import (
     NO_WORKERS,
     Pool,
@@ -160,6 +164,16 @@ class Loader:
         """Find the shots between a video's hard cuts."""
         return self._read(find_shots, source, **options)
 
+    @takes(*CUT)
+    def cut(self, source: VideoSource, path: PathLike, **options: Unpack[CutKeywords]) -> Cut:
+        """Write the frames from `start` to `end` to `path`, on this machine, whole or not at all."""
+        work = self._cutting_work(source, path, {**options})
+        with self._admission() as pool, _receiver(work) as receiver:
+            with streaming(pool, sendable_work(work)) as chunks:
+                while (chunk := wait_for(chunks.next())) is not None:
+                    receiver.take(chunk)
+            return receiver.commit()
+
     @takes(*PROBE)
     async def aprobe(
         self, source: VideoSource, *, exact: bool = True, **options: Unpack[ProbeKeywords]
@@ -214,6 +228,16 @@ class Loader:
     async def afind_shots(self, source: VideoSource, **options: Unpack[ShotKeywords]) -> Shots:
         """The async form of `find_shots`."""
         return await self._aread(find_shots, source, **options)
+
+    @takes(*CUT)
+    async def acut(self, source: VideoSource, path: PathLike, **options: Unpack[CutKeywords]) -> Cut:
+        """The async form of `cut`."""
+        work = self._cutting_work(source, path, {**options})
+        with self._admission() as pool, _receiver(work) as receiver:
+            with streaming(pool, await asendable_work(work)) as chunks:
+                while (chunk := await awaitable(chunks.next())) is not None:
+                    await in_thread(receiver.take, chunk)
+            return await in_thread(receiver.commit)
 
     def stats(self) -> LoaderStats:
         """The load at this moment, and the totals so far."""
@@ -287,6 +311,10 @@ class Loader:
             options = await in_thread(with_preset, options, self.access)
         return self._reading_work(function, source, options)
 
+    def _cutting_work(self, source: Any, path: PathLike, options: dict[str, Any]) -> WorkItem:
+        path = checked_destination(source, path, options)
+        return self._reading_work(cut_in_chunks, source, {**options, "path": path})
+
     def _running_pool(self) -> Pool:
         with self._lock:
             if self._closed:
@@ -343,6 +371,10 @@ async def aread_in_worker(
 def shared_out(options: Mapping[str, Any]) -> Out:
     """The `out` with which a worker reads into memory that it can hand back without a copy."""
     return partial(shared_array, dtype=pick(Colors, options).dtype)
+
+
+def _receiver(work: WorkItem) -> CutReceiver:
+    return CutReceiver(work.keywords["path"], work.keywords["limits"])
 
 
 def _copied_to(clip: Clip, out: Out) -> Clip:

@@ -134,6 +134,18 @@ class TestLoader:
             loader.load_video(only_here, access=trusted)
         assert loader.probe(clip).num_frames == 60
 
+    def test_a_cut_goes_to_a_folder_that_workers_cannot_see(self, loader, only_here, tmp_path, monkeypatch):
+        # Each chunk of the file is a message, and this needs several.
+        noise = np.random.default_rng(0).integers(0, 256, (24, 512, 512, 3), np.uint8)
+        large = fw.encode_video(noise, fps=10, quality=100, codec_options={"preset": "ultrafast"})
+        (folder := tmp_path / "cuts").mkdir()
+        monkeypatch.chdir(folder)
+        cut = loader.cut(only_here, "a.mp4", start=0.5, end=1, access=fw.Access.trusted())
+        assert painted_numbers(fw.load_video(cut.path).frames) == list(range(15, 30))
+        copied = asyncio.run(loader.acut(large, "b.mp4", copy=True)).path.read_bytes()
+        assert copied == fw.cut(large, "c.mp4", copy=True).path.read_bytes()
+        assert len(copied) > 4 << 20
+
     def test_a_video_goes_to_the_worker_that_has_it_unless_that_is_busy(self, loader, clip, files):
         url, hits = files.serve("/cached.mp4", clip.read_bytes()), loader.stats().cache_hits
         holder = loader._read(jobs.read, url)[1]
