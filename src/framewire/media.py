@@ -171,7 +171,8 @@ class Clip:
     def to_transformers(self) -> dict[str, Any]:
         """Keywords for a transformers processor, beside a text that was made from `chat_content`.
 
-        If the preset is a bare video processor, they are keywords for that, and there is no text.
+        If the preset is a bare video processor, they are keywords for that, and there is no text. The audio
+        is among them if the preset's model takes it.
         """
         return handover_of(self).to_transformers()
 
@@ -180,8 +181,18 @@ class Clip:
         return handover_of(self).to_vllm()
 
 
+def arrays_of(clip: Clip) -> dict[str, Any]:
+    """What is stored of a clip, under the names that it has in a .npz and in a row."""
+    arrays = {"frames": clip.frames, "timestamps": clip.timestamps, "indices": clip.indices}
+    if (audio := clip.audio) is None:
+        return arrays
+    rate, start = np.int64(audio.sample_rate), np.float64(audio.start)
+    return {**arrays, "audio": audio.samples, "sample_rate": rate, "audio_start": start}
+
+
 def handover_of(clip: Clip) -> Handover:
-    return Handover(clip.frames, clip.timestamps, clip.indices, clip.info, rules_of(clip.preset), clip.form)
+    rules = rules_of(clip.preset)
+    return Handover(clip.frames, clip.timestamps, clip.indices, clip.info, rules, clip.form, clip.audio)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,10 +1,11 @@
-"""Media for people to look at: a contact sheet of frames, and a notebook's audio player."""
+"""Media for people to look at or hear: a contact sheet of frames, a WAV file and a notebook's player."""
 
 import base64
 import html
 import io
 import math
 import wave
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _WIDEST_SHEET = 4096
 _TILE_SIDE = 480
 _NARROWEST_CELL = 132
 _GAP, _LABEL_HEIGHT, _LABEL_MARGIN = 6, 22, 12
+_WAV_PART = 1 << 18
 # What a notebook shows is saved in its file, so it has to stay small.
 _NOTEBOOK_FRAMES, _NOTEBOOK_SIDE, _NOTEBOOK_SECONDS, _NOTEBOOK_SAMPLES = 32, 240, 60, 2_000_000
 
@@ -60,14 +62,20 @@ def notebook_sheet(frames: Pixels, timestamps: Seconds, indices: Indices) -> byt
     return file.getvalue()
 
 
+def write_wav(file: IO[bytes], samples: NDArray[np.float32], sample_rate: int) -> None:
+    """In 16 bits, which every player takes. `samples` are (channels, n)."""
+    with wave.open(file, "wb") as writer:
+        writer.setparams((len(samples), 2, sample_rate, samples.shape[1], "NONE", ""))
+        for at in range(0, samples.shape[1], _WAV_PART):
+            part = np.nan_to_num(samples[:, at : at + _WAV_PART].T).clip(-1, 1)
+            writer.writeframesraw(np.rint(part * 32767).astype(np.int16).tobytes())
+
+
 def notebook_player(samples: NDArray[np.float32], sample_rate: int, caption: str) -> str:
     seconds = min(_NOTEBOOK_SECONDS, max(1, _NOTEBOOK_SAMPLES // (len(samples) * sample_rate)))
     played = samples[:, : seconds * sample_rate]
     if played.shape != samples.shape:
         caption += f" The player has the first {seconds} s."
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setparams((len(played), 2, sample_rate, 0, "NONE", ""))
-        writer.writeframes(np.rint(np.nan_to_num(played.T).clip(-1, 1) * 32767).astype(np.int16).tobytes())
+    write_wav(file := io.BytesIO(), played, sample_rate)
     url = f"data:audio/wav;base64,{base64.b64encode(file.getvalue()).decode()}"
     return f'<audio controls src="{url}"></audio><div>{html.escape(caption)}</div>'

@@ -9,6 +9,7 @@ import numpy as np
 from framewire._core.options import takes
 from framewire.decode.options import VIDEO, VideoKeywords, checked_video_keywords
 from framewire.errors import FramewireError, InvalidRequest, MissingExtra, error_name
+from framewire.media import arrays_of
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader
 
@@ -18,6 +19,8 @@ class FrameSampler:
 
     `column` holds the source, and the other keywords are those of `load_video`. A video that cannot be read,
     or that hangs or crashes the decoder, gives no frames and says why in `error`, which is otherwise empty.
+    With `audio=True` it also adds `audio`, `sample_rate` and `audio_start`, which for a silent video are an
+    empty array and zeros.
     """
 
     @takes(*VIDEO)
@@ -36,17 +39,25 @@ class FrameSampler:
         source = row[self.column]
         if isinstance(source, np.ndarray) and source.ndim == 1 and source.dtype != np.uint8:
             raise InvalidRequest("A FrameSampler takes one row at a time. Use map, and not map_batches.")
+        arrays: dict[str, Any]
         try:
             clip = process_loader().load_video(source, **self._options)
         except MissingExtra:
             raise
         except FramewireError as exc:
             frames = np.empty((0, 0, 0, 3), self._options.get("dtype", "uint8"))
-            arrays = frames, np.empty(0, np.float64), np.empty(0, np.int64)
+            arrays = {"frames": frames, "timestamps": np.empty(0), "indices": np.empty(0, np.int64)}
             error = f"{error_name(exc)}: {exc}"
         else:
-            arrays, error = (clip.frames, clip.timestamps, clip.indices), ""
-        return {**row, "frames": arrays[0], "timestamps": arrays[1], "indices": arrays[2], "error": error}
+            arrays, error = arrays_of(clip), ""
+        if self._options.get("audio") and "audio" not in arrays:
+            # All rows of a table have the same columns.
+            arrays |= {
+                "audio": np.empty((0, 0), np.float32),
+                "sample_rate": np.int64(0),
+                "audio_start": np.float64(0),
+            }
+        return {**row, **arrays, "error": error}
 
 
 @functools.cache

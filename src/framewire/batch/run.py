@@ -18,7 +18,14 @@ from framewire.batch.inputs import InputFinder
 from framewire.batch.manifest import Manifest, Record
 from framewire.batch.runners import FailedVideo, Outcome, SampledVideo, run_locally, run_on_ray, store_draft
 from framewire.batch.state import BatchState, VideoTask
-from framewire.decode.options import VIDEO, Colors, Decoding, VideoKeywords, checked_video_keywords
+from framewire.decode.options import (
+    VIDEO,
+    Colors,
+    Decoding,
+    SoundOptions,
+    VideoKeywords,
+    checked_video_keywords,
+)
 from framewire.encode.destination import PathLike, writing
 from framewire.errors import InvalidRequest
 from framewire.presets.processors.preset import ProcessorPreset
@@ -118,9 +125,10 @@ def _gather(state: BatchState, finder: InputFinder, inputs: list[Any]) -> None:
 
 def _output_options(options: VideoKeywords) -> dict[str, Any]:
     """The options that decide what an output holds, where they are not the defaults."""
+    kinds: Groups = (*_OUTPUT_GROUPS, SoundOptions) if options.get("audio") else _OUTPUT_GROUPS
     return {
         field.name: _recorded(value)
-        for group in (pick(kind, options) for kind in _OUTPUT_GROUPS)
+        for group in (pick(kind, options) for kind in kinds)
         for field in dataclasses.fields(group)
         if field.name not in ("threads", "device") and (value := getattr(group, field.name)) != field.default
     }

@@ -30,7 +30,7 @@ from framewire.errors import (
     WriteFailed,
     error_name,
 )
-from framewire.media import Clip
+from framewire.media import Clip, arrays_of
 from framewire.sources.access import Access
 from framewire.workers.loader import Loader, read_in_worker, shared_out
 from framewire.workers.ray.cluster import join, place
@@ -175,9 +175,9 @@ def _sample(source: Any, *, drafts: Path, **options: Unpack[VideoKeywords]) -> S
     if drafts.is_dir():
         name, size = store_draft(drafts, clip)
         return SampledVideo(*facts, size, name)
-    if clip.frames.nbytes > MAX_SENT_BYTES:
+    if (size := sum(array.nbytes for array in arrays_of(clip).values())) > MAX_SENT_BYTES:
         raise LimitExceeded(
-            f"The worker cannot see the output folder, and {clip.frames.nbytes:,} bytes are too many to send "
+            f"The worker cannot see the output folder, and {size:,} bytes are too many to send "
             "back. Mount the folder on every node, or ask for less."
         )
     _save(buffer := io.BytesIO(), clip)
@@ -185,4 +185,4 @@ def _sample(source: Any, *, drafts: Path, **options: Unpack[VideoKeywords]) -> S
 
 
 def _save(file: IO[bytes], clip: Clip) -> None:
-    np.savez(file, frames=clip.frames, timestamps=clip.timestamps, indices=clip.indices)
+    np.savez(file, **arrays_of(clip))

@@ -19,7 +19,7 @@ from framewire._core.proxies import proxy_for
 from framewire._core.retry import LONGEST_PAUSE_SECONDS, Retryable, retry
 from framewire.client.arrays import to_info, unpack
 from framewire.client.errors import as_library_error
-from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO, RemoteProbeKeywords, RemoteVideoKeywords
+from framewire.client.options import OPERATOR_ONLY, REMOTE_CLIP, RemoteClipKeywords, RemoteProbeKeywords
 from framewire.decode.options import Decoding
 from framewire.errors import DeadlineExceeded, InvalidRequest, SourceUnavailable, unreadable
 from framewire.media import Clip, VideoInfo
@@ -60,9 +60,9 @@ class Client:
         """Describe a video as a player shows it. With `exact=False`, count and duration may be estimates."""
         return to_info(json.loads(self._post("media/probe", source, {"exact": exact, **options})))
 
-    @takes(*REMOTE_VIDEO, omit=OPERATOR_ONLY)
-    def load_video(self, source: Any, **options: Unpack[RemoteVideoKeywords]) -> Clip:
-        """Read frames with their true times. The pixels come uncompressed, and so are exact."""
+    @takes(*REMOTE_CLIP, omit=OPERATOR_ONLY)
+    def load_video(self, source: Any, **options: Unpack[RemoteClipKeywords]) -> Clip:
+        """Read frames with their true times. Pixels and audio come uncompressed, and so are exact."""
         return unpack(self._post("media/frames", source, {**options, "format": "safetensors"}))
 
     def upload(self, source: Any) -> str:
@@ -151,8 +151,8 @@ def _plain(name: str, value: Any) -> Any:
         )
         return json.loads(text)
     except (TypeError, ValueError):
-        if name in field_names(*REMOTE_VIDEO):
-            for group in REMOTE_VIDEO:
+        if name in field_names(*REMOTE_CLIP):
+            for group in REMOTE_CLIP:
                 # The library's own refusal says what is allowed.
                 pick(group, {name: value})
         raise InvalidRequest(

@@ -3,10 +3,12 @@
 from typing import TypedDict
 
 from framewire._core.options import Groups
-from framewire.decode.options import Colors, ColorsKeywords, Decoding
+from framewire.decode.options import Colors, ColorsKeywords, Decoding, SoundKeywords, SoundOptions
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords
 
 REMOTE_VIDEO: Groups = (Sampling, Sizing, Colors, Decoding)
+# Only /v1/media/frames gives audio.
+REMOTE_CLIP: Groups = (*REMOTE_VIDEO, SoundOptions)
 # Threads and devices are the operator's to spend.
 OPERATOR_ONLY = ("threads", "device")
 
@@ -18,3 +20,6 @@ class RemoteProbeKeywords(TypedDict, total=False):
 class RemoteVideoKeywords(SamplingKeywords, SizingKeywords, ColorsKeywords, RemoteProbeKeywords, total=False):
     strict: bool
     tone_map: bool
+
+
+class RemoteClipKeywords(RemoteVideoKeywords, SoundKeywords): ...

@@ -87,8 +87,7 @@ def _load_video(
     context: ReadContext, data: Any, sampling: Sampling, sizing: Sizing, sound: SoundOptions, out: Out = None
 ) -> Clip:
     with reader_for(context, data, sampling.frames_from_start, sampling.start) as reader:
-        clip = reader.read(sampling, sizing, out)
-        clip = Soundtrack(context, data, reader.video, sampling, sound).add_to(clip)
+        clip = Soundtrack(context, data, reader, sampling, sound).add_to(reader.read(sampling, sizing, out))
     return with_audio_notes(clip)
 
 
@@ -106,8 +105,7 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
         opened(context, source) as data,
         reader_for(context, data, sampling.frames_from_start, sampling.start) as reader,
     ):
-        planned = reader.plan(sampling, sizing)
-        return Soundtrack(context, data, reader.video, sampling, sound).add_to_plan(planned)
+        return Soundtrack(context, data, reader, sampling, sound).add_to_plan(reader.plan(sampling, sizing))
 
 
 @takes(*VIDEO)
@@ -130,7 +128,7 @@ def iter_video(
     def read(data: Any, reader: ClipReader) -> Generator[Clip, None, None]:
         if is_scan:
             return reader.scan(sampling)
-        soundtrack = Soundtrack(context, data, reader.video, sampling, sound)
+        soundtrack = Soundtrack(context, data, reader, sampling, sound)
         return soundtrack.add_to_batches(reader.batches(sampling, sizing, batch_size))
 
     return _batches(context, source, sampling, read)

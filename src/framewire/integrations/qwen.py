@@ -1,33 +1,39 @@
-"""`process_vision_info` of qwen-vl-utils 0.0.14, by that package's rules, which are not the processors'."""
+"""`process_vision_info` of qwen-vl-utils 0.0.14, and `process_mm_info` of qwen-omni-utils 0.0.9.
+
+They follow those packages' rules, which are not the processors'.
+"""
 
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from framewire._core.checks import Count, NonNegative, Positive, checked
 from framewire._core.cpus import working
 from framewire._core.extras import import_extra
-from framewire.decode.calls import load_image
+from framewire.decode.audio.soundtrack import Soundtrack
+from framewire.decode.calls import load_audio, load_image
 from framewire.decode.context import start_read
-from framewire.decode.options import PROBE
+from framewire.decode.options import PROBE, SoundOptions
+from framewire.decode.video.opening import opened
 from framewire.decode.video.reading import open_reader
 from framewire.decode.video.selection import select_frames
 from framewire.errors import InvalidRequest
 from framewire.integrations.notes import log_notes
 from framewire.limits import Limits
-from framewire.media import Indices, Pixels, VideoInfo
+from framewire.media import Audio, Indices, VideoInfo
 from framewire.presets.models import QWEN_FPS, QWEN_MAX_FRAMES, QWEN_MIN_FRAMES, patch_size
 from framewire.sampling.options import Sampling
 from framewire.sampling.size import Size
 from framewire.sources.access import Access
 from framewire.sources.cache.cache import Cache
 
-__all__ = ["process_vision_info"]
+__all__ = ["process_mm_info", "process_vision_info"]
 
 Part = Mapping[str, Any]
 
@@ -36,6 +42,18 @@ _MAX_ASPECT = 200
 _MEDIA = ("image", "image_url", "video")
 _POSITIVE = ("fps", "nframes", "max_frames", "sample_fps", "raw_fps", "max_pixels", "total_pixels")
 _EXACT_SIZE = ("resized_width", "resized_height")
+_SAMPLE_RATE = 16_000
+_AUDIO = ("audio", "audio_url")
+_NO_AUDIO = "use_audio_in_video is true, but {} has no audio. Give False, or a video that has some."
+
+
+class _Video(NamedTuple):
+    """`rate` is that at which the frames were sampled."""
+
+    frames: Any
+    metadata: dict[str, Any]
+    rate: float
+    audio: NDArray[np.float32] | None = None
 
 
 def process_vision_info(
@@ -54,29 +72,83 @@ def process_vision_info(
     Gives (images, videos), and the processor's video keywords too on request. `access` is
     `Access.untrusted()` by default, so local paths need `Access.trusted()` or `allow_folders`.
     """
-    image_patch_size = checked("image_patch_size", image_patch_size, Count)
-    reader = _PartReader(
-        2 * image_patch_size,
-        Limits() if limits is None else limits,
-        {"access": Access.untrusted() if access is None else access, "cache": cache, "threads": threads},
-    )
-    images, videos, rates = [], [], []
-    for part in _visual_parts(conversations):
+    reader = _PartReader(image_patch_size, access, limits, cache, threads)
+    parts = list(_media_parts(conversations, with_audio=False))
+    return _read(reader, parts, False, return_video_kwargs, return_video_metadata)[1:]
+
+
+def process_mm_info(
+    conversations: Sequence[Any],
+    use_audio_in_video: bool,
+    return_video_kwargs: bool = False,
+    return_video_metadata: bool = False,
+    image_patch_size: int = 14,
+    *,
+    access: Access | None = None,
+    limits: Limits | None = None,
+    cache: Cache | None = None,
+    threads: int | None = None,
+) -> tuple[Any, ...]:
+    """The audio, images and videos in one conversation or a list of them, ready for a Qwen Omni processor.
+
+    Gives (audios, images, videos), and the processor's video keywords too on request. Each audio is one
+    channel at 16 kHz. With `use_audio_in_video`, each video's is among them, from the same download as its
+    frames. `access` is `Access.untrusted()` by default, so local paths need `Access.trusted()` or
+    `allow_folders`.
+    """
+    reader = _PartReader(image_patch_size, access, limits, cache, threads)
+    parts = list(_media_parts(conversations, with_audio=True))
+    return _read(reader, parts, bool(use_audio_in_video), return_video_kwargs, return_video_metadata)
+
+
+def _read(
+    reader: "_PartReader", parts: list[Part], video_audio: bool, with_keywords: bool, with_metadata: bool
+) -> tuple[Any, ...]:
+    audios, images, videos, rates = [], [], [], []
+    for part in parts:
         if "image" in part or "image_url" in part:
             images.append(reader.image(part.get("image", part.get("image_url")), part, reader.patch))
+        elif "video" in part:
+            video = reader.video(part, with_audio=video_audio)
+            videos.append((video.frames, video.metadata) if with_metadata else video.frames)
+            rates.append(video.rate)
+            if video.audio is not None:
+                audios.append(video.audio)
         else:
-            frames, metadata, rate = reader.video(part)
-            videos.append((frames, metadata) if return_video_metadata else frames)
-            rates.append(rate)
-    if not return_video_kwargs:
-        return images or None, videos or None
-    keywords = {"do_sample_frames": False, **({} if return_video_metadata else {"fps": rates})}
-    return images or None, videos or None, keywords
+            audios.append(reader.audio(part["audio"], part["start"], part["end"]))
+    keywords = {"do_sample_frames": False, **({} if with_metadata else {"fps": rates})}
+    return audios or None, images or None, videos or None, *([keywords] if with_keywords else [])
 
 
 class _PartReader:
-    def __init__(self, patch: int, limits: Limits, options: Mapping[str, Any]) -> None:
-        self.patch, self._limits, self._options = patch, limits, {**options, "limits": limits}
+    def __init__(
+        self,
+        patch: int,
+        access: Access | None,
+        limits: Limits | None,
+        cache: Cache | None,
+        threads: int | None,
+    ) -> None:
+        self.patch: int = 2 * checked("image_patch_size", patch, Count)
+        self._limits = Limits() if limits is None else limits
+        self._options: dict[str, Any] = {
+            "access": Access.untrusted() if access is None else access,
+            "limits": self._limits,
+            "cache": cache,
+            "threads": threads,
+        }
+
+    def audio(self, source: Any, start: float, end: float | None) -> NDArray[Any]:
+        # An array of uint8 holds a file's bytes.
+        if isinstance(source, np.ndarray) and source.dtype != np.uint8:
+            if source.ndim != 1:
+                raise InvalidRequest(
+                    f"An array of audio is one channel at 16 kHz, not of shape {source.shape}."
+                )
+            return source[int(_SAMPLE_RATE * start) : None if end is None else int(_SAMPLE_RATE * end)]
+        return _mono(
+            load_audio(_source(source), sample_rate=_SAMPLE_RATE, start=start, end=end, **self._options)
+        )
 
     def image(self, source: Any, part: Part, patch: int) -> Image.Image:
         image = load_image(_source(source), **self._options)
@@ -86,25 +158,36 @@ class _PartReader:
         self._limits.check_frame_size(*size)
         return image.resize(size, Image.Resampling.BICUBIC)
 
-    def video(self, part: Part) -> tuple[Any, dict[str, Any], float]:
-        """Float (T, 3, H, W) frames in 0..255, their metadata, and the rate at which they were sampled."""
+    def video(self, part: Part, *, with_audio: bool) -> _Video:
+        """Its frames are floats in 0..255, as (T, 3, H, W)."""
         torch = import_extra("torch", extra="models")
-        read = self._from_list if isinstance(part["video"], list | tuple) else self._from_file
-        frames, metadata, rate = read(part)
-        channels_first = torch.from_numpy(frames).permute(0, 3, 1, 2)
-        return channels_first.to(torch.float32, memory_format=torch.contiguous_format), metadata, rate
+        is_list = isinstance(part["video"], list | tuple)
+        if is_list and with_audio:
+            raise InvalidRequest(_NO_AUDIO.format("a list of frames"))
+        video = self._from_list(part) if is_list else self._from_file(part, with_audio)
+        channels_first = torch.from_numpy(video.frames).permute(0, 3, 1, 2)
+        return video._replace(frames=channels_first.to(torch.float32, memory_format=torch.contiguous_format))
 
-    def _from_file(self, part: Part) -> tuple[Pixels, dict[str, Any], float]:
+    def _from_file(self, part: Part, with_audio: bool) -> _Video:
         context = start_read(self._options, PROBE)
-        with working(), open_reader(context, _source(part["video"])) as reader:
+        with working(), opened(context, _source(part["video"])) as data, open_reader(context, data) as reader:
             own, video = reader.info(), reader.video
+            if with_audio and not own.has_audio:
+                raise InvalidRequest(_NO_AUDIO.format(getattr(data, "label", "the video")))
 
             def choose() -> Indices:
                 return select_frames(context, video, Sampling(indices=_indices(part, video.info())))
 
             size = self._frame_size(Size(own.width, own.height), part, len(choose()))
             clip = reader.read_chosen(choose, size)
+            if with_audio:
+                span = Sampling(start=max(0.0, part.get("video_start", 0.0)), end=part.get("video_end"))
+                sound = SoundOptions(audio=True, sample_rate=_SAMPLE_RATE)
+                clip = Soundtrack(context, data, reader, span, sound).add_to(clip)
         log_notes(clip.report)
+        audio = None if clip.audio is None else _mono(clip.audio)
+        if audio is not None:
+            self._limits.check_output_bytes(clip.frames.size * np.float32().nbytes + audio.nbytes)
         total, fps = len(_span(part, clip.info)), clip.info.fps
         metadata = {
             "fps": fps,
@@ -112,9 +195,9 @@ class _PartReader:
             "total_num_frames": total,
             "video_backend": "framewire",
         }
-        return clip.frames, metadata, len(clip) / total * fps
+        return _Video(clip.frames, metadata, len(clip) / total * fps, audio)
 
-    def _from_list(self, part: Part) -> tuple[Pixels, dict[str, Any], float]:
+    def _from_list(self, part: Part) -> _Video:
         sources = part["video"]
         if not sources:
             raise InvalidRequest("The video's list of frames is empty. Give at least one.")
@@ -130,7 +213,7 @@ class _PartReader:
         rate = part.get("sample_fps", QWEN_FPS)
         fps = part.get("raw_fps", rate)
         metadata = {"fps": fps, "frames_indices": list(range(count)), "total_num_frames": count / rate * fps}
-        return frames, metadata, rate
+        return _Video(frames, metadata, rate)
 
     def _frame_size(self, own: Size, part: Part, count: int) -> Size:
         least, most = (tokens * self.patch**2 for tokens in _FRAME_TOKENS)
@@ -145,7 +228,14 @@ class _PartReader:
         return size
 
 
-def _visual_parts(conversations: Sequence[Any]) -> Iterator[Part]:
+def _mono(audio: Audio) -> NDArray[np.float32]:
+    """The original takes the mean, where FFmpeg would weigh the channels by their speakers."""
+    log_notes(audio.report, "The audio")
+    mean: NDArray[np.float32] = audio.samples.mean(axis=0)
+    return mean
+
+
+def _media_parts(conversations: Sequence[Any], *, with_audio: bool) -> Iterator[Part]:
     if not isinstance(conversations, list | tuple):
         raise InvalidRequest(f"conversations is a list of messages, not {type(conversations).__name__}.")
     for entry in conversations:
@@ -156,6 +246,8 @@ def _visual_parts(conversations: Sequence[Any]) -> Iterator[Part]:
                     yield _checked(part)
                 elif part.get("type") in _MEDIA:
                     raise InvalidRequest(f'A part of type "{part["type"]}" needs a key of that name.')
+                elif with_audio and part.get("type") in _AUDIO:
+                    yield _checked_audio(part)
 
 
 def _mapping(value: Any, what: str) -> Part:
@@ -175,6 +267,17 @@ def _checked(part: Part) -> Part:
         is_negative = isinstance(part.get(key), int | float) and part[key] < 0
         checked(key, 0 if is_negative else part.get(key), NonNegative | None)
     return part
+
+
+def _checked_audio(part: Part) -> Part:
+    source = next((part[key] for key in _AUDIO if part.get(key) is not None), None)
+    if source is None:
+        raise InvalidRequest(f'A part of type "{part["type"]}" needs a key of that name.')
+    start = checked("audio_start", part.get("audio_start"), NonNegative | None) or 0.0
+    end = checked("audio_end", part.get("audio_end"), Positive | None)
+    if end is not None and end <= start:
+        raise InvalidRequest(f"audio_end ({end}) must come after audio_start ({start}).")
+    return {"audio": source, "start": start, "end": end}
 
 
 def _source(source: Any) -> Any:

@@ -33,6 +33,17 @@ class Span(NamedTuple):
         return min(self.total / self.fps * rate, self.total)
 
 
+class Hearing(NamedTuple):
+    """A model takes one channel at `sample_rate`, and no more than `most_seconds` of it.
+
+    One that `interleaves` puts a video's audio between its frames, and takes both to begin together.
+    """
+
+    sample_rate: int
+    interleaves: bool
+    most_seconds: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Preset:
     frames: Callable[[Span, Sampling], Indices]
@@ -62,6 +73,8 @@ class Preset:
     nests_videos_before: tuple[int, ...] = ()
     # Its processor takes videos and no text.
     is_bare: bool = False
+    # None for a model that takes no audio.
+    hearing: Hearing | None = None
     # Why its size and tokens could not be learned from its processor.
     unlearned: str | None = None
     # The clip holds the frames that its processor chose, of the whole video or of a part.

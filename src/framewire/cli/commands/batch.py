@@ -12,7 +12,7 @@ from framewire._core.logs import escaped
 from framewire.cli.flags import given, with_flags
 from framewire.cli.progress import progress_bar
 from framewire.cli.reading import with_limits
-from framewire.decode.options import Colors, Decoding
+from framewire.decode.options import Colors, Decoding, SoundOptions
 from framewire.limits import Limits
 from framewire.sampling.options import Sampling, Sizing
 
@@ -20,7 +20,7 @@ _SOME_FAILED = 3
 _LOG_SECONDS = 10.0
 
 
-@with_flags(Sampling, Sizing, Colors, Decoding, Limits)
+@with_flags(Sampling, Sizing, Colors, SoundOptions, Decoding, Limits)
 def command(
     inputs: Annotated[
         list[str],

@@ -65,6 +65,14 @@ class VideoBeside:
                 self._known[whole] = None
         return self._known[whole]
 
+    def own_audio(self, demuxer: Demuxer) -> int | None:
+        """The audio stream of the opened video's programme, in a broadcast that has several."""
+        if not (self._opened and demuxer.format in BROADCAST and len(demuxer.video_streams()) > 1):
+            return None
+        streams = demuxer.container.streams
+        best = streams.best("audio", streams[self._opened.info().stream])
+        return None if best is None else int(best.index)
+
     def duration(self) -> float | None:
         if self._opened and not self._opened.is_partial:
             return self._opened.timeline.duration

@@ -18,9 +18,10 @@ from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.reading import AudioReader
 from framewire.decode.context import ReadContext
 from framewire.decode.options import AudioOptions, SoundOptions
-from framewire.decode.video.base import OpenedVideo
-from framewire.errors import InvalidRequest
+from framewire.decode.video.reading import ClipReader
+from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Clip, Plan, Report, Seconds
+from framewire.presets.models import Hearing, rules_of
 from framewire.sampling.options import Sampling
 
 _BY_FRAMES = ("first", "last", "indices", "timestamps")
@@ -28,20 +29,21 @@ _SAMPLE_BYTES = 4
 
 
 class Soundtrack:
-    """Adds audio to what is read from `video`, if `sound` asks for it and `source` has some."""
+    """Adds audio to what `clips` reads, if `sound` asks for it and `source` has some."""
 
     def __init__(
-        self, context: ReadContext, source: Any, video: OpenedVideo, sampling: Sampling, sound: SoundOptions
+        self, context: ReadContext, source: Any, clips: ClipReader, sampling: Sampling, sound: SoundOptions
     ) -> None:
-        self._context, self._source, self._video = context, source, video
-        self._sampling, self._sound = sampling, sound
-        self._is_wanted = sound.audio and video.info().has_audio
+        self._context, self._source, self._clips, self._sampling = context, source, clips, sampling
+        self._hearing = rules_of(sampling.preset).hearing if sound.audio else None
+        self._sound = _as_heard(sound, self._hearing, sampling.preset) if self._hearing else sound
+        self._is_wanted = sound.audio and clips.video.info().has_audio
 
     def add_to(self, clip: Clip) -> Clip:
         if not self._is_wanted:
             return clip
         with closing(self._reader(self._start(clip.timestamps), self._end(clip.timestamps))) as reader:
-            return replace(clip, audio=reader.read(beside_bytes=clip.frames.nbytes))
+            return self._with_audio(clip, reader, None)
 
     def add_to_batches(self, batches: Generator[Clip, None, None]) -> Generator[Clip, None, None]:
         return self._batches_with_audio(batches) if self._is_wanted else batches
@@ -57,8 +59,7 @@ class Soundtrack:
             while batch is not None:
                 following = next(batches, None)
                 until = self._end(batch.timestamps) if following is None else following.timestamps.item(0)
-                audio = reader.read(until, batch.frames.nbytes)
-                yield replace(batch, audio=replace(audio, report=copy.deepcopy(audio.report)))
+                yield self._with_audio(batch, reader, until)
                 batch = following
 
     def add_to_plan(self, plan: Plan) -> Plan:
@@ -70,12 +71,24 @@ class Soundtrack:
         channels = self._sound.channels or info.audio_channels or 0
         return replace(plan, audio_bytes=round(seconds * rate) * channels * _SAMPLE_BYTES)
 
+    def _with_audio(self, clip: Clip, reader: AudioReader, until: float | None) -> Clip:
+        try:
+            audio = reader.read(until, clip.frames.nbytes)
+        except InvalidMedia as exc:
+            raise InvalidMedia(f"{exc} Without audio=True, the frames can be read.") from exc
+        # Later batches go on adding to the reader's report.
+        report, most = copy.deepcopy(audio.report), self._hearing and self._hearing.most_seconds
+        if most and audio.duration > most:
+            cut = f"{self._sampling.preset} takes only the first {most:g} s, so read shorter spans"
+            report.fallback = "; ".join(filter(None, [report.fallback, cut]))
+        return replace(clip, audio=replace(audio, report=report))
+
     def _reader(self, start: float, end: float | None) -> AudioReader:
         context, sound = self._context, self._sound
         # `stream` names the video, and what is found out about the audio is not the video's to remember.
         own = replace(context, decoding=replace(context.decoding, stream=None), report=Report())
         options = AudioOptions(sample_rate=sound.sample_rate, channels=sound.channels, start=start, end=end)
-        return AudioReader(own, self._source, options, VideoBeside(context, self._source, self._video))
+        return AudioReader(own, self._source, options, VideoBeside(context, self._source, self._clips.video))
 
     def _start(self, times: Seconds | None) -> float:
         start = self._sampling.start or 0.0
@@ -86,7 +99,7 @@ class Soundtrack:
     def _end(self, times: Seconds | None) -> float | None:
         if times is None or self._sampling.rule not in _BY_FRAMES:
             return self._sampling.end
-        video, latest = self._video, float(times.max())
+        video, latest = self._clips.video, float(times.max())
         shown = video.timeline.times
         if video.is_estimated:
             leaves = min(latest + 1 / video.info().fps, video.timeline.duration)
@@ -97,6 +110,15 @@ class Soundtrack:
         if leaves <= (start := self._start(times)):
             leaves = start + 1 / video.info().fps
         return min(leaves, self._sampling.end or math.inf)
+
+
+def _as_heard(sound: SoundOptions, hearing: Hearing, preset: object) -> SoundOptions:
+    if sound.sample_rate not in (None, hearing.sample_rate) or sound.channels not in (None, 1):
+        raise InvalidRequest(
+            f"{preset} takes 1 channel at {hearing.sample_rate} Hz only. "
+            "Drop sample_rate and channels, or the preset."
+        )
+    return replace(sound, sample_rate=hearing.sample_rate, channels=1)
 
 
 def check_order(sampling: Sampling, sound: SoundOptions) -> None:

@@ -1,5 +1,6 @@
 """One audio track's blocks, with as little as can be of what lies before a span."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Generator, Iterator
@@ -15,6 +16,7 @@ from framewire.decode.audio.output import REACH_SECONDS
 from framewire.decode.audio.placing import RUN, Block, Placer
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.context import ReadContext
+from framewire.decode.index.timestamps import JITTER_SECONDS
 from framewire.sources.base import ByteSource
 
 # A decoder that starts midway needs this much audio to catch up.
@@ -60,7 +62,7 @@ class TrackPass:
         lead = _OPUS_LEAD_SECONDS if decoder.codec == "opus" else _LEAD_SECONDS
         needed = start - lead if self._may_start_midway(start) else -math.inf
         if needed < 0:
-            self._will_read(end)
+            self._will_read(0.0, end)
         placer = Placer(0.0 if decoder.is_bare else self._tick, self._unit())
         blocks = placer.place(decoder.blocks(self._demuxer.packets(self.stream)))
         for block in blocks:
@@ -75,6 +77,7 @@ class TrackPass:
                 f"began midway, so the noise that {decoder.codec} fills in may differ from a whole read's"
             )
         if sought:
+            self._will_read_samples(needed, end)
             yield from sought
             return
         decoder.passes_until = needed
@@ -84,7 +87,7 @@ class TrackPass:
                 "read from the start, because a seek could not be exact to the sample"
             )
         if needed >= 0:
-            self._will_read(end)
+            self._will_read(needed if decoder.may_seek else 0.0, end)
         yield from blocks
 
     def is_cut_short(self) -> bool:
@@ -114,10 +117,26 @@ class TrackPass:
             self.source.size * min(1.0, seconds / self.stated_seconds if self.stated_seconds > 0 else 1)
         )
 
-    def _will_read(self, seconds: float) -> None:
-        # An MP4's video is passed over.
-        if self._demuxer.format != "mov":
-            self.source.will_read([(0, self._bytes_until(seconds))])
+    def _will_read(self, start: float, end: float) -> None:
+        if self._demuxer.format == "mov":
+            self._will_read_samples(start, end)
+        else:
+            self.source.will_read([(0, self._bytes_until(end))])
+
+    def _will_read_samples(self, start: float, end: float) -> None:
+        """An MP4's video is passed over, so unannounced, each of its chunks of audio costs a round trip."""
+        if self._demuxer.format != "mov" or self.source.is_local or not pyav.HAS_INDEX_ENTRIES:
+            return
+        entries, origin = self.stream.index_entries, self.clock.origin or 0.0
+        first, stop = (
+            bisect.bisect_left(entries, (origin + seconds) / self._tick, key=lambda it: it.timestamp)
+            for seconds in (start, end + JITTER_SECONDS)
+        )
+        ranges: list[tuple[int, int]] = []
+        for entry in map(entries.__getitem__, range(first, stop)):
+            follows = ranges and ranges[-1][1] == entry.pos
+            ranges.append((ranges.pop()[0] if follows else entry.pos, entry.pos + entry.size))
+        self.source.will_read(ranges)
 
     def _may_start_midway(self, start: float) -> bool:
         if self.decoder.codec.startswith(_ROUNDING + _NOISY):

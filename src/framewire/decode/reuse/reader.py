@@ -155,8 +155,8 @@ class VideoReader:
             self._current_facts()
 
         def read(clips: ClipReader) -> Clip:
-            clip = clips.read(sampling, sizing, out)
-            return Soundtrack(*self._handle.reading, clips.video, sampling, sound).add_to(clip)
+            soundtrack = Soundtrack(*self._handle.reading, clips, sampling, sound)
+            return soundtrack.add_to(clips.read(sampling, sizing, out))
 
         return with_audio_notes(self._handle.run(call, read))
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import os
 import re
 import threading
@@ -14,7 +15,7 @@ from framewire._core.extras import import_extra
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import probably_meant
 from framewire.errors import FramewireError, InvalidRequest
-from framewire.integrations.transformers.messages import Conversations, Media, is_decoded
+from framewire.integrations.transformers.messages import Conversations, Media, check_has_its_audio, is_decoded
 from framewire.integrations.transformers.options import (
     CHAT,
     ChatKeywords,
@@ -25,10 +26,13 @@ from framewire.integrations.transformers.options import (
 )
 from framewire.integrations.transformers.reading import SourceReader
 from framewire.integrations.transformers.videos import VideoStandIn
+from framewire.presets.processors.hearing import audio_processor_of, hearing_of
 
 _DEFAULT_SAMPLE_RATE = 16_000
 # Frames that were read at one rate are spaced a little differently in each video.
 _SAME_RATE = 1.1
+# Frames may fall this far behind or ahead of their audio, in seconds, for the sake of one rate.
+_MOST_DRIFT = 0.5
 _FLOATS = ("float32", "bfloat16", "float16", "float64")
 # A fast tokenizer keeps a call's padding and truncation as its own state, which threads would share.
 _tokenizing = threading.RLock()
@@ -40,8 +44,9 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
     """What the processor's own method gives with tokenize=True, return_dict=True and return_tensors="pt".
 
     `messages` is a conversation or a batch of them. Its videos, images and audio are any sources that
-    `load_video` and its kin take, or are decoded already, and a `Clip` may stand as a part. The result is
-    ready for `model.generate(**inputs)`, and its attribute `reports` has a `Report` for each video.
+    `load_video` and its kin take, or are decoded already, and a `Clip` may stand as a part, with its audio if
+    the model takes that. The result is ready for `model.generate(**inputs)`, and its attribute `reports` has
+    a `Report` for each video.
 
     The messages may name any file or host, unless `loader` or `access` says otherwise.
     """
@@ -61,8 +66,15 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
         messages,
         tool_outputs=getattr(processor, "reorder_tool_results_in_template_order", False),
         video_sound=reading.load_audio_from_video and not interleaves,
+        hearing=hearing_of(processor),
     )
     _check_kinds(processor, conversations)
+    with_audio = [each for each in conversations.media if each.samples is not None]
+    if with_audio and not interleaves:
+        raise InvalidRequest(
+            "This version of transformers cannot interleave a Clip's audio in a chat. Upgrade it, or call "
+            "the processor with to_transformers()."
+        )
 
     reader, own, videos = SourceReader(reading), copy.copy(processor), None
     own.tokenizer = _LockedTokenizer(processor.tokenizer)
@@ -73,14 +85,16 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
         own.video_processor = videos
         _state_rate(processor, media, keywords)
         if interleaves:
-            own._resolve_audio_from_video = partial(_with_sounds, processor, reader, videos)
+            own._resolve_audio_from_video = partial(
+                _with_sounds, processor, reader, videos, reading.load_audio_from_video
+            )
     run = partial(
         own.apply_chat_template,
         conversations.messages,
         tokenize=True,
         return_dict=True,
         return_tensors="pt",
-        load_audio_from_video=reading.load_audio_from_video and interleaves,
+        load_audio_from_video=(reading.load_audio_from_video and interleaves) or bool(with_audio),
         **variables,
     )
     try:
@@ -101,6 +115,9 @@ def apply_chat_template(processor: Any, messages: Sequence[Any], **options: Unpa
         inputs = import_extra("transformers", extra="models").BatchFeature(dict(inputs))
     if options.get("dtype") is not None:
         inputs = inputs.to(dtype)
+    if with_audio and "video_second_per_grid" in inputs:
+        # These models place the tokens as if there were no audio between them, unless they are told.
+        inputs["use_audio_in_video"] = True
     inputs.reports = videos.reports if videos else []
     return inputs
 
@@ -170,7 +187,7 @@ def _check_kinds(processor: Any, conversations: Conversations) -> None:
     parts = {
         "image": getattr(processor, "image_processor", None),
         "video": getattr(processor, "video_processor", None),
-        "audio": _audio_processor(processor),
+        "audio": audio_processor_of(processor),
     }
     for each in conversations.media:
         if parts[each.kind] is None:
@@ -195,12 +212,17 @@ def _state_rate(processor: Any, media: Sequence[Media], keywords: dict[str, Any]
     rates = [each.settings["fps"] for each in media if "fps" in each.settings]
     if not rates or "fps" in keywords or "fps" in keywords.get("videos_kwargs", {}):
         return
-    if len(rates) < len(media) or max(rates) > _SAME_RATE * min(rates):
+    rate = sum(rates) / len(rates)
+    gaps = [
+        (len(each.source) - 1, each.settings.get("fps", rate)) for each in media if each.samples is not None
+    ]
+    drift = max((abs(count / own - count / rate) for count, own in gaps), default=0.0)
+    if len(rates) < len(media) or max(rates) > _SAME_RATE * min(rates) or drift > _MOST_DRIFT:
         raise InvalidRequest(
             f"{type(processor).__name__} takes one frame rate for all the videos of a call. Read each with "
             "the same fps, and give that here too."
         )
-    keywords["videos_kwargs"] = {"fps": sum(rates) / len(rates), **keywords.get("videos_kwargs", {})}
+    keywords["videos_kwargs"] = {"fps": rate, **keywords.get("videos_kwargs", {})}
 
 
 def _read_sounds(reader: SourceReader, media: Sequence[Media], sample_rate: int) -> None:
@@ -213,35 +235,41 @@ def _is_samples(source: Any) -> bool:
     return "float" in str(getattr(source, "dtype", ""))
 
 
-def _audio_processor(processor: Any) -> Any:
-    return getattr(processor, "audio_processor", None) or getattr(processor, "feature_extractor", None)
-
-
 def _sample_rate(processor: Any, keywords: Mapping[str, Any]) -> int:
     asked = keywords.get("sampling_rate") or keywords.get("audio_kwargs", {}).get("sampling_rate")
-    return int(asked or getattr(_audio_processor(processor), "sampling_rate", _DEFAULT_SAMPLE_RATE))
+    return int(asked or getattr(audio_processor_of(processor), "sampling_rate", _DEFAULT_SAMPLE_RATE))
 
 
 def _with_sounds(
     processor: Any,
     reader: SourceReader,
     stand_in: VideoStandIn,
+    reads_sources: bool,
     videos: Any,
     audio: Sequence[Any] | None,
     audio_from_video_indices: Sequence[int | None],
 ) -> Any:
     """The processor's own step, given the sound that it would have opened. A silent video has no place."""
     media = list(stand_in.media_of(videos))
-    if not all(each.is_file for each in media):
-        raise InvalidRequest("Frames have no audio. With load_audio_from_video, give each video's source.")
-    sources = [each.source for each in media]
-    loud = [number for number, has_sound in enumerate(reader.have_sound(sources)) if has_sound]
-    sounds = dict(
-        zip(loud, reader.sounds([sources[it] for it in loud], _sample_rate(processor, {})), strict=True)
-    )
+    sounds = {number: each.samples for number, each in enumerate(media) if each.samples is not None}
+    if reads_sources:
+        sounds |= _sounds_of_sources(media, reader, _sample_rate(processor, {}))
     places, alone = [it for it in audio_from_video_indices if it is None or it in sounds], iter(audio or ())
     samples = [next(alone) if it is None else sounds[it] for it in places]
     return processor._resolve_audio_from_video(videos, audio=samples, audio_from_video_indices=places)
+
+
+def _sounds_of_sources(media: Sequence[Media], reader: SourceReader, sample_rate: int) -> dict[int, Any]:
+    for each in media:
+        if each.clip is not None:
+            check_has_its_audio(each.clip)
+        elif not each.is_file:
+            raise InvalidRequest(
+                "Frames have no audio. With load_audio_from_video, give each video's source."
+            )
+    sources = {number: each.source for number, each in enumerate(media) if each.is_file}
+    loud = list(itertools.compress(sources, reader.have_sound(list(sources.values()))))
+    return dict(zip(loud, reader.sounds([sources[it] for it in loud], sample_rate), strict=True))
 
 
 class _LockedTokenizer:

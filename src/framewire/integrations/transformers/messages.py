@@ -12,7 +12,8 @@ from typing import Any
 from PIL.Image import Image
 
 from framewire.errors import InvalidRequest
-from framewire.media import Clip
+from framewire.media import Clip, handover_of
+from framewire.presets.models import Hearing, rules_of
 
 Part = dict[str, Any]
 
@@ -41,6 +42,8 @@ class Media:
     # The clip that the source was taken from, and what that asks of the processor.
     clip: Clip | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # A clip's audio, where that goes between its frames.
+    samples: Any = None
 
     @property
     def is_file(self) -> bool:
@@ -63,11 +66,13 @@ class Conversations:
     """`messages` is one conversation or a batch, as it was given, and `media` is in the order of writing.
 
     `tool_outputs` says that the processor also takes media from the "output" of a tool's results. With
-    `video_sound`, each video is followed by an audio part with the same source.
+    `video_sound`, each video is followed by an audio part with the same source. `hearing` is the processor's.
     """
 
-    def __init__(self, messages: Any, *, tool_outputs: bool, video_sound: bool) -> None:
-        self._tool_outputs, self._video_sound = tool_outputs, video_sound
+    def __init__(
+        self, messages: Any, *, tool_outputs: bool, video_sound: bool, hearing: Hearing | None
+    ) -> None:
+        self._tool_outputs, self._video_sound, self._hearing = tool_outputs, video_sound, hearing
         self.media: list[Media] = []
         given = _listed(messages)
         if isinstance(given[0], list | tuple) or hasattr(given[0], "messages"):
@@ -115,23 +120,38 @@ class Conversations:
             return
         source = part[key]
         if kind == "video" and isinstance(source, Clip):
+            if self._video_sound:
+                check_has_its_audio(source)
             yield from self._parts_of_clip(source)
-        else:
-            self.media.append(Media(kind, source, part, key))
-            yield part
+            return
+        self.media.append(Media(kind, source, part, key))
+        yield part
         if kind == "video" and self._video_sound:
             yield from self._parts_for({"type": "audio", "audio": source})
 
     def _parts_of_clip(self, clip: Clip) -> Iterator[Part]:
-        keywords = clip.to_transformers()
+        if self._hearing is None:
+            clip = dataclasses.replace(clip, audio=None)
+        elif clip.audio and (rules_of(clip.preset).hearing or ())[:2] != self._hearing[:2]:
+            raise InvalidRequest("A Clip's audio was not read for this model. Read it with preset=processor.")
+        keywords, interleaves = clip.to_transformers(), handover_of(clip).interleaves
         images = iter(keywords.get("images", ()))
         for part in map(dict, clip.chat_content()):
-            if (kind := part["type"]) in _SOURCE_KEYS:
+            if (kind := part["type"]) == "audio":
+                self.media.append(Media(kind, samples := keywords["audio"][0], part, kind, clip))
+                part[kind] = samples
+            elif kind in _SOURCE_KEYS:
                 source = next(images) if kind == "image" else _innermost(keywords["videos"])
                 # For a bare video processor, the settings are not nested.
                 settings = keywords.get(f"{kind}s_kwargs", keywords)
-                self.media.append(Media(kind, source, part, kind, clip, settings))
+                samples = keywords["audio"][0] if interleaves else None
+                self.media.append(Media(kind, source, part, kind, clip, settings, samples))
             yield part
+
+
+def check_has_its_audio(clip: Clip) -> None:
+    if clip.audio is None and clip.info.has_audio:
+        raise InvalidRequest("load_audio_from_video cannot open a Clip again. Read it with audio=True.")
 
 
 def _listed(conversation: Any) -> Any:

@@ -19,6 +19,8 @@ from framewire.integrations.notes import log_notes
 from framewire.integrations.transformers.options import MediaOptions
 from framewire.limits import Deadline, Limits
 from framewire.media import Clip, Report
+from framewire.sources.cache.cache import Cache
+from framewire.sources.opening import url_scheme
 
 T = TypeVar("T")
 # More than the CPUs of a small machine, since downloads mostly wait.
@@ -50,6 +52,8 @@ def in_threads(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
 class SourceReader:
     def __init__(self, options: MediaOptions) -> None:
         loader = options.loader
+        # A processor wants a video's sound before it says which frames, so each is opened again.
+        self._downloads = Cache() if options.load_audio_from_video and loader is None else None
         self.limits = options.limits or (loader.limits if loader else Limits())
         self._options, self._reader = options, loader or default_reader()
         self._deadline = Deadline(self.limits.deadline_seconds)
@@ -101,7 +105,7 @@ class SourceReader:
 
         def task(source: Any) -> T:
             try:
-                return read(source, **self._keywords(at_once))
+                return read(source, **self._keywords(source, at_once))
             except DeadlineExceeded:
                 # The read knew only the time that was left.
                 self._deadline.check()
@@ -118,15 +122,16 @@ class SourceReader:
         stats = self._options.loader.stats()
         return min(most, stats.workers + stats.max_queue)
 
-    def _keywords(self, at_once: int) -> dict[str, Any]:
+    def _keywords(self, source: Any, at_once: int) -> dict[str, Any]:
         options = self._options
+        is_remote = isinstance(source, str) and url_scheme(source) not in (None, "data", "file")
         seconds = self._deadline.remaining()
         self._deadline.check()
         keywords = {
             "limits": replace(self.limits, deadline_seconds=seconds),
             "threads": options.threads and options.threads // at_once,
             "access": options.access,
-            "cache": options.cache,
+            "cache": options.cache or (self._downloads if is_remote else None),
             "strict": options.strict,
         }
         # To a Loader, a cache of None is no cache, and not its own.

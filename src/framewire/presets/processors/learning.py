@@ -17,6 +17,7 @@ import numpy as np
 
 from framewire._core.arrays import Pixels, to_images
 from framewire.presets.models import Form
+from framewire.presets.processors.hearing import hearing_of
 from framewire.presets.processors.preset import ProcessorPreset, transformers_version
 from framewire.presets.processors.rules import VideoRules
 from framewire.sampling.size import Size
@@ -50,6 +51,7 @@ def learn(processor: Any, name: str, key: str) -> ProcessorPreset:
         notes=rules.notes,
         fused=rules.setting("temporal_patch_size") or 1,
         is_bare=trials.is_bare,
+        hearing=None if trials.is_bare else hearing_of(processor),
         nests_videos_before=_next_version() if trials.nests else (),
     )
     try:

@@ -13,6 +13,7 @@ from typing import Any
 
 from framewire._core.extras import import_extra
 from framewire.errors import InvalidRequest, ModelError
+from framewire.presets.processors.hearing import hearing_of
 from framewire.presets.processors.learning import learn, video_processor_of
 from framewire.presets.processors.preset import ProcessorPreset
 from framewire.sampling.options import PRESET_NAMES
@@ -124,7 +125,8 @@ def _from_processor(processor: Any) -> ProcessorPreset:
         )
     # By its settings and not its identity, since they may be changed between calls.
     key = _settings_key(processor, videos)
-    return _once((type(processor), type(videos), key), lambda: learn(processor, name, key))
+    known_as = type(processor), type(videos), key, hearing_of(processor)
+    return _once(known_as, lambda: learn(processor, name, key))
 
 
 def _settings_key(processor: Any, videos: Any) -> str:

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NoReturn, Self
 
 from framewire.errors import InvalidRequest
-from framewire.presets.models import Preset
+from framewire.presets.models import Hearing, Preset
 from framewire.presets.processors.rules import LONG_VIDEO
 from framewire.sampling.options import LoadedPreset, Sampling
 from framewire.sampling.size import Size
@@ -16,7 +16,7 @@ from framewire.sampling.size import Size
 # All that handing a clip over takes.
 _SENT = (
     *("name", "key", "patch", "frame_tokens", "extra_tokens", "fused", "uneven", "reads_times"),
-    *("infers_gap", "takes_rate", "nests_videos_before", "is_bare", "own_frames", "unlearned"),
+    *("infers_gap", "takes_rate", "nests_videos_before", "is_bare", "own_frames", "unlearned", "hearing"),
 )
 
 
@@ -57,6 +57,7 @@ class ProcessorPreset(Preset, LoadedPreset):
     def from_dict(cls, sent: Mapping[str, Any]) -> Self:
         fields = {name: sent[name] for name in _SENT if name in sent}
         fields["nests_videos_before"] = tuple(sent["nests_videos_before"])
+        fields["hearing"] = Hearing(*hearing) if (hearing := sent.get("hearing")) else None
         return cls(frames=_left_on_server, size=_left_on_server if sent["is_sized"] else None, **fields)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, WithJsonSchema
 from starlette.requests import HTTPConnection
 
 from framewire.client.options import OPERATOR_ONLY, REMOTE_VIDEO
+from framewire.decode.options import SoundOptions
 from framewire.presets.processors.loading import why_not_offered
 from framewire.sampling.options import PRESET_NAMES
 from framewire.server.http.errors import invalid
@@ -26,6 +27,7 @@ from framewire.server.services import services_of
 Source = str | bytes | io.FileIO
 _PresetName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(PRESET_NAMES)})]
 ReadingOptions = model_of("ReadingOptions", *REMOTE_VIDEO, omit=OPERATOR_ONLY, preset=_PresetName)
+SoundFields = model_of("SoundFields", SoundOptions)
 
 
 class SourceBody(Body):

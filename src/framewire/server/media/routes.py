@@ -15,7 +15,13 @@ from framewire.server.http.errors import invalid
 from framewire.server.http.quotas import quotas_of
 from framewire.server.http.schemas import given, request_body, response_types
 from framewire.server.media import tasks
-from framewire.server.media.references import ReadingOptions, SourceBody, reading_options, source_in
+from framewire.server.media.references import (
+    ReadingOptions,
+    SoundFields,
+    SourceBody,
+    reading_options,
+    source_in,
+)
 from framewire.server.services import services_of
 from framewire.workers.loader import aread_in_worker
 
@@ -29,7 +35,7 @@ class ProbeBody(SourceBody):
     stream: int | None = Field(None, description="The stream to read, by its number in the file.")
 
 
-class FramesBody(ReadingOptions, SourceBody):  # type: ignore[misc]
+class FramesBody(ReadingOptions, SoundFields, SourceBody):  # type: ignore[misc]
     format: Literal["jpeg", "png", "webp", "safetensors"] = Field(
         "jpeg", description="Images as data URLs in JSON, or the arrays as a safetensors file."
     )
@@ -40,6 +46,15 @@ class Frame(BaseModel):
     index: int
     timestamp: float
     url: str
+
+
+class FramesAudio(BaseModel):
+    sample_rate: int
+    channels: int
+    start: float
+    duration: float
+    report: Report
+    url: str = Field(description="A data URL of a 16-bit WAV file.")
 
 
 class Frames(BaseModel):
@@ -54,6 +69,7 @@ class Frames(BaseModel):
     info: VideoInfo
     report: Report
     frames: list[Frame]
+    audio: FramesAudio | None = Field(None, description="With audio=true. It is null for a silent video.")
 
 
 @router.post("/probe", openapi_extra=request_body(ProbeBody), response_model=VideoInfo)
@@ -80,6 +96,7 @@ async def frames(request: Request) -> Response:
             f"{body.format} holds only 8 bits. For uint16, set format to png or safetensors.", "format"
         )
     options, source = reading_options(request, body), await source_in(request, body)
+    options |= given(body, SoundFields.model_fields)
     hold = quotas_of(request).frame_bytes.take(request)
     with services.metrics.stage("read", "total"):
         if body.format == "safetensors":

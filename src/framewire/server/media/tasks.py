@@ -1,6 +1,8 @@
 """What the routes have a Loader's workers do. The workers import this, so it needs no extra."""
 
+import base64
 import dataclasses
+import io
 import json
 import math
 import time
@@ -16,7 +18,8 @@ from framewire.encode.images import encode_image, png_of_uint16
 from framewire.encode.options import ImageFormat, ImageOptions
 from framewire.encode.text import to_data_url
 from framewire.limits import Limits
-from framewire.media import Clip
+from framewire.media import Audio, Clip
+from framewire.preview import write_wav
 
 _SHEET_COLUMNS = 5
 
@@ -31,7 +34,12 @@ def clip_facts(clip: Clip) -> dict[str, Any]:
     """Everything about a clip but its arrays, as JSON values."""
     preset = clip.preset and str(clip.preset)
     for_model = {"preset": preset, "form": clip.form, "visual_tokens": clip.visual_tokens}
-    return {**for_model, "info": dataclasses.asdict(clip.info), "report": dataclasses.asdict(clip.report)}
+    facts = {**for_model, "info": dataclasses.asdict(clip.info), "report": dataclasses.asdict(clip.report)}
+    if audio := clip.audio:
+        form = {"sample_rate": audio.sample_rate, "channels": len(audio.samples)}
+        span = {"start": audio.start, "duration": audio.duration}
+        facts["audio"] = {**form, **span, "report": dataclasses.asdict(audio.report)}
+    return facts
 
 
 def frames_as_json(
@@ -57,8 +65,23 @@ def frames_as_json(
     ]
     clip.report.stage_seconds["compress"] = time.perf_counter() - began
     height, width = clip.frames.shape[1:3]
-    reply = {"object": "media.frames", "width": width, "height": height, **clip_facts(clip), "frames": frames}
+    reply: dict[str, Any] = {
+        "object": "media.frames",
+        "width": width,
+        "height": height,
+        **clip_facts(clip),
+        "frames": frames,
+    }
+    if clip.audio:
+        reply["audio"]["url"] = _wav_url(clip.audio)
+    elif options.get("audio"):
+        reply["audio"] = None
     return json.dumps(reply).encode(), clip.report.stage_seconds
+
+
+def _wav_url(audio: Audio) -> str:
+    write_wav(file := io.BytesIO(), audio.samples, audio.sample_rate)
+    return f"data:audio/wav;base64,{base64.b64encode(file.getbuffer()).decode()}"
 
 
 def thumbnail(source: Any, **options: Unpack[ProbeKeywords]) -> bytes:
