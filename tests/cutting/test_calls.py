@@ -251,7 +251,6 @@ def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_pat
         fetched = server.bytes_sent
     assert cut.copied
     assert cut.report.bytes_read <= fetched < min(1.3 * own, long.stat().st_size / 12)
-    print(fetched, own, long.stat().st_size)
     got, wanted = (
         fw.load_video(*it, stride=1, audio=True, **span)
         for *it, span in ((out, {}), (long, {"start": cut.start, "end": cut.end}))

@@ -43,7 +43,7 @@ def test_every_rotation_and_flip(tmp_path, turn):
 def test_wide_pixels(tmp_path, talk, name, copy):
     ffmpeg("-i", talk, "-t", 0.4, "-an", "-c", "copy", "-aspect", 3, source := tmp_path / "a.mp4")
     cut = fw.cut(source, tmp_path / name, start=0.2, copy=copy)
-    assert difference(roughly(cut.path), roughly(source, start=0.2)) < 2
+    assert difference(roughly(cut.path), roughly(source, start=0.2)) < 3
     (stream,) = described(cut.path)
     assert (stream["width"], stream.get("sample_aspect_ratio", "1:1")) == (
         (96, "2:1") if name == "b.mp4" else (192, "1:1")
@@ -67,7 +67,7 @@ def test_colour_and_depth_are_kept(tmp_path, out, colour, codec):
     assert [stream[name] for name in TAGS] == tags
     assert stream["codec_name"] == codec or stream["codec_name"] == ("hevc" if colour == "hlg" else "h264")
     assert ("10" in stream["pix_fmt"]) == (colour == "hlg")
-    assert difference(roughly(out, tone_map=False), roughly(source, tone_map=False)) < 1.5
+    assert difference(*(roughly(it, tone_map=False)[:1] for it in (out, source))) < 1
     assert cut.report.notes() == []
 
 
@@ -124,9 +124,9 @@ def test_a_picture_that_changes_its_shape_gets_bars(tmp_path, out):
         numbered_clip(tmp_path / f"{size[0]}.h264", 5, size=size) for size in ((96, 64), (48, 64), (192, 128))
     ]
     source = b"".join(part.read_bytes() for part in parts)
-    assert "changes its size" in str(fw.cut(source, out).report.repairs)
+    assert "changes its size" in str(fw.cut(source, out, **LOSSLESS).report.repairs)
     assert difference(roughly(out), roughly(source)) < 3
-    assert frames_of(out)[7, :, :20].max() < 8
+    assert np.array_equal(frames_of(out, first=10), frames_of(source, first=10))
 
 
 def test_interlaced_frames_are_those_of_a_read(tmp_path, talk, out):

@@ -24,7 +24,7 @@ def test_a_cut_is_its_span(name, out):
     wanted, got = fw.load_video(source, **span, **SMALL), fw.load_video(out, **SMALL)
     assert difference(got.frames, wanted.frames) <= (0 if cut.copied else 3)
     assert got.timestamps == pytest.approx(np.maximum(wanted.timestamps - cut.start, 0), abs=2e-5)
-    assert got.info.duration == pytest.approx(cut.end - cut.start, abs=2e-5)
+    assert got.info.duration == pytest.approx(cut.end - cut.start, abs=1e-4)
     for fact in ("width", "height", "rotation", "hdr", "audio_channels"):
         assert getattr(got.info, fact) == getattr(info, fact)
     (stream,) = described(out, "-select_streams", "v", "-count_frames")

@@ -54,6 +54,15 @@ def test_audio_whose_stamps_jitter_is_where_a_read_puts_it(out):
     assert time_in_noise(part.samples[0], whole.samples[0]) == pytest.approx(cut.start, abs=0.001)
 
 
+@both_ways
+def test_a_track_of_which_nothing_can_be_read_is_left_out(talk, tmp_path, out, copy):
+    ffmpeg("-i", talk, "-c", "copy", source := tmp_path / "a.mkv")
+    unknown = source.read_bytes().replace(b"A_AAC", b"A_XYZ")
+    cut = fw.cut(unknown, out, end=1, copy=copy)
+    assert (cut.num_frames, fw.probe(out).has_audio, cut.report.fallback) == (25, False, None)
+    assert cut.report.repairs[0].startswith("audio: it was left out")
+
+
 @pytest.mark.parametrize(("channels", "kept"), [(6, 6), (3, 2), (8, 6)])
 def test_many_channels(talk, tmp_path, out, channels, kept):
     samples = np.zeros((channels, RATE))

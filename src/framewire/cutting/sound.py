@@ -20,7 +20,7 @@ from framewire.decode.video.base import OpenedVideo
 from framewire.encode.tensors.audio import CHANNEL_LAYOUTS
 from framewire.encode.video.audio_track import AudioTrack
 from framewire.errors import InvalidMedia, InvalidRequest
-from framewire.media import Audio, Report
+from framewire.media import Report
 from framewire.sources.base import ByteSource
 
 Packets = Generator[Any, None, None]
@@ -52,8 +52,7 @@ class CutSound:
             report=Report(),
         )
         self._notes: list[str] = []
-        self._channels = video.info().audio_channels
-        self.is_copied = False
+        self.is_encoded = False
 
     def packets(
         self, file: OutputContainer, encoder: str, start: float, end: float, *, copy: bool
@@ -74,7 +73,6 @@ class CutSound:
             with Demuxer(self._source, self._context.deadline) as demuxer:
                 stream = demuxer.ranked_audio()[0]
                 if run := self._even_run(demuxer, stream, start, end):
-                    self.is_copied = True
                     yield from self._copied(file, demuxer, stream, run)
                     return
         yield from self._encoded(file, encoder, start, end)
@@ -121,11 +119,9 @@ class CutSound:
             packet.duration, packet.is_keyframe = min(stored.duration, run.end - stored.pts), True
             yield packet
 
-    def _encoded(self, file: OutputContainer, encoder: str, start: float, end: float) -> Packets:
-        channels = None
-        if self._channels and self._channels not in CHANNEL_LAYOUTS:
-            channels = 6 if self._channels > 4 else 2
-            self._notes.append(f"its {self._channels} channels were mixed to {CHANNEL_LAYOUTS[channels]}")
+    def _encoded(
+        self, file: OutputContainer, encoder: str, start: float, end: float, channels: int | None = None
+    ) -> Packets:
         # A last frame may have no length.
         options = AudioOptions(channels=channels, start=start, end=max(end, start + 0.001))
         with closing(AudioReader(self._own, self._source, options, self._picture)) as reader:
@@ -136,27 +132,27 @@ class CutSound:
                     raise
                 self._notes.append(f"it was left out: {exc}")
                 return
-            if len(audio.samples) not in CHANNEL_LAYOUTS:
-                # The header has understated the channels.
-                self._channels = len(audio.samples)
-                yield from self._encoded(file, encoder, start, end)
+            if not (own := len(audio.samples)) or not audio.sample_rate:
+                self._notes.append("it was left out, since it states no channels or rate")
+                return
+            if own not in CHANNEL_LAYOUTS:
+                channels = 6 if own > 4 else 2
+                self._notes.append(f"its {own} channels were mixed to {CHANNEL_LAYOUTS[channels]}")
+                yield from self._encoded(file, encoder, start, end, channels)
                 return
             track = AudioTrack(file, encoder, audio.sample_rate, len(audio.samples))
+            self.is_encoded = True
             yield None
             length, damage = Fraction(end - start), list(self._own.report.damage)
             for seconds in range(_PART_SECONDS, int(length) + 1, _PART_SECONDS):
-                yield from _encode(track, audio, Fraction(seconds))
+                track.append(audio)
+                yield from _of(track, track.encode_until(Fraction(seconds)))
                 audio = reader.read(start + seconds + _PART_SECONDS)
                 # Each part tells only of its own damage, which may have begun in the part before.
                 damage = [*{it.start: it for it in (*damage, *self._own.report.damage)}.values()]
             self._own.report.damage = damage
             track.append(audio)
             yield from _of(track, track.finish(length))
-
-
-def _encode(track: AudioTrack, audio: Audio, until: Fraction) -> list[Any]:
-    track.append(audio)
-    return _of(track, track.encode_until(until + _PART_SECONDS))
 
 
 def _of(track: AudioTrack, packets: list[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from framewire.cutting.options import AUTO, CutOptions
 from framewire.cutting.output import CutFile, CutTarget
 from framewire.cutting.sound import CutSound
 from framewire.cutting.span import CutSpan, find_span
+from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.container.demuxer import Demuxer, identify
 from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo, Revised
@@ -53,10 +54,10 @@ def write_cut(
                 context.note_fallback(f"re-encoded, because {refusal}")
         context.report.repairs += [*span.notes, *notes]
         if indexed:
-            context.report.repairs += _left_out(context, indexed, options)
+            context.report.repairs += _left_out(context, indexed, video, options)
         if sound:
             sound.add_notes(context.report)
-            if may_copy and not sound.is_copied:
+            if may_copy and sound.is_encoded:
                 context.note_fallback("the audio was re-encoded, to start and end with the frames")
     return span, count, may_copy
 
@@ -69,9 +70,12 @@ def _open(context: ReadContext, source: Any) -> tuple[IndexedTrack | None, Opene
     return indexed, CodedVideo(context, indexed)
 
 
-def _left_out(context: ReadContext, indexed: IndexedTrack, options: CutOptions) -> list[str]:
+def _left_out(
+    context: ReadContext, indexed: IndexedTrack, video: OpenedVideo, options: CutOptions
+) -> list[str]:
     with Demuxer(indexed.source, context.deadline) as demuxer:
-        audio = demuxer.ranked_audio()
+        own = VideoBeside(context, indexed.source, video).own_audio(demuxer)
+        audio = sorted(demuxer.ranked_audio(), key=lambda it: (not it.codec_context, it.index != own))
         wanted = {indexed.header.index, *(it.index for it in (audio[:1] if options.audio else audio))}
         others = [f"{it.index} ({it.type})" for it in demuxer.container.streams if it.index not in wanted]
     if not others:

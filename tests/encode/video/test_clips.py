@@ -86,6 +86,17 @@ def test_its_audio_is_in_step(talk, tmp_path, read, sampling):
         assert heard == pytest.approx(begins + at, abs=0.001)
 
 
+def test_audio_that_was_read_apart_for_the_same_span_is_in_step_too(talk):
+    span = {"start": 1.01, "end": 2}
+    saved = read_back(fw.load_video(talk, **span), audio=fw.load_audio(talk, **span))
+    assert time_in_noise(saved.audio.samples[0]) == pytest.approx(1.04, abs=0.001)
+
+
+def test_a_list_of_clips_is_joined(talk):
+    saved = read_back([fw.load_video(talk, start=at, end=at + 1, audio=True) for at in (2, 3)])
+    assert (painted_numbers(saved.frames), saved.audio.duration) == (list(range(50, 100)), 2)
+
+
 def test_fps_and_other_audio_overrule_the_clips_own(talk):
     clip = fw.load_video(talk, start=1, end=11, audio=True)
     with pytest.warns(

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framewire.encode.tensors.pixels import is_chunked
-from framewire.encode.tensors.shapes import is_list
 from framewire.errors import InvalidRequest
 from framewire.media import Clip, Seconds
 from framewire.sampling.labels import seconds_label
@@ -27,8 +26,8 @@ class TimedClip(NamedTuple):
 
 
 def timed_clips(video: Any) -> Iterator[TimedClip]:
-    """From a clip, or a list or iterator of them. A frame lasts until the next, so this reads one ahead."""
-    clips = _without_repeats(video if is_chunked(video) or is_list(video) else [video])
+    """From a clip, or an iterator of them. A frame lasts until the next, so this reads one ahead."""
+    clips = _without_repeats(video if is_chunked(video) else [video])
     origin, earlier = None, None
     for clip, following in itertools.pairwise(itertools.chain(clips, [None])):
         assert clip is not None

@@ -99,8 +99,11 @@ def _prepare(
     audio = either_audio(audio, paired)
     if isinstance(video, Clip) and audio is video.audio and format.audio_encoder:
         audio = None
+    audio_start = _start_of(audio, video) if fps is None else Fraction(0)
     if audio is not None and not callable(audio):
         audio = to_audio(audio, sample_rate)
+    if is_list(video) and len(video) and all(isinstance(part, Clip) for part in video):
+        video = iter(video)
     chunked = is_chunked(video)
     if fps is None:
         timing, parts = _at_own_times(video)
@@ -110,9 +113,8 @@ def _prepare(
 
     def write(temporary: Path, label: object) -> None:
         reader = PixelReader(pixel_options)
-        may_follow = chunked or callable(audio) or (fps is None and is_list(video))
         with writing(label):
-            muxer = Muxer(temporary, setup, format, audio_may_follow=may_follow)
+            muxer = Muxer(temporary, setup, format, audio_may_follow=chunked or callable(audio))
 
         def add_audio(samples: Any, *start: Any) -> None:
             if samples is not None:
@@ -121,7 +123,7 @@ def _prepare(
 
         with releasing(), closing(muxer):
             if not callable(audio):
-                add_audio(audio)
+                add_audio(audio, audio_start)
             for part in parts:
                 if either_audio(audio, part.audio) is None:
                     add_audio(*_own_audio(part, muxer.seconds, format))
@@ -152,6 +154,14 @@ def _at_own_times(video: Any) -> tuple[FrameTiming, Iterator[_Part]]:
         _Part(it.clip, None, iter(it.ends.tolist()), it.origin) for it in itertools.chain([first], clips)
     )
     return timing, parts
+
+
+def _start_of(audio: Any, video: Any) -> Fraction:
+    """Audio that was read for a clip's span begins within a frame of it. Any other starts with the video."""
+    if not (isinstance(audio, Audio) and isinstance(video, Clip) and len(video)):
+        return Fraction(0)
+    lead = audio.start - float(video.timestamps[0])
+    return Fraction(lead if abs(lead) <= 1 / video.info.fps else 0)
 
 
 def _own_audio(part: _Part, written: Fraction, format: Format) -> tuple[Audio | None, Fraction]:
