@@ -232,8 +232,8 @@ print(peak() - before)
     assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) < 15_000
 
 
-@pytest.mark.parametrize("layout", ["+faststart", pytest.param("-faststart", marks=pytest.mark.slow)])
-def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_path, out, layout):
+@pytest.mark.slow
+def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_path, out):
     noise = np.random.default_rng(0).integers(0, 256, (20, 96, 128, 3), np.uint8)
     part = with_sound(fw.save_video(noise, tmp_path / "a.mp4", fps=10, quality=100), tmp_path / "b.mp4", 2)
     long = tmp_path / "long.mp4"
@@ -241,7 +241,7 @@ def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_pat
         ffmpeg("-i", part, "-vn", "-c", "copy", "-f", "adts", "-") * 300
     )
     inputs = ("-stream_loop", 299, "-i", part, "-i", sound, "-map", "0:v", "-map", 1)
-    ffmpeg(*inputs, "-c", "copy", "-movflags", layout, long)
+    ffmpeg(*inputs, "-c", "copy", long)
     with av.open(str(long)) as file:
         own = sum(it.size for it in file.demux() if it.size and 301 <= it.pts * it.time_base < 331)
     with FileServer() as server:

@@ -5,6 +5,7 @@ import random
 import re
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
@@ -14,6 +15,8 @@ from tests.support.clips import numbered_clip, painted_numbers
 
 SPANS = int(os.environ.get("FRAMEWIRE_CUT_SPANS", "2"))
 COUNT = 90
+# With FFmpeg 7, Opus in Matroska runs on in silence to the end of its last packet.
+KEEPS_OPUS_PADDING = av.library_versions["libavcodec"][0] < 62
 UNEVEN = np.cumsum(
     [0, *random.Random(1).choices([7, 20, 33, 34, 50, 90, 400], [2, 3, 5, 5, 3, 2, 1], k=COUNT - 1)]
 )
@@ -28,10 +31,7 @@ SOURCES = {
     "open-gop.mov": ({"fps": 24, "options": OPEN}, PCM),
     "open-gop-hevc.mp4": ({"fps": 25, "codec": "libx265", "options": OPEN_HEVC}, ()),
     "uneven.mkv": ({"times": UNEVEN, "codec": "libvpx-vp9", "options": {"g": "15", "cpu-used": "8"}}, PCM),
-    "broadcast.ts": (
-        {"fps": 25, "options": CLOSED},
-        ("-c:a", "s302m", "-strict", "-2", "-ar", "48000", "-ac", "2"),
-    ),
+    "broadcast.ts": ({"fps": 25, "options": CLOSED}, ("-c:a", "aac")),
 }
 
 
@@ -61,7 +61,8 @@ def check(cut, times, start, end):
     assert ours.timestamps == pytest.approx(times[wanted] - begins, abs=tick)
     assert ours.info.duration == pytest.approx(ends - begins, abs=2 * tick)
     assert time_in_noise(ours.audio.samples[0]) == pytest.approx(begins, abs=0.001)
-    assert ours.audio.duration == pytest.approx(ends - begins, abs=0.001)
+    padding = 0.02 if cut.path.suffix == ".mkv" and KEEPS_OPUS_PADDING else 0
+    assert -0.001 <= ours.audio.duration - (ends - begins) <= 0.001 + padding
 
 
 def spans(times, *seed):

@@ -68,7 +68,7 @@ def test_many_channels(talk, tmp_path, out, channels, kept):
     samples = np.zeros((channels, RATE))
     samples[1] = NOISE[:RATE]
     wav = write_wav(tmp_path / "a.wav", samples, RATE)
-    ffmpeg("-i", talk.with_name("mute.mp4"), "-i", wav, "-c", "copy", source := tmp_path / "a.mov")
+    ffmpeg("-i", talk.with_name("mute.mp4"), "-i", wav, "-c", "copy", source := tmp_path / "a.mkv")
     cut = fw.cut(source, out, start=0.2, end=0.6)
     heard = fw.load_audio(out).samples
     assert (len(heard), heard.std(axis=1).argmax()) == (kept, 1)
