@@ -13,10 +13,12 @@ from framewire.cutting import pictures
 from framewire.cutting.options import CutOptions
 from framewire.cutting.output import CutFile, CutTarget
 from framewire.cutting.span import CutSpan, find_span
+from framewire.decode.codec.track import DecodedFrames
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import FrameConverter, Orientation
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS
 from framewire.decode.video.base import OpenedVideo, Revised
+from framewire.decode.video.coded import CodedVideo
 from framewire.encode.destination import writing
 from framewire.encode.options import EncodeOptions
 from framewire.encode.video.codecs import CODECS, Codec
@@ -24,6 +26,7 @@ from framewire.encode.video.encoder import EncoderSetup, PictureTags
 from framewire.encode.video.timing import timing_of
 from framewire.encode.video.video_track import VideoTrack
 from framewire.errors import InvalidMedia
+from framewire.media import Indices
 from framewire.sampling.size import Size
 
 _DEEP = "yuv420p10le"
@@ -57,7 +60,7 @@ def _intact_frames(
     wanted, reached = span.frames, -1
     while len(wanted):
         try:
-            with closing(video.stream(wanted)) as frames:
+            with closing(_stream(video, wanted)) as frames:
                 while True:
                     with context.stage("decode"):
                         item = next(frames, None)
@@ -74,6 +77,19 @@ def _intact_frames(
             if not np.array_equal(revised[revised <= reached], span.frames[span.frames <= reached]):
                 raise
             wanted, span = revised[revised > reached], replace(span, frames=revised)
+
+
+def _stream(video: OpenedVideo, wanted: Indices) -> DecodedFrames:
+    """Each stretch with parameters of its own is decoded apart, as `load_video` does.
+
+    Where they change, the MPEG-2 decoder of FFmpeg 7 drops the frame that it holds.
+    """
+    breaks: Any = []
+    if isinstance(video, CodedVideo) and (index := video.index).table.changes_parameters:
+        keys = index.key_of[index.packet_of[wanted]]
+        breaks = np.flatnonzero(np.diff(index.table.parameters_at.searchsorted(keys, "right"))) + 1
+    for part in np.split(wanted, breaks):
+        yield from video.stream(part)
 
 
 class _SpanEncoder:
