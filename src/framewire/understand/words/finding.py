@@ -1,5 +1,6 @@
 """A video's words: from subtitles, or else from its speech."""
 
+import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -90,9 +91,10 @@ class WordFinder:
     def _transcribe(self, words: Words, start: float, end: float) -> None:
         source, offset = self.source, 0.0
         if held := isinstance(source, Clip) and source.audio:
-            from framewire.preview import wav_of
+            from framewire.preview import write_wav
 
-            source, offset = wav_of(held.samples, held.sample_rate), held.start
+            write_wav(file := io.BytesIO(), held.samples, held.sample_rate)
+            source, offset = file.getvalue(), held.start
 
         def read(start: float, end: float) -> Samples:
             start, end = max(0.0, start - offset), end - offset
