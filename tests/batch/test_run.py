@@ -13,6 +13,7 @@ from framewire.batch.run import run_batch
 from tests.batch.outputs import contents, numbers, records
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
+from tests.support.talks import heard_between, talk
 from tests.workers.watching import allow_a_slow_stop
 
 
@@ -190,3 +191,20 @@ def test_uint16_is_saved_whole_and_a_run_resumes_only_with_the_same_colours(clip
     assert fw.run_batch(clip, tmp_path, **options).kept == 1
     with pytest.raises(fw.InvalidRequest, match="color_matrix=bt709"):
         fw.run_batch(clip, tmp_path, **options, color_matrix="bt709")
+
+
+@pytest.mark.slow
+def test_audio_is_stored_and_decides_whether_a_run_resumes(videos, out, tmp_path):
+    source = shutil.copy(talk(tmp_path / "talk.mov", 2), videos)
+    options = {"workers": 1, "num_frames": 2, "start": 1}
+    assert run_batch(videos, out, audio=True, **options).written == 4
+    with np.load(out / "talk.npz") as stored, np.load(out / "a.npz") as silent:
+        assert np.array_equal(stored["audio"], heard_between(source, 1, 2))
+        assert (stored["sample_rate"], stored["audio_start"], "audio" in silent) == (48_000, 1, False)
+    assert run_batch(videos, out, audio=True, **options).kept == 4
+    with pytest.raises(fw.InvalidRequest, match="audio"):
+        run_batch(videos, out, **options)
+
+    rows = [FrameSampler(audio=True, end=1)({"path": it}) for it in (source, videos / "a.mp4", "missing.mp4")]
+    assert rows[0].keys() == rows[1].keys() == rows[2].keys()
+    assert [row["audio"].shape for row in rows] == [(2, 48_000), (0, 0), (0, 0)]

@@ -12,6 +12,8 @@ from PIL import Image
 import framewire as fw
 from tests.cli.terminal import read_to_end, read_until
 from tests.support.clips import ffmpeg, numbered_clip, painted_numbers
+from tests.support.sounds import heard_by_ffmpeg
+from tests.support.talks import heard_between, talk
 
 
 @pytest.fixture
@@ -115,3 +117,17 @@ def test_the_keywords_for_training_and_a_png_of_16_bits(run, tmp_path):
     refused = run("sample", "a.mp4", "--dtype", "uint16", "--image-format", "jpg", "-o", "frames")
     assert (refused.returncode, "only 8 bits" in refused.stderr) == (2, True)
     assert "X,Y,W,H" in run("sample", "a.mp4", "--crop", "64x48").stderr
+
+
+@pytest.mark.slow
+def test_audio_is_saved_beside_the_frames(run, tmp_path):
+    expected = heard_between(talk(tmp_path / "talk.mov", 2), 0.5, 1.5)
+    span = ("sample", "talk.mov", "--audio", "--start", "0.5", "--end", "1.5", "--num-frames", "2")
+    for output, wav in (("frames/", "frames/audio.wav"), ("sheet.png", "sheet.wav")):
+        assert f"2 channels at 48000 Hz, 0.500 to 1.500 s -> {wav}" in run(*span, "-o", output).stdout
+        assert np.abs(heard_by_ffmpeg(tmp_path / wav) - expected).max() <= 2**-15
+    run(*span, "-o", "a.npz", check=True)
+    with np.load(tmp_path / "a.npz") as saved:
+        assert np.array_equal(saved["audio"], expected)
+        assert (saved["sample_rate"], saved["audio_start"]) == (48_000, 0.5)
+    assert "the video has no audio" in run("sample", "a.mp4", "--audio", "--first", "1").stderr

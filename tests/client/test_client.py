@@ -5,6 +5,7 @@ import io
 import subprocess
 import sys
 
+import httpx
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from tests.server.helpers import KEY, data_url
 from tests.support.clips import numbered_clip
 from tests.support.http import FileServer
 from tests.support.server import Server
+from tests.support.talks import heard_between, talk
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +100,21 @@ def test_the_keywords_for_training_give_what_the_library_gives(client, clip):
 def test_a_value_that_cannot_be_sent_gets_the_librarys_refusal(client):
     with pytest.raises(fw.InvalidRequest, match="dtype must be one of 'uint8', 'uint16'"):
         client.load_video(b"unread", dtype=np.uint16)
+
+
+def test_audio_comes_with_the_frames(client, server, clip, tmp_path):
+    source = talk(tmp_path / "talk.mov", 2)
+    audio = client.load_video(source, num_frames=3, start=1, audio=True).audio
+    assert (audio.start, audio.sample_rate) == (1, 48_000)
+    assert np.array_equal(audio.samples, heard_between(source, 1, 2))
+    assert client.load_video(clip, first=1, audio=True).audio is None
+
+    def reply_for(path):
+        url, headers = f"{server.url}/v1/media/frames", {"Authorization": f"Bearer {KEY}"}
+        options = {"audio": "true", "start": 1, "num_frames": 1, "channels": 1}
+        return httpx.post(url, data=options, files={"file": path.read_bytes()}, headers=headers).json()
+
+    sent = reply_for(source)["audio"]
+    assert (sent["start"], sent["duration"], sent["channels"]) == (1, 1, 1)
+    assert np.abs(fw.load_audio(sent["url"]).samples - audio.samples.mean(axis=0)).max() < 1e-4
+    assert reply_for(clip)["audio"] is None

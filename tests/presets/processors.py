@@ -15,6 +15,7 @@ need_module("torchvision")
 assert transformers.__version__ == os.environ.get("FRAMEWIRE_TEST_TRANSFORMERS", transformers.__version__)
 
 MODELS = ("qwen2-vl", "qwen2.5-vl", "qwen3-vl", "smolvlm2", "smolvlm2-2.2b", "llava-next-video")
+OMNI_MODELS = ("qwen2.5-omni", "qwen3-omni")
 _QWEN_MARKS = {kind: f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video")}
 
 
@@ -44,6 +45,22 @@ def processor(preset):
         video_processor=videos,
         tokenizer=byte_tokenizer("<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"),
         chat_template=chat_template(_QWEN_MARKS),
+    )
+
+
+@cache
+def omni_processor(name, seconds=8):
+    """Qwen2.5-Omni's or Qwen3-Omni's. Its feature extractor takes `seconds`, where theirs take 300."""
+    kind = {"qwen2.5-omni": "Qwen2_5OmniProcessor", "qwen3-omni": "Qwen3OmniMoeProcessor"}[name]
+    patch = {"patch_size": 16} if name == "qwen3-omni" else {}
+    names = ("image", "video", "audio", "vision_bos", "vision_eos", "audio_bos", "audio_eos")
+    marks = {media: f"<vision_bos><{media}><vision_eos>" for media in ("image", "video")}
+    return getattr(transformers, kind)(
+        image_processor=transformers.Qwen2VLImageProcessor(**patch),
+        video_processor=transformers.Qwen2VLVideoProcessor(**patch),
+        feature_extractor=transformers.WhisperFeatureExtractor(feature_size=128, chunk_length=seconds),
+        tokenizer=byte_tokenizer(extra_special_tokens={f"{each}_token": f"<{each}>" for each in names}),
+        chat_template=chat_template({**marks, "audio": "<audio_bos><audio><audio_eos>"}),
     )
 
 

@@ -8,10 +8,12 @@ import pytest
 import framewire as fw
 from framewire.integrations.qwen import process_vision_info
 from tests.presets.examples import examples, run_example
-from tests.presets.processors import count_visual_tokens, processor
+from tests.presets.processors import count_visual_tokens, omni_processor, processor
 from tests.support.clips import painted_numbers
+from tests.support.talks import talk
 
 TRANSFORMERS, VLLM, BARE, QWEN_UTILS = "SmolVLM2", "to_vllm()", "VideoMAE", "process_vision_info("
+OMNI, OMNI_UTILS = "Qwen2.5-Omni", "process_mm_info("
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +23,7 @@ def folder(tmp_path, steady, monkeypatch):
 
 
 def test_no_example_is_left_out():
-    for code, text in zip(examples(), (TRANSFORMERS, VLLM, BARE, QWEN_UTILS), strict=True):
+    for code, text in zip(examples(), (TRANSFORMERS, VLLM, BARE, OMNI, QWEN_UTILS, OMNI_UTILS), strict=True):
         assert text in code
 
 
@@ -46,6 +48,16 @@ def test_the_qwen_utils_example_gives_the_frames_at_their_times():
     text = model.tokenizer.decode(found["inputs"]["input_ids"][0])
     seconds = [float(label) for label in re.findall(r"<([\d.]+) seconds>", text)]
     assert seconds == pytest.approx(np.reshape(painted_numbers(frames), (-1, 2)).mean(axis=1) / 30, abs=0.051)
+
+
+def test_the_omni_examples_give_the_spans_audio(tmp_path):
+    talk(tmp_path / "talk.mp4", 6, "aac")
+    omni_processor("qwen2.5-omni").save_pretrained("Qwen/Qwen2.5-Omni-7B")
+    found = run_example(OMNI)
+    assert found["inputs"]["feature_attention_mask"].sum() == 400
+    assert found["inputs"]["video_second_per_grid"].tolist() == [pytest.approx(1)]
+    found = run_example(OMNI_UTILS)
+    assert (found["audios"][0].shape, found["images"], len(found["videos"][0])) == ((64_000,), None, 8)
 
 
 def test_without_the_metadata_the_processor_refuses_the_rates():

@@ -15,6 +15,7 @@ from framewire.decode.audio.decoding import EVEN, Decoder, SeekFailed
 from framewire.decode.audio.output import REACH_SECONDS
 from framewire.decode.audio.placing import RUN, Block, Placer
 from framewire.decode.container.demuxer import Demuxer
+from framewire.decode.container.matroska import has_cues
 from framewire.decode.context import ReadContext
 from framewire.decode.index.timestamps import JITTER_SECONDS
 from framewire.sources.base import ByteSource
@@ -143,6 +144,16 @@ class TrackPass:
             return start > _NEAR_SECONDS or self._bytes_until(start) > _NEAR_BYTES
         return self.decoder.codec.startswith(_FORGETFUL)
 
+    def _go_to(self, stamp: float) -> bool:
+        demuxer = self._demuxer
+        if demuxer.format == "matroska" and (videos := demuxer.video_streams()) and has_cues(self.source):
+            # Cues list only the video. FFmpeg would read on from the latest audio that it has seen, so it is
+            # shown some that lies shortly before.
+            ticks = (stamp - JITTER_SECONDS) / float(videos[0].time_base or 1)
+            if demuxer.seek(videos[0], ticks=int(min(max(ticks, 0), 2**62))):
+                next(demuxer.packets(self.stream), None)
+        return demuxer.seek(self.stream, ticks=int(min(stamp / self._tick, 2**62)))
+
     def _seek(self, placer: Placer, latest: Block, needed: float) -> Iterator[Block] | None:
         """The blocks from before `needed` on, or None if the demuxer has been left where it was."""
         decoder, demuxer, rate = self.decoder, self._demuxer, latest.rate
@@ -168,7 +179,7 @@ class TrackPass:
                 decoder.restart(
                     number * constant.samples / rate - origin, constant.stop and constant.stop / rate - origin
                 )
-            elif demuxer.seek(self.stream, ticks=int(min((origin + target) / self._tick, 2**62))):
+            elif self._go_to(origin + target):
                 self.clock.origin, packets = origin, demuxer.packets(self.stream)
                 decoder.restart()
             else:

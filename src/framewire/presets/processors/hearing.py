@@ -41,5 +41,5 @@ def _audio_settings(processor: Any) -> dict[str, Any]:
     if isinstance(own := getattr(processor, "audio_kwargs", None), dict) and own:
         return own
     # Older versions keep them with the type of the processor's keywords.
-    keywords = getattr(inspect.getmodule(processor), f"{type(processor).__name__}Kwargs", None)
+    keywords = getattr(inspect.getmodule(processor), "__dict__", {}).get(f"{type(processor).__name__}Kwargs")
     return dict(getattr(keywords, "_defaults", {}).get("audio_kwargs", {}))
