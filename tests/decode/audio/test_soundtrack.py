@@ -17,6 +17,7 @@ from framewire.decode.audio import reading
 from tests.support.clips import ffmpeg, paint, painted_numbers
 from tests.support.http import FileServer
 from tests.support.needs import case, media
+from tests.support.sounds import slice_of
 from tests.support.talks import RATE, heard_between, talk
 
 AAC = ("aac", "-aac_coder", "fast")
@@ -177,7 +178,7 @@ def test_damage_to_the_audio_is_reported_or_raised(damaged):
     clip = fw.load_video(some, audio=True)
     (damage,) = clip.audio.report.damage
     assert (damage.start, damage.end) == pytest.approx((3, 3.1), abs=0.03)
-    assert clip.report.notes() == [f"audio: {damage}"]
+    assert list(map(str, clip.report.damage)) == [f"audio: {damage}"]
     with pytest.raises(fw.InvalidMedia, match="Drop strict"):
         fw.load_video(some, audio=True, strict=True)
     with pytest.raises(fw.InvalidMedia, match=r"No audio .* decodes.* Without audio=True"):
@@ -194,7 +195,7 @@ def test_the_audios_notes_stay_with_the_read_that_met_them(damaged):
             lambda **given: fw.load_video(damaged[0], cache=cache, **{"audio": True} | given),
         ):
             spans = ({}, {}, {"end": 2}, {"audio": False})
-            assert [len(read(**span).report.notes()) for span in spans] == [1, 1, 0, 0]
+            assert [len(read(**span).report.damage) for span in spans] == [1, 1, 0, 0]
         assert painted_numbers(video[3:5]) == [3, 4]
     batches = fw.iter_video(damaged[0], batch_size=20, audio=True)
     assert [len(batch.report.damage) for batch in batches] == [0, 1, 0]
@@ -363,6 +364,17 @@ def test_a_late_span_fetches_little_of_the_file(name, large):
         url = server.serve("/video", (large / name).read_bytes())
         fw.load_video(url, num_frames=2, start=33, end=34, exact=False, audio=True)
     assert server.bytes_sent < (large / name).stat().st_size / 2
+
+
+@pytest.mark.parametrize("codec", ["flac", "libvorbis"])
+def test_a_span_that_is_found_by_the_videos_cues_is_exact(codec, lossless, folder):
+    ffmpeg(
+        "-i", lossless, "-c:v", "copy", "-c:a", codec, "-cluster_time_limit", 500, path := folder / "a.mkv"
+    )
+    whole = fw.load_audio(path)
+    for start in (2.95, 4, 5.01, 5.9):
+        audio = fw.load_video(path, num_frames=1, start=start, audio=True).audio
+        assert np.array_equal(audio.samples, slice_of(whole, start, None))
 
 
 @pytest.mark.parametrize("name", ["index-last.mp4", "cues.mkv", "broadcast.ts"])

@@ -19,7 +19,6 @@ from framewire.decode.options import Colors, Decoding, SoundOptions
 from framewire.encode.destination import replacing, writing
 from framewire.encode.images import png_of_uint16
 from framewire.media import Plan, arrays_of
-from framewire.preview import write_wav
 from framewire.sampling.labels import seconds_label
 from framewire.sampling.options import Sampling, Sizing
 
@@ -100,6 +99,8 @@ def command(
 
 
 def _save_audio(audio: fw.Audio, path: Path) -> None:
+    from framewire.preview import write_wav
+
     if audio.samples.size * 2 > _MOST_WAV_BYTES:
         raise fw.LimitExceeded("A WAV file holds at most 4 GiB. Write a .npz, or lower --sample-rate.")
     with replacing(path) as draft, writing(path), draft.open("wb") as file:
