@@ -15,7 +15,10 @@ def audio_processor_of(processor: Any) -> Any:
 
 def hearing_of(processor: Any) -> Hearing | None:
     extractor = audio_processor_of(processor)
-    if extractor is None or not hasattr(processor, "tokenizer"):
+    # A processor of its own may keep its image processor under the old name, feature_extractor.
+    if not callable(extractor) or not (
+        hasattr(extractor, "sampling_rate") or hasattr(processor, "audio_token")
+    ):
         return None
     rate = int(getattr(extractor, "sampling_rate", None) or _USUAL_RATE)
     # Before transformers had one way to interleave for all, each processor had its own step.
