@@ -15,7 +15,10 @@ def audio_processor_of(processor: Any) -> Any:
 
 def hearing_of(processor: Any) -> Hearing | None:
     extractor = audio_processor_of(processor)
-    if extractor is None or not hasattr(processor, "tokenizer"):
+    # A processor of its own may keep its image processor under the old name, feature_extractor.
+    if not callable(extractor) or not (
+        hasattr(extractor, "sampling_rate") or hasattr(processor, "audio_token")
+    ):
         return None
     rate = int(getattr(extractor, "sampling_rate", None) or _USUAL_RATE)
     # Before transformers had one way to interleave for all, each processor had its own step.
@@ -41,5 +44,5 @@ def _audio_settings(processor: Any) -> dict[str, Any]:
     if isinstance(own := getattr(processor, "audio_kwargs", None), dict) and own:
         return own
     # Older versions keep them with the type of the processor's keywords.
-    keywords = getattr(inspect.getmodule(processor), f"{type(processor).__name__}Kwargs", None)
+    keywords = getattr(inspect.getmodule(processor), "__dict__", {}).get(f"{type(processor).__name__}Kwargs")
     return dict(getattr(keywords, "_defaults", {}).get("audio_kwargs", {}))
