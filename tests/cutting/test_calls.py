@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import framewire as fw
+from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
 from tests.cutting.judging import RATE, played, with_sound
 from tests.support.clips import ffmpeg, numbered_clip, painted_numbers, remux
@@ -233,7 +234,11 @@ print(peak() - before)
 
 
 @pytest.mark.slow
-def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_path, out):
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_path, out, is_joined):
+    """Where the file was joined from parts, its audio is unevenly timed, and is decoded."""
+    if is_joined and not pyav.CAN_SKIP_STREAMS:
+        pytest.skip("this PyAV reads uneven audio from the start")
     noise = np.random.default_rng(0).integers(0, 256, (20, 96, 128, 3), np.uint8)
     part = with_sound(fw.save_video(noise, tmp_path / "a.mp4", fps=10, quality=100), tmp_path / "b.mp4", 2)
     long = tmp_path / "long.mp4"
@@ -241,7 +246,7 @@ def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_pat
         ffmpeg("-i", part, "-vn", "-c", "copy", "-f", "adts", "-") * 300
     )
     inputs = ("-stream_loop", 299, "-i", part, "-i", sound, "-map", "0:v", "-map", 1)
-    ffmpeg(*inputs, "-c", "copy", long)
+    ffmpeg(*inputs[: 4 if is_joined else None], "-c", "copy", long)
     with av.open(str(long)) as file:
         own = sum(it.size for it in file.demux() if it.size and 301 <= it.pts * it.time_base < 331)
     with FileServer() as server:
@@ -250,7 +255,7 @@ def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_pat
         )
         fetched = server.bytes_sent
     assert cut.copied
-    assert cut.report.bytes_read <= fetched < min(1.3 * own, long.stat().st_size / 12)
+    assert cut.report.bytes_read <= fetched < (2 if is_joined else 1.3) * own < long.stat().st_size / 10
     got, wanted = (
         fw.load_video(*it, stride=1, audio=True, **span)
         for *it, span in ((out, {}), (long, {"start": cut.start, "end": cut.end}))

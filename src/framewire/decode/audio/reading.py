@@ -46,7 +46,7 @@ class AudioReader:
     ) -> None:
         self._context, self._source, self._options, self._picture = context, source, options, picture
         self._reached, self._fallback = float(options.start or 0), context.report.fallback
-        self._may_seek = True
+        self._may_seek = self._trusts_lattice = True
         self._undecodable: list[int] = []
         # None until they have been looked for.
         self._joins: list[int] | None = None
@@ -98,7 +98,8 @@ class AudioReader:
             except _OtherLayout:
                 return
             except SeekFailed:
-                self._may_seek = False
+                # Where the lattice ends midway, as in a joined MP4, the index can still spare the way there.
+                self._may_seek, self._trusts_lattice = self._trusts_lattice, False
                 return
             if not span.output.has_format and (
                 span.notes.has_failures or not stream.codec_context.sample_rate
@@ -128,6 +129,7 @@ class AudioReader:
         self, span: AudioSpan, demuxer: Demuxer, stream: Any, picture: VideoBeside | None
     ) -> Generator[None, None, None]:
         track = TrackPass(self._context, self._source, demuxer, stream, picture)
+        track.trusts_lattice = self._trusts_lattice
         with closing(span.read(track, 0.0, may_seek=self._may_seek)) as pauses:
             for _ in pauses:
                 self._check_layout(span, track, demuxer, picture)

@@ -37,6 +37,8 @@ _SEEKABLE = ("mov", "matroska", "ogg", "flac", "caf", "wv", "tta", "avi", "nut",
 class TrackPass:
     """One pass over a stream."""
 
+    trusts_lattice = True
+
     def __init__(
         self,
         context: ReadContext,
@@ -72,7 +74,9 @@ class TrackPass:
                 break
         else:
             return
-        sought = self._seek(placer, block, needed) if may_seek and placer.lattice else None
+        sought = (
+            self._seek(placer, block, needed) if may_seek and self.trusts_lattice and placer.lattice else None
+        )
         if decoder.codec.startswith(_NOISY) and (sought or (decoder.codec in EVEN and needed > block.end)):
             self._context.note_fallback(
                 f"began midway, so the noise that {decoder.codec} fills in may differ from a whole read's"
