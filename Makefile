@@ -61,7 +61,7 @@ test-lowest-models: $(VENV)/.test
 		$(foreach name,accelerate diffusers peft,$(name)==$(call floor,$(name)))
 	FRAMEWIRE_TEST_TRANSFORMERS=$(call floor,transformers) PYTHONPATH=$(CURDIR)/.cache/lowest-models \
 		PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python $(PYTEST) -p pytest_timeout -p xdist.plugin --dist loadfile \
-		$(addprefix tests/presets/test_,handover.py examples.py) \
+		$(addprefix tests/presets/test_,handover.py hearing.py examples.py) \
 		$(addprefix tests/generate/diffusers/test_,versions.py pipelines.py lora.py) \
 		-k "presets or versions or half_precision or mp4_holds or sound_arrives or chunked_model or unmerging_restores"
 
@@ -133,6 +133,7 @@ $(VENV)/.test: $(VENV)/.test-core
 $(VENV)/.bench: $(VENV)/.core
 	$(INSTALL) --group torch
 	$(INSTALL) --group bench
+	$(INSTALL) --no-deps --group bench-bare
 	if command -v micromamba >/dev/null && [ ! -d .cache/ffmpeg ]; then \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.cache/ffmpeg" --channel conda-forge ffmpeg; fi
 	touch $@

@@ -30,6 +30,7 @@ nav:
   - index.md
   - Guides:
       - guides/reading.md
+      - guides/shots.md
       - guides/training.md
       - guides/sources.md
       - guides/untrusted-input.md
@@ -38,6 +39,7 @@ nav:
       - guides/batch.md
       - guides/asking.md
       - guides/grading.md
+      - guides/cutting.md
       - guides/writing.md
       - guides/streaming.md
       - guides/generating.md

@@ -152,10 +152,31 @@ def readers_are_left_open(name):
 @case("load_audio", each=("clip.mp4", "vp9.webm", "sound.flac"))
 def reading_audio(name):
     KEPT.extend([fw.load_audio(name), fw.load_audio(name, sample_rate=8000, channels=1, start=0.1, end=0.2)])
+    KEPT.append(fw.load(name, audio=True, sample_rate=8000))
     with failing(fw.LimitExceeded):
         fw.load_audio(name, sample_rate=8000, limits=fw.Limits(max_output_bytes=5000))
     with failing(fw.InvalidRequest):
         fw.load_audio(name, sample_rate=8000, start=99)
+
+
+@case("load_subtitles Subtitles", each=("subtitled.mp4", "subtitled.mkv", "subtitled.mkv.1.srt"))
+def reading_subtitles(name):
+    KEPT.append(fw.load_subtitles(name))
+    with failing(fw.LimitExceeded):
+        fw.load_subtitles(name, limits=fw.Limits(max_output_bytes=1))
+
+
+@case("find_shots Shots", each=VIDEOS)
+def finding_shots(name):
+    KEPT.extend([fw.find_shots(name, threads=2), fw.load_video(name, select="shots", num_frames=2)])
+
+
+@case("cut", each=("clip.mp4", "interlaced.mkv", "hevc.mov"))
+def cutting(name):
+    fw.cut(name, "cut.mp4", copy="auto")
+    fw.cut(name, "cut.mkv")
+    with failing(ZeroDivisionError):
+        fw.cut(name, "cut.mp4", progress=lambda done, total: fail())
 
 
 @case("load_image encode_image save_images to_base64 to_data_url", each=("png", "jpeg", "webp"))
@@ -468,11 +489,11 @@ class Collecting:
 
 
 # torch keeps one pool of threads for the whole process.
-@case("process_vision_info apply_chat_template", needs="transformers", unfinished=True)
+@case("process_vision_info process_mm_info apply_chat_template", needs="transformers", unfinished=True)
 def with_torch():
     from torch.utils.data import DataLoader
 
-    from framewire.integrations.qwen import process_vision_info
+    from framewire.integrations.qwen import process_mm_info, process_vision_info
     from framewire.integrations.transformers import apply_chat_template
     from tests.presets.processors import processor
 
@@ -489,6 +510,11 @@ def with_torch():
     assert list(loader) == [3]
     part = {"video": "clip.mp4", "nframes": 2}
     KEPT.append(process_vision_info([{"role": "user", "content": [part]}], access=fw.Access.trusted()))
+    KEPT.append(
+        process_mm_info(
+            [{"role": "user", "content": [{"type": "video", **part}]}], True, access=fw.Access.trusted()
+        )
+    )
     KEPT.append(chat("clip.mp4", "vp9.webm"))
     with failing(fw.SourceUnavailable):
         chat("interlaced.mkv", "missing.mp4")

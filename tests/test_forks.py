@@ -19,6 +19,7 @@ from tests.fork_cases import ANIMATIONS, CASES, FRAMES, PILLOW_STILLS
 from tests.support import pictures
 from tests.support.clips import ffmpeg, numbered_clip
 from tests.support.needs import need_module
+from tests.support.subtitles import subtitled
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -46,6 +47,8 @@ def folder(tmp_path_factory):
     }
     arguments = [part for name, flags in outputs.items() for part in (*flags.split(), folder / name)]
     ffmpeg("-i", numbered_clip(folder / "silent.mp4", 30), "-f", "lavfi", "-i", "sine=d=1", *arguments)
+    for name in ("subtitled.mp4", "subtitled.mkv"):
+        subtitled(folder / "clip.mp4", folder / name)
     numbered_clip(folder / "av1.mp4", 12, codec="libsvtav1")
     numbered_clip(folder / "hevc.mov", 12, codec="libx265")
     images = [Image.fromarray(frame) for frame in FRAMES]

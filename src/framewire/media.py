@@ -199,7 +199,7 @@ def handover_of(clip: Clip) -> Handover:
 class Plan:
     """What `load_video` would give, and what that would cost.
 
-    Where the pictures choose the frames (`select="changes"`), `exact` is false: `indices` and `timestamps`
+    Where the pictures choose the frames (by `select`), `exact` is false: `indices` and `timestamps`
     are None, the size is final, and the other figures are upper bounds. `audio_bytes` is the memory of the
     audio that `audio=True` would add, as far as the header tells.
     """

@@ -87,6 +87,7 @@ def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
             "ask": "pictures.",
             "grade": "completed, at 0:02",
             "subtitles": "Hello, world.",
+            "shots": "99",
             "--version": "framewire",
         }
         assert expected[words[0]] in capsys.readouterr().out

@@ -21,6 +21,7 @@ from tests.support.generators import PATIENCE, PLASMA, Scripted, numbered
 from tests.support.loopback import NIXL_ENVIRONMENT
 from tests.support.needs import need_module
 from tests.support.server import Server
+from tests.support.talks import talk
 
 pytestmark = pytest.mark.usefixtures("folder")
 extras = pytest.mark.extras
@@ -247,6 +248,34 @@ def test_enhancing(example):
 
 
 # Asking and grading, with a served model as the default one
+
+
+@example_with("audio=True, sample_rate=16000")
+def test_frames_with_their_audio(example):
+    talk(Path("talk.mp4"), 4, "aac")
+    audio = example.run()["clip"].audio
+    assert (audio.start, audio.samples.shape) == (1, (1, 32000))
+
+
+@example_with("fw.find_shots(")
+def test_a_shot_is_read_by_its_times(example):
+    names = example.run()
+    shot = names["shots"][0]
+    assert painted_numbers(names["clip"].frames) == list(range(shot.first_index, shot.last_index + 1))
+    assert names["shots"][-1].last_index == 99
+
+
+@example_with('select="shots"')
+def test_frames_are_spread_over_shots(example):
+    clip = example.run()["clip"]
+    assert painted_numbers(clip.frames) == clip.indices.tolist()
+    assert len(set(clip.indices)) == 8
+
+
+@example_with('fw.cut("long.mp4"')
+def test_cutting(example):
+    assert example.run()["quick"].copied
+    assert numbers_in("part.mp4") == numbers_in("quick.mp4") == list(range(40, 80))
 
 
 @example_with('fw.load_subtitles("film.mkv"')

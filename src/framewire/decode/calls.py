@@ -38,6 +38,7 @@ from framewire.decode.pixels import images
 from framewire.decode.reuse.cached import reader_for
 from framewire.decode.reuse.handle import ImageSource as ImageSource
 from framewire.decode.reuse.handle import VideoSource as VideoSource
+from framewire.decode.subtitles.loading import load_subtitles as load_subtitles
 from framewire.decode.video.opening import kind_of, opened
 from framewire.decode.video.reading import ClipReader, open_reader
 from framewire.errors import InvalidMedia, InvalidRequest

@@ -39,7 +39,7 @@ class ReadContext:
     is_lasting: bool = False
     # The call's `exact`, which opening needs before any frames are chosen.
     is_exact: bool = True
-    # While the scan for changes decodes, whose frames no user gets.
+    # While a scan for changes or cuts decodes, whose frames no user gets.
     is_scanning: bool = False
     # What earlier reads found out about the video, which each later report repeats.
     _notes: tuple[str | None, tuple[str, ...], tuple[Damage, ...]] = _NO_NOTES

@@ -1,9 +1,8 @@
 """Where decoding happens: in this process, or in whatever offers the same calls, such as a `Loader`."""
 
-import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast
+from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 from framewire._core.options import field_names
 from framewire.decode.options import (
@@ -46,7 +45,9 @@ def scan_video(reader: Reader, source: Any, **options: Any) -> Iterator[Clip]:
 
 
 def default_reader() -> Reader:
-    return cast(Reader, importlib.import_module("framewire"))
+    from framewire.decode import calls
+
+    return calls
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from framewire.sampling.size import Placement, Rect, Size, place
 _MARGIN = _GRID = 16
 
 
-class Cut(NamedTuple):
+class ScaledPart(NamedTuple):
     """Convert to `size`, and take `part` of that."""
 
     size: Size
@@ -32,7 +32,7 @@ class Route(NamedTuple):
     """
 
     window: Rect
-    first: Cut | None = None
+    first: ScaledPart | None = None
     shift: pyav.Shift | None = None
 
 
@@ -58,7 +58,7 @@ def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> Route
     stored, step = Size(frame.width, frame.height), _chroma_step(frame)
     if step.width > 1 and not frame.format.is_planar:
         # FFmpeg cannot crop packed chroma without converting all of it, and rounds differently afterwards.
-        return Route(Rect(0, 0, *stored), Cut(whole, part))
+        return Route(Rect(0, 0, *stored), ScaledPart(whole, part))
     if size != part.size:
         x, width = _scaled(part.x, part.width, whole.width, stored.width)
         y, height = _scaled(part.y, part.height, whole.height, stored.height)
@@ -73,7 +73,7 @@ def route_to(frame: av.VideoFrame, whole: Size, part: Rect, size: Size) -> Route
     left, width, across = _around(part.x, part.width, whole.width, stored.width, step.width)
     top, height, down = _around(part.y, part.height, whole.height, stored.height, step.height)
     inner = Rect(part.x - left, part.y - top, *part.size)
-    return Route(Rect(left, top, width, height), Cut(Size(across, down), inner))
+    return Route(Rect(left, top, width, height), ScaledPart(Size(across, down), inner))
 
 
 def with_surroundings(frame: av.VideoFrame, route: Route) -> tuple[Rect, Route]:
