@@ -47,7 +47,7 @@ _AUDIO = ("audio", "audio_url")
 _NO_AUDIO = "use_audio_in_video is true, but {} has no audio. Give False, or a video that has some."
 
 
-class _Video(NamedTuple):
+class _SampledVideo(NamedTuple):
     """`rate` is that at which the frames were sampled."""
 
     frames: Any
@@ -158,7 +158,7 @@ class _PartReader:
         self._limits.check_frame_size(*size)
         return image.resize(size, Image.Resampling.BICUBIC)
 
-    def video(self, part: Part, *, with_audio: bool) -> _Video:
+    def video(self, part: Part, *, with_audio: bool) -> _SampledVideo:
         """Its frames are floats in 0..255, as (T, 3, H, W)."""
         torch = import_extra("torch", extra="models")
         is_list = isinstance(part["video"], list | tuple)
@@ -168,7 +168,7 @@ class _PartReader:
         channels_first = torch.from_numpy(video.frames).permute(0, 3, 1, 2)
         return video._replace(frames=channels_first.to(torch.float32, memory_format=torch.contiguous_format))
 
-    def _from_file(self, part: Part, with_audio: bool) -> _Video:
+    def _from_file(self, part: Part, with_audio: bool) -> _SampledVideo:
         context = start_read(self._options, PROBE)
         with working(), opened(context, _source(part["video"])) as data, open_reader(context, data) as reader:
             own, video = reader.info(), reader.video
@@ -195,9 +195,9 @@ class _PartReader:
             "total_num_frames": total,
             "video_backend": "framewire",
         }
-        return _Video(clip.frames, metadata, len(clip) / total * fps, audio)
+        return _SampledVideo(clip.frames, metadata, len(clip) / total * fps, audio)
 
-    def _from_list(self, part: Part) -> _Video:
+    def _from_list(self, part: Part) -> _SampledVideo:
         sources = part["video"]
         if not sources:
             raise InvalidRequest("The video's list of frames is empty. Give at least one.")
@@ -213,7 +213,7 @@ class _PartReader:
         rate = part.get("sample_fps", QWEN_FPS)
         fps = part.get("raw_fps", rate)
         metadata = {"fps": fps, "frames_indices": list(range(count)), "total_num_frames": count / rate * fps}
-        return _Video(frames, metadata, rate)
+        return _SampledVideo(frames, metadata, rate)
 
     def _frame_size(self, own: Size, part: Part, count: int) -> Size:
         least, most = (tokens * self.patch**2 for tokens in _FRAME_TOKENS)
