@@ -108,6 +108,8 @@ class Clip:
     report: Report
     preset: AnyPreset | None = None
     audio: "Audio | None" = None
+    # The latest frame's time, and the end of the span that was read. See `span_end_of`.
+    _ending: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -188,6 +190,11 @@ def arrays_of(clip: Clip) -> dict[str, Any]:
         return arrays
     rate, start = np.int64(audio.sample_rate), np.float64(audio.start)
     return {**arrays, "audio": audio.samples, "sample_rate": rate, "audio_start": start}
+
+
+def span_end_of(clip: Clip) -> float | None:
+    """Where the span ends that `clip` was read from. None for a batch, or a copy with another last frame."""
+    return clip._ending[1] if clip._ending and clip._ending[0] == clip.timestamps.max() else None
 
 
 def handover_of(clip: Clip) -> Handover:

@@ -99,6 +99,11 @@ class Sampling(Options):
         return next((name for name in RULES if getattr(self, name) is not None), None)
 
     @property
+    def is_spread(self) -> bool:
+        """Whether the frames stand for the whole span. Those that are named or counted off do not."""
+        return self.rule not in ("first", "last", "indices", "timestamps")
+
+    @property
     def budget(self) -> int:
         """The most frames to take, where they are chosen by count."""
         count = self.num_frames or self.max_frames or DEFAULT_NUM_FRAMES

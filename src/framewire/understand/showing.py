@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from framewire._core.options import field_names, pick
 from framewire.decode.reader import Reader, default_reader, opened_once
 from framewire.errors import InvalidRequest
-from framewire.media import Clip
+from framewire.media import Clip, span_end_of
+from framewire.sampling.conflicts import RULES
+from framewire.sampling.options import Sampling
 from framewire.understand.backends.base import Backend, Part, capacity_of, count_tokens
 from framewire.understand.loading import fitting, frame_tokens, load_for
 from framewire.understand.words.finding import WordFinder, check_source
@@ -17,9 +19,6 @@ from framewire.understand.words.quoting import INTRODUCTION, SpokenLine, lines_o
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-# Frames that are named or counted off stand for their own stretch, and not for the whole span.
-_BY_FRAMES = ("first", "last", "indices", "timestamps")
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def show(
         finder = WordFinder(
             reader=reader, source=again, has_audio=clip.info.has_audio, options=words, reading=reading
         )
-        found = finder.find(*(_span_of(clip) if clip is source else _span_read(clip, reading)))
+        found = finder.find(*_span(clip, None if clip is source else _sampling(reading)))
         if not (lines := lines_of(found.cues, sorted(clip.timestamps))):
             return Shown(clip, [clip], found.notes)
         room = reading.get("max_visual_tokens") or capacity_of(backend).tokens
@@ -82,19 +81,20 @@ def show(
     return Shown(clip, _interleaved(backend, clip, kept), found.notes)
 
 
-def _span_read(clip: Clip, reading: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    if any(name in reading for name in _BY_FRAMES):
-        return float(clip.timestamps.min()), float(clip.timestamps.max()) + 1 / clip.info.fps
-    start, end = (float(reading[name]) if name in reading else None for name in ("start", "end"))
-    return start, end
+def _sampling(reading: Mapping[str, Any]) -> Sampling:
+    return pick(Sampling, {name: reading[name] for name in (*RULES, "start", "end") if name in reading})
 
 
-def _span_of(clip: Clip) -> tuple[float, float]:
-    """For a clip whose keywords are not known. Its last frame stands for as long as the others do."""
+def _span(clip: Clip, sampling: Sampling | None) -> tuple[float, float | None]:
+    """A clip that was given has no `sampling`."""
+    if sampling and sampling.is_spread:
+        return sampling.start or 0.0, sampling.end
     if clip.audio:
         return clip.audio.start, clip.audio.start + clip.audio.duration
     first, last = float(clip.timestamps.min()), float(clip.timestamps.max())
-    return first, last + max((last - first) / max(1, len(clip) - 1), 1 / clip.info.fps)
+    # Where the end is not known, the last frame stands for as long as the others do.
+    step = max((last - first) / max(1, len(clip) - 1), 1 / clip.info.fps)
+    return first, end if (end := span_end_of(clip)) and end > last else last + step
 
 
 def _making_room(

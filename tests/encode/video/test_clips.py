@@ -37,7 +37,10 @@ def read_back(video, **options):
             {"fps": 10},
             {"fps": 50, "repeat": True},
         ),
-        *({"num_frames": count} for count in (2, 4, 11, 16, 21)),
+        *({"num_frames": count} for count in (1, 2, 4, 11, 16, 21, 84)),
+        {"fps": 0.3},
+        {"stride": 50},
+        {"fps": 3.15},
         {"num_frames": 1, "audio": True},
         {"fps": 0.3, "audio": True},
     ],
@@ -49,6 +52,13 @@ def test_a_clip_lasts_as_long_as_its_span(talk, sampling):
     assert painted_numbers(saved.frames) == np.unique(clip.indices).tolist()
     assert saved.timestamps == pytest.approx(np.unique(clip.timestamps) - 1)
     assert saved.info.duration == pytest.approx(10, abs=0.001)
+
+
+def test_frames_that_are_counted_off_or_sliced_end_with_their_last(talk):
+    assert read_back(fw.load_video(talk, start=1, first=5)).info.duration == pytest.approx(0.2)
+    clip = fw.load_video(talk, start=1, end=11, fps=1)
+    sliced = {name: getattr(clip, name)[:3] for name in ("frames", "timestamps", "indices")}
+    assert read_back(dataclasses.replace(clip, **sliced)).info.duration == pytest.approx(3)
 
 
 @pytest.mark.parametrize("options", [{}, {"codec": "hevc"}, {"format": "mkv"}, {"format": "webm"}], ids=str)

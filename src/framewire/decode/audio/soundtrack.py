@@ -19,12 +19,12 @@ from framewire.decode.audio.reading import AudioReader
 from framewire.decode.context import ReadContext
 from framewire.decode.options import AudioOptions, SoundOptions
 from framewire.decode.video.reading import ClipReader
+from framewire.decode.video.selection import leaves_screen
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Clip, Plan, Report, Seconds
 from framewire.presets.models import Hearing, rules_of
 from framewire.sampling.options import Sampling
 
-_BY_FRAMES = ("first", "last", "indices", "timestamps")
 _SAMPLE_BYTES = 4
 
 
@@ -92,21 +92,15 @@ class Soundtrack:
 
     def _start(self, times: Seconds | None) -> float:
         start = self._sampling.start or 0.0
-        if times is None or self._sampling.rule not in _BY_FRAMES:
+        if times is None or self._sampling.is_spread:
             return start
         return max(start, float(times.min()))
 
     def _end(self, times: Seconds | None) -> float | None:
-        if times is None or self._sampling.rule not in _BY_FRAMES:
+        if times is None or self._sampling.is_spread:
             return self._sampling.end
-        video, latest = self._clips.video, float(times.max())
-        shown = video.timeline.times
-        if video.is_estimated:
-            leaves = min(latest + 1 / video.info().fps, video.timeline.duration)
-        elif (following := int(np.searchsorted(shown, latest, side="right"))) < len(shown):
-            leaves = shown.item(following)
-        else:
-            leaves = video.timeline.duration
+        video = self._clips.video
+        leaves = leaves_screen(video, float(times.max()))
         if leaves <= (start := self._start(times)):
             leaves = start + 1 / video.info().fps
         return min(leaves, self._sampling.end or math.inf)

@@ -95,7 +95,9 @@ class ClipReader:
             self.close()
             self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
-        return replace(clip, preset=recipe.sampling.preset)
+        latest = float(clip.timestamps.max())
+        ending = latest, selection.span_end(self.video, sampling, clip.info, latest)
+        return replace(clip, preset=recipe.sampling.preset, _ending=ending)
 
     def frame(self, index: int, sizing: Sizing) -> Pixels:
         """What `frames` gives for one index, as (H, W, 3)."""

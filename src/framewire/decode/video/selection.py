@@ -7,7 +7,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.estimated import EstimatedVideo
 from framewire.decode.video.time_selection import select_by_time
-from framewire.media import Indices, Plan
+from framewire.media import Indices, Plan, VideoInfo
 from framewire.presets.models import form_of, rules_of
 from framewire.presets.recipe import Recipe, pick_frames
 from framewire.sampling.frames import pad_frames, replace_lost
@@ -42,6 +42,21 @@ def needs_whole_listing(video: OpenedVideo, sampling: Sampling, picks: Indices) 
     # A lost frame costs a whole stride, which can reach the listing's end, where reordering leaves gaps.
     first = video.timeline.span(sampling.start, sampling.end).start
     return bool(sampling.stride and picks[-1] - first >= (sampling.frames_from_start or 0))
+
+
+def leaves_screen(video: OpenedVideo, seconds: float) -> float:
+    """When the frame that appears at `seconds` does."""
+    times, duration = video.timeline.times, video.timeline.duration
+    if video.is_estimated:
+        return min(seconds + 1 / video.info().fps, duration)
+    following = int(times.searchsorted(seconds, side="right"))
+    return times.item(following) if following < len(times) else duration
+
+
+def span_end(video: OpenedVideo, sampling: Sampling, info: VideoInfo, latest: float) -> float:
+    """Until when the `latest` frame of a read stands for the video. An `end` within a frame is rounded up."""
+    leaves, end = leaves_screen(video, latest), sampling.end or info.duration
+    return max(min(leaves, end + 1 / info.fps), min(end, info.duration) if sampling.is_spread else latest)
 
 
 def every_frame(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:

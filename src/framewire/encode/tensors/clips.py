@@ -9,12 +9,8 @@ import numpy as np
 
 from framewire.encode.tensors.pixels import is_chunked
 from framewire.errors import InvalidRequest
-from framewire.media import Clip, Seconds
+from framewire.media import Clip, Seconds, span_end_of
 from framewire.sampling.labels import seconds_label
-from framewire.sampling.options import DEFAULT_NUM_FRAMES
-
-# Frames that lie evenly and further apart than this were more likely counted out than taken at a stride.
-_LONGEST_STRIDE_SECONDS = 0.25
 
 
 class TimedClip(NamedTuple):
@@ -34,7 +30,7 @@ def timed_clips(video: Any) -> Iterator[TimedClip]:
         origin = float(clip.timestamps[0]) if origin is None else origin
         end = _end_of(clip, earlier) if following is None else following.timestamps[0]
         yield TimedClip(clip, origin, np.append(clip.timestamps[1:], end) - origin)
-        earlier = clip.timestamps, clip.indices
+        earlier = clip.timestamps
 
 
 def _without_repeats(parts: Any) -> Iterator[Clip]:
@@ -63,34 +59,15 @@ def _without_repeats(parts: Any) -> Iterator[Clip]:
             yield clip
 
 
-def _end_of(clip: Clip, earlier: tuple[Seconds, Any] | None) -> float:
-    """Where the span ends that the last clip was read from. Only its audio and the video's end tell that."""
-    times, indices, info = clip.timestamps, clip.indices, clip.info
-    if earlier:
-        times, indices = np.append(earlier[0], times), np.append(earlier[1], indices)
-    last = float(times[-1])
-    if indices[-1] == info.num_frames - 1 and info.duration > last:
+def _end_of(clip: Clip, earlier: Seconds | None) -> float:
+    """Where the last clip's span ends. A batch does not know, so its last frame lasts as the others do."""
+    last, info = float(clip.timestamps[-1]), clip.info
+    if (end := span_end_of(clip)) and end > last:
+        return end
+    if clip.indices[-1] == info.num_frames - 1 and info.duration > last:
         return info.duration
     if clip.audio is not None:
         return max(clip.audio.start + clip.audio.duration, last + 1 / info.fps)
-    end = last + _last_duration(times, np.diff(indices), 1 / info.fps)
+    gaps = np.diff(clip.timestamps if earlier is None else np.append(earlier, clip.timestamps))
+    end = last + (float(np.median(gaps[gaps > 0])) if gaps.any() else 1 / info.fps)
     return min(end, info.duration) if info.duration > last else end
-
-
-def _last_duration(times: Seconds, strides: Any, source_frame: float) -> float:
-    """Frames at a rate or a stride stop one step short of their span's end. Others reach its last frame."""
-    gaps = np.diff(times)
-    if not gaps.any():
-        return source_frame
-    if (strides == 1).all():
-        return (
-            source_frame if np.abs(gaps - source_frame).max() < 0.0015 else float(np.median(gaps[gaps > 0]))
-        )
-    if len(times) == DEFAULT_NUM_FRAMES:
-        return source_frame
-    gap = float(gaps.mean())
-    step = 1 / round(1 / gap) if gap < 1 else round(gap)
-    lead = np.arange(len(times)) * step - times
-    if np.ptp(lead) < 0.99 * source_frame:
-        return float(step + lead[-1] - lead.min())
-    return gap if np.ptp(strides) == 0 and gap <= _LONGEST_STRIDE_SECONDS else source_frame
