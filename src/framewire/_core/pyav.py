@@ -40,6 +40,11 @@ MIN_AV1_SIDE = 16 if _VERSION >= (18, 1, 1) else 32
 _HAS_SAFE_REFORMATTER = _VERSION >= (18, 1, 1) and _VERSION[:2] != (19, 0)
 GRAPHS_START_THREADS = _VERSION < (17, 1)
 
+# In FFmpeg's own order.
+_SPEAKERS = (
+    "FL", "FR", "FC", "LFE", "BL", "BR", "FLC", "FRC", "BC", "SL", "SR", "TC", "TFL", "TFC", "TFR", "TBL",
+    "TBC", "TBR", "DL", "DR", "WL", "WR", "SDL", "SDR", "LFE2", "TSL", "TSR", "BFC", "BFL", "BFR",
+)  # fmt: skip
 # Across and down, in 256ths of a pixel.
 Shift = tuple[int, int]
 # Where the first chroma sample of 4:2:0 lies, for each of FFmpeg's chroma locations.
@@ -49,6 +54,16 @@ _CHROMA_POSITIONS = ((128, 128), (0, 128), (128, 128), (0, 0), (128, 0), (0, 256
 def fraction(value: Any) -> Fraction | None:
     """A rate or a time base, or None if it is not set. PyAV 19 has a type of its own for them."""
     return Fraction(value.numerator, value.denominator) if value else None
+
+
+def drop_unusual_channel_orders(container: Any) -> None:
+    """Older ones free the list that such an order needs twice. Without it, the channels have no names."""
+    for stream in container.streams.audio if _VERSION < (18, 1, 1) else ():
+        if not stream.codec_context or "(" not in (layout := stream.codec_context.layout).name:
+            continue
+        places = [_SPEAKERS.index(it.name) if it.name in _SPEAKERS else -1 for it in layout.channels]
+        if places != sorted(set(places) - {-1}):
+            stream.codec_context.layout = f"{layout.nb_channels}C"
 
 
 def skip_stream(stream: Any) -> None:

@@ -94,3 +94,19 @@ def test_speakers_that_ffmpeg_cannot_mix_are_all_heard(tmp_path, layout):
     path = write_wav(tmp_path / "a.wav", np.repeat(np.eye(2), 400, axis=1) * 0.8, 8000)
     ffmpeg("-i", path, "-af", f"channelmap=0|1:{layout}", tmp_path / "b.wav")
     np.testing.assert_allclose(fw.load_audio(tmp_path / "b.wav", channels=1).samples, 0.4, atol=1e-4)
+
+
+def test_channels_in_an_unusual_order_keep_it(tmp_path):
+    """FFmpeg reads its own 7.1 in a MOV so, and an older PyAV would free that order twice."""
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        f"aevalsrc={'|'.join(f'0.{n}' for n in range(1, 9))}:d=1",
+        "-c:a",
+        "pcm_s16le",
+        tmp_path / "a.mov",
+    )
+    assert fw.load_audio(tmp_path / "a.mov").samples.mean(1) == pytest.approx(np.arange(1, 9) / 10, abs=1e-3)
+    for _ in range(20):
+        assert fw.load_audio(tmp_path / "a.mov", channels=1).samples.min() > 0.2

@@ -91,6 +91,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
         except av.FFmpegError as exc:
             self._file.raise_error()
             raise InvalidMedia(f"Cannot read {source.label}: {_why_unreadable(source)}") from exc
+        pyav.drop_unusual_channel_orders(self.container)
         self._file.raise_error()
 
     def video_streams(self) -> list[VideoStream]:
