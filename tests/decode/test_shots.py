@@ -13,6 +13,7 @@ from PIL import Image
 import framewire as fw
 from tests.support.clips import ffmpeg, remux
 from tests.support.http import FileServer
+from tests.support.needs import media
 from tests.support.scenes import WIDTH, cuts_of, scene, scenes, view, write
 
 LENGTHS, CUTS, MIDDLES = (20, 60, 10, 20), [20, 80, 90], [10, 50, 85, 100]
@@ -202,3 +203,26 @@ def test_only_the_cuts_within_a_crop_count(tmp_path, pixels, is_turned):
         crops = [(0, WIDTH, 96, WIDTH), (0, 0, 96, WIDTH)]
     picks = [fw.load_video(path, select="shots", num_frames=2, crop=it).indices.tolist() for it in crops]
     assert picks == [[2, 17], [12, 27]]
+
+
+@pytest.mark.parametrize("rate", [50, 120])
+def test_repeats_that_the_encoder_refines_make_no_cuts_in_fast_motion(tmp_path, rate):
+    ffmpeg(
+        "-t",
+        4.5,
+        "-i",
+        media("bikes.mp4"),
+        "-vf",
+        f"scale=320:-2,fps={rate}",
+        "-preset",
+        "ultrafast",
+        tmp_path / "a.mp4",
+    )
+    assert [shot.start for shot in fw.find_shots(tmp_path / "a.mp4")] == pytest.approx(
+        [0, 1.2, 3.04], abs=0.01
+    )
+
+
+def test_each_plain_colour_in_a_list_is_a_shot():
+    colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0)]
+    assert cuts_of(fw.find_shots([np.full((48, 64, 3), it, np.uint8) for it in colours])) == [1, 2, 3, 4]

@@ -18,6 +18,8 @@ from framewire.changes.likeness import Thumbnail, changed_area, difference, nove
 
 # A frame that differs by fewer levels repeats the one before. After so long it counts as a still picture.
 REPEAT_LEVELS, REPEAT_SECONDS = 0.5, 0.2
+# Amid motion an encoder goes on refining a repeat: by up to this part of a step, and so many levels.
+REFINING, REFINING_LEVELS = 0.2, 3.0
 # A flash may have so many pictures within so long, or more of them if it is briefer.
 FLASH_PICTURES, FLASH_SECONDS = 4, 0.5
 BRIEF_FLASH_PICTURES, BRIEF_FLASH_SECONDS = 12, 0.2
@@ -101,11 +103,14 @@ def _without_repeats(pictures: Iterable[Thumbnail]) -> Iterator[PictureStep]:
     if (kept := next(pictures, None)) is None:
         return
     appeared = last_seen = kept.seconds
+    latest, least = deque[float](maxlen=3 * AROUND), REPEAT_LEVELS
     for picture in pictures:
         levels, now = difference(kept, picture), picture.seconds
-        if levels > REPEAT_LEVELS or now - kept.seconds > REPEAT_SECONDS - _SLACK:
+        if levels > least or now - kept.seconds > REPEAT_SECONDS - _SLACK:
             yield PictureStep(kept, picture, levels, now - last_seen, now - appeared)
             kept, appeared = picture, now if levels > REPEAT_LEVELS else appeared
+            latest.append(levels)
+            least = min(max(REPEAT_LEVELS, REFINING * _usual(list(latest))), REFINING_LEVELS)
         last_seen = now
 
 
@@ -200,7 +205,7 @@ def _motion(side: list[PictureStep]) -> list[PictureStep]:
         for at, it in enumerate(side)
         if it.levels < LEAST_LEVELS
         or not (it.held > SLIDE_SECONDS - _SLACK or (at and it.levels > CALM * side[at - 1].levels))
-        or it.novelty < UNRELATED
+        or (it.novelty < UNRELATED and max(it.before.contrast, it.after.contrast) >= BLANK_CONTRAST)
     ]
 
 
