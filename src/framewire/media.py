@@ -1,7 +1,7 @@
 """The values that reading returns."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,8 +108,7 @@ class Clip:
     report: Report
     preset: AnyPreset | None = None
     audio: "Audio | None" = None
-    # The latest frame's time, and the end of the span that was read. See `span_end_of`.
-    _ending: tuple[float, float] | None = None
+    _span: "ReadSpan | None" = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -192,9 +191,20 @@ def arrays_of(clip: Clip) -> dict[str, Any]:
     return {**arrays, "audio": audio.samples, "sample_rate": rate, "audio_start": start}
 
 
-def span_end_of(clip: Clip) -> float | None:
-    """Where the span ends that `clip` was read from. None for a batch, or a copy with another last frame."""
-    return clip._ending[1] if clip._ending and clip._ending[0] == clip.timestamps.max() else None
+class ReadSpan(NamedTuple):
+    """The frames from `earliest` to `latest` stand for the video from `start` to `end`."""
+
+    start: float
+    end: float
+    earliest: float
+    latest: float
+
+
+def span_of(clip: Clip) -> ReadSpan | None:
+    """None for a batch, and for a copy that was given other frames."""
+    span, times = clip._span, clip.timestamps
+    is_own = span and len(times) and (span.earliest, span.latest) == (times.min(), times.max())
+    return span if is_own and span and span.end > span.latest else None
 
 
 def handover_of(clip: Clip) -> Handover:

@@ -262,3 +262,11 @@ def test_a_copy_from_a_long_remote_mp4_fetches_little_more_than_its_span(tmp_pat
     )
     assert np.array_equal(got.frames, wanted.frames)
     assert abs(got.audio.samples.size - wanted.audio.samples.size) < RATE / 1000
+
+
+@pytest.mark.parametrize("place", ["s3://bucket/part.mp4", "-"])
+def test_a_destination_that_is_no_file_is_refused(clip, tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(fw.InvalidRequest, match="local file"):
+        fw.cut(clip, place)
+    assert not list(tmp_path.iterdir())

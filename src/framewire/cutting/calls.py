@@ -61,6 +61,10 @@ def cut(source: VideoSource, path: PathLike, **options: Unpack[CutKeywords]) -> 
 def checked_destination(source: Any, path: PathLike, keywords: Mapping[str, Any]) -> Path:
     """Refuse what is wrong whatever the source holds, before a folder is made."""
     refuse_unknown(keywords, field_names(*CUT))
+    if isinstance(path, str) and (path == "-" or "://" in path):
+        raise InvalidRequest(
+            "A cut is written to a local file, not to a URL or standard output. Give a path."
+        )
     path = to_path(path)
     pick(CallOptions, keywords)
     _format_of(pick(CutOptions, keywords), path)

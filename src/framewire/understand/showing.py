@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from framewire._core.options import field_names, pick
 from framewire.decode.reader import Reader, default_reader, opened_once
 from framewire.errors import InvalidRequest
-from framewire.media import Clip, span_end_of
+from framewire.media import Clip, span_of
 from framewire.sampling.conflicts import RULES
 from framewire.sampling.options import Sampling
 from framewire.understand.backends.base import Backend, Part, capacity_of, count_tokens
@@ -91,10 +91,11 @@ def _span(clip: Clip, sampling: Sampling | None) -> tuple[float, float | None]:
         return sampling.start or 0.0, sampling.end
     if clip.audio:
         return clip.audio.start, clip.audio.start + clip.audio.duration
+    if span := span_of(clip):
+        return span.start, span.end
     first, last = float(clip.timestamps.min()), float(clip.timestamps.max())
     # Where the end is not known, the last frame stands for as long as the others do.
-    step = max((last - first) / max(1, len(clip) - 1), 1 / clip.info.fps)
-    return first, end if (end := span_end_of(clip)) and end > last else last + step
+    return first, last + max((last - first) / max(1, len(clip) - 1), 1 / clip.info.fps)
 
 
 def _making_room(

@@ -107,6 +107,31 @@ def test_a_list_of_clips_is_joined(talk):
     assert (painted_numbers(saved.frames), saved.audio.duration) == (list(range(50, 100)), 2)
 
 
+def test_clips_that_were_read_apart_follow_each_other_with_their_audio(talk):
+    spans = [(8, 9), (2, 3), (6, 7)]
+    saved = read_back([fw.load_video(talk, start=start, end=end, audio=True) for start, end in spans])
+    assert painted_numbers(saved.frames) == [n for start, end in spans for n in range(25 * start, 25 * end)]
+    assert (saved.timestamps, saved.info.duration) == (pytest.approx(np.arange(75) / 25), 3)
+    for at, (start, _) in enumerate(spans):
+        assert time_in_noise(saved.audio.samples[0, at * RATE :][: RATE // 2]) == pytest.approx(
+            start, abs=0.001
+        )
+    assert len(read_back([fw.load_video(talk, first=1) for _ in range(3)])) == 3
+
+
+def test_a_frame_from_the_middle_of_a_shot_stands_for_all_of_it(talk):
+    saved = read_back(fw.load_video(talk, start=1, end=11, select="shots", num_frames=1, audio=True))
+    assert (len(saved), saved.info.duration) == (1, 10)
+    assert time_in_noise(saved.audio.samples[0, : RATE // 2]) == pytest.approx(1, abs=0.001)
+
+
+def test_a_refusal_names_the_keyword_of_the_read(talk, tmp_path):
+    with pytest.raises(fw.InvalidRequest, match="Read it with channels=2"):
+        fw.encode_video(fw.load_video(talk, end=1, audio=True, channels=4))
+    with pytest.raises(fw.InvalidRequest, match="Read it with a lower fps"):
+        fw.encode_video(fw.load_video(numbered_clip(tmp_path / "a.mp4", 6, fps=60)), format="gif")
+
+
 def test_fps_and_other_audio_overrule_the_clips_own(talk):
     clip = fw.load_video(talk, start=1, end=11, audio=True)
     with pytest.warns(

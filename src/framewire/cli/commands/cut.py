@@ -1,5 +1,6 @@
 """`framewire cut`."""
 
+import signal
 from typing import Annotated, Any
 
 import typer
@@ -42,6 +43,8 @@ def command(
         raise fw.InvalidRequest("--copy and --prefer-copy contradict each other. Give only one.")
     options = given(flags | {"deadline_seconds": deadline_seconds})
     bounds: dict[str, Any] = {name: options.pop(name) for name in field_names(fw.Limits) if name in options}
+    # A scheduler's SIGTERM should remove the unfinished file, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with progress_bar("Cutting") as progress:
             cut = fw.cut(

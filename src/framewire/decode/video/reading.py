@@ -95,9 +95,8 @@ class ClipReader:
             self.close()
             self.video = video_in(self._context, self._source)
             return self.read(sampling, sizing, out)
-        latest = float(clip.timestamps.max())
-        ending = latest, selection.span_end(self.video, sampling, clip.info, latest)
-        return replace(clip, preset=recipe.sampling.preset, _ending=ending)
+        span = selection.span_read(self.video, sampling, clip)
+        return replace(clip, preset=recipe.sampling.preset, _span=span)
 
     def frame(self, index: int, sizing: Sizing) -> Pixels:
         """What `frames` gives for one index, as (H, W, 3)."""

@@ -7,7 +7,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.estimated import EstimatedVideo
 from framewire.decode.video.time_selection import select_by_time
-from framewire.media import Indices, Plan, VideoInfo
+from framewire.media import Clip, Indices, Plan, ReadSpan
 from framewire.presets.models import form_of, rules_of
 from framewire.presets.recipe import Recipe, pick_frames
 from framewire.sampling.frames import pad_frames, replace_lost
@@ -53,10 +53,16 @@ def leaves_screen(video: OpenedVideo, seconds: float) -> float:
     return times.item(following) if following < len(times) else duration
 
 
-def span_end(video: OpenedVideo, sampling: Sampling, info: VideoInfo, latest: float) -> float:
-    """Until when the `latest` frame of a read stands for the video. An `end` within a frame is rounded up."""
-    leaves, end = leaves_screen(video, latest), sampling.end or info.duration
-    return max(min(leaves, end + 1 / info.fps), min(end, info.duration) if sampling.is_spread else latest)
+def span_read(video: OpenedVideo, sampling: Sampling, clip: Clip) -> ReadSpan:
+    """It starts with the span's first frame, and an `end` within a frame is rounded up."""
+    times, info = clip.timestamps.tolist(), clip.info
+    start, latest, asked = min(times), max(times), sampling.end or info.duration
+    if sampling.select != "even":
+        start = video.timeline.times.item(video.timeline.span(sampling.start, sampling.end).start)
+    end = min(leaves_screen(video, latest), asked + 1 / info.fps)
+    return ReadSpan(
+        start, max(end, min(asked, info.duration)) if sampling.is_spread else end, min(times), latest
+    )
 
 
 def every_frame(context: ReadContext, video: OpenedVideo, sampling: Sampling) -> Indices:

@@ -27,6 +27,10 @@ def to_audio(audio: Any, sample_rate: int | None) -> Audio:
             raise InvalidRequest(
                 f"The audio is at {audio.sample_rate} Hz, but sample_rate is {sample_rate}. Make them agree."
             )
+        if audio.samples.ndim == 2 and CHANNEL_LAYOUTS.keys().isdisjoint(audio.samples.shape):
+            raise InvalidRequest(
+                f"Audio of {len(audio.samples)} channels is not mono, stereo or 5.1. Read it with channels=2."
+            )
         audio, sample_rate = audio.samples, audio.sample_rate
     if not is_array(audio):
         raise InvalidRequest(

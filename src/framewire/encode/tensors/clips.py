@@ -9,12 +9,12 @@ import numpy as np
 
 from framewire.encode.tensors.pixels import is_chunked
 from framewire.errors import InvalidRequest
-from framewire.media import Clip, Seconds, span_end_of
+from framewire.media import Clip, Seconds, span_of
 from framewire.sampling.labels import seconds_label
 
 
 class TimedClip(NamedTuple):
-    """`ends` has the end of each frame, in seconds after `origin`, which is the time of the first clip."""
+    """`ends` has the end of each frame, in the file. That begins at `origin` on the clip's clock."""
 
     clip: Clip
     origin: float
@@ -22,15 +22,24 @@ class TimedClip(NamedTuple):
 
 
 def timed_clips(video: Any) -> Iterator[TimedClip]:
-    """From a clip, or an iterator of them. A frame lasts until the next, so this reads one ahead."""
+    """From a clip, or an iterator of them.
+
+    Clips that were read apart are joined end to end. Batches stay on one clock, where a frame lasts until the
+    next, so this reads one ahead.
+    """
     clips = _without_repeats(video if is_chunked(video) else [video])
-    origin, earlier = None, None
+    origin, written, earlier = 0.0, 0.0, None
     for clip, following in itertools.pairwise(itertools.chain(clips, [None])):
         assert clip is not None
-        origin = float(clip.timestamps[0]) if origin is None else origin
-        end = _end_of(clip, earlier) if following is None else following.timestamps[0]
+        span = span_of(clip)
+        if earlier is None:
+            origin = (span.start if span else float(clip.timestamps[0])) - written
+        if span or following is None or span_of(following):
+            end, earlier = span.end if span else _end_of(clip, earlier), None
+        else:
+            end, earlier = following.timestamps[0], clip.timestamps
         yield TimedClip(clip, origin, np.append(clip.timestamps[1:], end) - origin)
-        earlier = clip.timestamps
+        written = end - origin
 
 
 def _without_repeats(parts: Any) -> Iterator[Clip]:
@@ -44,6 +53,8 @@ def _without_repeats(parts: Any) -> Iterator[Clip]:
             )
         if len(clip.timestamps) != len(clip) or not np.isfinite(clip.timestamps).all():
             raise InvalidRequest("The clip does not have a time for each of its frames. Give fps.")
+        if is_apart := span_of(clip) is not None:
+            time = -np.inf
         steps = np.diff(clip.timestamps, prepend=time)
         if (steps < 0).any():
             raise InvalidRequest(
@@ -55,15 +66,13 @@ def _without_repeats(parts: Any) -> Iterator[Clip]:
             kept = {name: getattr(clip, name)[is_new] for name in ("frames", "timestamps", "indices")}
             clip = replace(clip, **kept)
         if len(clip):
-            time, index = clip.timestamps[-1], clip.indices[-1]
+            time, index = -np.inf if is_apart else clip.timestamps[-1], clip.indices[-1]
             yield clip
 
 
 def _end_of(clip: Clip, earlier: Seconds | None) -> float:
-    """Where the last clip's span ends. A batch does not know, so its last frame lasts as the others do."""
+    """A batch does not know where its span ends, so its last frame lasts as the others do."""
     last, info = float(clip.timestamps[-1]), clip.info
-    if (end := span_end_of(clip)) and end > last:
-        return end
     if clip.indices[-1] == info.num_frames - 1 and info.duration > last:
         return info.duration
     if clip.audio is not None:

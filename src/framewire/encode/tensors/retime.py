@@ -40,6 +40,6 @@ def at_constant_rate(clips: Iterable[Clip], rate: Fraction, *, warn: bool = Fals
     if warn and dropped:
         message = (
             f"The video's rate varies, and its mean of {float(rate):.4g} frames a second has no room for "
-            f"{dropped} of its frames. A higher fps keeps more."
+            f"{dropped} of its frames. A higher fps keeps more, and cut keeps them all."
         )
         warnings.warn(message, RuntimeWarning, stacklevel=2)

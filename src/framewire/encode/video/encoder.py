@@ -57,6 +57,11 @@ class EncoderSetup:
         return self.timing.time_base if self.timing else 1 / self.rate
 
     def __post_init__(self) -> None:
+        if self.rate > self.codec.max_fps and self.timing:
+            raise InvalidRequest(
+                f"{self.codec.encoder} is good for at most {self.codec.max_fps} frames a second, and the "
+                f"clip has {float(self.rate):g}. Read it with a lower fps, or write H.264."
+            )
         if self.rate > self.codec.max_fps:
             raise InvalidRequest(
                 f"{self.codec.encoder} is good for at most {self.codec.max_fps} frames a second, "
