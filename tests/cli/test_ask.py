@@ -68,8 +68,12 @@ def test_words_come_from_the_video_or_from_a_file_after_the_flag(tmp_path):
     plain = write_video(tmp_path / "count.mp4", counting(1))
     video = in_languages(plain, tmp_path / "talk.mkv", eng=[(1, 2, "Hello")])
     file = tmp_path / "talk.mkv.1.srt"
-    for arguments in ([video, "--subtitles"], [plain, "--subtitles", file], [plain, "--subtitle-file", file]):
+    for arguments in (
+        [video, "--subtitles", "What?"],
+        [plain, "What?", "--subtitles", file],
+        [plain, "--subtitle-file", file, "What?"],
+    ):
         with upstream() as server:
-            assert run(*arguments, "What?", "--upstream", server.url).stderr == b""
+            assert run(*arguments, "--upstream", server.url).stderr == b""
         texts = [part.get("text") for part in server.requests[0]["body"]["messages"][0]["content"]]
         assert 'Words at 1.0 s: "Hello"\n' in texts

@@ -126,6 +126,13 @@ def test_missing_words_are_told(silent, caplog, keywords, words):
     assert words in caplog.text
 
 
+def test_a_note_says_which_input_it_is_about_and_doubts_late_subtitles(video, silent, caplog):
+    asked([video, fw.load_video(silent, audio=True)], transcribe=True)
+    asked(silent, subtitles=[fw.Cue(3600, 3601, "Late.")])
+    assert caplog.messages[0].startswith("Input 2: There is no audio")
+    assert "begin after the video ends" in caplog.messages[1]
+
+
 def test_an_image_beside_a_video_has_no_words(video):
     picture, *rest = asked([Image.new("RGB", (8, 8)), video], fps=0.5, subtitles=True)
     assert (picture.size, sequence(rest)) == ((8, 8), EXPECTED)

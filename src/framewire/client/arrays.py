@@ -55,8 +55,16 @@ def unpack(data: bytearray) -> Clip:
         about = facts["audio"]
         audio = from_fields(Audio, about, samples=arrays.pop("audio"), report=_to_report(about["report"]))
     preset = ProcessorPreset.from_dict(facts["preset_rules"]) if "preset_rules" in facts else facts["preset"]
+    info, report = to_info(facts["info"]), _to_report(facts["report"])
+    frames, timestamps, indices = (arrays[name] for name in ("frames", "timestamps", "indices"))
     return Clip(
-        **arrays, info=to_info(facts["info"]), report=_to_report(facts["report"]), preset=preset, audio=audio
+        frames=frames,
+        timestamps=timestamps,
+        indices=indices,
+        info=info,
+        report=report,
+        preset=preset,
+        audio=audio,
     )
 
 

@@ -49,7 +49,7 @@ def ask(
     pick(WordOptions, reading)
     backend = as_backend(backend)
     shown = show_all(backend, sources, reading, reader)
-    for note in (note for each in shown for note in each.notes):
+    for note in notes_of(shown):
         _log.warning("%s", note)
     return backend.chat([question_about(shown, question)], reply_options, schema=schema)
 
@@ -66,6 +66,15 @@ def show_all(
     if are_given and (videos := sum(isinstance(each.media, Clip) for each in shown)) != 1:
         raise InvalidRequest(f"Subtitles that are given belong to one video, and there are {videos}.")
     return shown
+
+
+def notes_of(shown: Sequence[Shown]) -> list[str]:
+    """Of several videos and images, each note says which it is about."""
+    return [
+        f"Input {number}: " * (len(shown) > 1) + note
+        for number, each in enumerate(shown, 1)
+        for note in each.notes
+    ]
 
 
 def question_about(shown: Sequence[Shown], question: str) -> Message:

@@ -58,9 +58,7 @@ def show(
         clip = load_for(backend, again, kind=kind, reader=reader, **reading)
         if not isinstance(clip, Clip):
             return Shown(clip, [clip])
-        finder = WordFinder(
-            reader=reader, source=again, has_audio=clip.info.has_audio, options=words, reading=reading
-        )
+        finder = WordFinder(reader=reader, source=again, info=clip.info, options=words, reading=reading)
         found = finder.find(*_span(clip, None if clip is source else _sampling(reading)))
         if not (lines := lines_of(found.cues, sorted(clip.timestamps))):
             return Shown(clip, [clip], found.notes)
@@ -75,8 +73,8 @@ def show(
     if len(kept) < len(lines):
         advice = "Raise max_visual_tokens" if "max_visual_tokens" in reading else "Ask about a shorter span"
         found.notes.append(
-            f"Only {len(kept):,} of the {len(lines):,} lines of words fit the model's {room:,} tokens, so "
-            f"those nearest to the frames were kept. {advice} for the rest."
+            f"{len(kept):,} of the {len(lines):,} lines of words fit the model's {room:,} tokens, from those "
+            f"nearest to the frames on. {advice} for the rest."
         )
     return Shown(clip, _interleaved(backend, clip, kept), found.notes)
 

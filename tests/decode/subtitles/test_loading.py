@@ -122,7 +122,7 @@ def test_a_wrong_keyword_is_refused(options, message):
 
 
 def test_a_wrong_source_is_refused():
-    with pytest.raises(fw.InvalidRequest, match=r"text\.encode\(\)"):
+    with pytest.raises(fw.InvalidRequest, match="as bytes or a data URL"):
         fw.load_subtitles(srt())
     with pytest.raises(fw.InvalidRequest, match="Frames have no subtitles"):
         fw.load_subtitles(np.zeros((2, 8, 8, 3), np.uint8))

@@ -57,6 +57,10 @@ def test_the_request_may_ask_for_all_its_videos_and_a_part_overrides(server, ups
 def test_missing_words_are_told_in_a_header(server, upstream, clip):
     reply = chat(server, {"url": data_url(clip.read_bytes()), "subtitles": True}, stream=True)
     assert json.loads(reply.headers["X-Notes"]) == ["There are no subtitles, so the model got no words."]
+    assert (
+        "beside the video's url"
+        in chat(server, {"url": data_url(clip.read_bytes())}, subtitles=True).headers["X-Notes"]
+    )
 
 
 def test_a_client_names_no_file_and_no_model(server, upstream, video):
@@ -71,7 +75,7 @@ def test_grading_takes_a_narration_from_a_form(server, upstream, slides, tmp_pat
     upstream.replies = [completion(passing_first_step)]
     narrated = in_languages(slides, tmp_path / "narrated.mp4", eng=CUES)
     for files, fields in (
-        ({"file": narrated.read_bytes()}, {"subtitles": "true"}),
+        ({"file": narrated.read_bytes()}, {"subtitles": "True"}),
         ({"file": slides.read_bytes(), "subtitles": srt(CUES).encode()}, {}),
     ):
         reply = server.http.post("/v1/grade", files=files, data={"rubric": "Say first", **fields})

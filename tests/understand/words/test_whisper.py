@@ -13,7 +13,7 @@ from framewire.understand.words.options import WordOptions
 from tests.support.clips import numbered_clip
 from tests.support.needs import media, need_module
 from tests.support.speech import WHISPER, need_whisper, spoken
-from tests.support.subtitles import in_languages
+from tests.support.subtitles import in_languages, subtitled
 
 PHRASES = {12: "The key is under the red flower.", 47: "Tomorrow we meet in the library."}
 
@@ -39,7 +39,11 @@ def talk(tmp_path_factory):
 def heard(source, start=None, end=None, limits=None, **options):
     options = WordOptions(transcribe=True, transcriber=WHISPER, **options)
     finder = WordFinder(
-        reader=default_reader(), source=source, has_audio=True, options=options, reading={"limits": limits}
+        reader=default_reader(),
+        source=source,
+        info=getattr(source, "info", None) or fw.probe(source),
+        options=options,
+        reading={"limits": limits},
     )
     return finder.find(start, end)
 
@@ -69,6 +73,21 @@ def test_speech_stands_in_for_subtitles_of_another_language(talk, tmp_path):
     words = heard(in_languages(talk, tmp_path / "talk.mp4", deu=[(1, 2, "Hallo")]), 10, 20, language="en-GB")
     check(words.cues, {12: PHRASES[12]})
     assert "subtitles were not used" in words.notes[0]
+
+
+def test_speech_stands_in_for_a_forced_track_and_another_language_is_noted(talk, tmp_path):
+    flags = ["-disposition:s", "forced"]
+    words = heard(subtitled(talk, tmp_path / "talk.mkv", [(11, 12, "A sign")], flags=flags), 10, 20)
+    check(words.cues, {12: PHRASES[12]})
+    assert "sounds like 'en', but was transcribed as 'de'" in heard(talk, 10, 20, language="de").notes[0]
+
+
+def test_a_transcript_that_seems_to_loop_is_heard_again_in_halves_and_noted(tmp_path, monkeypatch):
+    monkeypatch.setattr(whisper, "_LOOPING_RATIO", 0.1)
+    phrases = {1: PHRASES[12], 5: PHRASES[47]}
+    words = heard(spoken(numbered_clip(tmp_path / "a.mp4", 9, fps=1), tmp_path / "b.mp4", phrases))
+    check(words.cues, phrases)
+    assert ["repeats itself" in note for note in words.notes] == [True, True]
 
 
 def test_a_real_narrator_is_heard_as_the_subtitles_have_it():

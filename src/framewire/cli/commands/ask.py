@@ -15,7 +15,7 @@ from framewire.cli.reading import print_notes, source_of, warn, with_limits
 from framewire.cli.words import SubtitleFileFlag, SubtitlesFlag, word_keywords
 from framewire.decode.options import Colors, with_preset
 from framewire.sampling.options import Sampling, Sizing
-from framewire.understand.asking import question_about, show_all
+from framewire.understand.asking import notes_of, question_about, show_all
 from framewire.understand.backends.base import ReplyOptions
 from framewire.understand.backends.opening import BackendOptions, open_backend
 from framewire.understand.words.options import WordOptions
@@ -32,15 +32,15 @@ def command(
     **flags: Any,
 ) -> None:
     """Ask a vision-language model about a video or images."""
+    # So that `--subtitles talk.srt` means what it seems to.
+    files = [it for it in arguments if it.lower().endswith(_SUBTITLE_SUFFIXES)]
+    if files and len(arguments) > 2 and subtitle_file is None and (files[0] != arguments[-1] or subtitles):
+        arguments.remove(subtitle_file := files[0])
     *sources, question = arguments
     if not sources or not question.strip() or os.path.isfile(question):  # noqa: PTH113 (never raises)
         raise fw.InvalidRequest(
             'Give the media and then the question: framewire ask clip.mp4 "What happens?"'
         )
-    # So that `--subtitles talk.srt` means what it seems to.
-    files = [it for it in sources if it.lower().endswith(_SUBTITLE_SUFFIXES)]
-    if len(files) == 1 < len(sources) and subtitle_file is None:
-        sources.remove(subtitle_file := files[0])
     flags = given(flags)
     reply_options = pick(ReplyOptions, flags)
     reading = {
@@ -61,8 +61,8 @@ def command(
     for each in shown:
         if isinstance(each.media, fw.Clip):
             print_notes(each.media.report)
-        for note in each.notes:
-            warn(note)
+    for note in notes_of(shown):
+        warn(note)
     piece = ""
     try:
         with backend.chat([question_about(shown, question)], reply_options) as reply:

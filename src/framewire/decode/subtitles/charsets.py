@@ -19,5 +19,5 @@ def charset_of(context: ReadContext, label: str, data: bytes, given: str | None)
     raise InvalidMedia(
         f"Cannot read {label}: its text is not UTF-8 or marked UTF-16, nor like Windows-1252. Give its "
         "encoding, such as cp1250 (Central European), cp1251 (Cyrillic), gb18030 (Chinese), cp932 "
-        "(Shift-JIS) or cp1252, or utf-8 if it is that with a few stray bytes."
+        "(Shift-JIS) or cp1252, or utf-8 if it is that with a few stray bytes. Or save it as UTF-8."
     )

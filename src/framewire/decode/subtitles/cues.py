@@ -16,7 +16,10 @@ class Cue:
 
 
 class Subtitles(list[Cue]):
-    """A list of cues in order of their start. `language` and `stream` are None where they are unknown."""
+    """A list of cues in order of their start. `language` and `stream` are None where they are unknown.
+
+    `partial` says that the track is a forced one, a commentary or the like, which may not hold the dialogue.
+    """
 
     def __init__(
         self,
@@ -24,7 +27,9 @@ class Subtitles(list[Cue]):
         *,
         language: str | None = None,
         stream: int | None = None,
+        partial: bool = False,
         report: Report | None = None,
     ) -> None:
         super().__init__(cues)
         self.language, self.stream, self.report = language, stream, report or Report()
+        self.partial = partial

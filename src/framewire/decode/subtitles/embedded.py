@@ -72,7 +72,9 @@ def read_track(
     if track.codec == "wvtt":
         # A cue is split wherever another one or a segment begins.
         cues = merged(cues, are_pieces=True)
-    return Subtitles(cues, language=track.language, stream=track.index)
+    return Subtitles(
+        cues, language=track.language, stream=track.index, partial=track.is_forced or track.is_aside
+    )
 
 
 def _texts_in(data: bytes, codec: str) -> list[bytes] | None:

@@ -25,7 +25,7 @@ def load_subtitles(source: Source, **options: Unpack[SubtitleKeywords]) -> Subti
     subtitle_options = pick(SubtitleOptions, options)
     if isinstance(source, str) and not url_scheme(source) and "\n" in source and ":" in source:
         raise InvalidRequest(
-            "A string is a path, a URL or base64. Give the subtitles' text as text.encode()."
+            "A string is a path, a URL or base64. Give the subtitles' text as bytes or a data URL."
         )
     with opened(context, source) as data:
         if not isinstance(data, ByteSource):

@@ -38,7 +38,9 @@ def read_subtitles(context: ReadContext, source: ByteSource, options: SubtitleOp
     context.limits.check_output_bytes(sum(len(cue.text.encode()) for cue in cues))
     if context.call.progress:
         context.call.progress(source.size, source.size)
-    return Subtitles(cues, language=found.language, stream=found.stream, report=context.report)
+    return Subtitles(
+        cues, language=found.language, stream=found.stream, partial=found.partial, report=context.report
+    )
 
 
 def _from_zero(cue: Cue) -> Cue:

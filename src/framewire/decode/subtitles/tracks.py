@@ -127,7 +127,8 @@ def choose_track(
     if not wanted:
         where = label if number is None else f"stream {number} of {label}"
         raise InvalidRequest(
-            f"There are no {language!r} subtitles in {where}. {there_are} Choose one by language or stream."
+            f"There are no {language!r} subtitles in {where}. {there_are} Choose one by its language."
+            + " load_subtitles also takes its stream."
         )
     if not (readable := [track for track in wanted if track.codec in _TEXT]):
         kind = wanted[0].codec

@@ -22,6 +22,7 @@ from framewire.server.http.bodies import json_object, parse, read_whole
 from framewire.server.http.errors import invalid
 from framewire.server.http.schemas import Body, given, request_body
 from framewire.server.services import public_name, services_of
+from framewire.understand.asking import notes_of
 from framewire.understand.backends.base import Finish, Message, Reply, ReplyOptions
 from framewire.understand.backends.messages import to_wire
 from framewire.understand.showing import Shown
@@ -109,7 +110,9 @@ async def create_chat_completion(request: Request) -> Response:
     with services.metrics.stage("chat", "read"):
         media = await read_media(request, call, wanted, for_videos)
     request.scope["cleanup"].enter_context(services.metrics.stage("chat", "model"))
-    notes = list(dict.fromkeys(note for shown in media for note in shown.notes))
+    notes = notes_of(media)
+    if misplaced := {"subtitles", "transcribe"} & fields.keys():
+        notes.append(f"{min(misplaced)} gives no words here. Put it beside the video's url.")
     if gateway:
         response = await _forward(request, gateway, fields, body, media, notes)
     else:

@@ -27,9 +27,9 @@ class WordFields(Body):
 async def word_options(request: Request, fields: WordFields) -> dict[str, Any]:
     """The library's keywords for `fields`."""
     options, settings = given(fields, WordFields.model_fields), services_of(request).settings
-    if fields.subtitles in ("true", "false"):
+    if isinstance(fields.subtitles, str) and fields.subtitles.lower() in ("true", "false"):
         # A form has only text.
-        options["subtitles"] = fields.subtitles == "true"
+        options["subtitles"] = fields.subtitles.lower() == "true"
     elif isinstance(fields.subtitles, str):
         options["subtitles"] = await resolve(request, fields.subtitles)
     if fields.transcribe:

@@ -60,7 +60,7 @@ def grade(
         judge = choose_judge(backend, chosen.method)
         recording.scan(chosen.max_changes, chosen.start, chosen.end, report)
         if words.are_wanted and judge:
-            recording.listen(words, chosen.start, chosen.end)
+            recording.listen(words, chosen.start, chosen.end, report)
         elif words.are_wanted:
             recording.warnings.append("The narration was not used, since only a large model can weigh it.")
         if judge:

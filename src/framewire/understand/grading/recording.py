@@ -66,13 +66,16 @@ class Recording:
         moments = _thin_motion([moments[0], *(it for it in moments[1:] if it.kind != "still")])
         self.moments = [replace(it, boxes=tuple(_scaled(box, scale) for box in it.boxes)) for it in moments]
 
-    def listen(self, options: WordOptions, start: float | None, end: float | None) -> None:
+    def listen(
+        self, options: WordOptions, start: float | None, end: float | None, progress: Progress[int | None]
+    ) -> None:
         finder = WordFinder(
             reader=self._reader,
             source=self._source,
-            has_audio=self.info.has_audio,
+            info=self.info,
             options=options,
             reading=self._reading,
+            tick=lambda: progress(0, None),
         )
         words = finder.find(start, end)
         self.cues = words.cues

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,14 +13,14 @@ from framewire.decode.subtitles.cues import Cue
 from framewire.decode.subtitles.options import SubtitleOptions
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.limits import Deadline, Limits
-from framewire.media import Clip, Report
+from framewire.media import Clip, Report, VideoInfo
 from framewire.understand.words.options import WordOptions
 from framewire.understand.words.whisper import SAMPLE_RATE, Samples, load_transcriber
 
 
 @dataclass
 class Words:
-    """`notes` say what was missing, lost or repaired."""
+    """`notes` say what was missing, lost or repaired. Unless `is_whole`, more may have been said."""
 
     cues: list[Cue] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -34,31 +34,42 @@ class Words:
 
 @dataclass(frozen=True, kw_only=True)
 class WordFinder:
-    """`source` may be a `Clip`. `reading` holds the keywords that its frames were read with."""
+    """`source` may be a `Clip`. `reading` holds the keywords that its frames were read with.
+
+    `tick` is called now and then during a transcription, and may raise to stop it.
+    """
 
     reader: Reader
     source: Any
-    has_audio: bool
+    info: VideoInfo
     options: WordOptions
     reading: Mapping[str, Any]
+    tick: Callable[[], object] = field(default=lambda: None)
 
     def find(self, start: float | None, end: float | None) -> Words:
         words, options, span = Words(), self.options, SubtitleOptions(start=start, end=end)
+        has_audio = bool(self.source.audio) if isinstance(self.source, Clip) else self.info.has_audio
+        advice = ""
         if cues := self._subtitles(words):
             words.cues = [cue for cue in cues if span.overlaps(cue.start, cue.end)]
             lack = "No subtitle falls within the frames' span"
-        elif options.transcribe and self.has_audio:
+            if late := options.are_given and sum(cue.start > self.info.duration for cue in words.cues):
+                words.notes.append(f"{late:,} of the subtitles begin after the video ends. Are they its own?")
+        elif options.transcribe and has_audio:
             self._transcribe(words, start or 0.0, end or math.inf)
             lack = "No speech was heard"
         elif options.transcribe:
             lack = "There is no audio to transcribe"
         else:
-            lack = "There are no subtitles"
+            lack, advice = "There are no subtitles", " Give transcribe to use the speech." * has_audio
+            words.is_whole &= not has_audio
         if not words.cues:
-            could_listen = self.has_audio and not (cues or options.transcribe)
-            advice = " Give transcribe to use the speech." if could_listen else ""
             words.notes.append(f"{lack}, so the model got no words.{advice}")
         return words
+
+    @property
+    def _may_listen(self) -> bool:
+        return self.options.transcribe and self.info.has_audio and not self.options.are_given
 
     @property
     def _call(self) -> dict[str, Any]:
@@ -85,6 +96,10 @@ class WordFinder:
                 raise
             words.notes.append(f"The subtitles were not used. {exc}")
             return []
+        if cues.partial and self._may_listen:
+            words.notes.append("The subtitles were not used, since they may not hold the dialogue.")
+            return []
+        words.is_whole = not cues.partial
         words.take_notes("subtitles", cues.report)
         return cues
 
@@ -102,17 +117,25 @@ class WordFinder:
                 source, sample_rate=SAMPLE_RATE, channels=1, start=start, end=end, **self._call
             )
             words.take_notes("audio", audio.report)
+            self.tick()
             samples: Samples = audio.samples[0]
             return samples
 
         transcriber = load_transcriber(self.options.transcriber)
         limits = self.reading.get("limits") or getattr(self.reader, "limits", None)
         deadline = Deadline((limits if isinstance(limits, Limits) else Limits()).deadline_seconds)
-        words.cues = list(transcriber.transcribe(read, start, end, self.options.language, deadline))
+        for heard in transcriber.transcribe(read, start, end, self.options.language, deadline):
+            if isinstance(heard, Cue):
+                words.cues.append(heard)
+            else:
+                words.notes.append(heard)
+            self.tick()
 
 
 def check_source(source: Any, options: WordOptions) -> None:
-    if isinstance(source, Clip) and not options.are_given and not (options.transcribe and source.audio):
+    if not isinstance(source, Clip) or options.are_given:
+        return
+    if not options.transcribe or (source.info.has_audio and not source.audio):
         raise InvalidRequest(
             "A Clip holds no subtitles, and audio only if it was read with audio=True. Give its video "
             "instead, or subtitles=framewire.load_subtitles(video)."

@@ -6,6 +6,8 @@ import pytest
 
 import framewire as fw
 from framewire.understand.backends.base import Capacity
+from framewire.understand.grading.judge import narration
+from tests.support.clips import ffmpeg
 from tests.understand.screens import counting, judging, text_of, write_video
 
 
@@ -40,11 +42,23 @@ def test_a_long_narration_takes_the_room_of_pictures_and_is_sent_once(video):
     assert (grades.steps[0].completed, grades.warnings) == (False, ())
 
 
-def test_a_step_is_not_failed_on_a_narration_that_was_cut(video):
-    backend = judging({}, Capacity(max_frames=13))
-    grades = fw.grade(video, ["A"], backend=backend, subtitles=[fw.Cue(1, 2, "and so on " * 5000)])
-    assert grades.steps[0].completed is None
-    assert "narration did not fit" in grades.warnings[0]
+def test_a_long_narration_over_a_still_picture_is_all_sent(video):
+    cues = [fw.Cue(1, 2, f"Part{n} " + "and so on " * 38) for n in range(60)]
+    backend = judging({("A", "0:02"): "done"}, Capacity(max_frames=13))
+    grades = fw.grade(video, ["A", "B"], backend=backend, subtitles=cues)
+    assert [it for each in requests(backend) for it in each if isinstance(it, str)] == [
+        f"Part{n}" for n in range(60)
+    ]
+    assert ([it.completed for it in grades.steps], grades.warnings) == ([True, False], ())
+    assert (grades.steps[0].timestamp, grades.changes) == (pytest.approx(2, abs=0.2), 4)
+
+
+def test_a_step_is_not_failed_on_a_narration_that_was_cut_or_not_heard(video, tmp_path, monkeypatch):
+    monkeypatch.setattr(narration, "_MOST_REPEATS", 2)
+    cut = fw.grade(video, ["A"], backend=judging({}), subtitles=[fw.Cue(1, 2, "and so on " * 5000)])
+    assert (cut.steps[0].completed, "too long" in cut.warnings[0]) == (None, True)
+    ffmpeg("-i", video, "-f", "lavfi", "-i", "sine=d=10", "-c:v", "copy", tmp_path / "a.mp4")
+    assert fw.grade(tmp_path / "a.mp4", ["A"], backend=judging({}), subtitles=True).steps[0].completed is None
 
 
 def test_a_narration_that_is_missing_or_unused_is_told(video):

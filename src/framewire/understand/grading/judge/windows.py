@@ -8,7 +8,7 @@ from framewire.errors import LimitExceeded
 from framewire.sampling.labels import clock_label
 from framewire.understand.backends.base import FRAME_PIXELS, Backend, Part, RequestRejected, capacity_of
 from framewire.understand.grading.grades import Finding
-from framewire.understand.grading.judge.narration import PICTURE_TOKENS, Narration
+from framewire.understand.grading.judge.narration import narrated
 from framewire.understand.grading.judge.request import Verdict, Window, ask_verdicts
 from framewire.understand.grading.pictures import OVERVIEW_PIXELS, lost_detail, overview
 from framewire.understand.grading.recording import Recording
@@ -30,7 +30,7 @@ def grade_by_judging(
     backend: Backend, recording: Recording, steps: Sequence[RubricStep], progress: Progress[int | None]
 ) -> list[Finding]:
     judge = _Judge(backend, recording, steps)
-    total, end = len(recording.moments), 0
+    total, end = len(judge.states), 0
     while end < total:
         progress(end, total)
         end = judge.go_on_from(end)
@@ -51,7 +51,11 @@ class _Judge:
         pixels = min(recording.info.width * recording.info.height, OVERVIEW_PIXELS)
         room = capacity_of(backend).max_frames * FRAME_PIXELS // max(pixels, FRAME_PIXELS)
         self._pictures, self._thinking = max(MIN_PICTURES, min(MAX_PICTURES, room)), THINKING_TOKENS
-        self._refusal, self._narration = "", Narration(backend, recording)
+        self._refusal = ""
+        self.states, is_whole = narrated(backend, recording.moments, recording.cues)
+        if not is_whole:
+            recording.is_whole = False
+            recording.warnings.append("The narration is too long, so its end was left out.")
 
     def go_on_from(self, seen: int) -> int:
         """Judge the window that follows the first `seen` states, and say how many have then been seen."""
@@ -71,9 +75,6 @@ class _Judge:
 
     def findings(self) -> list[Finding]:
         warnings, name = self._recording.warnings, self._backend.name
-        if not self._narration.is_whole:
-            self._recording.is_whole = False
-            warnings.append("Some of the narration did not fit the model's requests, and was left out.")
         findings = list(map(self._finding, range(1, self._control)))
         if self._refusal:
             warnings.append(f"The model was shown only {self._pictures} pictures at a time. {self._refusal}")
@@ -94,22 +95,22 @@ class _Judge:
     def _window(self, seen: int) -> Window:
         recording, parts = self._recording, list[Part]()
         first = last = max(0, seen - (OVERLAP if self._pictures > 4 * OVERLAP else 1))
-        moments, room = recording.moments[first : first + self._pictures], float(self._pictures)
-        for moment, frame in zip(moments, recording.frames([it.index for it in moments]), strict=True):
-            is_new = last >= seen and recording.is_screen
-            detail = lost_detail(frame.pixels, moment.boxes) if is_new else None
-            room -= 1 + bool(detail)
-            # The words of the states that overlap were in the window before.
-            words = self._narration.tokens(last) / PICTURE_TOKENS if last >= seen else 0
-            if room < 0 or (words > room and last > seen):
+        states, room = self.states[first : first + self._pictures], float(self._pictures)
+        for state, frame in zip(states, recording.frames([it.moment.index for it in states]), strict=True):
+            # The states that overlap had their close-ups and their words in the window before.
+            is_new = last >= seen
+            detail = lost_detail(frame.pixels, state.moment.boxes) if is_new and recording.is_screen else None
+            room -= 1 + bool(detail) + state.room * is_new
+            if room < 0 and last > seen:
                 break
-            said = self._narration.during(last, int(max(room, 1) * PICTURE_TOKENS)) if words else ""
-            room, last = room - words, last + 1
-            parts += [f"\nPicture {last}, at {clock_label(round(frame.seconds, 1))}:", overview(frame.pixels)]
+            last += 1
+            parts += [f"\nPicture {last}, at {clock_label(round(state.seconds, 1))}:", overview(frame.pixels)]
             parts += [f"\nThe part of picture {last} that changed, at full size:", detail] if detail else []
-            parts += [said] if said else []
-        numbers, total = range(first + 1, last + 1), len(recording.moments)
-        return Window(parts=parts, numbers=numbers, total=total, has_narration=bool(recording.cues))
+            parts += [state.words] if is_new and state.words else []
+        numbers = range(first + 1, last + 1)
+        return Window(
+            parts=parts, numbers=numbers, total=len(self.states), has_narration=bool(recording.cues)
+        )
 
     def _judge(self, window: Window, group: dict[int, str]) -> None:
         steps = {**group, self._control: CONTROL_STEP}
@@ -133,7 +134,7 @@ class _Judge:
         if number in self._unanswered:
             return Finding(completed=None, notes="The model's reply about this step could not be used.")
         verdict = self._known[number]
-        moment = self._recording.moments[verdict.picture - 1] if verdict.picture else None
+        moment = self.states[verdict.picture - 1].moment if verdict.picture else None
         notes = verdict.notes or "Not seen in the recording." * (verdict.status == "not_seen")
         if verdict.status in ("not_seen", "started", "wrong") and not self._recording.is_whole:
             return Finding(
