@@ -37,7 +37,8 @@ def test_replies_and_examples_are_shown_as_the_document_has_them(blank, server):
     blank.goto(f"{server.url}/#api")
     card = "#reference > details:last-child"
     for depth in range(3):
-        blank.locator(f"{card} summary").nth(depth).click()
+        # A level is filled a moment after it opens, and until then a hidden summary is the next.
+        blank.locator(f"{card} summary:visible").nth(depth).click()
     expect(blank, f"{card} h3").to_have_text(["Reply 201: application/json", "Reply 201: text/event-stream"])
     expect(blank, f"{card} pre").to_have_text(['{ "notes": "seen" }', "data: [DONE]"])
     expect(blank, f"{card} td:text-is('{MARKUP}')").to_have_count(2)
