@@ -19,6 +19,7 @@ from framewire.sources.local import MemorySource
 _HEADER_CHARACTERS, _BATCH_CHARACTERS = 4096, 1 << 16
 # Padding, the marks of joined files, and halves of characters.
 _FILLER = re.compile("[\0\x1a\ufeff\ud800-\udfff]+")
+_NO_LENGTH = re.compile(r"[^,]*+, ?([\d:.]++), ?\1,")
 
 
 def read_file(
@@ -82,7 +83,8 @@ def _ass_cues(context: ReadContext, label: str, text: str, lost: LostCues) -> li
     names = re.search(r"(?im)^Format:(?=.*\bStart\b).*", text)
     # FFmpeg puts the event's number in place of its two times.
     fields = names[0].count(",") if names else 9
-    lines = re.findall(r"(?m)^Dialogue:.*", text)
+    # An event of no length is how scripts keep a line from being shown. A newer FFmpeg drops it.
+    lines = [line for line in re.findall(r"(?m)^Dialogue:.*", text) if not _NO_LENGTH.match(line)]
     # FFmpeg would take thousandths for hundredths.
     events = [re.sub(r"(?<=:\d\d\.\d\d)\d+,(?= ?\S)", ",", line[:48]) + line[48:] + "\n" for line in lines]
     header = "[Events]\n"
@@ -94,7 +96,6 @@ def _ass_cues(context: ReadContext, label: str, text: str, lost: LostCues) -> li
         at += len(event.encode())
         if cue is None or cue.text.count(",") < fields - 1:
             lost.add_untimed(line.removeprefix("Dialogue:").strip(), "does not follow the format")
-        # An event of no length is how scripts keep a line from being shown.
         elif cue.end > cue.start:
             cues.append(Cue(cue.start, cue.end, markup.from_ass(cue.text, fields)))
             lost.reach(cue.start, cue.end)
