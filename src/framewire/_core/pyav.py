@@ -183,16 +183,9 @@ def scaling_graph(
             scale += f":in_h_chr_pos={across + shift[0]}:in_v_chr_pos={down + shift[1]}"
         else:
             scale += f":in_chroma_loc={location}"
-    graph = new_graph()
-    graph.link_nodes(
-        _add_source(graph, like),
-        # swscale refuses a reserved value of these, although it is asked to convert neither.
-        graph.add("setparams", "color_primaries=unknown:color_trc=unknown"),
-        graph.add("scale", scale),
-        graph.add("format", format),
-        graph.add("buffersink"),
-    ).configure()
-    return graph
+    # swscale refuses a reserved value of these, although it is asked to convert neither.
+    untagged = "setparams", "color_primaries=unknown:color_trc=unknown"
+    return filter_graph(like, [untagged, ("scale", scale), ("format", format)])
 
 
 class Cropper:
@@ -208,14 +201,9 @@ class Cropper:
             return frame
         tags = frame.colorspace, frame.color_range
         if self._setting != (setting := (frame.width, frame.height, frame.format.name, tags, part)):
-            graph = new_graph()
-            graph.link_nodes(
-                _add_source(graph, frame),
-                *([] if can_crop_at(frame, part[0]) else [graph.add("format", "yuv444p16le|yuva444p16le")]),
-                graph.add("crop", "x={}:y={}:w={}:h={}:exact=1".format(*part)),
-                graph.add("buffersink"),
-            ).configure()
-            self._graph, self._setting = graph, setting
+            widening = [] if can_crop_at(frame, part[0]) else [("format", "yuv444p16le|yuva444p16le")]
+            crop = "crop", "x={}:y={}:w={}:h={}:exact=1".format(*part)
+            self._graph, self._setting = filter_graph(frame, [*widening, crop]), setting
         self._graph.vpush(frame)
         cropped: av.VideoFrame = self._graph.vpull()
         cropped.colorspace, cropped.color_range = tags
@@ -230,8 +218,7 @@ def can_crop_at(frame: av.VideoFrame, x: int) -> bool:
 
 
 def copy_of(frame: av.VideoFrame) -> av.VideoFrame:
-    graph = new_graph()
-    graph.link_nodes(_add_source(graph, frame), graph.add("copy"), graph.add("buffersink")).configure()
+    graph = filter_graph(frame, [("copy", "")])
     graph.vpush(frame)
     return graph.vpull()
 

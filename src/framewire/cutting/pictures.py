@@ -10,15 +10,21 @@ from av.video.reformatter import ColorRange
 
 from framewire._core import pyav
 from framewire._core.frame_fields import FrameFields
-from framewire.decode.pixels.converter import Orientation, View, plausible_aspect
-from framewire.decode.pixels.scalers import has_alpha, rows_of
+from framewire.decode.pixels.converter import (
+    Orientation,
+    View,
+    assumed_matrix,
+    implied_color_tags,
+    plausible_aspect,
+)
+from framewire.decode.pixels.scalers import has_alpha, is_full_range, rows_of
 from framewire.decode.pixels.tonemap import HDR_TRANSFERS
 from framewire.encode.video.encoder import PictureTags
 from framewire.sampling.size import Size, place_frame
 
 # By their H.273 numbers, with the names that swscale has for them.
 _MATRICES = {1: "bt709", 4: "fcc", 5: "bt470", 6: "smpte170m", 7: "smpte240m", 9: "bt2020", 10: "bt2020"}
-_BT709, _BT601, _BT2020, _UNSPECIFIED = 1, 6, 9, 2
+_UNSPECIFIED = 2
 _CHROMA_LOCATIONS = ("unspecified", "left", "center", "topleft", "top", "bottomleft", "bottom")
 
 
@@ -47,7 +53,7 @@ def stored_form(frame: av.VideoFrame, view: View, *, keeps_geometry: bool) -> St
     # Players guess a missing matrix from the size, so it has to be stated where the size changes.
     is_same_size = size == (frame.width, frame.height) and not (size.width % 2 or size.height % 2)
     matrix = frame.colorspace if is_same_size else _matrix_of(frame)
-    range = ColorRange.JPEG if _is_full_range(frame) else ColorRange.MPEG
+    range = ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG
     aspect = aspect.limit_denominator(2**12) if keeps_geometry else Fraction(1)
     tags = PictureTags(matrix, range, *pyav.color_tags(frame), aspect)
     return StoredForm(size, tags, view.orientation if keeps_geometry else Orientation())
@@ -134,9 +140,9 @@ class YuvFitter:
             (stored.width, stored.height),
             frame.format.name,
             _matrix_of(frame),
-            _is_full_range(frame),
+            is_full_range(frame),
         ):
-            ranges = ("pc" if it else "tv" for it in (_is_full_range(frame), is_full))
+            ranges = ("pc" if it else "tv" for it in (is_full_range(frame), is_full))
             scale = "w={}:h={}:in_range={}:out_range={}:flags=bicubic+accurate_rnd".format(*size, *ranges)
             matrices = (
                 f"in_color_matrix={_MATRICES[_matrix_of(frame)]}:out_color_matrix={_MATRICES[self._matrix]}"
@@ -178,15 +184,8 @@ def _aspect_of(frame: av.VideoFrame, view: View, fields: FrameFields | None = No
     return view.pixel_aspect
 
 
-def _is_full_range(frame: av.VideoFrame) -> bool:
-    return frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-
-
 def _matrix_of(frame: av.VideoFrame) -> int:
     """The one by which a read converts the frame."""
     if frame.colorspace in _MATRICES:
         return int(frame.colorspace)
-    primaries, transfer = pyav.color_tags(frame)
-    if primaries == _BT2020 or (transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED):
-        return _BT2020
-    return _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
+    return assumed_matrix(frame, implied_color_tags(frame)[0])

@@ -139,7 +139,7 @@ class FrameConverter:
 
     def plain_for(self, frame: av.VideoFrame, canvas: Size) -> PlainConverter | None:
         """For uint8, where nothing but the frame's pixel format has to change."""
-        view, (primaries, transfer) = self._view, _color_tags(frame)
+        view, (primaries, transfer) = self._view, implied_color_tags(frame)
         # RGB would pass through as it is, and the frame may be kept and converted again.
         if frame.format.name in ("cuda", "rgb24") or frame.interlaced_frame or has_alpha(frame):
             return None
@@ -201,7 +201,7 @@ class FrameConverter:
     def _to_rgb(
         self, scalers: Scalers, frame: av.VideoFrame, whole: Size, part: Rect | None, size: Size, deep: bool
     ) -> Pixels:
-        primaries, transfer = _color_tags(frame, scalers.fields)
+        primaries, transfer = implied_color_tags(frame, scalers.fields)
         frame.colorspace = _matrix_of(frame, primaries, self._matrix)
         crop, route = self._view.crop_of(frame), None
         if frame.interlaced_frame and frame.height >= 8 and frame.width >= 8:
@@ -234,7 +234,7 @@ def _paste(picture: Pixels, canvas: Pixels, x: int, y: int) -> None:
         canvas[..., channel] = picture[..., channel]
 
 
-def _color_tags(frame: av.VideoFrame, fields: FrameFields | None = None) -> tuple[int, int]:
+def implied_color_tags(frame: av.VideoFrame, fields: FrameFields | None = None) -> tuple[int, int]:
     primaries, transfer = pyav.color_tags(frame, fields)
     is_implied = transfer in HDR_TRANSFERS and primaries == _UNSPECIFIED
     return _BT2020_PRIMARIES if is_implied else primaries, transfer
@@ -248,6 +248,11 @@ def _matrix_of(frame: av.VideoFrame, primaries: int, given: ColorMatrix | None) 
         return _BT2020
     if given:
         return _NAMED_MATRICES[given]
+    return assumed_matrix(frame, primaries)
+
+
+def assumed_matrix(frame: av.VideoFrame, primaries: int) -> int:
+    """What players take a frame with no matrix to have. `primaries` are from `implied_color_tags`."""
     if primaries == _BT2020_PRIMARIES:
         return _BT2020
     return _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601

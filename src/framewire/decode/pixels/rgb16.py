@@ -10,12 +10,11 @@ from typing import Any, cast
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from framewire._core import pyav
 from framewire.decode.pixels.regions import Route
-from framewire.decode.pixels.scalers import Scalers, has_alpha, planes_of, rows_of, scale
+from framewire.decode.pixels.scalers import Scalers, has_alpha, is_full_range, planes_of, rows_of, scale
 from framewire.decode.pixels.tonemap import WHITE, Planes, to_sdr
 from framewire.sampling.size import Size
 
@@ -82,9 +81,8 @@ def _from_yuv(
 ) -> list[Words]:
     planes = planes_of(scale(scaler, frame, size, format, shift), "<u2")
     bits = frame.format.components[0].bits
-    is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
     # swscale shifts samples up, and leaves the low bits empty.
-    white = ((1 << bits) - 1) << (16 - bits) if is_full else WHITE
+    white = ((1 << bits) - 1) << (16 - bits) if is_full_range(frame) else WHITE
     colors = [stretched(plane, white) for plane in planes[:3]]
     return colors + [widened(alpha >> (16 - bits), bits) for alpha in planes[3:]]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation
+from av.video.reformatter import ColorRange, Interpolation
 from numpy.typing import NDArray
 
 from framewire._core import pyav
@@ -90,6 +90,10 @@ def planes_of(frame: av.VideoFrame, dtype: str) -> list[NDArray[Any]]:
     """Those of a planar frame of grey or RGB, in the order RGBA."""
     arrays = [rows_of(plane, dtype, frame.width) for plane in frame.planes]
     return arrays if len(arrays) < 3 else [arrays[2], *arrays[:2], *arrays[3:]]
+
+
+def is_full_range(frame: av.VideoFrame) -> bool:
+    return frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
 
 
 def has_alpha(frame: av.VideoFrame) -> bool:
