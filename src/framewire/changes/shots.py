@@ -34,7 +34,7 @@ def shots_between(cuts: Indices, timeline: Timeline, span: range) -> list[Shot]:
     return [
         Shot(
             start=times.item(first),
-            end=times.item(stop) if stop < len(times) else float(timeline.duration),
+            end=timeline.start_of(stop),
             first_index=first,
             last_index=stop - 1,
         )

@@ -12,6 +12,7 @@ from av.container import OutputContainer
 from framewire._core import pyav
 from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.reading import AudioReader
+from framewire.decode.audio.soundtrack import add_audio_flaws
 from framewire.decode.container import mp4
 from framewire.decode.container.demuxer import Demuxer
 from framewire.decode.context import ReadContext
@@ -63,8 +64,7 @@ class CutSound:
 
     def add_notes(self, report: Report) -> None:
         own = self._own.report
-        report.damage = [*report.damage, *(replace(it, reason=f"audio: {it.reason}") for it in own.damage)]
-        report.repairs += [f"audio: {it}" for it in (*own.repairs, *self._notes)]
+        add_audio_flaws(report, own.damage, [*own.repairs, *self._notes])
 
     def _packets(self, file: OutputContainer, encoder: str, start: float, end: float, copy: bool) -> Packets:
         """The first item only says that the stream has been added."""

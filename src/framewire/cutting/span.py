@@ -40,7 +40,7 @@ def find_span(context: ReadContext, video: OpenedVideo, options: CutOptions) -> 
     frames = select_frames(context, video, Sampling(stride=1, start=options.start, end=options.end))
     context.limits.check_output_frames(len(frames))
     stop = max(timeline.span(options.start, options.end).stop, frames.item(-1) + 1)
-    end = timeline.times.item(stop) if stop < len(timeline) else timeline.duration
+    end = timeline.start_of(stop)
     edges = np.append(timeline.times[frames], end)
     if edges[0] < start - timeline.slack:
         edges[0] = start

@@ -74,8 +74,8 @@ def _left_out(
     context: ReadContext, indexed: IndexedTrack, video: OpenedVideo, options: CutOptions
 ) -> list[str]:
     with Demuxer(indexed.source, context.deadline) as demuxer:
-        own = VideoBeside(context, indexed.source, video).own_audio(demuxer)
-        audio = sorted(demuxer.ranked_audio(), key=lambda it: (not it.codec_context, it.index != own))
+        ranked = VideoBeside(context, indexed.source, video).ranked_audio(demuxer)
+        audio = sorted(ranked, key=lambda it: not it.codec_context)
         wanted = {indexed.header.index, *(it.index for it in (audio[:1] if options.audio else audio))}
         others = [f"{it.index} ({it.type})" for it in demuxer.container.streams if it.index not in wanted]
     if not others:

@@ -14,10 +14,7 @@ def spread_over_shots(frames: Indices, cuts: Indices, timeline: Timeline, budget
     """So many of `frames`, which ascend. Each is in the middle of its part of a shot, away from the cuts."""
     if budget >= len(frames):
         return frames
-    after = frames.item(-1) + 1
-    times = np.append(
-        timeline.times[frames], timeline.times[after] if after < len(timeline) else timeline.duration
-    )
+    times = np.append(timeline.times[frames], timeline.start_of(frames.item(-1) + 1))
     bounds = np.unique([0, *np.searchsorted(frames, cuts), len(frames)])
     edges = times[bounds]
     counts = (

@@ -56,9 +56,18 @@ class Timeline:
         held = int(self.on_screen(start)[0])
         return range(held, held + 1)
 
+    def start_of(self, index: int) -> float:
+        """When that frame appears. For the one after the last, that is the end."""
+        return self.times.item(index) if index < len(self) else float(self.duration)
+
     def first_from(self, seconds: float) -> int:
         own, after = np.searchsorted(self.times, [seconds - LABEL_ERROR, seconds + LABEL_ERROR])
         return int(own if own < after else np.searchsorted(self.times, seconds - self.slack))
+
+
+def overlaps(start: float, end: float | None, span_start: float, span_end: float) -> bool:
+    """A stretch with no `end` runs on, and one of no length counts where it lies within the span."""
+    return start < span_end and (end is None or end > span_start or start >= span_start)
 
 
 def keeps_rate(timestamps: Seconds, indices: Indices, fps: float) -> bool:

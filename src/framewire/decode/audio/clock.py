@@ -5,7 +5,7 @@ import math
 import statistics
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -65,13 +65,13 @@ class VideoBeside:
                 self._known[whole] = None
         return self._known[whole]
 
-    def own_audio(self, demuxer: Demuxer) -> int | None:
-        """The audio stream of the opened video's programme, in a broadcast that has several."""
-        if not (self._opened and demuxer.format in BROADCAST and len(demuxer.video_streams()) > 1):
-            return None
-        streams = demuxer.container.streams
-        best = streams.best("audio", streams[self._opened.info().stream])
-        return None if best is None else int(best.index)
+    def ranked_audio(self, demuxer: Demuxer) -> list[Any]:
+        """The best stream first. In a broadcast with several programmes, that is the opened video's own."""
+        ranked, streams = demuxer.ranked_audio(), demuxer.container.streams
+        if self._opened and demuxer.format in BROADCAST and len(demuxer.video_streams()) > 1:
+            own = streams.best("audio", streams[self._opened.info().stream])
+            ranked.sort(key=lambda it: own is None or it.index != own.index)
+        return ranked
 
     def duration(self) -> float | None:
         if self._opened and not self._opened.is_partial:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from framewire.decode.audio.placing import Block
 from framewire.media import Damage
+from framewire.sampling.timeline import overlaps
 
 # Damage that lies closer together is one stretch.
 _NEAR_SECONDS = 0.5
@@ -45,7 +46,7 @@ class Notes:
             self.damage.append(Damage(start=max(0.0, start), end=end, reason=reason))
 
     def damage_within(self, start: float, end: float) -> list[Damage]:
-        return [it for it in self.damage if _overlap(it.start, it.end, start, end)]
+        return [it for it in self.damage if overlaps(it.start, it.end, start, end)]
 
     def _see_break(self, block: Block) -> None:
         start, end = sorted((block.start - block.gap / block.rate, block.start))
@@ -59,11 +60,7 @@ class Notes:
             self.add_repair("where the audio's times overlap, the later samples were kept")
 
     def _touches(self, start: float, end: float | None) -> bool:
-        return _overlap(start, end, self._start, self._end)
+        return overlaps(start, end, self._start, self._end)
 
     def _follows_damage(self, seconds: float) -> bool:
         return bool(self.damage) and seconds - (self.damage[-1].end or seconds) < _NEAR_SECONDS
-
-
-def _overlap(start: float, end: float | None, span_start: float, span_end: float) -> bool:
-    return start < span_end and (end is None or end > span_start or start >= span_start)

@@ -111,9 +111,7 @@ class AudioReader:
 
     def _choose(self, demuxer: Demuxer) -> Any:
         """The stream that was asked for, or the best one that may decode."""
-        ranked, asked = demuxer.ranked_audio(), self._context.decoding.stream
-        own = self._picture.own_audio(demuxer)
-        ranked.sort(key=lambda it: it.index != own)
+        ranked, asked = self._picture.ranked_audio(demuxer), self._context.decoding.stream
         usable = [it for it in ranked if it.codec_context and it.index not in self._undecodable]
         if self._undecodable and (asked is not None or not usable):
             raise InvalidMedia(f"No audio of {demuxer.label} decodes: it is damaged or encrypted.")

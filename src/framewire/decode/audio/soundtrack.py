@@ -7,7 +7,7 @@ frames.
 
 import copy
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,7 @@ from framewire.decode.options import AudioOptions, SoundOptions
 from framewire.decode.video.reading import ClipReader
 from framewire.decode.video.selection import leaves_screen
 from framewire.errors import InvalidMedia, InvalidRequest
-from framewire.media import Clip, Plan, Report, Seconds
+from framewire.media import Clip, Damage, Plan, Report, Seconds
 from framewire.presets.models import Hearing, rules_of
 from framewire.sampling.options import Sampling
 
@@ -125,13 +125,17 @@ def check_order(sampling: Sampling, sound: SoundOptions) -> None:
         )
 
 
+def add_audio_flaws(report: Report, damage: Iterable[Damage], repairs: Iterable[str]) -> None:
+    report.damage = [*report.damage, *(replace(it, reason=f"audio: {it.reason}") for it in damage)]
+    report.repairs = [*report.repairs, *(f"audio: {it}" for it in repairs)]
+
+
 def with_audio_notes(clip: Clip) -> Clip:
     """Tell in the clip's report what its audio's tells. For when an open video has taken its own notes."""
     if clip.audio is None:
         return clip
     report, own = clip.report, clip.audio.report
-    report.damage = [*report.damage, *(replace(it, reason=f"audio: {it.reason}") for it in own.damage)]
-    report.repairs = [*report.repairs, *(f"audio: {it}" for it in own.repairs)]
+    add_audio_flaws(report, own.damage, own.repairs)
     fallbacks = [report.fallback, own.fallback and f"audio: {own.fallback}"]
     report.fallback = "; ".join(filter(None, fallbacks)) or None
     report.stage_seconds["audio"] = own.stage_seconds["decode"]

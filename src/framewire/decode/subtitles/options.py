@@ -1,6 +1,7 @@
 """The keywords of `load_subtitles`."""
 
 import codecs
+import math
 import re
 import reprlib
 from contextlib import suppress
@@ -12,6 +13,7 @@ from framewire._core.options import Groups, Options, option
 from framewire.decode.options import CallKeywords, CallOptions
 from framewire.errors import InvalidRequest
 from framewire.sampling.options import check_span
+from framewire.sampling.timeline import overlaps
 
 LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,6}")
 # Python's codecs that no file is saved in. Some of them take quadratic time.
@@ -51,9 +53,7 @@ class SubtitleOptions(Options):
         check_span(self.start, self.end)
 
     def overlaps(self, start: float, end: float) -> bool:
-        """A cue of no length counts where it lies within the span."""
-        first = self.start or 0.0
-        return (end > first or start >= first) and (self.end is None or start < self.end)
+        return overlaps(start, end, self.start or 0.0, self.end or math.inf)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,11 +46,10 @@ def needs_whole_listing(video: OpenedVideo, sampling: Sampling, picks: Indices) 
 
 def leaves_screen(video: OpenedVideo, seconds: float) -> float:
     """When the frame that appears at `seconds` does."""
-    times, duration = video.timeline.times, video.timeline.duration
+    timeline = video.timeline
     if video.is_estimated:
-        return min(seconds + 1 / video.info().fps, duration)
-    following = int(times.searchsorted(seconds, side="right"))
-    return times.item(following) if following < len(times) else duration
+        return min(seconds + 1 / video.info().fps, timeline.duration)
+    return timeline.start_of(int(timeline.times.searchsorted(seconds, side="right")))
 
 
 def span_read(video: OpenedVideo, sampling: Sampling, clip: Clip) -> ReadSpan:
