@@ -43,7 +43,8 @@ def pack(clip: Clip, facts: Mapping[str, Any]) -> list[memoryview]:
 def unpack(data: bytearray) -> Clip:
     """The arrays share `data`'s memory."""
     start = 8 + int.from_bytes(data[:8], "little")
-    header, arrays = json.loads(data[8:start]), {}
+    header = json.loads(data[8:start])
+    arrays: dict[str, Any] = {}
     for name in header.keys() & {"timestamps", "indices", "audio", "frames"}:
         dtype = _TYPES[header[name]["dtype"]]
         first, last = header[name]["data_offsets"]
@@ -55,17 +56,8 @@ def unpack(data: bytearray) -> Clip:
         about = facts["audio"]
         audio = from_fields(Audio, about, samples=arrays.pop("audio"), report=_to_report(about["report"]))
     preset = ProcessorPreset.from_dict(facts["preset_rules"]) if "preset_rules" in facts else facts["preset"]
-    info, report = to_info(facts["info"]), _to_report(facts["report"])
-    frames, timestamps, indices = (arrays[name] for name in ("frames", "timestamps", "indices"))
-    return Clip(
-        frames=frames,
-        timestamps=timestamps,
-        indices=indices,
-        info=info,
-        report=report,
-        preset=preset,
-        audio=audio,
-    )
+    report = _to_report(facts["report"])
+    return Clip(**arrays, info=to_info(facts["info"]), report=report, preset=preset, audio=audio)
 
 
 def _to_report(fields: Mapping[str, Any]) -> Report:

@@ -19,14 +19,12 @@ from framewire.decode.images.given import read_given
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
-    MEDIA,
     PROBE,
     SCAN_KEYWORD,
     VIDEO,
     AudioKeywords,
     AudioOptions,
     ImageKeywords,
-    MediaKeywords,
     Out,
     ProbeKeywords,
     SoundOptions,
@@ -203,11 +201,11 @@ def load_audio(source: Source, **options: Unpack[AudioKeywords]) -> Audio:
         return read_audio(context, data, audio_options)
 
 
-@takes(*MEDIA)
-def load(source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image.Image | Audio:
+@takes(*VIDEO)
+def load(source: VideoSource, **options: Unpack[VideoKeywords]) -> Clip | Image.Image | Audio:
     """Read a video, an image or audio, told by its content. Each kind uses the keywords that apply to it."""
     options = with_preset(options)
-    context = start_read(options, MEDIA)
+    context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     audio_options, sound = pick(AudioOptions, options), pick(SoundOptions, options)
     with working(), opened(context, source) as data:

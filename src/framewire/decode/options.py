@@ -132,7 +132,6 @@ PROBE: Groups = (Decoding, CallOptions)
 IMAGE: Groups = (Sizing, *PROBE)
 VIDEO: Groups = (Sampling, Sizing, Colors, SoundOptions, *PROBE)
 AUDIO: Groups = (AudioOptions, *PROBE)
-MEDIA: Groups = VIDEO
 
 
 class ProbeKeywords(DecodingKeywords, CallKeywords): ...
@@ -147,9 +146,6 @@ class VideoKeywords(SamplingKeywords, ColorsKeywords, SoundKeywords, ImageKeywor
 class AudioKeywords(_AudioFormKeywords, ProbeKeywords, total=False):
     start: SupportsFloat | None
     end: SupportsFloat | None
-
-
-class MediaKeywords(VideoKeywords): ...
 
 
 def with_preset(keywords: Keywords, access: Access | None = None) -> Keywords:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from framewire._core.logs import get_logger
 from framewire._core.options import field_names, pick, takes
 from framewire._core.suggestions import refuse_unknown
-from framewire.decode.options import MEDIA, MediaKeywords
+from framewire.decode.options import VIDEO, VideoKeywords
 from framewire.decode.reader import Reader
 from framewire.errors import InvalidRequest
 from framewire.media import Clip
@@ -18,10 +18,10 @@ from framewire.understand.words.options import WordKeywords, WordOptions
 _log = get_logger("framewire")
 
 
-class AskKeywords(ReplyKeywords, WordKeywords, MediaKeywords): ...
+class AskKeywords(ReplyKeywords, WordKeywords, VideoKeywords): ...
 
 
-@takes(ReplyOptions, WordOptions, *MEDIA)
+@takes(ReplyOptions, WordOptions, *VIDEO)
 def ask(
     source: Any,
     question: str,
@@ -38,7 +38,7 @@ def ask(
     Unless the keywords say otherwise, the model gets as many frames and pixels as suit it. With `subtitles`
     or `transcribe` it gets a video's words too, and a warning is logged if any are missing.
     """
-    refuse_unknown(options, field_names(ReplyOptions, WordOptions, *MEDIA), "backend", "reader", "schema")
+    refuse_unknown(options, field_names(ReplyOptions, WordOptions, *VIDEO), "backend", "reader", "schema")
     if not isinstance(question, str) or not question.strip():
         raise InvalidRequest("The question is empty. Say what you want to know.")
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]

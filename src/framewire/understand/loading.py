@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from framewire._core.options import field_names, pick
-from framewire.decode.options import Colors, MediaKeywords, SoundOptions
+from framewire.decode.options import Colors, SoundOptions, VideoKeywords
 from framewire.decode.reader import Reader, default_reader
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Audio, Clip
@@ -35,7 +35,7 @@ def load_for(
     *,
     kind: Literal["video", "image"] | None = None,
     reader: Reader | None = None,
-    **keywords: Unpack[MediaKeywords],
+    **keywords: Unpack[VideoKeywords],
 ) -> "Clip | Image":
     """Read a video or an image, with as many frames and pixels as suit `backend` unless `keywords` say."""
     if isinstance(source, Clip):

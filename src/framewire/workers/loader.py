@@ -22,13 +22,11 @@ from framewire.decode import calls as decode
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
-    MEDIA,
     PROBE,
     VIDEO,
     AudioKeywords,
     Colors,
     ImageKeywords,
-    MediaKeywords,
     Out,
     ProbeKeywords,
     VideoKeywords,
@@ -149,8 +147,8 @@ class Loader:
         """Read audio as float32."""
         return self._read(decode.load_audio, source, **options)
 
-    @takes(*MEDIA)
-    def load(self, source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image | Audio:
+    @takes(*VIDEO)
+    def load(self, source: VideoSource, **options: Unpack[VideoKeywords]) -> Clip | Image | Audio:
         """Read a video, an image or audio, told by its content."""
         return self._read(decode.load, source, **options)
 
@@ -214,8 +212,8 @@ class Loader:
         """The async form of `load_audio`."""
         return await self._aread(decode.load_audio, source, **options)
 
-    @takes(*MEDIA)
-    async def aload(self, source: VideoSource, **options: Unpack[MediaKeywords]) -> Clip | Image | Audio:
+    @takes(*VIDEO)
+    async def aload(self, source: VideoSource, **options: Unpack[VideoKeywords]) -> Clip | Image | Audio:
         """The async form of `load`."""
         return await self._aread(decode.load, source, **options)
 
