@@ -82,6 +82,10 @@ def test_the_words_are_those_of_the_language_and_the_span(video, keywords, expec
     assert sequence(asked(video, subtitles=True, **keywords)) == expected
 
 
+def test_indices_may_be_an_iterator(video):
+    assert sequence(asked(video, subtitles=True, indices=iter([80, 90]))) == [80, (8.5, "Four."), 90]
+
+
 def test_a_clip_of_a_part_gets_that_part_of_the_cues(video):
     clip = fw.load_video(video, fps=1, start=2, end=4)
     assert sequence(asked(clip, subtitles=fw.load_subtitles(video))) == [

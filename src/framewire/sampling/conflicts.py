@@ -9,6 +9,8 @@ from framewire.errors import InvalidRequest
 
 # Each chooses the frames. `stride` does so by itself, and otherwise spaces those of `first` or `last`.
 RULES = ("num_frames", "fps", "indices", "timestamps", "first", "last", "stride")
+# Frames that these name or count off stand for their own stretch, and not for the whole span.
+UNSPREAD_RULES = ("indices", "timestamps", "first", "last")
 _STRIDED = (["first", "stride"], ["last", "stride"])
 _SPANS = ("num_frames", "fps", "first", "last", "stride")
 _GOES_WITH = {

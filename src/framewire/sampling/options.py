@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Protocol, SupportsFloat, SupportsInd
 from framewire._core.checks import LARGEST, Flag, NonNegative, Positive, Whole
 from framewire._core.options import Options, option
 from framewire.errors import InvalidRequest
-from framewire.sampling.conflicts import RULES, check_conflicts
+from framewire.sampling.conflicts import RULES, UNSPREAD_RULES, check_conflicts
 from framewire.sampling.timeline import FLOAT_SLACK
 
 DEFAULT_NUM_FRAMES = 32
@@ -100,8 +100,8 @@ class Sampling(Options):
 
     @property
     def is_spread(self) -> bool:
-        """Whether the frames stand for the whole span. Those that are named or counted off do not."""
-        return self.rule not in ("first", "last", "indices", "timestamps")
+        """Whether the frames stand for the whole span."""
+        return self.rule not in UNSPREAD_RULES
 
     @property
     def budget(self) -> int:

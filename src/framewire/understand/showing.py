@@ -9,8 +9,7 @@ from framewire._core.options import field_names, pick
 from framewire.decode.reader import Reader, default_reader, opened_once
 from framewire.errors import InvalidRequest
 from framewire.media import Clip, span_of
-from framewire.sampling.conflicts import RULES
-from framewire.sampling.options import Sampling
+from framewire.sampling.conflicts import UNSPREAD_RULES
 from framewire.understand.backends.base import Backend, Part, capacity_of, count_tokens
 from framewire.understand.loading import fitting, frame_tokens, load_for
 from framewire.understand.words.finding import WordFinder, check_source
@@ -59,16 +58,17 @@ def show(
         if not isinstance(clip, Clip):
             return Shown(clip, [clip])
         finder = WordFinder(reader=reader, source=again, info=clip.info, options=words, reading=reading)
-        found = finder.find(*_span(clip, None if clip is source else _sampling(reading)))
-        if not (lines := lines_of(found.cues, sorted(clip.timestamps))):
+        found = finder.find(*_span(clip, None if clip is source else reading))
+        times = sorted(clip.timestamps)
+        if not (lines := lines_of(found.cues, times)):
             return Shown(clip, [clip], found.notes)
         room = reading.get("max_visual_tokens") or capacity_of(backend).tokens
         fixed = count_tokens(backend, INTRODUCTION)
         share = fixed + tokens_of(lines, cost, max(0, room // 2 - fixed))
         if not isinstance(source, Clip) and frame_tokens(backend, clip) + share > room:
             clip = _making_room(backend, again, clip, reader, reading, room - share, share)
-    times = sorted(clip.timestamps)
-    lines = lines_of(found.cues, times)
+            times = sorted(clip.timestamps)
+            lines = lines_of(found.cues, times)
     kept = within(lines, times, cost, max(share, room - frame_tokens(backend, clip)) - fixed)
     if len(kept) < len(lines):
         advice = "Raise max_visual_tokens" if "max_visual_tokens" in reading else "Ask about a shorter span"
@@ -79,14 +79,10 @@ def show(
     return Shown(clip, _interleaved(backend, clip, kept), found.notes)
 
 
-def _sampling(reading: Mapping[str, Any]) -> Sampling:
-    return pick(Sampling, {name: reading[name] for name in (*RULES, "start", "end") if name in reading})
-
-
-def _span(clip: Clip, sampling: Sampling | None) -> tuple[float, float | None]:
-    """A clip that was given has no `sampling`."""
-    if sampling and sampling.is_spread:
-        return sampling.start or 0.0, sampling.end
+def _span(clip: Clip, reading: Mapping[str, Any] | None) -> tuple[float, float | None]:
+    """A clip that was given has no `reading`."""
+    if reading is not None and reading.keys().isdisjoint(UNSPREAD_RULES):
+        return reading.get("start", 0.0), reading.get("end")
     if clip.audio:
         return clip.audio.start, clip.audio.start + clip.audio.duration
     if span := span_of(clip):

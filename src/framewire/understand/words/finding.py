@@ -48,15 +48,14 @@ class WordFinder:
 
     def find(self, start: float | None, end: float | None) -> Words:
         words, options, span = Words(), self.options, SubtitleOptions(start=start, end=end)
-        has_audio = bool(self.source.audio) if isinstance(self.source, Clip) else self.info.has_audio
-        advice = ""
+        has_audio, advice = self._has_audio, ""
         if cues := self._subtitles(words):
             words.cues = [cue for cue in cues if span.overlaps(cue.start, cue.end)]
             lack = "No subtitle falls within the frames' span"
             if late := options.are_given and sum(cue.start > self.info.duration for cue in words.cues):
                 words.notes.append(f"{late:,} of the subtitles begin after the video ends. Are they its own?")
         elif options.transcribe and has_audio:
-            self._transcribe(words, start or 0.0, end or math.inf)
+            self._transcribe(words, span.start or 0.0, span.end or math.inf)
             lack = "No speech was heard"
         elif options.transcribe:
             lack = "There is no audio to transcribe"
@@ -68,8 +67,8 @@ class WordFinder:
         return words
 
     @property
-    def _may_listen(self) -> bool:
-        return self.options.transcribe and self.info.has_audio and not self.options.are_given
+    def _has_audio(self) -> bool:
+        return bool(self.source.audio) if isinstance(self.source, Clip) else self.info.has_audio
 
     @property
     def _call(self) -> dict[str, Any]:
@@ -88,15 +87,16 @@ class WordFinder:
             return []
         else:
             source = self.source
+        may_transcribe = self.options.transcribe and not self.options.are_given
         try:
             cues = self.reader.load_subtitles(source, language=self.options.language, **call)
         except (InvalidMedia, InvalidRequest) as exc:
             # Such as subtitles that are pictures, or in other languages only.
-            if self.options.are_given or not self.options.transcribe:
+            if not may_transcribe:
                 raise
             words.notes.append(f"The subtitles were not used. {exc}")
             return []
-        if cues.partial and self._may_listen:
+        if cues.partial and may_transcribe and self._has_audio:
             words.notes.append("The subtitles were not used, since they may not hold the dialogue.")
             return []
         words.is_whole = not cues.partial
