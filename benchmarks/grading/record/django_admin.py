@@ -1,8 +1,5 @@
 """Django's own admin site in Chromium, on made-up accounts. This is the long recording."""
 
-import json
-import os
-
 SCREEN = 1280, 720, 10, 1.35
 ROWS = slice(40, 694)  # Leaves out the tab's spinner and the fading address of a hovered link.
 LITERAL = {2, 6, 7, 9, 10, 12, 13, 15, 17, 20, 22, 23}
@@ -29,12 +26,7 @@ def start(d):
     setup = "django-admin startproject school . && cat extra.py >> school/settings.py"
     d.spawn(f"{setup} && python3 manage.py migrate && python3 manage.py shell < data.py").wait()
     d.spawn("python3 manage.py runserver --noreload 127.0.0.1:8642")
-    d.write("browser/Default/Preferences", json.dumps({"credentials_enable_service": False}))
-    flags = "--user-data-dir=browser --no-first-run --test-type --disable-gpu --disable-quic --disable-sync"
-    flags += " --disable-background-networking --disable-component-update --password-store=basic"
-    flags += " --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'"
-    flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    d.launch(f"sleep 3; chromium {flags} http://127.0.0.1:8642/admin/", "Log in")
+    d.browse("http://127.0.0.1:8642/admin/", "Log in")
 
 
 def play(d):

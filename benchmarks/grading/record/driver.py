@@ -66,6 +66,16 @@ class Desktop:
         self.xdo("search", "--sync", "--onlyvisible", "--name", title, "mousemove", *map(int, self.at))
         time.sleep(4)
 
+    def browse(self, url, title):
+        self.write("browser/Default/Preferences", json.dumps({"credentials_enable_service": False}))
+        flags = (
+            "--user-data-dir=browser --no-first-run --test-type --disable-gpu --disable-quic --disable-sync"
+        )
+        flags += " --disable-background-networking --disable-component-update --password-store=basic"
+        flags += " --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'"
+        flags += " --no-sandbox" if os.geteuid() == 0 else ""
+        self.launch(f"sleep 3; chromium {flags} {url}", title)
+
     def xdo(self, *words):
         subprocess.run(["xdotool", *map(str, words)], env=self.env, check=True, timeout=90)
 

@@ -1,8 +1,5 @@
 """Fossil's web interface in Chromium, on a made-up garden club. This is a long recording."""
 
-import json
-import os
-
 SCREEN = 1280, 720, 10, 1.35
 CRF = 27  # Keeps the video under 1.6 MB.
 ROWS = slice(88, 694)  # Leaves out the browser's signs of loading and the fading address of a hovered link.
@@ -33,12 +30,7 @@ def start(d):
     d.write("setup.sh", SETUP)
     d.spawn("sh setup.sh").wait()
     d.spawn("fossil server --nojail --localhost --port 8643 club.fossil")
-    d.write("browser/Default/Preferences", json.dumps({"credentials_enable_service": False}))
-    flags = "--user-data-dir=browser --no-first-run --test-type --disable-gpu --disable-quic --disable-sync"
-    flags += " --disable-background-networking --disable-component-update --password-store=basic"
-    flags += " --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'"
-    flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    d.launch(f"sleep 3; chromium {flags} http://127.0.0.1:8643/", "Garden Club")
+    d.browse("http://127.0.0.1:8643/", "Garden Club")
 
 
 def play(d):
