@@ -58,6 +58,16 @@ class WebOrigin(Origin):
         self.identity = cache_key("web", str(self._first.url), sorted(self._first.headers.items()))
         check_host(access, url.raw_host.decode(), _port(url))
 
+    @property
+    def address(self) -> str:
+        """Where the latest request was led, which is what relative links count from."""
+        return str(self._last.url)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The caller's, with any credentials of the URL."""
+        return self._first.headers
+
     def open(self, known: Version | None) -> OriginReply:
         # One byte is enough to learn the size and the validators, where the rest is probably cached.
         response = self._get(self._first, f"bytes=0-{0 if known else HEAD_BLOCKS * BLOCK_BYTES - 1}", known)
