@@ -15,6 +15,8 @@ from .decode.calls import load_image as load_image
 from .decode.calls import load_video as load_video
 from .decode.calls import plan as plan
 from .decode.calls import probe as probe
+from .decode.live.watching import Watch as Watch
+from .decode.live.watching import watch as watch
 from .decode.reuse.reader import VideoReader as VideoReader
 from .decode.reuse.reader import open_video as open_video
 from .decode.shots import find_shots as find_shots

@@ -73,7 +73,10 @@ class Damage:
 
 @dataclass(kw_only=True)
 class Report:
-    """What a read cost, and everything about it that was not routine."""
+    """What a read cost, and everything about it that was not routine.
+
+    `frames_dropped` counts the frames of a live source that were wanted, but gave way to newer ones.
+    """
 
     frames_decoded: int = 0
     bytes_read: int = 0
@@ -81,6 +84,7 @@ class Report:
     fallback: str | None = None
     repairs: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
+    frames_dropped: int = 0
 
     def notes(self) -> list[str]:
         """The damage, the repairs and the fallback, as a sentence each."""

@@ -110,6 +110,19 @@ def changed_boxes(before: Grey, after: Grey) -> list[Box]:
     return boxes_and_carets(before, after)[0]
 
 
+class ChangeFilter:
+    """Passes a frame that differs from the last one passed, so that a slow change adds up."""
+
+    def __init__(self) -> None:
+        self._passed: Grey | None = None
+
+    def passes(self, grey: Grey) -> bool:
+        if self._passed is not None and not changed_boxes(self._passed, grey):
+            return False
+        self._passed = grey
+        return True
+
+
 def boxes_and_carets(before: Grey, after: Grey) -> tuple[list[Box], list[Box]]:
     """The places that differ: those that are wider than a caret, and those that are not."""
     boxes: list[Box] = []

@@ -1,7 +1,7 @@
 """The keywords of the reading calls. Importing this loads no decoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar, cast
 
 from framewire._core.checks import Count, CountOrZero, Device, Flag, NonNegative, Positive, Whole, check_class
@@ -10,6 +10,7 @@ from framewire._core.progress import Progress, check_progress
 from framewire._core.suggestions import refuse_unknown
 from framewire.errors import InvalidRequest
 from framewire.limits import Limits
+from framewire.presets.models import Hearing
 from framewire.presets.processors.loading import load_preset, needs_loading
 from framewire.sampling.options import Sampling, SamplingKeywords, Sizing, SizingKeywords, check_span
 from framewire.sources.access import Access
@@ -163,6 +164,15 @@ def sound_of(keywords: Mapping[str, Any]) -> SoundOptions:
         name = "sample_rate" if sound.sample_rate else "channels"
         raise InvalidRequest(f"{name} is for the audio, which is not read. Add audio=True, or drop {name}.")
     return sound
+
+
+def as_heard(sound: SoundOptions, hearing: Hearing, preset: object) -> SoundOptions:
+    if sound.sample_rate not in (None, hearing.sample_rate) or sound.channels not in (None, 1):
+        raise InvalidRequest(
+            f"{preset} takes 1 channel at {hearing.sample_rate} Hz only. "
+            "Drop sample_rate and channels, or the preset."
+        )
+    return replace(sound, sample_rate=hearing.sample_rate, channels=1)
 
 
 def checked_video_keywords(keywords: Keywords, *named: str) -> Keywords:

@@ -106,6 +106,11 @@ def follow_preset(
     return fitter.fit(sampling, len(picks), uneven)
 
 
+def size_for(displayed: Size, sampling: Sampling, sizing: Sizing, count: int) -> Recipe:
+    """For `count` frames whose times are not known yet. `sizing` is as in `follow_preset`."""
+    return _Fitter(displayed, sampling, sizing).fit(sampling, count, rules_of(sampling.preset).uneven)
+
+
 class _Fitter:
     def __init__(self, displayed: Size, sampling: Sampling, sizing: Sizing) -> None:
         self._displayed, self._sizing, self._name = displayed, sizing, sampling.preset

@@ -105,7 +105,7 @@ class SeekableSource(ByteSource):
         self._file = file
         self.reset_locks()
         self.label = label
-        with _callers_errors(label):
+        with callers_errors(label):
             self._position = file.tell()
             file.seek(0, os.SEEK_END)
             self.size = file.tell()
@@ -113,10 +113,10 @@ class SeekableSource(ByteSource):
     def read_at(self, offset: int, size: int) -> bytes:
         size = min(size, self.size - offset)
         parts = []
-        with self._lock, _callers_errors(self.label):
+        with self._lock, callers_errors(self.label):
             if size > 0:
                 self._file.seek(offset)
-            while size > 0 and (part := _read_bytes(self._file, size)):
+            while size > 0 and (part := read_bytes(self._file, size)):
                 parts.append(part)
                 size -= len(part)
                 self.bytes_read += len(part)
@@ -152,6 +152,20 @@ class SeekableSource(ByteSource):
 def open_path(
     path: str, access: Access, limits: Limits, deadline: Deadline, cache: CacheStore | None
 ) -> ByteSource:
+    with opened_path(path, access) as descriptor:
+        label, mode = path_label(path), os.fstat(descriptor).st_mode
+        if stat.S_ISREG(mode):
+            return FileSource(os.dup(descriptor), label, cache, path)
+        if stat.S_ISFIFO(mode):
+            chunks = _chunks(lambda size: _read_pipe(descriptor, size, deadline), limits, deadline)
+            return SpooledSource(chunks, label)
+        found = "a folder" if stat.S_ISDIR(mode) else "a device"
+        raise SourceUnavailable(f"{label} is {found}. Name a media file.")
+
+
+@contextmanager
+def opened_path(path: str, access: Access) -> Iterator[int]:
+    """The descriptor of whatever is there, if the policy allows it."""
     if not path or not is_path(path):
         raise InvalidRequest(
             "The source is empty, or holds a character such as NUL. Give a path, a URL or content."
@@ -169,20 +183,13 @@ def open_path(
             # A link may have been swapped since the check, so judge the file that was really opened.
             with suppress(OSError):
                 check_path(access, os.readlink(f"/proc/self/fd/{descriptor}"), label)  # noqa: PTH115
-        mode = os.fstat(descriptor).st_mode
-        if stat.S_ISREG(mode):
-            return FileSource(os.dup(descriptor), label, cache, path)
-        if stat.S_ISFIFO(mode):
-            chunks = _chunks(lambda size: _read_pipe(descriptor, size, deadline), limits, deadline)
-            return SpooledSource(chunks, label)
-        found = "a folder" if stat.S_ISDIR(mode) else "a device"
-        raise SourceUnavailable(f"{label} is {found}. Name a media file.")
+        yield descriptor
     finally:
         os.close(descriptor)
 
 
 def open_file_object(file: Any, limits: Limits, deadline: Deadline) -> ByteSource:
-    label, seekable = _inspect(file)
+    label, seekable = inspect_file(file)
     if seekable:
         return SeekableSource(file, label)
     return SpooledSource(chunks_of_file_object(file, limits, deadline), label)
@@ -206,10 +213,10 @@ def rereadable(source: Any, limits: Limits | None) -> Iterator[Any]:
 
 def chunks_of_file_object(file: Any, limits: Limits, deadline: Deadline) -> Iterator[bytes]:
     """The bytes that `open_file_object` would give, in order."""
-    label, seekable = _inspect(file)
+    label, seekable = inspect_file(file)
     if not seekable:
-        with _callers_errors(label):
-            yield from _chunks(lambda size: _read_bytes(file, size), limits, deadline)
+        with callers_errors(label):
+            yield from _chunks(lambda size: read_bytes(file, size), limits, deadline)
         # What urlopen gives ends quietly when the server hangs up, with bytes still owed.
         if hasattr(file, "getheader") and getattr(file, "length", None):
             raise ended_early(label)
@@ -228,15 +235,15 @@ def _chunks(read: Callable[[int], bytes], limits: Limits, deadline: Deadline) ->
         yield chunk
 
 
-def _inspect(file: Any) -> tuple[str, bool]:
+def inspect_file(file: Any) -> tuple[str, bool]:
     """A file object's label, and whether it can seek."""
     name = getattr(file, "name", None)
     label = path_label(name) if isinstance(name, str) and "://" not in name else "the file object"
     if getattr(file, "closed", False):
         raise InvalidRequest(f"Cannot read {label}: it is closed.")
-    with _callers_errors(label):
+    with callers_errors(label):
         try:
-            _read_bytes(file, 0)
+            read_bytes(file, 0)
         except TypeError as exc:
             raise InvalidRequest(
                 f"A {type(file).__name__} is no source: its read() takes no number of bytes. "
@@ -248,7 +255,7 @@ def _inspect(file: Any) -> tuple[str, bool]:
     return label, bool(seekable)
 
 
-def _read_bytes(file: Any, size: int) -> bytes:
+def read_bytes(file: Any, size: int) -> bytes:
     data = file.read(size)
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
@@ -270,7 +277,7 @@ def _read_pipe(descriptor: int, size: int, deadline: Deadline) -> bytes:
 
 
 @contextmanager
-def _callers_errors(label: str) -> Iterator[None]:
+def callers_errors(label: str) -> Iterator[None]:
     try:
         yield
     except FramewireError:

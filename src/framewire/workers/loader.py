@@ -19,6 +19,8 @@ from framewire.changes.shots import Shots
 from framewire.cutting.calls import Cut, checked_destination, cut_in_chunks
 from framewire.cutting.options import CUT, CutKeywords
 from framewire.decode import calls as decode
+from framewire.decode.live.options import NOT_FOR_WATCH, WATCH, WatchKeywords, watch_request
+from framewire.decode.live.watching import Watch, watch_in_worker
 from framewire.decode.options import (
     AUDIO,
     IMAGE,
@@ -55,6 +57,7 @@ from framewire.workers.pool import (
     WorkItem,
     closed_error,
 )
+from framewire.workers.relay import relayed
 from framewire.workers.sending import asendable_work, plain_source, sendable_work
 from framewire.workers.transport.shared_memory import shared_array
 from framewire.workers.waiting import awaitable, in_thread, streaming, wait_for
@@ -137,6 +140,17 @@ class Loader:
             while (clip := wait_for(batches.next())) is not None:
                 yield clip
 
+    @takes(*WATCH, omit=NOT_FOR_WATCH)
+    def watch(self, source: Source, **options: Unpack[WatchKeywords]) -> Watch:
+        """Read a live source as clips, as they arrive. It holds one worker until it ends or is closed."""
+        return Watch(self._watched(self._watching_work(source, {**options})))
+
+    def _watched(self, work: WorkItem) -> Generator[Clip, None, None]:
+        with self._admission() as pool, relayed(work) as work, streaming(pool, sendable_work(work)) as items:
+            while (item := wait_for(items.next())) is not None:
+                if isinstance(item, Clip):
+                    yield item
+
     @takes(*IMAGE)
     def load_image(self, source: ImageSource, **options: Unpack[ImageKeywords]) -> Image:
         """Read an image as upright RGB, sized as a video would be."""
@@ -201,6 +215,19 @@ class Loader:
         with self._admission() as pool, streaming(pool, await asendable_work(work)) as batches:
             while (clip := await awaitable(batches.next())) is not None:
                 yield clip
+
+    @takes(*WATCH, omit=NOT_FOR_WATCH)
+    async def awatch(self, source: Source, **options: Unpack[WatchKeywords]) -> AsyncGenerator[Clip, None]:
+        """The async form of `watch`. It ends when it is closed, or its task is cancelled."""
+        work = await in_thread(self._watching_work, source, {**options})
+        with (
+            self._admission() as pool,
+            relayed(work) as work,
+            streaming(pool, await asendable_work(work)) as items,
+        ):
+            while (item := await awaitable(items.next())) is not None:
+                if isinstance(item, Clip):
+                    yield item
 
     @takes(*IMAGE)
     async def aload_image(self, source: ImageSource, **options: Unpack[ImageKeywords]) -> Image:
@@ -312,6 +339,15 @@ class Loader:
     def _cutting_work(self, source: Any, path: PathLike, options: dict[str, Any]) -> WorkItem:
         path = checked_destination(source, path, options)
         return self._reading_work(cut_in_chunks, source, {**options, "path": path})
+
+    def _watching_work(self, source: Any, options: dict[str, Any]) -> WorkItem:
+        names: tuple[str, ...] = "access", "limits", "headers"
+        policy = {name: options[name] for name in names if name in options}
+        work = self._reading_work(watch_in_worker, source, {**policy, "cache": None})
+        request = watch_request(options | {name: work.keywords.get(name) for name in names})
+        # The preset stays a keyword, because a worker gets ready for it before it opens the source.
+        keywords = {**work.keywords, "request": request, "preset": request.options.preset}
+        return dataclasses.replace(work, keywords=keywords, is_live=True)
 
     def _running_pool(self) -> Pool:
         with self._lock:

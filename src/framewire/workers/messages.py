@@ -18,6 +18,7 @@ class RemoteCall(NamedTuple):
     cache_memory: int
     reports_progress: bool
     streams: bool
+    is_live: bool
 
     @classmethod
     def of(cls, work: WorkItem) -> Self:
@@ -26,7 +27,7 @@ class RemoteCall(NamedTuple):
         progress = keywords.pop("progress") if callable(keywords.get("progress")) else None
         capacity, memory = (None, 0) if cache is None else (store_of(cache).capacity, cache.max_bytes)
         reports, streams = progress is not None, work.batches is not None
-        return cls(work.function, work.args, keywords, capacity, memory, reports, streams)
+        return cls(work.function, work.args, keywords, capacity, memory, reports, streams, work.is_live)
 
 
 class WorkerSignal(enum.Enum):

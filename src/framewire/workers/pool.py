@@ -36,7 +36,7 @@ class BatchQueue:
     def __init__(self) -> None:
         self.delivered = 0
         self.taken = 0
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         # Either items that nobody has asked for yet, or the one request that has no item yet.
         self._unmatched: deque[Future[Any]] = deque()
 
@@ -51,7 +51,13 @@ class BatchQueue:
         with self._lock:
             future = self._match(behind=self.taken < self.delivered)
             self.taken += 1
+            self._lock.notify_all()
         return future
+
+    def wait_for_reader(self, taken: int, seconds: float) -> None:
+        """Until it has asked for more than so many items."""
+        with self._lock:
+            self._lock.wait_for(lambda: self.taken > taken, seconds)
 
     def is_awaited(self) -> bool:
         return self.taken > self.delivered
@@ -70,7 +76,8 @@ class WorkItem:
     In a read, `args[0]` is the source and `keywords` holds `access`, `limits`, `threads` and `cache`.
     Everything pickles, but two keywords belong to the caller's process and need a pool's care: `cache`,
     and the callback `progress`. With `batches`, the function returns an iterator, whose items go there; the
-    deadline is then for each item, and counts only while the caller waits for one.
+    deadline is then for each item, and counts only while the caller waits for one. An iterator that
+    `is_live` is asked for an item only once the caller is, since it would grow stale, and is never run again.
     """
 
     function: Callable[..., Any]
@@ -79,6 +86,11 @@ class WorkItem:
     deadline: Deadline
     batches: BatchQueue | None = None
     client: str = field(default_factory=current_client.get)
+    is_live: bool = False
+
+    @property
+    def ahead(self) -> int:
+        return 0 if self.is_live else AHEAD
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from framewire.limits import Limits
 from framewire.sources.local import chunks_of_file_object
 from framewire.sources.opening import unwrap_bytes
 from framewire.workers.pool import WorkItem
-from framewire.workers.transport.files import sendable
+from framewire.workers.transport.files import SentPipe, sendable
 from framewire.workers.waiting import in_thread
 
 
@@ -26,7 +26,7 @@ def plain_source(source: Any, limits: Limits) -> Any:
 
 
 def _is_file(source: Any) -> bool:
-    return hasattr(source, "read")
+    return hasattr(source, "read") and not isinstance(source, SentPipe)
 
 
 def _has_files(source: Any) -> bool:

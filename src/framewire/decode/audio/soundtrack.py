@@ -17,12 +17,12 @@ import numpy as np
 from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.reading import AudioReader
 from framewire.decode.context import ReadContext
-from framewire.decode.options import AudioOptions, SoundOptions
+from framewire.decode.options import AudioOptions, SoundOptions, as_heard
 from framewire.decode.video.reading import ClipReader
 from framewire.decode.video.selection import leaves_screen
 from framewire.errors import InvalidMedia, InvalidRequest
 from framewire.media import Clip, Damage, Plan, Report, Seconds
-from framewire.presets.models import Hearing, rules_of
+from framewire.presets.models import rules_of
 from framewire.sampling.options import Sampling
 
 _SAMPLE_BYTES = 4
@@ -36,7 +36,7 @@ class Soundtrack:
     ) -> None:
         self._context, self._source, self._clips, self._sampling = context, source, clips, sampling
         self._hearing = rules_of(sampling.preset).hearing if sound.audio else None
-        self._sound = _as_heard(sound, self._hearing, sampling.preset) if self._hearing else sound
+        self._sound = as_heard(sound, self._hearing, sampling.preset) if self._hearing else sound
         self._is_wanted = sound.audio and clips.video.info().has_audio
 
     def add_to(self, clip: Clip) -> Clip:
@@ -104,15 +104,6 @@ class Soundtrack:
         if leaves <= (start := self._start(times)):
             leaves = start + 1 / video.info().fps
         return min(leaves, self._sampling.end or math.inf)
-
-
-def _as_heard(sound: SoundOptions, hearing: Hearing, preset: object) -> SoundOptions:
-    if sound.sample_rate not in (None, hearing.sample_rate) or sound.channels not in (None, 1):
-        raise InvalidRequest(
-            f"{preset} takes 1 channel at {hearing.sample_rate} Hz only. "
-            "Drop sample_rate and channels, or the preset."
-        )
-    return replace(sound, sample_rate=hearing.sample_rate, channels=1)
 
 
 def check_order(sampling: Sampling, sound: SoundOptions) -> None:

@@ -159,12 +159,12 @@ class Track:
                         decoder.flush_buffers()
                 if frames:
                     self._limits.check_frame_size(frames[0].width, frames[0].height)
-                    return self._describe(frames[0], decoder, silent and frames[0].pts != first_key)
+                    return self.describe(frames[0], decoder, silent and frames[0].pts != first_key)
                 silent = silent or packet.pts == first_key
-        self._check_refused_size(decoder)
+        self.check_refused_size(decoder)
         return None
 
-    def _check_refused_size(self, decoder: VideoCodecContext) -> None:
+    def check_refused_size(self, decoder: VideoCodecContext) -> None:
         self._limits.check_frame_size(decoder.width, decoder.height)
         if self._limits.max_frame_pixels and self._parameters["width"] and not decoder.width:
             raise LimitExceeded(
@@ -172,7 +172,7 @@ class Track:
                 f"({self._limits.max_frame_pixels:,}). Use a smaller one, or raise the limit."
             )
 
-    def _describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
+    def describe(self, frame: av.VideoFrame, decoder: VideoCodecContext, waited: bool) -> FirstFrame:
         primaries, transfer = pyav.color_tags(frame)
         return FirstFrame(
             self._view_of(frame),

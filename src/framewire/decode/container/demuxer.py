@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 else:
     Packet = av.Packet
 
-_OPTIONS = {
+OPTIONS = {
     "protocol_whitelist": "none",
     # FFmpeg would decode the start of every stream just to describe it.
     "codec_whitelist": "none",
@@ -84,7 +84,7 @@ class Demuxer(AbstractContextManager["Demuxer"]):
                 file,
                 "r",
                 format,
-                container_options={**_OPTIONS, "format_whitelist": only or DEMUXERS},
+                container_options={**OPTIONS, "format_whitelist": only or DEMUXERS},
                 buffer_size=self._buffer_size,
                 **pyav.LENIENT_TAGS,
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from framewire.decode.codec.audio_format import audio_format
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
 from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
-from framewire.decode.codec.track import SEEKABLE, Track, bitstream_of
+from framewire.decode.codec.track import SEEKABLE, FirstFrame, Track, bitstream_of
 from framewire.decode.container import mp4
 from framewire.decode.container.cropping import stated_crop
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
@@ -128,23 +128,14 @@ class IndexedTrack:
         if not self.table.complete:
             duration = max(duration, self._estimate_duration(duration))
             count = max(count, header.frames or round(duration * fps))
-        return VideoInfo(
-            width=first.view.size.width,
-            height=first.view.size.height,
+        return replace(
+            info_of(self.track, first, self.format),
             num_frames=count,
             duration=duration,
             fps=fps,
-            codec=self.track.codec,
-            hdr=first.hdr,
             has_audio=self._has_audio,
             exact=self.is_exact,
-            container=_CONTAINER_NAMES.get(self.format, self.format),
-            stream=header.index,
             video_streams=self.video_streams,
-            stored_width=first.stored.width,
-            stored_height=first.stored.height,
-            rotation=_degrees(first.view.orientation),
-            pixel_format=first.pixel_format,
             bit_rate=bit_rate,
             audio_sample_rate=self._audio.sample_rate,
             audio_channels=self._audio.channels,
@@ -159,6 +150,27 @@ class IndexedTrack:
             return header.container_seconds
         listed_bytes = max(int((table.pos + table.size).max()), int(table.size.sum()))
         return listed_seconds * self.source.size / listed_bytes
+
+
+def info_of(track: Track, first: FirstFrame, format: str) -> VideoInfo:
+    """What a track's header and first frame tell, as if that frame were all."""
+    fps = float(track.stream.average_rate or first.rate or 25)
+    return VideoInfo(
+        width=first.view.size.width,
+        height=first.view.size.height,
+        num_frames=1,
+        duration=1 / fps,
+        fps=fps,
+        codec=track.codec,
+        hdr=first.hdr,
+        exact=False,
+        container=_CONTAINER_NAMES.get(format, format),
+        stream=track.stream.index,
+        stored_width=first.stored.width,
+        stored_height=first.stored.height,
+        rotation=_degrees(first.view.orientation),
+        pixel_format=first.pixel_format,
+    )
 
 
 def _is_flawless(table: PacketTable) -> bool:

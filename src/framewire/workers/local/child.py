@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -24,7 +24,6 @@ from framewire.sources.cache.cache import CacheStore, cache_over
 from framewire.sources.cache.readers import ReaderStore
 from framewire.sources.remote.waiting import wait_listeners
 from framewire.workers import messages
-from framewire.workers.pool import AHEAD
 from framewire.workers.transport.channel import Disconnected, PackedMessage, SocketChannel, pack
 
 _PR_SET_PDEATHSIG = 1
@@ -105,7 +104,9 @@ def _serve(running: "_RunningCall", folder: str | None, packed: PackedMessage) -
         with running.cancellation.in_force():
             result = call.function(*call.args, **call.keywords)
             if call.streams:
-                running.stream(result)
+                # Closed here, since its threads may be reading a descriptor that is closed below.
+                with closing(result) if call.is_live else nullcontext():
+                    running.stream(result, is_live=call.is_live)
             outcome = pack(messages.Returned(None if call.streams else result))
     except Exception as exc:
         outcome = pack(messages.Raised(_portable(exc)))
@@ -149,7 +150,7 @@ class _RunningCall:
         self._changed = threading.Condition()
         self._replies: dict[int, Any] = {}
         self._finished = False
-        self._allowed = AHEAD
+        self._allowed = 0
 
     def send(self, message: object) -> None:
         with self._sending:
@@ -175,14 +176,18 @@ class _RunningCall:
                 raise SourceUnavailable("The request is over.")
             return self._replies.pop(question.number)
 
-    def stream(self, items: Iterable[object]) -> None:
+    def stream(self, items: Iterable[object], *, is_live: bool) -> None:
         for sent, item in enumerate(items):
-            with self._changed:
-                while self._allowed == sent and not self.cancellation.cancelled:
-                    self._changed.wait()
-            if self.cancellation.cancelled:
+            if not self._may_send(sent):
                 break
             self.send(messages.Yielded(item))
+            if is_live and not self._may_send(sent + 1):
+                break
+
+    def _may_send(self, number: int) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: number < self._allowed or self.cancellation.cancelled)
+        return not self.cancellation.cancelled
 
     def finish(self, outcome: PackedMessage) -> None:
         with self._sending:

@@ -13,7 +13,7 @@ from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, Work
 from framewire.sources.cache.cache import store_of
 from framewire.workers import messages
 from framewire.workers.local.process import WorkerProcess
-from framewire.workers.pool import AHEAD, PoolOptions, WorkItem, closed_error
+from framewire.workers.pool import PoolOptions, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.transport.channel import TICK_SECONDS, Disconnected, PackedMessage, SocketChannel, pack
 
@@ -200,13 +200,18 @@ class ProcessSupervisor(threading.Thread):
     ) -> Iterator[object]:
         """Send the call, and yield the worker's messages, while keeping it informed and watched."""
         self._answer_by = time.monotonic() + _ACCEPT_SECONDS
-        others, told_to_stop, taken = self._queue.demand - 1, False, 0
+        others, told_to_stop, allowed = self._queue.demand - 1, False, 0
         batches, waits = request.work.batches, _WaitMeter()
         channel.send(pack(messages.StartCall(_current_folder(), others)))
         channel.send(call)
         while True:
             remaining = None if request.resolved else request.work.deadline.remaining()
-            if channel.has_message(TICK_SECONDS if remaining is None else min(TICK_SECONDS, remaining)):
+            seconds = TICK_SECONDS if remaining is None else min(TICK_SECONDS, remaining)
+            if request.work.is_live and batches and batches.delivered == allowed and not told_to_stop:
+                # The worker has nothing to say until the caller asks again.
+                batches.wait_for_reader(allowed, seconds)
+                seconds = 0
+            if channel.has_message(seconds):
                 message = _unpacked(channel.receive())
                 if isinstance(message, messages.NetworkWait):
                     waits.count(message.change)
@@ -218,9 +223,9 @@ class ProcessSupervisor(threading.Thread):
             if request.resolved and not told_to_stop:
                 told_to_stop = True
                 channel.send(pack(messages.WorkerSignal.STOP))
-            if batches is not None and batches.taken > taken and not told_to_stop:
-                taken = batches.taken
-                channel.send(pack(messages.SendUpTo(taken + AHEAD)))
+            if batches is not None and batches.taken + request.work.ahead > allowed and not told_to_stop:
+                allowed = batches.taken + request.work.ahead
+                channel.send(pack(messages.SendUpTo(allowed)))
             if others != self._queue.demand - 1:
                 others = self._queue.demand - 1
                 channel.send(pack(messages.OthersBusy(others)))

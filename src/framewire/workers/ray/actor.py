@@ -124,7 +124,9 @@ class _ActorCall:
         # The error names the whole deadline, though part of it was spent on the way here.
         deadline = Deadline(request.seconds_left)
         deadline.seconds = request.deadline_seconds
-        self._work = WorkItem(call.function, call.args, call.keywords, deadline, self._batches)
+        self._work = WorkItem(
+            call.function, call.args, call.keywords, deadline, self._batches, is_live=call.is_live
+        )
 
     def submit_to(self, pool: LocalPool) -> Self:
         self.future = pool.submit(self._work)

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from framewire.errors import LimitExceeded
+from framewire.errors import InvalidRequest, LimitExceeded
 from framewire.sources import inline
 from framewire.sources.access import Access, check_path
+from framewire.sources.live.opening import is_pipe
 from framewire.sources.local import open_path
 from framewire.sources.opening import file_url_path, names_a_file, url_scheme
 from framewire.workers.pool import WorkItem
@@ -47,6 +48,10 @@ def stamp_of(path: str | Path) -> Stamp | None:
 def locate(work: WorkItem) -> tuple[Any, tuple[str, Stamp] | None]:
     """The source as a worker should get it, and the file that it must find if that is a path."""
     source = work.args[0] if work.args else None
+    if work.is_live and is_pipe(source, work.keywords["access"]):
+        raise InvalidRequest(
+            "A pipe cannot reach a Ray worker. Watch it with a Loader, or serve it over HTTP."
+        )
     if isinstance(source, SentFile):
         _check_size(source.size, "The file object")
     if isinstance(source, list):

@@ -9,7 +9,7 @@ from typing import Any
 from framewire._core.logs import get_logger
 from framewire.errors import FramewireError, InvalidRequest, LimitExceeded, WorkerCrashed
 from framewire.workers.messages import Progressed, Raised, RemoteCall, Returned, WorkerSignal, Yielded
-from framewire.workers.pool import AHEAD, NO_WORKERS, WorkItem, closed_error
+from framewire.workers.pool import NO_WORKERS, WorkItem, closed_error
 from framewire.workers.queue import QueuedRequest, RequestQueue
 from framewire.workers.ray.actor import ActorReply, ActorRequest, pack, unpack
 from framewire.workers.ray.shared_paths import Stamp, content_of, locate
@@ -92,7 +92,7 @@ class ActorSupervisor(threading.Thread):
         if request is not None:
             # Each of the workers on a dead node may take the request once before its loss is known.
             error = WorkerCrashed(f"Every Ray worker that took the request died. {reason}")
-            self._queue.retry(request, self._queue.workers + 3, error)
+            self._queue.retry(request, 1 if request.work.is_live else self._queue.workers + 3, error)
         self._changed()
 
     def _serve(self) -> None:
@@ -131,7 +131,7 @@ class ActorSupervisor(threading.Thread):
                 case Yielded() if batches is not None:
                     work.deadline.restart()
                     batches.put(unpack(reply.item))
-                    self._wait(lambda: batches.delivered < batches.taken + AHEAD)
+                    self._wait(lambda: batches.delivered < batches.taken + work.ahead)
                 case Returned(value):
                     return unpack(value)
                 case Raised(WorkerCrashed() as error) if self._is_lost_within(_SHUTDOWN_SECONDS):

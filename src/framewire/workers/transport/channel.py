@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framewire.sources.spool import write_all
-from framewire.workers.transport.files import SentFile
+from framewire.workers.transport.files import SentFile, SentPipe
 from framewire.workers.transport.shared_memory import (
     MIN_SHARED_BYTES,
     Descriptor,
@@ -68,6 +68,8 @@ class _Pickler(pickle.Pickler):
         kind = type(value)
         if kind is SentFile:
             return "file", self._index(value.descriptor), value.name
+        if kind is SentPipe:
+            return "pipe", self._index(value.descriptor), value.name
         if kind in (bytes, bytearray) and len(value) >= MIN_SHARED_BYTES:
             return kind.__name__, *self._write([value])
         if kind is str and len(value) >= MIN_SHARED_BYTES:
@@ -110,8 +112,8 @@ class _Unpickler(pickle.Unpickler):
                 errno.EMFILE, "Too many open files to receive another. Raise the limit (ulimit -n)."
             )
         descriptor = self._descriptors[index]
-        if kind == "file":
-            return SentFile(descriptor, *facts)
+        if kind in ("file", "pipe"):
+            return (SentFile if kind == "file" else SentPipe)(descriptor, *facts)
         offset, size, *layout = facts
         if kind == "bytes" and size < 1 << 30:
             return os.pread(descriptor.number, size, offset)

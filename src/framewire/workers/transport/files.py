@@ -45,6 +45,14 @@ class SentFile(io.RawIOBase):
         return data
 
 
+class SentPipe(io.FileIO):
+    """The end of a pipe that a local worker reads."""
+
+    def __init__(self, descriptor: Descriptor, name: str | None) -> None:
+        super().__init__(descriptor.number, closefd=False)
+        self.descriptor, self.name = descriptor, name
+
+
 def sendable(file: Any, limits: Limits, deadline: Deadline) -> SentFile:
     """The file itself where it is a plain one on disk, and otherwise a copy of what it gives."""
     name = getattr(file, "name", None)

@@ -48,6 +48,14 @@ def is_splice(sets: ParameterSets, key: bytes, previous: bytes, latest: bytes) -
     return bool(goes_back or (skipped and not sps.allows_gaps))
 
 
+def skips_frames(sets: ParameterSets, previous: bytes, own: bytes) -> bool:
+    """Given the first slices of two packets in a row. The decoder would make up the frames between them."""
+    sps, _, number, *_ = _read_slice(sets, own)
+    step = (number - _read_slice(sets, previous).number) % (1 << sps.number_bits)
+    # An encoder may count from the start again without a keyframe.
+    return step > 1 and number > 1 and not sps.allows_gaps
+
+
 def _read_slice(sets: ParameterSets, unit: bytes) -> _Slice:
     bits = payload(unit, 1)
     bits.skip_golombs(1)

@@ -1,0 +1,125 @@
+"""FFmpeg's demuxers over what cannot seek: a stream of bytes, or RTSP."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+from av.stream import Stream
+from av.video.stream import VideoStream
+
+from framewire._core import pyav
+from framewire.decode.container.demuxer import OPTIONS, Demuxer, Packet, identify
+from framewire.errors import InvalidMedia, SourceUnavailable
+from framewire.limits import Deadline
+from framewire.sources.base import ByteSource
+from framewire.sources.live.opening import Part, RtspAddress
+from framewire.sources.live.streams import ByteStream
+from framewire.sources.signatures import DEMUXERS, demuxer_for, sniff
+
+# FFmpeg would hold back the first five seconds, to guess at what we learn as they go by.
+_PROMPT = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0"}
+# These tell their streams only as packets of them come.
+_HEADERLESS = {"flv", "mpeg"}
+_BRIEF = {"analyzeduration": "500000", "fpsprobesize": "0"}
+_HEAD_BYTES = 256
+
+
+def open_part(part: Part, *, audio: bool) -> Demuxer:
+    if isinstance(part.data, ByteSource):
+        if part.starts_anew:
+            identify(part.data)
+        return Demuxer(part.data, Deadline(None))
+    return _RtspDemuxer(part.data, audio) if isinstance(part.data, RtspAddress) else _StreamDemuxer(part.data)
+
+
+class _StreamFile:
+    """What FFmpeg calls back into. It takes a failed read for the end, so the error is kept for later."""
+
+    def __init__(self, stream: ByteStream) -> None:
+        self.errors: list[BaseException] = []
+        self._stream = stream
+
+    def read(self, size: int) -> bytes:
+        try:
+            return b"" if self.errors else self._stream.read(size)
+        except Exception as exc:
+            self.errors.append(exc)
+            return b""
+
+    def tell(self) -> int:
+        return self._stream.position
+
+    def raise_error(self) -> None:
+        if self.errors:
+            raise self.errors[0]
+
+
+class _ForwardDemuxer(Demuxer):
+    def _adopt(self, container: Any, label: str) -> None:
+        self.container, self.label, self.errors = container, label, 0
+        self.format = container.format.name.split(",")[0]
+        pyav.drop_unusual_channel_orders(container)
+
+    def choose_video(self, number: int | None) -> VideoStream:
+        # Which programme leads cannot be looked up, so the first one does.
+        first = next((it.index for it in self.video_streams() if it.codec_context), None)
+        return super().choose_video(first if number is None else number)
+
+
+class _StreamDemuxer(_ForwardDemuxer):
+    def __init__(self, stream: ByteStream) -> None:
+        head = stream.peek(_HEAD_BYTES)
+        kind, name = sniff(head) or ("video", "")
+        if kind in ("other", "subtitles"):
+            raise InvalidMedia(f"Cannot watch {stream.label}: it is {name}. Give the video stream itself.")
+        file: Any = _StreamFile(stream)
+        self._file, self._stream = file, stream
+        options = {**OPTIONS, **(_BRIEF if name in _HEADERLESS else _PROMPT), "format_whitelist": DEMUXERS}
+        format = name if name == "mpjpeg" else demuxer_for(head)
+        try:
+            container = av.open(file, "r", format, container_options=options, **pyav.LENIENT_TAGS)
+        except av.FFmpegError as exc:
+            file.raise_error()
+            raise InvalidMedia(
+                f"Cannot watch {stream.label}: it does not start as a video stream. Send MPEG-TS, or another "
+                "format from its header on."
+            ) from exc
+        self._adopt(container, stream.label)
+        file.raise_error()
+
+    def packets(self, *streams: Stream) -> Iterator[Packet]:
+        for packet in super().packets(*streams):
+            self._stream.end_unit()
+            yield packet
+
+
+class _RtspDemuxer(_ForwardDemuxer):
+    """Over TCP, which loses nothing. FFmpeg's errors quote the URL's password, so none is passed on."""
+
+    def __init__(self, address: RtspAddress, audio: bool) -> None:
+        options = OPTIONS | _PROMPT | {"protocol_whitelist": "tcp", "rtsp_transport": "tcp"}
+        options["allowed_media_types"] = "video+audio" if audio else "video"
+        self._stall_seconds = seconds = address.stall_seconds
+        try:
+            container = av.open(
+                address.url, "r", "rtsp", container_options=options, timeout=seconds, **pyav.LENIENT_TAGS
+            )
+        except (av.FFmpegError, ValueError) as exc:
+            reason = self._reason(exc)
+        else:
+            self._adopt(container, address.label)
+            return
+        raise SourceUnavailable(f"Cannot open {address.label}: {reason}. Check the URL and its credentials.")
+
+    def packets(self, *streams: Stream) -> Iterator[Packet]:
+        try:
+            yield from (packet for packet in self.container.demux(*streams) if packet.size)
+            return
+        except av.FFmpegError as exc:
+            reason = self._reason(exc)
+        raise SourceUnavailable(f"Cannot read {self.label}: {reason}.")
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, av.ExitError):
+            return f"it sent nothing for {self._stall_seconds:g} s"
+        return str(error.strerror) if isinstance(error, av.FFmpegError) else "it is not a valid URL"
