@@ -13,16 +13,24 @@ _BEFORE_SIZE, _SIZE, _FLAGS, _OFFSET = 0x105, 0x200, 0x400, 0x800
 
 
 def added_ticks(source: ByteSource, table: PacketTable) -> int:
-    """By how much the first packet's two times lie further apart than its fragment states."""
     pts, dts = int(table.pts[0]), int(table.dts[0])
-    if MISSING in (pts, dts) or pts <= dts or source.read_at(4, 4) != b"ftyp":
+    return (
+        0
+        if MISSING in (pts, dts)
+        else ticks_added_to(source, pts, dts, int(table.pos[0]), int(table.size[0]))
+    )
+
+
+def ticks_added_to(source: ByteSource, pts: int, dts: int, position: int, size: int) -> int:
+    """By how much the first packet's two times lie further apart than its fragment states."""
+    if pts <= dts or source.read_at(4, 4) != b"ftyp":
         return 0
-    for kind, start, stop in boxes(source.read_at, 0, int(table.pos[0])):
+    for kind, start, stop in boxes(source.read_at, 0, position):
         if kind != b"moof" or stop - start > _MAX_HEADER_BYTES:
             continue
         tracks = children(memoryview(source.read_at(start, stop - start)))
         for run in (box for name, track in tracks if name == b"traf" for box in children(track)):
-            if run[0] == b"trun" and (offset := _first_offset(run[1], int(table.size[0]))) is not None:
+            if run[0] == b"trun" and (offset := _first_offset(run[1], size)) is not None:
                 return max(0, pts - dts - offset)
     return 0
 

@@ -38,6 +38,8 @@ class LiveAudio:
             self.add(self._early.popleft())
 
     def add(self, item: AudioPacket) -> None:
+        if item.seconds is None and self._last is None and not self._early:
+            return
         if self._origin is None:
             self._early.append(item)
             return

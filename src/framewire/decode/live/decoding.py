@@ -44,7 +44,7 @@ class LiveDecoder:
         self._chooser = FrameChooser(request, backlog)
         self._is_open = self._is_showing = self._may_skip = False
         self._origin: float | None = None
-        self._shown_at, self._count = -math.inf, 0
+        self._shown_at, self._highest, self._count = -math.inf, -math.inf, 0
         # The packets that were left out and are not yet counted: the time, and whether we were too slow.
         self._skipped: list[tuple[float, bool]] = []
         # The time of the keyframe that decoding began at, or None while it waits for one.
@@ -121,11 +121,13 @@ class LiveDecoder:
         packet, self._last = item.packet, item
         if item.gap:
             self._gap = self._gap[0] if self._gap else item.gap, item.seconds
-        if self._is_behind(item):
+        # Cut off anywhere else, a frame would be shown before those that precede it are counted.
+        is_foremost, self._highest = item.seconds > self._highest, max(item.seconds, self._highest)
+        if is_foremost and self._is_behind(item):
             self._drain()
             self._lose(_TOO_SLOW)
         elif packet.is_corrupt or self._follows_a_hole(item):
-            self._drain()
+            self._drain(until_hole=True)
             self._lose(_DAMAGED)
         elif self._key_at is None and packet.is_keyframe:
             self._key_at = item.seconds
@@ -194,12 +196,12 @@ class LiveDecoder:
         for ready in self._skipper.release(self._tick()):
             self._decode(ready)
 
-    def _drain(self) -> None:
+    def _drain(self, *, until_hole: bool = False) -> None:
         if self._is_open and self._key_at is not None:
             self._release()
-            self._decode(None)
+            self._decode(None, until_hole)
 
-    def _decode(self, item: VideoPacket | None) -> None:
+    def _decode(self, item: VideoPacket | None, until_hole: bool = False) -> None:
         if self._key_at is None:
             return
         opening = self._opening
@@ -213,7 +215,9 @@ class LiveDecoder:
             self._lose(_DAMAGED)
             return
         for frame in frames:
-            if frame.is_corrupt:
+            # A frame that was sent ahead of lost ones would hide the start of their gap.
+            is_past_hole = until_hole and (frame.pts or 0) / 1e9 > self._shown_at + 1.5 * self._last.step
+            if frame.is_corrupt or is_past_hole:
                 self._lose(_DAMAGED)
                 return
             self._show(frame)

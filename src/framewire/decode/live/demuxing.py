@@ -1,6 +1,7 @@
 """FFmpeg's demuxers over what cannot seek: a stream of bytes, or RTSP."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import av
@@ -8,6 +9,7 @@ from av.stream import Stream
 from av.video.stream import VideoStream
 
 from framewire._core import pyav
+from framewire.decode.audio.fragment_delay import ticks_added_to
 from framewire.decode.container.demuxer import OPTIONS, Demuxer, Packet, identify
 from framewire.errors import InvalidMedia, SourceUnavailable
 from framewire.limits import Deadline
@@ -22,6 +24,8 @@ _PROMPT = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0"}
 _HEADERLESS = {"flv", "mpeg"}
 _BRIEF = {"analyzeduration": "500000", "fpsprobesize": "0"}
 _HEAD_BYTES = 256
+# Enough frames to hold the one that is shown second, and their spacing.
+_FRAMES_FOR_A_TIME = 4
 
 
 def open_part(part: Part, *, audio: bool) -> Demuxer:
@@ -30,6 +34,25 @@ def open_part(part: Part, *, audio: bool) -> Demuxer:
             identify(part.data)
         return Demuxer(part.data, Deadline(None))
     return _RtspDemuxer(part.data, audio) if isinstance(part.data, RtspAddress) else _StreamDemuxer(part.data)
+
+
+def own_packets(part: Part, demuxer: Demuxer, streams: list[Any]) -> Iterator[Packet]:
+    """FFmpeg takes a fragment for a whole file. This undoes what it does to the start of one."""
+    data, delay = part.data, None
+    for packet in demuxer.packets(*streams):
+        if isinstance(data, ByteSource) and demuxer.format == "mov":
+            pts, dts, position = packet.pts, packet.dts, packet.pos or 0
+            if position < part.first_byte:
+                continue
+            if packet.stream.type == "audio" and not part.starts_anew:
+                # Without its side data, by which the decoder would drop samples as if they primed it.
+                stream, time_base = packet.stream, packet.time_base
+                packet = pyav.new_packet(bytes(packet), stream, time_base)
+                packet.pts = pts
+            elif packet.stream.type == "video" and pts is not None and dts is not None:
+                delay = ticks_added_to(data, pts, dts, position, packet.size) if delay is None else delay
+                packet.pts = pts - delay
+        yield packet
 
 
 class _StreamFile:
@@ -113,7 +136,7 @@ class _RtspDemuxer(_ForwardDemuxer):
 
     def packets(self, *streams: Stream) -> Iterator[Packet]:
         try:
-            yield from (packet for packet in self.container.demux(*streams) if packet.size)
+            yield from _with_first_time(packet for packet in self.container.demux(*streams) if packet.size)
             return
         except av.FFmpegError as exc:
             reason = self._reason(exc)
@@ -123,3 +146,23 @@ class _RtspDemuxer(_ForwardDemuxer):
         if isinstance(error, av.ExitError):
             return f"it sent nothing for {self._stall_seconds:g} s"
         return str(error.strerror) if isinstance(error, av.FFmpegError) else "it is not a valid URL"
+
+
+def _with_first_time(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """FFmpeg loses the first frame's time. A camera starts with a keyframe, and the next may be long in coming."""
+    held: list[Packet] = []
+    times: list[int] = []
+    for packet in packets:
+        if packet.stream.type != "video" and not held:
+            yield packet
+            continue
+        held.append(packet)
+        if packet.stream.type == "video" and packet.pts is not None:
+            times.append(packet.pts)
+        if held[0].pts is not None or not held[0].is_keyframe or len(held) > 64 * _FRAMES_FOR_A_TIME:
+            break
+        if len(times) == _FRAMES_FOR_A_TIME:
+            held[0].pts = min(times) - min(later - earlier for earlier, later in pairwise(sorted(times)))
+            break
+    yield from held
+    yield from packets

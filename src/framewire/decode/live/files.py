@@ -23,11 +23,11 @@ def clips_of_file(source: Any, request: WatchRequest) -> Iterator[Clip | bool]:
     with opened_once(calls, source, reading) as data:
         if options.select == "changes":
             changes, indices = ChangeFilter(), []
-            for look in calls.iter_video(
-                data, batch_size=1, crop=sizing.crop, max_pixels=SCAN_PIXELS, **chosen, **reading
-            ):
-                indices += look.indices.tolist() * changes.passes(to_grey(look.frames[0]))
-                yield True
+            looking = {"batch_size": 1, "crop": sizing.crop, "max_pixels": SCAN_PIXELS, **reading}
+            for looks in (chosen, {"last": 1, "end": options.end}):
+                for look in calls.iter_video(data, **looks, **looking):
+                    indices += look.indices.tolist() * changes.passes(to_grey(look.frames[0]))
+                    yield True
             chosen = {"indices": indices}
         if options.preset is not None:
             info = calls.probe(data, exact=False, **reading)

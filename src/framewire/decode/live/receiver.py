@@ -10,7 +10,7 @@ from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer, Packet
 from framewire.decode.live.backlog import Backlog
 from framewire.decode.live.clock import StreamClock
-from framewire.decode.live.demuxing import open_part
+from framewire.decode.live.demuxing import open_part, own_packets
 from framewire.decode.live.options import WatchRequest
 from framewire.decode.live.packets import AudioPacket, Ending, Opening, PacketQueue, VideoPacket
 from framewire.errors import InvalidMedia, SourceUnavailable
@@ -86,22 +86,20 @@ class Receiver:
                 self._audio_decoder = audio.codec_context
             if not (streams := [it for it in (video, audio if wants_audio else None) if it]):
                 return
-            for packet in demuxer.packets(*streams):
+            for packet in own_packets(part, demuxer, streams):
                 self._source.waiter.check()
-                if (packet.pos or 0) < part.first_byte:
-                    continue
-                if video and packet.stream_index == video.index:
+                if packet.stream.type == "video":
                     self._pass_video(packet, demuxer.format)
                 else:
                     self._pass_audio(packet, _seconds(packet, packet.pts), self._audio_decoder)
 
     def _start(self, demuxer: Demuxer, video: Any, part: Part) -> None:
-        is_by_wall = self._is_broken or not self._source.is_playlist
-        self._clock.restart(None if is_by_wall else part.missed_seconds)
-        if self._count and (self._is_broken or part.missed_seconds):
-            self._gap = "the source was lost" if self._is_broken else "segments were missed"
-        elif self._count and is_by_wall:
-            self._gap = "the source started again"
+        missed = part.missed_seconds
+        self._clock.restart(missed)
+        if self._count and missed is None:
+            self._gap = "the source was lost" if self._is_broken else "the source started again"
+        elif self._count and missed:
+            self._gap = "segments were missed"
         self._is_broken = False
         track = Track(video, self._request.limits)
         if demuxer.format in _TIMELESS and not self._count:
@@ -122,7 +120,7 @@ class Receiver:
         if stamp is not None:
             self._follow_jump(packet, stamp, format, now)
         elif clock.offset is None:
-            # Without a time, it cannot begin a clock.
+            # It cannot begin a clock.
             return
         seconds = clock.latest if stamp is None else clock.place(stamp, now)
         clock.arrived(now, now - self._idle_since)

@@ -39,6 +39,8 @@ class LiveSegment(NamedTuple):
     starts_anew: bool
     # Of segments that left the playlist, were gaps, or were lost, just before it.
     missed_seconds: float
+    # The stream was started again before it, after a pause that no playlist tells.
+    follows_restart: bool
 
 
 class PlaylistFollower:
@@ -149,6 +151,7 @@ class _Rendition:
         self.reloads_at = self._loaded_at = 0.0
         self._checksum, self._missed, self._starts_anew = 0, 0.0, False
         self._failed: int | None = None
+        self._has_restarted = False
         self._header: tuple[Resource | None, bytes] = None, b""
 
     def resume(self, playlist: MediaPlaylist) -> None:
@@ -164,7 +167,7 @@ class _Rendition:
 
     def restart(self) -> None:
         self.next, self._missed, self._starts_anew = None, 0.0, self.last is not None
-        self._failed, self._header = None, (None, self._header[1])
+        self._failed, self._header, self._has_restarted = None, (None, self._header[1]), self._starts_anew
 
     def usual_seconds(self) -> float:
         listed = self.playlist.segments[-16:]
@@ -201,8 +204,9 @@ class _Rendition:
         missed = self._missed if self.last else 0.0
         is_new = bool(self.last and (self._starts_anew or missed or header != self._header[1]))
         self.last, self._checksum, self._header = segment, zlib.crc32(data), (segment.header, header)
-        self._missed, self._starts_anew = 0.0, False
-        return LiveSegment(header + data, self._is_audio, is_new, missed)
+        found = LiveSegment(header + data, self._is_audio, is_new, missed, self._has_restarted)
+        self._missed, self._starts_anew, self._has_restarted = 0.0, False, False
+        return found
 
     def _header_of(self, segment: Segment) -> bytes:
         if segment.header is None:

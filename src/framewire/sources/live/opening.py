@@ -45,13 +45,13 @@ class RtspAddress:
 class Part(NamedTuple):
     """What one demuxer reads. Unless it `starts_anew`, the decoder and the clock go on from the last.
 
-    Packets that lie before `first_byte` belong to an earlier part.
+    `missed_seconds` lie between the two, if the source tells. Packets before `first_byte` are an earlier part's.
     """
 
     data: ByteSource | ByteStream | RtspAddress
     is_audio: bool = False
     starts_anew: bool = True
-    missed_seconds: float = 0.0
+    missed_seconds: float | None = None
     first_byte: int = 0
 
 
@@ -192,12 +192,14 @@ class LiveSource:
         return self._segments(self._follower)
 
     def _segments(self, follower: "PlaylistFollower") -> Iterator[Part]:
-        for data, is_audio, starts_anew, missed_seconds in follower.segments():
+        for data, is_audio, starts_anew, missed, follows_restart in follower.segments():
             if not follower.is_live:
                 raise FinishedFile
             self.can_reconnect = True
             self.bytes_read += len(data)
-            yield Part(MemorySource(data, self.label), is_audio, starts_anew, missed_seconds)
+            yield Part(
+                MemorySource(data, self.label), is_audio, starts_anew, None if follows_restart else missed
+            )
 
 
 def _rtsp_label(url: str) -> str:

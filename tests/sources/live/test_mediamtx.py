@@ -1,0 +1,108 @@
+"""RTSP and live HLS from real programs: ffmpeg plays to mediamtx, which serves."""
+
+import itertools
+import logging
+import subprocess
+import traceback
+
+import numpy as np
+import pytest
+
+import framewire as fw
+from tests.support.clips import ffmpeg, numbered_clip
+from tests.support.live import MediaServer, gaps_in, joined, wait_until
+from tests.support.needs import need_program
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def camera(tmp_path_factory):
+    """Forty seconds, with a tone in the second half of each."""
+    folder = tmp_path_factory.mktemp("camera")
+    video = numbered_clip(folder / "a.mp4", 1000, fps=25, options={"g": "10", "bf": "0", "sc_threshold": "0"})
+    beeps = "aevalsrc='sin(2000*t)*gte(mod(t,1),0.5)/2':s=16000:d=40"
+    ffmpeg("-i", video, "-f", "lavfi", "-i", beeps, "-c:v", "copy", "-c:a", "aac", folder / "b.mp4")
+    return folder / "b.mp4"
+
+
+def assert_true_times(clips, step=1):
+    numbers, times, _ = joined(clips)
+    assert np.all(np.diff(numbers) == step)
+    assert times - times[0] == pytest.approx((np.array(numbers) - numbers[0]) / 25, abs=0.002)
+
+
+def assert_beeps_in_time(clips):
+    parts = [clip.audio for clip in clips if clip.audio]
+    loudness = np.abs(np.concatenate([it.samples[0] for it in parts]))
+    phase = (joined(clips)[0][0] / 25 + np.arange(len(loudness)) / 16_000) % 1
+    assert len(loudness) > 16_000
+    assert loudness[(phase > 0.1) & (phase < 0.4)].max() < 0.05
+    assert np.median(loudness[(phase > 0.6) & (phase < 0.9)]) > 0.2
+
+
+def until_resumed(clips):
+    """The clips before a gap, and ten from its end on."""
+    before = []
+    while not (clip := next(clips)).report.damage:
+        before.append(clip)
+    return before, [clip, *itertools.islice(clips, 9)]
+
+
+def test_rtsp_with_a_password_through_a_restart_of_the_server(camera, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    with MediaServer(tmp_path) as server:
+        server.publish(camera, "private")
+        with pytest.raises(fw.SourceUnavailable, match="401") as refused:
+            next(fw.watch(server.private.replace("viewer", "nobody")))
+        with fw.watch(server.private, audio=True, drop=False) as clips:
+            first = list(itertools.islice(clips, 40))
+            server.kill()
+            server.start()
+            server.publish(camera, "private")
+            rest, after = until_resumed(clips)
+    assert first[0].timestamps[0] == 0
+    assert_true_times(first + rest)
+    assert_beeps_in_time(first)
+    assert_true_times(after)
+    gap = gaps_in(after)[0]
+    assert (gap.reason, gap.end) == ("the source was lost", after[0].timestamps[0])
+    assert gap.end > gap.start > first[-1].timestamps[0]
+    assert "Connecting again" in caplog.text
+    assert server.PASSWORD not in caplog.text + "".join(traceback.format_exception(refused.value))
+
+
+@pytest.mark.parametrize("variant", ["mpegts", "lowLatency"])
+def test_live_hls_through_a_restart_of_the_camera(camera, tmp_path, variant):
+    with MediaServer(tmp_path, variant) as server:
+        publisher = server.publish(camera)
+        with fw.watch(server.hls, audio=True, drop=False) as clips:
+            first = list(itertools.islice(clips, 40))
+            publisher.kill()
+            server.publish(camera)
+            rest, after = until_resumed(clips)
+    assert_true_times(first + rest)
+    assert_beeps_in_time(first)
+    assert_true_times(after)
+    assert after[0].timestamps[0] == gaps_in(after)[0].end > first[-1].timestamps[0]
+
+
+def test_a_playlist_that_ffmpeg_is_writing_ends_when_it_does(camera, tmp_path):
+    command = [
+        need_program("ffmpeg"),
+        "-v",
+        "error",
+        "-nostdin",
+        "-re",
+        "-i",
+        camera,
+        "-t",
+        "3",
+        "-c",
+        "copy",
+    ]
+    with subprocess.Popen([*command, "-hls_time", "0.4", "-hls_list_size", "0", tmp_path / "a.m3u8"]):
+        wait_until((tmp_path / "a.m3u8").exists)
+        clips = list(fw.watch(tmp_path / "a.m3u8", fps=5, drop=False))
+    assert_true_times(clips, step=5)
+    assert joined(clips)[0][-1] == 70
