@@ -69,7 +69,12 @@ class CutSound:
     def _packets(self, file: OutputContainer, encoder: str, start: float, end: float, copy: bool) -> Packets:
         """The first item only says that the stream has been added."""
         # Under `strict`, only decoding can tell that there is no damage.
-        if copy and encoder == "aac" and not self._context.decoding.strict:
+        if (
+            copy
+            and encoder == "aac"
+            and not self._context.decoding.strict
+            and not self._source.separate_audio()
+        ):
             with Demuxer(self._source, self._context.deadline) as demuxer:
                 stream = demuxer.ranked_audio()[0]
                 if run := self._even_run(demuxer, stream, start, end):

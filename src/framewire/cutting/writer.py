@@ -15,7 +15,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.video.base import OpenedVideo, Revised
 from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.indexing import IndexedTrack
-from framewire.decode.video.opening import video_in
+from framewire.decode.video.opening import note_variant, video_in
 from framewire.errors import InvalidRequest
 from framewire.sources.base import ByteSource
 
@@ -66,6 +66,7 @@ def _open(context: ReadContext, source: Any) -> tuple[IndexedTrack | None, Opene
     """A copy needs the track under the video, which an image file or a list does not have."""
     if not isinstance(source, ByteSource) or ((signature := identify(source)) and signature.kind == "image"):
         return None, video_in(context, source)
+    note_variant(context, source)
     indexed = IndexedTrack(context, source, None)
     return indexed, CodedVideo(context, indexed)
 

@@ -78,7 +78,7 @@ def load_video(source: VideoSource, *, out: Out = None, **options: Unpack[VideoK
     options = with_preset(options)
     context = start_read(options, VIDEO, "out")
     sampling, sizing, sound = pick(Sampling, options), pick(Sizing, options), sound_of(options)
-    with working(), opened(context, source) as data:
+    with working(), opened(context, source, (sampling, sizing)) as data:
         return _load_video(context, data, sampling, sizing, sound, out)
 
 
@@ -101,7 +101,7 @@ def plan(source: VideoSource, **options: Unpack[VideoKeywords]) -> Plan:
     sampling, sizing, sound = pick(Sampling, options), pick(Sizing, options), sound_of(options)
     with (
         working(),
-        opened(context, source) as data,
+        opened(context, source, (sampling, sizing)) as data,
         reader_for(context, data, sampling.frames_from_start, sampling.start) as reader,
     ):
         return Soundtrack(context, data, reader, sampling, sound).add_to_plan(reader.plan(sampling, sizing))
@@ -130,18 +130,19 @@ def iter_video(
         soundtrack = Soundtrack(context, data, reader, sampling, sound)
         return soundtrack.add_to_batches(reader.batches(sampling, sizing, batch_size))
 
-    return _batches(context, source, sampling, read)
+    return _batches(context, source, sampling, sizing, read)
 
 
 def _batches(
     context: ReadContext,
     source: Any,
     sampling: Sampling,
+    sizing: Sizing,
     read: Callable[[Any, ClipReader], Generator[Clip, None, None]],
 ) -> Generator[Clip, None, None]:
     context.deadline.restart()
     with (
-        opened(context, source) as data,
+        opened(context, source, (sampling, sizing)) as data,
         open_reader(context, data) as reader,
         closing(read(data, reader)) as batches,
     ):
@@ -208,7 +209,7 @@ def load(source: VideoSource, **options: Unpack[VideoKeywords]) -> Clip | Image.
     context = start_read(options, VIDEO)
     sampling, sizing = pick(Sampling, options), pick(Sizing, options)
     audio_options, sound = pick(AudioOptions, options), pick(SoundOptions, options)
-    with working(), opened(context, source) as data:
+    with working(), opened(context, source, (sampling, sizing)) as data:
         kind = kind_of(context, data)
         if kind == "audio":
             return read_audio(context, data, audio_options)

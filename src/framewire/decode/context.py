@@ -87,11 +87,15 @@ class ReadContext:
         self.report.fallback, self.report.repairs, self.report.damage = None, [], []
         self.sample_ranges = {}
 
+    @property
+    def access(self) -> Access:
+        return Access.trusted() if self.call.access is None else self.call.access
+
     def open(self, source: Source) -> ByteSource:
         with self.stage("open"):
             data = open_source(
                 source,
-                access=Access.trusted() if self.call.access is None else self.call.access,
+                access=self.access,
                 limits=self.limits,
                 deadline=self.deadline,
                 headers=self.call.headers,

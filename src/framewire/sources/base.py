@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
+from framewire.limits import Limits
 from framewire.sources.cache.cache import CacheStore, cache_key
 
 _LONGEST_LABEL = 200
@@ -23,6 +24,13 @@ class ByteSource(AbstractContextManager["ByteSource"]):
     bytes_read: int = 0
     # Where a holder that may open the source again keeps what is remembered, with or without a cache.
     findings: dict[str, bytes] | None = None
+    # Where redirects led, if a web server was asked.
+    final_url: str | None = None
+    # The bytes at which a playlist says that another recording begins, and those with a clock of their own.
+    joins: Sequence[int] = ()
+    restarts: Sequence[int] = ()
+    # The length of the whole stream, where this is only its start.
+    whole_seconds: float | None = None
     _cache: CacheStore | None = None
     # What names this very content in the cache.
     _identity: tuple[object, ...] = ()
@@ -38,6 +46,18 @@ class ByteSource(AbstractContextManager["ByteSource"]):
 
     def _is_at_hand(self) -> bool:
         return True
+
+    def opening(self) -> "ByteSource":
+        """Enough of the start to tell the format and the streams, where `size` would be costly."""
+        return self
+
+    def separate_audio(self) -> "ByteSource | None":
+        """The audio that a playlist keeps apart from this video."""
+        return None
+
+    def apply_limits(self, limits: Limits) -> None:
+        """For a source that stays open while its reads have other limits."""
+        limits.check_source_bytes(self.size)
 
     def will_read(self, ranges: Sequence[tuple[int, int]]) -> None:
         """Announce (start, stop) ranges in the order that they will be read. Returns at once."""

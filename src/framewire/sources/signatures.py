@@ -218,6 +218,11 @@ def signature_of(source: ByteSource) -> Signature | None:
     return next((Signature("video", name) for name in found), None)
 
 
+def is_playlist(source: ByteSource) -> bool:
+    """Whether it is an HLS playlist, behind any byte-order mark and blank lines."""
+    return source.read_at(0, 32).translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip().startswith(b"#EXTM3U")
+
+
 def demuxer_for(head: bytes) -> str | None:
     """The demuxer to name: where FFmpeg's probe would need a file's extension, or only costs time."""
     # An old QuickTime file may wrap an MPEG program stream, which the probe hands to another demuxer.

@@ -1,5 +1,6 @@
 """From an audio packet's timestamp to seconds from the video's first frame."""
 
+import copy
 import itertools
 import math
 import statistics
@@ -53,6 +54,7 @@ class VideoBeside:
         decoding = Decoding(stream=self._stream, threads=context.decoding.threads)
         self._context = replace(context, decoding=decoding, report=Report())
         self._source, self._opened = source, opened
+        self._moved = 0.0
         self._known: dict[bool, VideoTimes | None] = {}
 
     def times(self, *, whole: bool) -> VideoTimes | None:
@@ -63,7 +65,14 @@ class VideoBeside:
                     self._known[whole] = self._times_of(video, whole)
             except InvalidMedia:
                 self._known[whole] = None
-        return self._known[whole]
+        known = self._known[whole]
+        return known._replace(origin=known.origin + self._moved) if known and self._moved else known
+
+    def moved(self, seconds: float) -> "VideoBeside":
+        """For audio whose clock is so far ahead of the video's."""
+        other = copy.copy(self)
+        other._moved += seconds
+        return other
 
     def ranked_audio(self, demuxer: Demuxer) -> list[Any]:
         """The best stream first. In a broadcast with several programmes, that is the opened video's own."""
@@ -86,7 +95,7 @@ class VideoBeside:
         return closing(open_coded(self._context, self._source, None if whole else 1))
 
     def _times_of(self, video: CodedVideo, whole: bool) -> VideoTimes:
-        if whole and (first := self.times(whole=False)):
+        if whole and self.times(whole=False) and (first := self._known[False]):
             index, table = video.index, video.index.table
             pieces = tuple(piece.parts[0].start for piece in pieces_of(table, 0) if piece.parts)
             # Of each packet and those after it, the earliest that is shown.
@@ -100,14 +109,14 @@ class VideoBeside:
         index = video.index
         goes_by_dts = (index.table.pts == MISSING).sum() > (index.table.dts == MISSING).sum()
         origin = self._shown_origin(video) if goes_by_dts and index.table.distrust else None
-        if ticks := added_ticks(self._source, index.table):
-            with Demuxer(self._source, self._context.deadline) as demuxer:
+        if ticks := added_ticks(video.indexed.source, index.table):
+            with Demuxer(video.indexed.source, self._context.deadline) as demuxer:
                 origin = index.origin - float(ticks * (demuxer.choose_video(self._stream).time_base or 0))
         return VideoTimes(index.origin if origin is None else origin, video.timeline.duration, index.shifts)
 
     def _shown_origin(self, video: CodedVideo) -> float | None:
         """Frames that go by their decoding times are shown later, since the decoder holds them back."""
-        with Demuxer(self._source, self._context.deadline) as demuxer:
+        with Demuxer(video.indexed.source, self._context.deadline) as demuxer:
             # Others, such as AVI, start both streams at once, whatever the decoder does.
             if demuxer.format not in (*BROADCAST, "asf"):
                 return None

@@ -11,6 +11,7 @@ from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.decoding import SeekFailed
 from framewire.decode.audio.joins import find_joins, seems_joined
 from framewire.decode.audio.output import SpanPart
+from framewire.decode.audio.playlists import Recording, recordings_of
 from framewire.decode.audio.span import AudioSpan
 from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer, identify
@@ -21,6 +22,9 @@ from framewire.decode.options import AudioOptions
 from framewire.errors import InvalidMedia
 from framewire.media import Audio
 from framewire.sources.base import ByteSource
+from framewire.sources.hls.source import PlaylistSource
+
+_JUMPS = "the clock jumps, and was made to run on"
 
 
 def read_audio(context: ReadContext, source: ByteSource, options: AudioOptions) -> Audio:
@@ -51,6 +55,11 @@ class AudioReader:
         # None until they have been looked for.
         self._joins: list[int] | None = None
         self._mended: ByteSource | None = None
+        self._recordings: list[Recording] = []
+        if isinstance(source, PlaylistSource):
+            with context.stage("open"):
+                self._recordings = recordings_of(context, source, options, picture)
+            self._source, self._joins = self._recordings[0].source, []
         self._begin_attempt()
 
     def read(self, until: float | None = None, beside_bytes: int = 0) -> Audio:
@@ -79,18 +88,21 @@ class AudioReader:
         with Demuxer(self._mended or self._source, context.deadline) as demuxer:
             stream = self._choose(demuxer)
             picture = self._picture if demuxer.video_streams() else None
-            if demuxer.format == "mov" and picture and not pyav.CAN_SKIP_STREAMS:
+            if self._recordings:
+                picture = self._picture if self._recordings[0].picture else None
+            if demuxer.format == "mov" and demuxer.video_streams() and not pyav.CAN_SKIP_STREAMS:
                 context.note_fallback(
                     f"read the video's bytes too, because {pyav.NAME} cannot pass over a stream"
                 )
             is_walked = demuxer.format == "ogg" and not span.output.start and span.output.end == math.inf
             if self._joins is None and (is_walked or seems_joined(self._source, demuxer)):
                 self._joins = find_joins(self._source, demuxer, picture)
-            pauses = (
-                self._read_joined(span, self._joins, picture)
-                if self._joins
-                else self._read_one(span, demuxer, stream, picture)
-            )
+            if self._recordings:
+                pauses = self._read_recordings(span, stream.index)
+            elif self._joins:
+                pauses = self._read_joined(span, self._joins, picture)
+            else:
+                pauses = self._read_one(span, demuxer, stream, picture)
             try:
                 with closing(pauses):
                     for _ in pauses:
@@ -146,7 +158,21 @@ class AudioReader:
             if self._joins or self._mended:
                 raise _OtherLayout
         if track.clock.jumps:
-            span.notes.add_repair("the clock jumps, and was made to run on")
+            span.notes.add_repair(_JUMPS)
+
+    def _read_recordings(self, span: AudioSpan, number: int) -> Generator[None, None, None]:
+        """Those of a playlist, whose advert may have no audio."""
+        for source, stated, picture in self._recordings:
+            if span.is_past(after := span.ends_at if stated is None else stated):
+                break
+            with Demuxer(source, self._context.deadline) as demuxer:
+                if numbers := [stream.index for stream in demuxer.container.streams.audio]:
+                    stream = demuxer.choose_audio(number if number in numbers else None)
+                    track = TrackPass(self._context, source, demuxer, stream, picture)
+                    track.trusts_lattice = self._trusts_lattice
+                    yield from span.read(track, after, may_seek=self._may_seek)
+                    if track.clock.jumps:
+                        span.notes.add_repair(_JUMPS)
 
     def _read_joined(
         self, span: AudioSpan, joins: list[int], picture: VideoBeside | None

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import av
 
 from framewire.decode.container.demuxer import Demuxer
-from framewire.errors import InvalidMedia
+from framewire.errors import InvalidMedia, SourceUnavailable
+from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
 
 _AS_STATED = ("pcm_", "adpcm_", "flac", "alac", "vorbis", "mp3", "mp2", "ac3", "opus")
@@ -39,6 +40,17 @@ def audio_format(source: ByteSource, demuxer: Demuxer, *, is_unread: bool) -> Au
             demuxer = stack.enter_context(Demuxer(source, demuxer.deadline))
         return _decoded_format(demuxer, demuxer.container.streams[stream.index]) or stated
     return stated
+
+
+def separate_audio_format(source: ByteSource, deadline: Deadline) -> AudioFormat | None:
+    """None if there is no such audio. What keeps it from being read is an error only where it is wanted."""
+    try:
+        if (audio := source.separate_audio()) is None:
+            return None
+        with Demuxer(opening := audio.opening(), deadline) as demuxer:
+            return audio_format(opening, demuxer, is_unread=True)
+    except (InvalidMedia, SourceUnavailable):
+        return AudioFormat()
 
 
 def _is_as_stated(codec: av.AudioCodecContext) -> bool:

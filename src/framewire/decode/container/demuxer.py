@@ -44,6 +44,7 @@ BROADCAST_JUMP_SECONDS = 10.0
 
 def identify(source: ByteSource) -> Signature | None:
     """What `source` holds, if its first bytes tell. Refuses what is plainly not media."""
+    source = source.opening()
     if not source.size:
         raise InvalidMedia(f"Cannot read {source.label}: it is empty (0 bytes).")
     signature = signature_of(source)

@@ -21,12 +21,16 @@ JITTER_SECONDS = 1.0
 
 
 class Clock(NamedTuple):
-    """How a stream keeps time. `rate` is the nominal one, used only where there are no times at all."""
+    """How a stream keeps time. `rate` is the nominal one, used only where there are no times at all.
+
+    `restarts` are bytes of the source from which on the clock is another, however small its step.
+    """
 
     tick: float
     rate: float
     may_reorder: bool
     broadcast: bool
+    restarts: tuple[int, ...] = ()
 
 
 class PacketTimes(NamedTuple):
@@ -103,7 +107,7 @@ def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) 
     seen = times[visible]
     steps = np.zeros(len(seen))
     steps[1:] = seen[1:] - seen[:-1]
-    if not (clock.broadcast or table.has_any(JOINED) or (steps < 0).any()):
+    if not (clock.broadcast or clock.restarts or table.has_any(JOINED) or (steps < 0).any()):
         return visible[:0], visible[:0]
     overlaps = np.zeros(len(seen), np.bool_)
     if clock.may_reorder and len(seen):
@@ -121,6 +125,9 @@ def _breaks(table: PacketTable, times: Seconds, visible: Indices, clock: Clock) 
         jumps |= (steps < -longest) | (steps > longest + _seconds_in_holes(table, visible, steps, longest))
     if table.has_any(JOINED):
         jumps |= _follow(table, JOINED, visible) & (back >= 0)
+    if clock.restarts:
+        clocks = np.searchsorted(clock.restarts, np.maximum.accumulate(table.pos)[visible], "right")
+        jumps |= np.diff(clocks, prepend=clocks[:1]) > 0
     return visible[jumps], visible[overlaps & ~jumps]
 
 

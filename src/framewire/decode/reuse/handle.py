@@ -18,12 +18,13 @@ from framewire._core.cpus import working
 from framewire._core.release import clear_locals
 from framewire.decode.context import ReadContext
 from framewire.decode.options import CallOptions
-from framewire.decode.video.opening import opened
+from framewire.decode.video.opening import Wanted, opened
 from framewire.decode.video.reading import ClipReader
 from framewire.errors import InvalidRequest, LimitExceeded, SourceChanged
 from framewire.limits import Deadline
 from framewire.media import Pixels, Report, VideoInfo
 from framewire.sources.base import ByteSource
+from framewire.sources.hls.source import PlaylistSource
 from framewire.sources.local import FileSource, SeekableSource
 from framewire.sources.opening import Source, url_scheme
 
@@ -35,11 +36,11 @@ REPLACED = "the source was replaced, so it was opened again"
 
 
 class VideoHandle:
-    """`findings` are those of `ByteSource`."""
+    """`findings` are those of `ByteSource`, and `wanted` chooses a playlist's variant for all reads."""
 
-    def __init__(self, source: Any, findings: dict[str, bytes]) -> None:
+    def __init__(self, source: Any, findings: dict[str, bytes], wanted: Wanted | None = None) -> None:
         self.report, self.findings = Report(), findings
-        self._source = source
+        self._source, self._wanted = source, wanted
         # The source's bytes, or its frames. Where `_source` is None they cannot be had a second time.
         self._data: Any = None
         self._opened = ExitStack()
@@ -158,7 +159,7 @@ class VideoHandle:
             if call.video_settings() != context.video_settings():
                 self._close_video()
             if isinstance(data, ByteSource):
-                call.limits.check_source_bytes(data.size)
+                data.apply_limits(call.limits)
         if isinstance(data, FileSource) and data.has_changed():
             self._close_video()
             if data.path is not None and Path(data.path).exists():
@@ -179,7 +180,7 @@ class VideoHandle:
 
     def _open_data(self, context: ReadContext) -> None:
         source = self._source
-        data = self._opened.enter_context(opened(context, source))
+        data = self._opened.enter_context(opened(context, source, self._wanted))
         if isinstance(data, SeekableSource) and (file := data.as_file()):
             self._opened.close()
             data = self._opened.enter_context(file)
@@ -187,6 +188,8 @@ class VideoHandle:
             # The process may move to another folder.
             self._source = Path(data.path).absolute()
             data.path = os.fspath(self._source)
+        elif isinstance(data, PlaylistSource):
+            self._source = data.portable
         elif not isinstance(source, str) or url_scheme(source) in (None, "data", "file"):
             self._source = None
         self._keep(data)

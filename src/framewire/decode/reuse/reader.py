@@ -72,7 +72,7 @@ class VideoReader:
         self._defaults = {name: checked.get(name, value) for name, value in defaults.items()}
         self._facts: _Facts | None = None
         self._logged: set[float] = set()
-        self._handle = VideoHandle(source, findings)
+        self._handle = VideoHandle(source, findings, (self._sampling, self._sizing))
         weakref.finalize(self, self._handle.close).atexit = False
 
     def __getstate__(self) -> tuple[Any, ...]:

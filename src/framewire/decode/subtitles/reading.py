@@ -11,11 +11,15 @@ from framewire.decode.subtitles.repeats import without_repeats
 from framewire.decode.subtitles.tracks import choose_track, tracks_of
 from framewire.errors import InvalidMedia
 from framewire.sources.base import ByteSource
+from framewire.sources.hls.source import PlaylistSource
 from framewire.sources.signatures import signature_of
 
 
 def read_subtitles(context: ReadContext, source: ByteSource, options: SubtitleOptions) -> Subtitles:
     """`context.decoding.stream` is the subtitles' stream."""
+    if isinstance(source, PlaylistSource):
+        context.note_fallback("the subtitles of an HLS playlist are not read")
+        return Subtitles(report=context.report)
     if not source.size:
         raise InvalidMedia(f"Cannot read {source.label}: it is empty (0 bytes).")
     signature, lost = signature_of(source), LostCues(options)

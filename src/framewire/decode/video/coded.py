@@ -47,6 +47,10 @@ class CodedVideo(OpenedVideo):
             self.close()
             raise
 
+    @property
+    def indexed(self) -> IndexedTrack:
+        return self._indexed
+
     def _choose_decoder(self, indexed: IndexedTrack) -> None:
         context, track, table = self._context, indexed.track, indexed.table
         if not table.distrust:

@@ -51,6 +51,7 @@ class EstimatedVideo(OpenedVideo):
         self, context: ReadContext, source: ByteSource, head: IndexedTrack, index: SeekIndex
     ) -> None:
         self._context, self._source, self._head = context, source, head
+        self._index, self._size = index, index.guessed_size or source.size
         self.view, self.header = head.first_frame.view, head.header
         self.stretches = Stretches(head, index)
         self._scanned: CodedVideo | None = None
@@ -71,7 +72,7 @@ class EstimatedVideo(OpenedVideo):
             duration=listed.duration,
             fps=self.rate,
             exact=False,
-            bit_rate=round(8 * source.size / listed.duration),
+            bit_rate=round(8 * self._size / listed.duration),
         )
         # The latest selection: the frames' numbers in `timeline`, and among the listed ones.
         self._numbers = self._listed = np.zeros(0, np.int64)
@@ -170,7 +171,7 @@ class EstimatedVideo(OpenedVideo):
         rate = next((it for it in stated if keeps_rate(first - first[0], np.arange(len(first)), it)), None)
         length = stretches.last_time - first.item(0)
         steps = max(1.0, length * (rate or sum(len(times[1:]) for times in ends) / seconds))
-        if length <= 0 or steps > min(_MAX_FRAMES, self._source.size / _MIN_FRAME_BYTES):
+        if length <= 0 or steps > min(_MAX_FRAMES, self._size / _MIN_FRAME_BYTES):
             raise UnusableIndex(_NO_RATE)
         times = np.linspace(first[0], stretches.last_time, round(steps) + 1).round(9)
         return np.append(0.0, times), rate or round(steps) / length
@@ -186,6 +187,8 @@ class EstimatedVideo(OpenedVideo):
 
     def _reader_of(self, table: PacketTable) -> StretchReader:
         head, deadline = self._head, self._context.deadline
+        if own := self._index.reader(table):
+            return own
         return StretchReader(self._source, table, head.header.index, deadline, in_blocks=head.in_blocks)
 
     def _decoder(self) -> SeekingDecoder:

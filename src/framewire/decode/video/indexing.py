@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from framewire.decode.codec.audio_format import audio_format
+from framewire.decode.codec.audio_format import audio_format, separate_audio_format
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
 from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
 from framewire.decode.codec.track import SEEKABLE, Track, bitstream_of
@@ -62,6 +62,8 @@ class IndexedTrack:
                     boxes=boxes,
                     recalls=recalls,
                 )
+                if source.whole_seconds is not None:
+                    table = replace(table, complete=False)
                 if table.pieces and table.has_any(JOINED):
                     # Where an MPEG-TS changes its codec, FFmpeg may describe the stream by the last one.
                     piece = pieces_of(table, stream.index)[0]
@@ -79,12 +81,15 @@ class IndexedTrack:
                     self.first_frame = decode_first_frame(
                         context, source.label, track, stream, table, packets
                     )
-                    self.clock = clock_of(demuxer, track, self.first_frame)
+                    clock = clock_of(demuxer, track, self.first_frame)
+                    self.clock = clock._replace(restarts=tuple(source.restarts))
                     table = check_packets(demuxer, track, table, packets, self.first_frame)
                 except PacketMismatch as exc:
                     raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
                 self.keyframes = Keyframes(context, source, track.bitstream, table)
                 self._audio = audio_format(source, demuxer, is_unread=table.in_place)
+        if (apart := separate_audio_format(source, context.deadline)) is not None:
+            self._has_audio, self._audio = True, apart
         colorspace, color_range, primaries, transfer = self.first_frame.colors
         self.header = replace(
             track.stream,
@@ -153,6 +158,8 @@ class IndexedTrack:
 
     def _estimate_duration(self, listed_seconds: float) -> float:
         header, table = self.header, self.table
+        if self.source.whole_seconds is not None:
+            return self.source.whole_seconds
         if header.duration:
             return header.duration * self.clock.tick
         if header.container_seconds:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -21,19 +21,26 @@ from framewire.decode.video.base import OpenedVideo
 from framewire.decode.video.coded import CodedVideo
 from framewire.decode.video.indexing import IndexedTrack
 from framewire.decode.video.lists import from_list
+from framewire.decode.video.playlists import open_by_segments, open_first_segments, open_segments
 from framewire.decode.video.seek_opening import open_by_seek_index
 from framewire.errors import InvalidMedia, LimitExceeded
+from framewire.sampling.options import Sampling, Sizing
 from framewire.sources.base import ByteSource
+from framewire.sources.hls.source import PlaylistSource
 from framewire.sources.opening import unwrap_bytes
-from framewire.sources.signatures import Signature
+from framewire.sources.signatures import Signature, is_playlist
 
+Wanted = tuple[Sampling, Sizing]
 _FIRST_JPEG_BYTES = 4 << 20
 _FRAME_LIST = re.compile(r"\s*data:video/jpeg;base64,", re.IGNORECASE)
 
 
 @contextmanager
-def opened(context: ReadContext, source: Any) -> Iterator[Any]:
-    """The bytes of `source`, or the source itself where it is frames or is open already."""
+def opened(context: ReadContext, source: Any, wanted: Wanted | None = None) -> Iterator[Any]:
+    """The bytes of `source`, or the source itself where it is frames or is open already.
+
+    Of a playlist's variants, the smallest that serves what is `wanted` is opened, or else the largest.
+    """
     if isinstance(source, str) and (frames := _frame_list(context, source)):
         source = frames
     elif isinstance(source, list | tuple):
@@ -42,11 +49,20 @@ def opened(context: ReadContext, source: Any) -> Iterator[Any]:
         with releasing():
             yield source
         return
-    with releasing(), context.open(source) as data:
+    with releasing(), context.open(source) as given, _followed(context, source, given, wanted) as data:
         try:
             yield data
         finally:
             context.report.bytes_read = data.bytes_read
+
+
+def _followed(
+    context: ReadContext, source: Any, data: ByteSource, wanted: Wanted | None
+) -> AbstractContextManager[ByteSource]:
+    if not is_playlist(data):
+        return nullcontext(data)
+    with context.stage("open"):
+        return open_segments(context, source, data, *(wanted or (Sampling(), Sizing())))
 
 
 def _frame_list(context: ReadContext, text: str) -> list[str] | None:
@@ -64,6 +80,7 @@ def video_in(
 ) -> OpenedVideo:
     """An opened source as a video, for the caller to close. `first` and `start` are for `open_coded`."""
     video: OpenedVideo | None = None
+    note_variant(context, source)
     if not isinstance(source, ByteSource):
         video = from_list(context, source)
     elif (signature := identify(source)) and signature.kind == "image":
@@ -83,10 +100,21 @@ def video_in(
     return video
 
 
+def note_variant(context: ReadContext, source: Any) -> None:
+    if isinstance(source, PlaylistSource) and source.note:
+        context.note_fallback(source.note)
+
+
 def open_coded(
     context: ReadContext, source: ByteSource, first: int | None, start: float | None = None
 ) -> CodedVideo:
     """List only the `first` frames from `start` on, unless none of them decodes, as in a gradual refresh."""
+    if (
+        first
+        and isinstance(source, PlaylistSource)
+        and (video := open_first_segments(context, source, first, start or 0))
+    ):
+        return video
     if first:
         with suppress(InvalidMedia):
             return CodedVideo(context, IndexedTrack(context, source, first_frames(first, start or 0)))
@@ -97,6 +125,8 @@ def _open_unscanned(
     context: ReadContext, source: ByteSource, first: int | None, start: float | None
 ) -> OpenedVideo:
     try:
+        if isinstance(source, PlaylistSource):
+            return open_by_segments(context, source)
         return open_by_seek_index(context, source)
     except UnusableIndex as reason:
         why = str(reason)
@@ -118,7 +148,7 @@ def kind_of(context: ReadContext, source: Any) -> str:
             return "video" if Png(context, source).animation(most=1) else "image"
     if signature and signature.name == "webp":
         return "video"
-    with Demuxer(source, context.deadline) as demuxer:
+    with Demuxer(source.opening(), context.deadline) as demuxer:
         if signature and signature.name == "gif":
             packets = demuxer.packets()
             return "video" if next(packets, None) and next(packets, None) else "image"

@@ -42,18 +42,19 @@ class Stretches:
         self._head, self._seek_index, self._tick = head, seek_index, head.clock.tick
         # A frame is stored after at most `MAX_REORDER` that are shown later.
         self._margin = MAX_REORDER + 1 if head.clock.may_reorder else 1
-        self._origin = int(head.table.pts[head.table.visible()].min())
-        self._opening = self._stretch(head.table)._replace(low=-math.inf)
+        opening = seek_index.placed(head.table)
+        self._origin = int(opening.pts[opening.visible()].min())
+        self._opening = self._stretch(opening)._replace(low=-math.inf)
         self._listed: list[_Stretch] = []
         self._index: FrameIndex | None = None
         # The times of those that `find_keyframes` has listed for this read.
         self.lone_keyframes: list[float] = []
         ending = self._checked(seek_index.ending(), from_keyframe=False)
         self._in_place = ending.in_place
-        ends = self._merged([head.table, ending]).timeline
+        ends = self._merged([opening, ending]).timeline
         self.duration, self.last_time = ends.duration, ends.times.item(-1)
         # Reordering leaves gaps where a listing was begun or ended.
-        self.first_times = self._seconds(head.table)[: len(head.table.visible()) - self._margin + 1]
+        self.first_times = self._seconds(opening)[: len(opening.visible()) - self._margin + 1]
         self.last_times = self._seconds(ending)[self._margin - 1 :]
 
     @property

@@ -1,8 +1,8 @@
 """What a playlist may name. An address is an http(s) URL, an object store's URL or an absolute path."""
 
-import os
 import posixpath
 import re
+from pathlib import Path
 from urllib.parse import unquote, urljoin
 
 from framewire._core.paths import is_path
@@ -26,12 +26,12 @@ def label_of(address: str) -> str:
     return path_label(address) if is_local(address) else store_label(address).partition(";")[0]
 
 
-def address_of(source: str) -> str:
+def address_of(source: str, *, is_path: bool = False) -> str:
     """Of a path or URL that the caller gave."""
-    scheme = url_scheme(source)
+    scheme = None if is_path else url_scheme(source)
     if scheme not in (None, "file"):
         return source.strip()
-    return os.path.join(os.getcwd(), file_url_path(source.strip()) if scheme else source)  # noqa: PTH109, PTH118
+    return str(Path(file_url_path(source.strip()) if scheme else source).absolute())
 
 
 def resolve(entry: str, base: str | None, access: Access, label: str) -> str:

@@ -17,9 +17,7 @@ from framewire.sources.hls.playlist import (
     parse_playlist,
 )
 from framewire.sources.local import CHUNK_BYTES, open_path
-from framewire.sources.remote.http import WebOrigin, shares_headers
 from framewire.sources.remote.origin import Origin
-from framewire.sources.remote.stores import store_origin
 from framewire.sources.remote.waiting import Waiter
 from framewire.sources.spool import ended_early
 
@@ -73,6 +71,8 @@ class Fetcher:
         return self._chunks(resource, self._origin(resource.address))
 
     def headers_for(self, address: str) -> Mapping[str, str] | None:
+        from framewire.sources.remote.http import WebOrigin, shares_headers
+
         if not shares_headers(self._root, address):
             return None
         return WebOrigin(self._root, self._headers, self.access, self.limits, self.waiter).headers
@@ -82,9 +82,14 @@ class Fetcher:
             self.bytes_read += size
 
     def _origin(self, address: str) -> Origin | None:
+        if is_local(address):
+            return None
+        from framewire.sources.remote.http import WebOrigin
+        from framewire.sources.remote.stores import store_origin
+
         if is_web(address):
             return WebOrigin(address, self.headers_for(address), self.access, self.limits, self.waiter)
-        return None if is_local(address) else store_origin(address, self.access, self.limits, self.waiter)
+        return store_origin(address, self.access, self.limits, self.waiter)
 
     def _read(self, resource: Resource, most: int) -> tuple[bytes, str]:
         """The bytes, and where redirects led."""
@@ -100,8 +105,8 @@ class Fetcher:
             return bytes(data)
 
         data = self.waiter.retry(attempt)
-        if isinstance(origin, WebOrigin) and is_web(resource.address):
-            return data, origin.address
+        if origin and origin.final_url and is_web(resource.address):
+            return data, origin.final_url
         return data, resource.address
 
     def _chunks(self, resource: Resource, origin: Origin | None) -> Generator[bytes, None, None]:
@@ -128,6 +133,8 @@ def check_size(size: int, most: int, label: str) -> None:
 
 
 def _from_origin(origin: Origin, span: range | None) -> Generator[bytes, None, None]:
+    from framewire.sources.remote.http import WebOrigin
+
     if span is None and isinstance(origin, WebOrigin):
         with closing(origin.fetch_whole()) as reply:
             yield from reply.chunks

@@ -60,7 +60,7 @@ def parse_playlist(
     data: bytes, address: str | None, label: str, resolve: Callable[[str], str], deadline: Deadline
 ) -> MediaPlaylist | list[Variant]:
     """`resolve` gives the address of an entry."""
-    import m3u8
+    import m3u8  # type: ignore[import-untyped, unused-ignore]
 
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if not text.lstrip().startswith("#EXTM3U"):

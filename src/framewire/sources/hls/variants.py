@@ -1,6 +1,7 @@
 """Choosing among the streams of a master playlist."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from framewire.errors import InvalidMedia
@@ -9,8 +10,8 @@ from framewire.sampling.size import Size, output_size, place
 from framewire.sources.hls.fetcher import Fetcher
 from framewire.sources.hls.playlist import MediaPlaylist, Variant
 
-# From the size of the largest variant to the least size that will do.
-Needs = Callable[[Size], Size]
+# The least size that will do, given that of the largest variant and a way to learn the stream's seconds.
+Needs = Callable[[Size, Callable[[], float]], Size]
 
 _MAX_NESTING = 3
 # Dolby Vision's own names are left out, since only its decoders show those streams in the right colours.
@@ -28,7 +29,7 @@ class Choice(NamedTuple):
 
 
 def needs_of(sizing: Sizing) -> Needs:
-    def needs(largest: Size) -> Size:
+    def needs(largest: Size, length: Callable[[], float]) -> Size:
         # A crop is in the pixels of the picture that `probe` describes, which is the largest.
         return largest if sizing.crop else place(largest, output_size(largest, sizing), sizing.fit).size
 
@@ -36,16 +37,21 @@ def needs_of(sizing: Sizing) -> Needs:
 
 
 def choose_stream(fetcher: Fetcher, found: MediaPlaylist | list[Variant], needs: Needs, label: str) -> Choice:
-    audio, note = None, ""
+    audio, note, load = None, "", cache(fetcher.playlist)
+
+    def length(variant: Variant) -> float:
+        media = load(variant.address)
+        return sum(it.seconds for it in media.segments) if isinstance(media, MediaPlaylist) else 0.0
+
     for _ in range(_MAX_NESTING):
         if isinstance(found, MediaPlaylist):
             break
         usable = _usable(found, label)
-        variant = _smallest_sufficient(usable, needs)
+        variant = _smallest_sufficient(usable, needs, length)
         if len(usable) > 1:
             name = "{}x{}".format(*variant.size) if variant.size else f"{variant.bandwidth:,} bit/s"
             note = f"read the {name} variant, of the playlist's {len(usable)}"
-        found, audio = fetcher.playlist(variant.address), variant.audio or audio
+        found, audio = load(variant.address), variant.audio or audio
     return Choice(media_only(found, label), audio, note)
 
 
@@ -69,7 +75,9 @@ def _usable(variants: list[Variant], label: str) -> list[Variant]:
     return videos or variants
 
 
-def _smallest_sufficient(variants: list[Variant], needs: Needs) -> Variant:
+def _smallest_sufficient(
+    variants: list[Variant], needs: Needs, length: Callable[[Variant], float]
+) -> Variant:
     def area(variant: Variant) -> int:
         return variant.size.width * variant.size.height if variant.size else 0
 
@@ -77,6 +85,6 @@ def _smallest_sufficient(variants: list[Variant], needs: Needs) -> Variant:
     ranked = sorted(variants, key=lambda it: (-area(it), it.is_hdr, -it.bandwidth))
     if (largest := ranked[0].size) is None:
         return ranked[0]
-    width, height = needs(largest)
+    width, height = needs(largest, lambda: length(ranked[0]))
     enough = (it for it in ranked if it.size and it.size.width >= width and it.size.height >= height)
     return min(enough, key=area, default=ranked[0])

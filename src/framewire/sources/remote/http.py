@@ -59,11 +59,6 @@ class WebOrigin(Origin):
         check_host(access, url.raw_host.decode(), _port(url))
 
     @property
-    def address(self) -> str:
-        """Where the latest request was led, which is what relative links count from."""
-        return str(self._last.url)
-
-    @property
     def headers(self) -> dict[str, str]:
         """The caller's, with any credentials of the URL."""
         return self._first.headers
@@ -122,6 +117,7 @@ class WebOrigin(Origin):
                 target, {**({"range": span} if span else {}), **_conditions(known, target.url)}
             )
             if response.status in (200, 206, 304, 416):
+                self.final_url = str(target.url)
                 return response
             self._discard(response)
             if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:

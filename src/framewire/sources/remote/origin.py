@@ -55,6 +55,8 @@ class Origin(ABC):
     """One remote object. `identity` is a digest of its URL and of the credentials that reach it."""
 
     identity: str
+    # Where the latest request was led, which is what relative links count from.
+    final_url: str | None = None
 
     def __init__(self, label: str) -> None:
         self.label = label

@@ -24,7 +24,7 @@ _MERGE_GAP_BLOCKS = 1
 
 class RemoteSource(ByteSource):
     def __init__(self, blocks: Blocks) -> None:
-        self.label = blocks.origin.label
+        self.label, self.final_url = blocks.origin.label, blocks.origin.final_url
         self.size = blocks.size
         self._blocks, self._cache = blocks, blocks.cache
         self._all = blocks_of(0, self.size)

@@ -7,6 +7,7 @@ from av.video.stream import VideoStream
 
 from framewire.decode.container.demuxer import SMALL_BUFFER, Demuxer, Packet
 from framewire.decode.container.listing.scan import scan
+from framewire.decode.container.packet_reader import StretchReader
 from framewire.decode.container.packet_table import PacketTable
 from framewire.limits import Deadline
 from framewire.media import Indices
@@ -29,6 +30,8 @@ class SeekIndex(ABC):
 
     # Whether the points are only where keyframes are expected.
     is_guessed = False
+    # Of the source, where the true size would be costly to learn.
+    guessed_size = 0
 
     @property
     @abstractmethod
@@ -42,6 +45,14 @@ class SeekIndex(ABC):
     @abstractmethod
     def packets_from(self, point: int, enough: Enough) -> PacketTable:
         """The first may be no keyframe. The table is `complete` if it reaches the end of the stream."""
+
+    def placed(self, head: PacketTable) -> PacketTable:
+        """The listing of the start, with its places as this index counts them."""
+        return head
+
+    def reader(self, table: PacketTable) -> StretchReader | None:
+        """None where places are the source's own."""
+        return None
 
     def ending(self) -> PacketTable:
         """The stream's last packets, with the frame that is shown last."""
