@@ -13,6 +13,7 @@ from framewire.batch.run import run_batch
 from tests.batch.outputs import contents, numbers, records
 from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
+from tests.support.playlists import package
 from tests.support.talks import heard_between, talk
 from tests.workers.watching import allow_a_slow_stop
 
@@ -64,6 +65,12 @@ def test_a_folder_gives_an_output_for_each_video_and_goes_on_past_a_bad_one(vide
 def test_globs_files_and_repeats(videos, out):
     assert batch([f"{videos}/**/[bc].mp4", videos / "b.mp4"], out) == (2, 0, 0)
     assert [record["output"] for record in records(out)] == ["b.npz", "sub/c.npz"]
+
+
+def test_a_glob_can_ask_for_playlists(clip, tmp_path, out):
+    package(clip, tmp_path / "talk", seconds=1)
+    assert batch(f"{tmp_path}/*/a.m3u8", out) == (1, 0, 0)
+    assert numbers(out / "talk/a.npz") == [0, 59]
 
 
 def test_a_list_gives_ids_spans_and_urls_and_a_passing_failure_is_tried_again(videos, out, clip):

@@ -54,13 +54,14 @@ class InputFinder:
         root = Path(os.path.abspath(Path(*fixed)))  # noqa: PTH100
         for path in map(Path, matches):
             if not path.is_dir():
-                yield from self._videos([path], root)
+                # A stream has several playlists, so they count only where the pattern asks for them.
+                yield from self._videos([path], root, is_named=pattern.lower().endswith(".m3u8"))
             elif "**" not in pattern:
                 yield from self._videos(_walk(path, set()), root)
 
-    def _videos(self, paths: Iterable[Path], root: Path) -> Iterator[Entry]:
+    def _videos(self, paths: Iterable[Path], root: Path, *, is_named: bool = False) -> Iterator[Entry]:
         for path in paths:
-            if _is_video(path):
+            if is_named or _is_video(path):
                 name = path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
                 yield Entry(source=str(path), name=name)
             else:

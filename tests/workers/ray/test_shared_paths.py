@@ -21,3 +21,10 @@ def test_listed_pictures_that_are_files_here_are_sent_if_allowed_and_small(tmp_p
     monkeypatch.setattr(shared_paths, "MAX_SENT_BYTES", 6)
     with pytest.raises(fw.LimitExceeded, match="list of pictures"):
         located(here, here)
+
+
+def test_a_playlist_that_the_workers_cannot_see_is_not_sent_without_its_segments(tmp_path):
+    (path := tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXTINF:2,\na.ts\n#EXT-X-ENDLIST\n")
+    keywords = {"access": fw.Access.trusted(), "limits": fw.Limits()}
+    with pytest.raises(fw.SourceUnavailable, match="mounted on every node"):
+        shared_paths.content_of(WorkItem(fw.load_video, (path,), keywords, Deadline(None)), path)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from framewire.errors import LimitExceeded
+from framewire.errors import LimitExceeded, SourceUnavailable
 from framewire.sources import inline
 from framewire.sources.access import Access, check_path
 from framewire.sources.local import open_path
 from framewire.sources.opening import file_url_path, names_a_file, url_scheme
+from framewire.sources.signatures import is_playlist
 from framewire.workers.pool import WorkItem
 from framewire.workers.transport.files import SentFile
 
@@ -87,6 +88,11 @@ def _with_contents(work: WorkItem, pictures: list[Any]) -> list[Any]:
 def content_of(work: WorkItem, path: Path) -> bytes:
     with open_path(str(path), work.keywords["access"], work.keywords["limits"], work.deadline, None) as data:
         work.keywords["limits"].check_source_bytes(data.size)
+        if is_playlist(data):
+            raise SourceUnavailable(
+                f"The Ray workers cannot see {data.label}, and a playlist is of no use without its segments. "
+                "Give a URL, or a path that is mounted on every node."
+            )
         _check_size(data.size, f"The Ray workers cannot see {data.label}, and it")
         return data.read_at(0, data.size)
 
