@@ -12,12 +12,24 @@ import pytest
 import framewire as fw
 from tests.server.helpers import data_url, number_on, refused
 from tests.support.clips import painted_numbers, plain_decode
+from tests.support.http import FileServer
 from tests.support.needs import need_module
+from tests.support.playlists import listing, package, publish
 from tests.support.server import eventually
 
 
 def numbers(reply):
     return [number_on(frame["url"]) for frame in reply.raise_for_status().json()["frames"]]
+
+
+def test_a_playlist_is_read_under_the_servers_policy(server, web, clip, tmp_path):
+    url = publish(web, package(clip, tmp_path, seconds=1), "/hls")
+    assert numbers(server.http.post("/v1/media/frames", json={"source": url, "indices": [59, 3]})) == [59, 3]
+    with FileServer() as forbidden:
+        # An upload has no folder, so it cannot name the files that are stored beside it.
+        for entry in (forbidden.serve("/a.ts"), "content", str(tmp_path / "a0.ts")):
+            assert server.http.post("/v1/media/frames", files={"file": listing(entry)}).status_code == 403
+        assert forbidden.seen == []
 
 
 def test_every_way_of_sending_a_video_gives_the_same_frames(server, web, clip, sdk):

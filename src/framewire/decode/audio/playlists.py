@@ -20,7 +20,7 @@ _LEAD_SECONDS, _TRAIL_SECONDS = 0.5, 1.25
 _ROUNDING_SECONDS = 0.5
 
 
-class Recording(NamedTuple):
+class ClockedAudio(NamedTuple):
     """Audio whose times count from `after`, or from the end of the one before, on the `picture`'s clock."""
 
     source: ByteSource
@@ -34,14 +34,14 @@ class _ClockJumps(Exception):
 
 def recordings_of(
     context: ReadContext, playlist: PlaylistSource, options: AudioOptions, picture: VideoBeside
-) -> list[Recording]:
+) -> list[ClockedAudio]:
     """More than one where the span reaches past a discontinuity."""
     audio, video = playlist.separate_audio() or playlist, picture.times(whole=False)
     if numbers := _within_first_recording(context, audio, options, video.origin if video else None):
         run = audio.excerpt(numbers.start, numbers.stop)
         # Whole seconds are a whole number of samples.
         after = math.floor(audio.starts[numbers.start])
-        return [Recording(run, after, _beside(context, run, picture, after))]
+        return [ClockedAudio(run, after, _beside(context, run, picture, after))]
     edges = [0, *audio.changes, len(audio.segments)]
     pictures = _pictures(context, playlist, picture) if video and audio.changes else [(0.0, picture)]
     if video and len(pictures) != 1 + sum(audio.changes.values()):
@@ -52,9 +52,9 @@ def recordings_of(
         run, clock = audio.excerpt(first, stop), clock + audio.changes.get(first, False)
         if video:
             shown_at, own = pictures[clock]
-            found.append(Recording(run, shown_at, _beside(context, run, own, 0)))
+            found.append(ClockedAudio(run, shown_at, _beside(context, run, own, 0)))
         else:
-            found.append(Recording(run, None if first else 0.0, None))
+            found.append(ClockedAudio(run, None if first else 0.0, None))
     return found
 
 

@@ -11,7 +11,7 @@ from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.decoding import SeekFailed
 from framewire.decode.audio.joins import find_joins, seems_joined
 from framewire.decode.audio.output import SpanPart
-from framewire.decode.audio.playlists import Recording, recordings_of
+from framewire.decode.audio.playlists import ClockedAudio, recordings_of
 from framewire.decode.audio.span import AudioSpan
 from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer, identify
@@ -55,7 +55,7 @@ class AudioReader:
         # None until they have been looked for.
         self._joins: list[int] | None = None
         self._mended: ByteSource | None = None
-        self._recordings: list[Recording] = []
+        self._recordings: list[ClockedAudio] = []
         if isinstance(source, PlaylistSource):
             with context.stage("open"):
                 self._recordings = recordings_of(context, source, options, picture)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framewire.decode.container.demuxer import Packet
+from framewire.decode.container.demuxer import Demuxer, Packet
 from framewire.decode.container.packet_listing import first_frames
 from framewire.decode.container.packet_table import REORDER_MARGIN
 from framewire.decode.container.seek_index.base import UnusableIndex
@@ -87,6 +87,9 @@ def open_first_segments(
     context: ReadContext, playlist: PlaylistSource, first: int, start: float
 ) -> CodedVideo | None:
     """A video with the `first` frames from `start` on. None if that takes all segments."""
+    with Demuxer(playlist.opening(), context.deadline) as demuxer:
+        # More segments would not mend a stream that has no video.
+        demuxer.choose_video(context.decoding.stream)
     stop, step = playlist.number_at(start) + 1, 1
     while stop < len(playlist.segments):
         run, has_frames, is_enough = _opening(playlist, stop), first_frames(first, start), False
@@ -129,5 +132,5 @@ def open_by_segments(context: ReadContext, playlist: PlaylistSource) -> OpenedVi
 
 def _opening(playlist: PlaylistSource, stop: int) -> SegmentRun:
     run = playlist.excerpt(0, stop)
-    run.whole_seconds = playlist.starts[-1]
+    run.whole_seconds = round(playlist.starts[-1], 9)
     return run

@@ -23,7 +23,11 @@ def is_local(address: str) -> bool:
 
 
 def label_of(address: str) -> str:
-    return path_label(address) if is_local(address) else store_label(address).partition(";")[0]
+    if is_local(address):
+        return path_label(address)
+    from framewire.sources.remote.http import web_label
+
+    return web_label(address) or store_label(address)
 
 
 def address_of(source: str, *, is_path: bool = False) -> str:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Generator, Mapping
 from contextlib import closing
 
-from framewire.errors import LimitExceeded, SourceUnavailable
+from framewire.errors import InvalidMedia, LimitExceeded, SourceUnavailable
 from framewire.limits import Limits
 from framewire.sources.access import Access, check_path, check_store
 from framewire.sources.hls.addresses import is_local, is_web, label_of, resolve
@@ -57,6 +57,11 @@ class Fetcher:
             elif not is_web(address):
                 check_store(self.access, address, label_of(address))
             elif (host := re.split(r"(?<![:/])[/?#]", address, maxsplit=1)[0]) not in hosts:
+                from framewire.sources.remote.http import web_label
+
+                if web_label(address) is None:
+                    raise InvalidMedia(f"{label} has an entry that is not a valid URL. Check the playlist.")
+                # For its check of the host.
                 self._origin(address)
                 hosts.add(host)
             return address

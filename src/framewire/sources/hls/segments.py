@@ -6,7 +6,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 from framewire.errors import InvalidMedia, SourceUnavailable
 from framewire.sources.base import ByteSource
@@ -68,9 +68,9 @@ class SegmentStore:
     def fetch(self, resources: Iterable[Resource]) -> None:
         """Returns when all have arrived, a few at a time."""
         queue = deque(it for it in dict.fromkeys(resources) if it not in self.fetched)
-        if len(queue) < 2 or is_local(queue[0].address):
-            for resource in queue:
-                self._obtain(resource)
+        while queue and is_local(queue[0].address):
+            self._obtain(queue.popleft())
+        if not queue:
             return
         failures: list[Exception] = []
 
@@ -115,9 +115,7 @@ class SegmentStore:
                     ranges.append(range(ranges.pop().start if follows else at, at + len(block)))
             return ranges
 
-        is_waiting = threading.current_thread().name != "framewire-fetch" and not is_local(resource.address)
-        with waiting_for_network() if is_waiting else nullcontext():
-            data = Extents(self.spool, self.fetcher.waiter.retry(attempt), label)
+        data = Extents(self.spool, self.fetcher.waiter.retry(attempt), label)
         # The time that is missing could not be told from a jump of the clock, so no segment is passed over.
         if not data.size:
             raise SourceUnavailable(f"The segment {label} is empty. Package the stream again.")

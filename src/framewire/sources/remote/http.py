@@ -235,6 +235,12 @@ def shares_headers(first: str, other: str) -> bool:
     return before == after or (before, after) == (("http", new.host, 80), ("https", new.host, 443))
 
 
+def web_label(text: str) -> str | None:
+    """How a URL is named in errors and logs. None if it is no valid http(s) URL."""
+    url = _parse(text)
+    return None if url is None else _label(url)
+
+
 def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL | None:
     try:
         url = httpx.URL(text) if base is None else base.join(text)
