@@ -9,12 +9,13 @@ import framewire as fw
 from framewire.decode.live import backlog
 from tests.support.clips import ffmpeg
 from tests.support.live import piped
+from tests.support.needs import media
 from tests.support.sounds import sound, write_wav
 
 FORMATS = {
     "mpegts": "-c:v copy -c:a aac",
     "mp4": "-c:v copy -c:a aac -movflags frag_keyframe+delay_moov",
-    "matroska": "-c:v copy -c:a libopus -avoid_negative_ts disabled",
+    "matroska": "-c:v copy -c:a flac",
 }
 RATE = 48_000
 
@@ -73,3 +74,11 @@ def test_audio_that_no_clip_takes_is_bounded_and_reported(with_sound, monkeypatc
 def test_a_silent_video_has_no_audio(stream):
     clips, parts = audio_of(stream("plain.ts"), fps=1)
     assert (len(clips), parts) == (3, [])
+
+
+def test_a_browser_s_recording_sounds_as_its_file_does():
+    path = media("chrome57.webm")
+    _, parts = audio_of(path.read_bytes(), fps=1, width=32, end=2.5)
+    heard = np.concatenate([it.samples for it in parts], axis=1)
+    assert heard.shape[1] > RATE
+    assert np.abs(heard - fw.load_audio(path).samples[:, : heard.shape[1]]).max() < heard.std() / 10

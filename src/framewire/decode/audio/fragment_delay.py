@@ -14,16 +14,14 @@ _BEFORE_SIZE, _SIZE, _FLAGS, _OFFSET = 0x105, 0x200, 0x400, 0x800
 
 def added_ticks(source: ByteSource, table: PacketTable) -> int:
     pts, dts = int(table.pts[0]), int(table.dts[0])
-    return (
-        0
-        if MISSING in (pts, dts)
-        else ticks_added_to(source, pts, dts, int(table.pos[0]), int(table.size[0]))
-    )
+    if MISSING in (pts, dts) or pts <= dts:
+        return 0
+    return ticks_added_to(source, pts, dts, int(table.pos[0]), int(table.size[0]))
 
 
 def ticks_added_to(source: ByteSource, pts: int, dts: int, position: int, size: int) -> int:
     """By how much the first packet's two times lie further apart than its fragment states."""
-    if pts <= dts or source.read_at(4, 4) != b"ftyp":
+    if source.read_at(4, 4) != b"ftyp":
         return 0
     for kind, start, stop in boxes(source.read_at, 0, position):
         if kind != b"moof" or stop - start > _MAX_HEADER_BYTES:
@@ -36,10 +34,10 @@ def ticks_added_to(source: ByteSource, pts: int, dts: int, position: int, size: 
 
 
 def _first_offset(run: memoryview, size: int) -> int | None:
-    """From decoding time to presentation time, if the run begins with a sample of that size."""
+    """From decoding time to presentation time, unless the run begins with a sample of another size."""
     flags = int.from_bytes(run[1:4])
     at = 8 + 4 * (flags & _BEFORE_SIZE).bit_count()
-    if not (flags & _SIZE and flags & _OFFSET) or int.from_bytes(run[at : at + 4]) != size:
+    if not flags & _OFFSET or (flags & _SIZE and int.from_bytes(run[at : at + 4]) != size):
         return None
-    at += 8 if flags & _FLAGS else 4
+    at += 4 * (flags & (_SIZE | _FLAGS)).bit_count()
     return int.from_bytes(run[at : at + 4], signed=True)

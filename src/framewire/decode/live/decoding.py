@@ -129,7 +129,7 @@ class LiveDecoder:
         elif packet.is_corrupt or self._follows_a_hole(item):
             self._drain(until_hole=True)
             self._lose(_DAMAGED)
-        elif self._key_at is None and packet.is_keyframe:
+        elif self._key_at is None and packet.is_keyframe and packet.pts is not None:
             self._key_at = item.seconds
         # Frames that are shown before a keyframe refer to what came before it.
         if self._key_at is None or item.seconds < self._key_at:

@@ -121,6 +121,8 @@ class _RtspDemuxer(_ForwardDemuxer):
 
     def __init__(self, address: RtspAddress, audio: bool) -> None:
         options = OPTIONS | _PROMPT | {"protocol_whitelist": "tcp", "rtsp_transport": "tcp"}
+        # Otherwise the first audio, whose time FFmpeg loses, is said to start at 0.
+        options["fflags"] += "+nofillin"
         options["allowed_media_types"] = "video+audio" if audio else "video"
         self._stall_seconds = seconds = address.stall_seconds
         try:
@@ -149,7 +151,7 @@ class _RtspDemuxer(_ForwardDemuxer):
 
 
 def _with_first_time(packets: Iterator[Packet]) -> Iterator[Packet]:
-    """FFmpeg loses the first frame's time. A camera starts with a keyframe, and the next may be long in coming."""
+    """FFmpeg loses the first frame's time. If that is a keyframe, the next may be long in coming."""
     held: list[Packet] = []
     times: list[int] = []
     for packet in packets:

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from framewire._core.logs import get_logger
-from framewire.decode.codec.track import Track
+from framewire.decode.codec.track import INTRA_ONLY, Track
 from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer, Packet
 from framewire.decode.live.backlog import Backlog
 from framewire.decode.live.clock import StreamClock
@@ -89,6 +89,7 @@ class Receiver:
             for packet in own_packets(part, demuxer, streams):
                 self._source.waiter.check()
                 if packet.stream.type == "video":
+                    packet.is_keyframe |= self._is_intra_only
                     self._pass_video(packet, demuxer.format)
                 else:
                     self._pass_audio(packet, _seconds(packet, packet.pts), self._audio_decoder)
@@ -102,6 +103,7 @@ class Receiver:
             self._gap = "segments were missed"
         self._is_broken = False
         track = Track(video, self._request.limits)
+        self._is_intra_only = track.codec in INTRA_ONLY
         if demuxer.format in _TIMELESS and not self._count:
             self._backlog.note(fallback="frames are timed by their arrival, because the stream has no times")
         opening = Opening(

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Generator, Mapping
 from contextlib import closing
 
-from framewire.errors import LimitExceeded, SourceUnavailable
+from framewire.errors import InvalidMedia, LimitExceeded, SourceUnavailable
 from framewire.limits import Limits
 from framewire.sources.access import Access, check_path, check_store
 from framewire.sources.hls.addresses import is_local, is_web, label_of, resolve
@@ -17,9 +17,7 @@ from framewire.sources.hls.playlist import (
     parse_playlist,
 )
 from framewire.sources.local import CHUNK_BYTES, open_path
-from framewire.sources.remote.http import WebOrigin, shares_headers
 from framewire.sources.remote.origin import Origin
-from framewire.sources.remote.stores import store_origin
 from framewire.sources.remote.waiting import Waiter
 from framewire.sources.spool import ended_early
 
@@ -59,6 +57,11 @@ class Fetcher:
             elif not is_web(address):
                 check_store(self.access, address, label_of(address))
             elif (host := re.split(r"(?<![:/])[/?#]", address, maxsplit=1)[0]) not in hosts:
+                from framewire.sources.remote.http import web_label
+
+                if web_label(address) is None:
+                    raise InvalidMedia(f"{label} has an entry that is not a valid URL. Check the playlist.")
+                # For its check of the host.
                 self._origin(address)
                 hosts.add(host)
             return address
@@ -73,6 +76,8 @@ class Fetcher:
         return self._chunks(resource, self._origin(resource.address))
 
     def headers_for(self, address: str) -> Mapping[str, str] | None:
+        from framewire.sources.remote.http import WebOrigin, shares_headers
+
         if not shares_headers(self._root, address):
             return None
         return WebOrigin(self._root, self._headers, self.access, self.limits, self.waiter).headers
@@ -82,9 +87,14 @@ class Fetcher:
             self.bytes_read += size
 
     def _origin(self, address: str) -> Origin | None:
+        if is_local(address):
+            return None
+        from framewire.sources.remote.http import WebOrigin
+        from framewire.sources.remote.stores import store_origin
+
         if is_web(address):
             return WebOrigin(address, self.headers_for(address), self.access, self.limits, self.waiter)
-        return None if is_local(address) else store_origin(address, self.access, self.limits, self.waiter)
+        return store_origin(address, self.access, self.limits, self.waiter)
 
     def _read(self, resource: Resource, most: int) -> tuple[bytes, str]:
         """The bytes, and where redirects led."""
@@ -100,8 +110,8 @@ class Fetcher:
             return bytes(data)
 
         data = self.waiter.retry(attempt)
-        if isinstance(origin, WebOrigin) and is_web(resource.address):
-            return data, origin.address
+        if origin and origin.final_url and is_web(resource.address):
+            return data, origin.final_url
         return data, resource.address
 
     def _chunks(self, resource: Resource, origin: Origin | None) -> Generator[bytes, None, None]:
@@ -128,6 +138,8 @@ def check_size(size: int, most: int, label: str) -> None:
 
 
 def _from_origin(origin: Origin, span: range | None) -> Generator[bytes, None, None]:
+    from framewire.sources.remote.http import WebOrigin
+
     if span is None and isinstance(origin, WebOrigin):
         with closing(origin.fetch_whole()) as reply:
             yield from reply.chunks

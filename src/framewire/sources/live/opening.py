@@ -45,7 +45,7 @@ class RtspAddress:
 class Part(NamedTuple):
     """What one demuxer reads. Unless it `starts_anew`, the decoder and the clock go on from the last.
 
-    `missed_seconds` lie between the two, if the source tells. Packets before `first_byte` are an earlier part's.
+    `missed_seconds` lie between the two, if that is known. Packets before `first_byte` are not its own.
     """
 
     data: ByteSource | ByteStream | RtspAddress

@@ -59,11 +59,6 @@ class WebOrigin(Origin):
         check_host(access, url.raw_host.decode(), _port(url))
 
     @property
-    def address(self) -> str:
-        """Where the latest request was led, which is what relative links count from."""
-        return str(self._last.url)
-
-    @property
     def headers(self) -> dict[str, str]:
         """The caller's, with any credentials of the URL."""
         return self._first.headers
@@ -122,6 +117,7 @@ class WebOrigin(Origin):
                 target, {**({"range": span} if span else {}), **_conditions(known, target.url)}
             )
             if response.status in (200, 206, 304, 416):
+                self.final_url = str(target.url)
                 return response
             self._discard(response)
             if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
@@ -237,6 +233,12 @@ def shares_headers(first: str, other: str) -> bool:
         return False
     before, after = ((each.scheme, each.host, _port(each)) for each in (old, new))
     return before == after or (before, after) == (("http", new.host, 80), ("https", new.host, 443))
+
+
+def web_label(text: str) -> str | None:
+    """How a URL is named in errors and logs. None if it is no valid http(s) URL."""
+    url = _parse(text)
+    return None if url is None else _label(url)
 
 
 def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL | None:
