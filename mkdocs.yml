@@ -33,6 +33,7 @@ nav:
       - guides/shots.md
       - guides/training.md
       - guides/sources.md
+      - guides/watching.md
       - guides/untrusted-input.md
       - guides/transformers.md
       - guides/models.md

@@ -29,6 +29,7 @@ from framewire._core.cancellation import Cancellation
 from framewire.encode.video.codecs import FORMATS
 from tests.support.generators import PATIENCE, Scripted, numbered
 from tests.support.http import FileServer
+from tests.support.live import piped
 from tests.support.pictures import FFMPEG_STILLS
 from tests.support.upstream import ScriptedBackend, upstream
 
@@ -128,6 +129,16 @@ class FailingFile(io.BytesIO):
 def reading(name):
     KEPT.extend([fw.probe(name), fw.plan(name), fw.load(name), *fw.iter_video(name, batch_size=8)])
     KEPT.extend([fw.load_video(name, last=1, width=32), fw.load_video(name, select="changes")])
+
+
+@case("watch Watch", each=("interlaced.mkv", "vp9.webm"))
+def watching(name):
+    with piped(Path(name).read_bytes()) as pipe:
+        KEPT.extend([clips := fw.watch(pipe, width=32, drop=False), *clips])
+    with piped(Path(name).read_bytes()) as pipe, failing(fw.InvalidRequest):
+        next(fw.watch(pipe, crop=(0, 0, 9999, 9)))
+    with fw.watch(name) as clips:
+        KEPT.extend([clips, next(clips)])
 
 
 @case("open_video VideoReader", each=VIDEOS)

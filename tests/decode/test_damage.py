@@ -137,7 +137,7 @@ def test_the_wrong_kind_of_media_names_the_right_call(tmp_path):
 
 
 @pytest.mark.parametrize("padding", [b"", b"#" + bytes(range(128, 256)) * 8 + b"\n"])
-def test_ffmpeg_opens_nothing_that_a_list_names(tmp_path, monkeypatch, padding):
+def test_a_list_under_a_videos_name_opens_nothing(tmp_path, monkeypatch, padding):
     monkeypatch.chdir(tmp_path)
     numbered_clip("secret.ts", 5)
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -147,13 +147,9 @@ def test_ffmpeg_opens_nothing_that_a_list_names(tmp_path, monkeypatch, padding):
             for name in (url, "secret.ts")
         ]
         for text in [*lists, "ffconcat version 1.0\nfile secret.ts\n"]:
-            (tmp_path / "list.m3u8").write_bytes(text.encode() + padding)
-            with pytest.raises(fw.AccessDenied if text in lists else fw.InvalidMedia):
-                fw.load((tmp_path / "list.m3u8").read_bytes(), access=fw.Access.untrusted())
-            # Behind other bytes it is no playlist to us, and FFmpeg must not take it for one.
-            (tmp_path / "list.m3u8").write_bytes(b"\1" + text.encode() + padding)
+            (tmp_path / "list.mp4").write_bytes(text.encode() + padding)
             with pytest.raises(fw.InvalidMedia):
-                fw.load("list.m3u8")
+                fw.load("list.mp4")
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

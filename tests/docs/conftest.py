@@ -11,6 +11,7 @@ from PIL import Image
 
 from tests.support.clips import numbered_clip, paint
 from tests.support.http import FileServer
+from tests.support.live import StreamServer
 from tests.support.subtitles import CUES, in_languages, srt
 from tests.support.upstream import event_stream, upstream
 from tests.understand.screens import counting, judge, write_video
@@ -67,6 +68,14 @@ def files(prepared):
         for name in ("talk.mp4", "long.mp4"):
             server.serve(f"/{name}", (prepared / name).read_bytes())
         yield server
+
+
+@pytest.fixture
+def camera(prepared):
+    """Swaps the examples' camera for one that shows ten frames a second for four seconds."""
+    data = numbered_clip(prepared / "camera.ts", 40, fps=10, options={"g": "10"}).read_bytes()
+    with StreamServer([data]) as server:
+        yield {"http://localhost:8080/camera.ts": server.url}
 
 
 @pytest.fixture(scope="session")

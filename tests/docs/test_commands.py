@@ -42,11 +42,11 @@ def to_run(*, serves):
     ]
 
 
-def local_words(example, model):
+def local_words(example, model, camera=None):
     for piece, module in MODULES_FOR.items():
         if piece in example.text:
             need_module(module)
-    swaps = {"http://localhost:8000": model.url, "http://gpu-host:8000": model.url}
+    swaps = {"http://localhost:8000": model.url, "http://gpu-host:8000": model.url, **(camera or {})}
     swaps |= {"examples/plasma.py:Plasma": PLASMA, " MODEL ": f" {PLASMA} "}
     if WAN in example.text:
         from tests.support.pipelines import tiny_pipeline
@@ -54,7 +54,7 @@ def local_words(example, model):
         swaps[WAN] = f"{tiny_pipeline('wan')} --size 32x32 --steps 2"
     words = words_of(example.local(swaps))
     # Otherwise the default model would be downloaded.
-    needs_model = words[0] in ("ask", "grade") and "--upstream" not in words
+    needs_model = (words[0] in ("ask", "grade") or "--window" in words) and "--upstream" not in words
     return [*words, *["--upstream", model.url] * needs_model]
 
 
@@ -70,8 +70,10 @@ def test_the_command_and_its_flags_exist(example):
 
 
 @pytest.mark.parametrize("example", to_run(serves=False))
-def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
-    words = local_words(example, model)
+def test_the_command_does_its_work(example, folder, model, request, monkeypatch, capsys):
+    words = local_words(
+        example, model, request.getfixturevalue("camera") if "camera" in example.text else None
+    )
     if "CTHW" in words:
         np.save("frames.npy", np.load("frames.npy").transpose(3, 0, 1, 2) / 127.5 - 1)
     if "<" in words:
@@ -88,6 +90,7 @@ def test_the_command_does_its_work(example, folder, model, monkeypatch, capsys):
             "grade": "completed, at 0:02",
             "subtitles": "Hello, world.",
             "shots": "99",
+            "watch": "I see 8 pictures.",
             "--version": "framewire",
         }
         assert expected[words[0]] in capsys.readouterr().out

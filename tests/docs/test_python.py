@@ -101,6 +101,20 @@ def test_clips_of_one_shape(example):
     assert (clip.frames.shape, clip.indices.tolist()) == ((16, 60, 80, 3), list(range(30, 94, 4)))
 
 
+@example_with("with fw.watch(")
+def test_watching(example, camera, capsys):
+    clip = example.run(camera)["clip"]
+    assert painted_numbers(clip.frames) == [20, 25, 30, 35]
+    assert capsys.readouterr().out.startswith("[0.  0.5 1.  1.5] 0 []")
+
+
+@example_with("loader.awatch(")
+def test_watching_in_a_loader(example, camera, capsys):
+    with fw.Loader(1, access=fw.Access.untrusted(allow_hosts=["127.0.0.1"])) as loader:
+        asyncio.run(example.run()["follow"](loader, *camera.values()))
+    assert capsys.readouterr().out.endswith("changed at 3.9 s\n")
+
+
 @example_with("with fw.open_video(")
 def test_an_open_video(example):
     names = example.run()

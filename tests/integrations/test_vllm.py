@@ -182,5 +182,5 @@ def test_vllms_memory_budget_holds_before_decoding_where_it_has_one(vllm, read, 
 
 
 def test_a_playlist_does_not_get_past_vllms_allowed_domains(read):
-    with pytest.raises(Exception, match="not an allowed host"):
+    with pytest.raises(Exception, match="HLS playlist"):
         read(b"#EXTM3U\n#EXTINF:2,\nhttp://127.0.0.1:1/a.ts\n#EXT-X-ENDLIST\n")

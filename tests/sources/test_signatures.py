@@ -15,8 +15,6 @@ from PIL import Image
 
 import framewire as fw
 from framewire._core.cpus import keeping_priority
-from framewire.decode.container.demuxer import Demuxer
-from framewire.limits import Deadline
 from framewire.sources.local import MemorySource
 from framewire.sources.signatures import DEMUXERS, holds_video, signature_of, sniff
 from tests.sources.reading import noise
@@ -250,14 +248,11 @@ def test_no_allowed_demuxer_opens_another_file(tmp_path):
     assert not set(ALLOWED) & {*OPEN_OTHERS, *KEPT_OUT, "tty", "bin", "data", "rawvideo", "s16le"}
     for name in set(ALLOWED) & set(bundled):
         assert not bundled[name].no_file and not reaches_the_secret(name), name
-    # We read an HLS playlist ourselves, and one that came as bytes may name no file.
-    for document, error in zip(documents, (fw.AccessDenied, fw.InvalidMedia), strict=True):
+    for document in documents:
         # The second form does not look like text, so only the choice of demuxer stops it.
         for data in (document.encode(), document.encode() + b"#\x01\n"):
-            with pytest.raises(error):
-                fw.load(data)
             with pytest.raises(fw.InvalidMedia):
-                Demuxer(MemorySource(data, ""), Deadline(None))
+                fw.load(data)
 
 
 def test_avif_and_heic_are_labelled_as_images():

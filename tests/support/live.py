@@ -158,7 +158,7 @@ class MediaServer(AbstractContextManager):
 
     def publish(self, path, name="cam"):
         """Play a file in real time, and give the process that does."""
-        before = self._log.read_text().count("is publishing")
+        before = self.publishers()
         command = [
             need_program("ffmpeg"),
             "-v",
@@ -175,8 +175,11 @@ class MediaServer(AbstractContextManager):
         self._children.append(
             subprocess.Popen([*command, "-muxdelay", "0", "-f", "rtsp", url], stdin=subprocess.DEVNULL)
         )
-        wait_until(lambda: self._log.read_text().count("is publishing") > before)
+        wait_until(lambda: self.publishers() > before)
         return self._children[-1]
+
+    def publishers(self):
+        return self._log.read_text().count("is publishing")
 
     def kill(self):
         while self._children:

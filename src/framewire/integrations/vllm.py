@@ -128,8 +128,7 @@ def _read(data: bytes, options: dict[str, Any]) -> Clip:
     from vllm import envs
 
     limits = Limits(max_frame_pixels=max(0, envs.VLLM_MAX_IMAGE_PIXELS) or None)
-    # A playlist's entries would get past vLLM's own list of allowed domains.
-    options = {**options, "access": Access.untrusted(allow_hosts=()), "limits": limits}
+    options = {**options, "access": Access.untrusted(), "limits": limits}
     sampling = pick(Sampling, options)
     model = rules_of(sampling.preset)
     if isinstance(model, ProcessorPreset) and sampling.max_visual_tokens:

@@ -219,8 +219,12 @@ def signature_of(source: ByteSource) -> Signature | None:
 
 
 def is_playlist(source: ByteSource) -> bool:
+    return starts_playlist(source.read_at(0, 32))
+
+
+def starts_playlist(head: bytes) -> bool:
     """Whether it is an HLS playlist, behind any byte-order mark and blank lines."""
-    return source.read_at(0, 32).translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip().startswith(b"#EXTM3U")
+    return head.translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip().startswith(b"#EXTM3U")
 
 
 def demuxer_for(head: bytes) -> str | None:

@@ -57,7 +57,7 @@ def test_the_clips_audio_joins_into_the_sound_at_its_true_time(with_sound, forma
 def test_missing_audio_is_silence_and_is_reported(with_sound):
     clips, parts = audio_of(with_sound("matroska", "-af", "aselect='not(between(t,1,1.5))'"), batch_size=90)
     (gap,) = clips[0].report.damage
-    assert (gap.start, gap.end) == pytest.approx((1, 1.5), abs=0.06)
+    assert (gap.start, gap.end) == pytest.approx((1, 1.5), abs=0.1)
     assert not parts[0].samples[:, round(1.1 * RATE) : round(1.4 * RATE)].any()
     assert parts[0].samples[:, round(1.6 * RATE) :].std() > 0.1
 

@@ -92,6 +92,7 @@ def test_other_calls_point_to_load_subtitles(files, call, kind):
         (b"10:30 -> 11:00 lunch\n", "it has no line such as"),
         (b"<html><pre>\n" + srt().encode(), "an HTML page"),
         (b'<?xml version="1.0"?><tt/>', "an XML document"),
+        (b"#EXTM3U\n#EXTINF:4,\nother.vtt\n", "an HLS playlist"),
         (b"PK\x03\x04" + bytes(26) + b"\n" + srt().encode(), "a ZIP archive"),
     ],
 )

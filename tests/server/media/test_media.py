@@ -26,9 +26,13 @@ def test_a_playlist_is_read_under_the_servers_policy(server, web, clip, tmp_path
     url = publish(web, package(clip, tmp_path, seconds=1), "/hls")
     assert numbers(server.http.post("/v1/media/frames", json={"source": url, "indices": [59, 3]})) == [59, 3]
     with FileServer() as forbidden:
-        # An upload has no folder, so it cannot name the files that are stored beside it.
         for entry in (forbidden.serve("/a.ts"), "content", str(tmp_path / "a0.ts")):
-            assert server.http.post("/v1/media/frames", files={"file": listing(entry)}).status_code == 403
+            reply = server.http.post("/v1/media/frames", files={"file": ("a.m3u8", listing(entry))})
+            assert reply.is_client_error and "Give its URL" in reply.text
+        reply = server.http.post(
+            "/v1/media/frames", json={"source": web.serve("/b.m3u8", listing(forbidden.serve("/a.ts")))}
+        )
+        assert reply.status_code == 403
         assert forbidden.seen == []
 
 

@@ -289,8 +289,8 @@ def test_a_playlist_as_an_editor_saves_it(ts, tmp_path, encoding):
     shutil.copy(ts.with_name("a0.ts"), tmp_path / "é 0.ts")
     shutil.copy(ts.with_name("a1.ts"), tmp_path / "a 1.ts")
     text = listing("#EXT-X-PROGRAM-DATE-TIME:today", "é 0.ts ", "# A note", "a%201.ts?token=1").decode()
-    (tmp_path / "list.txt").write_bytes(f"\n{text}".replace("\n", "\r\n").encode(encoding))
-    assert painted_numbers(fw.load_video(tmp_path / "list.txt", stride=1).frames) == list(range(100))
+    (tmp_path / "list.M3U8").write_bytes(f"\n{text}".replace("\n", "\r\n").encode(encoding))
+    assert painted_numbers(fw.load_video(tmp_path / "list.M3U8", stride=1).frames) == list(range(100))
 
 
 def test_a_cache_spares_the_segments_until_they_change(server, ts):

@@ -42,12 +42,12 @@ def test_a_host_outside_the_policy_gets_no_request(server, other_server, ts, way
     assert other_server.seen == []
 
 
-def test_a_private_address_is_refused_wherever_the_playlist_came_from(other_server, ts, names, tmp_path):
+def test_a_private_address_is_refused_in_a_local_playlist_too(other_server, ts, names, tmp_path):
     names["cdn.example"] = ["127.0.0.1"]
     (path := tmp_path / "a.m3u8").write_bytes(listing(f"http://cdn.example:{other_server.port}/a0.ts"))
-    for source in (path, path.read_bytes()):
+    for read in (first_number, lambda source, **options: next(fw.watch(source, **options))):
         with pytest.raises(fw.AccessDenied, match="public address"):
-            first_number(source, access=fw.Access.untrusted(allow_folders=[tmp_path]))
+            read(path, access=fw.Access.untrusted(allow_folders=[tmp_path]))
     assert other_server.seen == []
 
 
@@ -80,17 +80,20 @@ def test_a_local_playlist_keeps_to_the_allowed_folders(ts, tmp_path):
         assert first_number(inside / "a.m3u8") == 50
 
 
-def test_a_playlist_with_no_address_names_only_urls(server, ts, monkeypatch):
-    monkeypatch.chdir(ts.parent)
+def test_what_was_taken_for_a_video_names_nothing(server, ts, tmp_path):
     publish(server, ts)
-    text = listing(f"{server.base}/a2.ts")
-    for source in (text, f"data:application/x-mpegurl;base64,{base64.b64encode(text).decode()}"):
-        assert first_number(source, headers={"X-Key": "k"}) == 100
-    assert not any("x-key" in it.headers for it in server.seen)
+    (upload := tmp_path / "upload.mp4").write_bytes(text := listing(f"{server.base}/a2.ts"))
     with ts.open("rb") as file:
-        for source in (file, listing("a0.ts"), listing(str(ts.with_name("a0.ts")))):
-            with pytest.raises(fw.AccessDenied, match="URL or path instead"):
-                first_number(source)
+        for source in (
+            text,
+            f"data:application/x-mpegurl;base64,{base64.b64encode(text).decode()}",
+            file,
+            upload,
+        ):
+            for read in (first_number, lambda source: next(fw.watch(source))):
+                with pytest.raises(fw.InvalidMedia, match="HLS playlist"):
+                    read(source)
+    assert server.seen == []
 
 
 def test_a_playlist_from_a_store_names_only_its_own_bucket(ts, request):
@@ -165,7 +168,7 @@ def test_the_limits_hold_for_the_whole_stream(server, ts, monkeypatch):
         with pytest.raises(fw.LimitExceeded, match="max_source_bytes"):
             fw.load_video(source, limits=limits)
     with pytest.raises(fw.LimitExceeded, match="bytes"):
-        fw.load_video(listing("#" * (parsing.MAX_PLAYLIST_BYTES + 1)))
+        fw.load_video(server.serve("/long.m3u8", listing("#" * (parsing.MAX_PLAYLIST_BYTES + 1))))
     server.resources["/a7.ts"].faults = ["drip"]
     with pytest.raises(fw.DeadlineExceeded):
         fw.load_video(url, limits=fw.Limits(deadline_seconds=0.3))

@@ -21,8 +21,9 @@ from framewire.batch.run import run_batch
 from framewire.client.client import Client
 from framewire.workers.ray import shared_paths
 from tests.batch.outputs import contents, records
-from tests.support.clips import painted_numbers
+from tests.support.clips import numbered_clip, painted_numbers
 from tests.support.http import FileServer
+from tests.support.live import StreamServer, joined, piped
 from tests.support.loopback import ray_cluster
 from tests.support.needs import need_module
 from tests.support.server import Server
@@ -211,6 +212,15 @@ def test_a_batch_on_ray_data_gives_the_files_of_a_local_one(cluster, clip, tmp_p
     os.close(descriptor)
     assert contents(tmp_path / "apart")["0.npz"] == contents(tmp_path / "local")["0.npz"]
     assert "does not see this file" in records(tmp_path / "apart")[1]["message"]
+
+
+def test_a_live_url_is_watched_on_the_cluster_and_a_pipe_is_refused(cluster, tmp_path):
+    data = numbered_clip(tmp_path / "a.ts", 10).read_bytes()
+    with fw.RayLoader(cluster.address, 1, access=fw.Access.trusted()) as loader:
+        with StreamServer([data]) as server:
+            assert joined(list(loader.watch(server.url, drop=False)))[0] == list(range(10))
+        with piped(data) as pipe, pytest.raises(fw.InvalidRequest, match="pipe"):
+            next(loader.watch(pipe))
 
 
 def test_the_sampler_is_a_step_of_a_pipeline(cluster, clip, capsys):

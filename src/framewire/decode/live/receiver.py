@@ -92,7 +92,10 @@ class Receiver:
                     packet.is_keyframe |= self._is_intra_only
                     self._pass_video(packet, demuxer.format)
                 else:
-                    self._pass_audio(packet, _seconds(packet, packet.pts), self._audio_decoder)
+                    stamp = _seconds(packet, packet.pts)
+                    self._pass_audio(
+                        packet, None if stamp is None else stamp + part.start_seconds, self._audio_decoder
+                    )
 
     def _start(self, demuxer: Demuxer, video: Any, part: Part) -> None:
         missed = part.missed_seconds

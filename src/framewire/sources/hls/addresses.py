@@ -31,15 +31,21 @@ def label_of(address: str) -> str:
 
 
 def address_of(source: str, *, is_path: bool = False) -> str:
-    """Of a path or URL that the caller gave."""
+    """Of a playlist that the caller gave. An upload that was saved as a video must not name other files."""
     scheme = None if is_path else url_scheme(source)
     if scheme not in (None, "file"):
         return source.strip()
-    return str(Path(file_url_path(source.strip()) if scheme else source).absolute())
+    path = Path(file_url_path(source.strip()) if scheme else source)
+    if path.suffix.lower() not in (".m3u8", ".m3u"):
+        raise InvalidMedia(
+            f"Cannot read {path_label(str(path))}: it is an HLS playlist, which names other files. "
+            "To have those read, end its name in .m3u8."
+        )
+    return str(path.absolute())
 
 
-def resolve(entry: str, base: str | None, access: Access, label: str) -> str:
-    """The address of an `entry` of the playlist at `base`, which is None if it came as bytes.
+def resolve(entry: str, base: str, access: Access, label: str) -> str:
+    """The address of an `entry` of the playlist at `base`.
 
     No error quotes the entry, which may hold a token.
     """
@@ -47,11 +53,6 @@ def resolve(entry: str, base: str | None, access: Access, label: str) -> str:
         raise InvalidMedia(f"{label} uses variables (EXT-X-DEFINE). Send a playlist with plain URLs.")
     if is_web(entry):
         return entry
-    if base is None:
-        raise AccessDenied(
-            f"The playlist in {label} has no address of its own, so it can name only absolute http(s) URLs. "
-            "Give the playlist's URL or path instead."
-        )
     if is_local(base):
         return _from_folder(entry, base, access, label)
     if found := _from_web(entry, base) if is_web(base) else _from_store(entry, base):

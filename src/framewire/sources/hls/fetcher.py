@@ -29,14 +29,14 @@ class Fetcher:
 
     def __init__(
         self,
-        root: str | None,
+        root: str,
         access: Access,
         limits: Limits,
         headers: Mapping[str, str] | None,
         waiter: Waiter,
     ) -> None:
         self.access, self.limits, self.waiter = access, limits, waiter
-        self._root, self._headers = root or "", headers
+        self._root, self._headers = root, headers
         self.bytes_read = 0
         self._counting = threading.Lock()
 
@@ -46,7 +46,7 @@ class Fetcher:
             raise SourceUnavailable(f"{label_of(address)} is empty. Try again when it has been written.")
         return self.parse(data, base, label_of(address))
 
-    def parse(self, data: bytes, base: str | None, label: str) -> MediaPlaylist | list[Variant]:
+    def parse(self, data: bytes, base: str, label: str) -> MediaPlaylist | list[Variant]:
         """Every entry is judged now, so that a refusal does not depend on which segments a read needs."""
         hosts: set[str] = set()
 

@@ -32,6 +32,12 @@ _TICKS_A_SECOND = 90_000
 WRAP_SECONDS = (1 << 33) / _TICKS_A_SECOND
 
 
+def tagged_time(head: bytes) -> float | None:
+    """The second at which a segment of packed audio begins, by the ID3 tag that it starts with."""
+    found = head.startswith(b"ID3") and _PACKED_TIME.search(head, 0, _HEAD_BYTES)
+    return int.from_bytes(found[1]) % (1 << 33) / _TICKS_A_SECOND if found else None
+
+
 class Extents(ByteSource):
     """Ranges of a spool, end to end."""
 
@@ -131,8 +137,8 @@ class SegmentStore:
         while re.match(rb"ID3[\x02-\x04]..[\0-\x7f]{4}", head := data.read_at(at, _HEAD_BYTES), re.DOTALL):
             self.fetcher.waiter.check()
             length = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
-            if time := _PACKED_TIME.search(head, 0, length):
-                self.tagged_times[resource] = int.from_bytes(time[1]) % (1 << 33) / _TICKS_A_SECOND
+            if (seconds := tagged_time(head[:length])) is not None:
+                self.tagged_times[resource] = seconds
             at += length + 10 * bool(head[5] & 0x10)
         kept = []
         for part in data.ranges:

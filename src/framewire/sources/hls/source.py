@@ -12,7 +12,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from framewire.errors import InvalidMedia, SourceUnavailable
 from framewire.limits import Deadline, Limits
@@ -182,22 +181,24 @@ def open_playlist(
     cache: Cache | None,
 ) -> PlaylistSource:
     """`text` is the caller's `source`, opened."""
-    has_address = isinstance(source, str | os.PathLike) and not isinstance(text, MemorySource)
-    root = address_of(os.fsdecode(source), is_path=not isinstance(source, str)) if has_address else None
+    # Whoever passes on a stranger's bytes does not expect them to make requests.
+    if not isinstance(source, str | os.PathLike) or isinstance(text, MemorySource):
+        raise InvalidMedia(f"Cannot read {text.label}: it is an HLS playlist. Give its URL or its path.")
+    root = address_of(os.fsdecode(source), is_path=not isinstance(source, str))
     check_size(text.size, MAX_PLAYLIST_BYTES, text.label)
     fetcher = Fetcher(root, access, limits, headers, Waiter(deadline))
     store, data = SegmentStore(fetcher, cache), text.read_at(0, text.size)
     fetcher.count(text.bytes_read)
     with ExitStack() as on_failure, waiting_for_network():
         on_failure.callback(store.close)
-        if root and is_web(root) and text.final_url is None:
+        if is_web(root) and text.final_url is None:
             # It came from the cache, which does not keep where redirects led.
             found = fetcher.playlist(root)
         else:
-            found = fetcher.parse(data, text.final_url if root and is_web(root) else root, text.label)
+            found = fetcher.parse(data, (is_web(root) and text.final_url) or root, text.label)
         choice = choose_stream(fetcher, found, needs, text.label)
         playlist = PlaylistSource(store, choice.media, choice.audio, text.label)
         on_failure.pop_all()
-    playlist.note, playlist.portable = choice.note, root or f"data:,{quote(data)}"
+    playlist.note, playlist.portable = choice.note, root
     playlist._cache = None if cache is None else store_of(cache)
     return playlist

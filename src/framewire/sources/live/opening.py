@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from framewire._core.checks import check_class
 from framewire.errors import AccessDenied, InvalidMedia, InvalidRequest
@@ -15,18 +15,17 @@ from framewire.limits import Deadline, Limits
 from framewire.sampling.options import Sizing
 from framewire.sources.access import Access
 from framewire.sources.base import ByteSource, path_label, store_label
+from framewire.sources.hls.live import PlaylistFollower
+from framewire.sources.hls.segments import tagged_time
 from framewire.sources.live.fragments import fragments_of, is_fragmented
 from framewire.sources.live.streams import ByteStream, chunks_as_they_come
 from framewire.sources.local import MemorySource, inspect_file, opened_path
 from framewire.sources.opening import file_url_path, names_a_file, url_scheme
 from framewire.sources.remote.waiting import Waiter
-
-if TYPE_CHECKING:
-    from framewire.sources.hls.live import PlaylistFollower
+from framewire.sources.signatures import starts_playlist
 
 _OTHER_PROTOCOLS = ("rtsps", "rtmp", "rtmps", "rtp", "srt", "udp", "tcp", "ws", "wss")
-_PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*#EXTM3U")
-_HEAD_BYTES = 16
+_HEAD_BYTES = 32
 
 
 class FinishedFile(Exception):
@@ -53,6 +52,8 @@ class Part(NamedTuple):
     starts_anew: bool = True
     missed_seconds: float | None = None
     first_byte: int = 0
+    # What to add to its times, if it is audio with no container.
+    start_seconds: float = 0.0
 
 
 def is_pipe(source: Any, access: Access) -> bool:
@@ -143,7 +144,7 @@ class LiveSource:
         with origin.connect() as body:
             stream = self._stream(body.chunks)
             head = stream.peek(_HEAD_BYTES)
-            if self.can_reconnect or not _PLAYLIST.match(head):
+            if self.can_reconnect or not starts_playlist(head):
                 # Some cameras state a length that they never reach. An MP4 may have its index at its end.
                 if not self.can_reconnect and body.has_size and (body.has_ranges or head[4:8] == b"ftyp"):
                     raise FinishedFile
@@ -155,7 +156,7 @@ class LiveSource:
     def _of_file(self) -> Iterator[Part]:
         if (path := _path_in(self.given, self._access)) is not None and Path(path).is_file():
             with opened_path(path, self._access) as descriptor:
-                if _PLAYLIST.match(os.read(descriptor, _HEAD_BYTES)):
+                if starts_playlist(os.read(descriptor, _HEAD_BYTES)):
                     return self._follow()
         raise FinishedFile
 
@@ -177,8 +178,6 @@ class LiveSource:
         return ByteStream(counted(), self.label, self._limits)
 
     def _follow(self) -> Iterator[Part]:
-        from framewire.sources.hls.live import PlaylistFollower
-
         self._follower = PlaylistFollower(
             _path_in(self.given, self._access) or self.given.strip(),
             access=self._access,
@@ -191,15 +190,16 @@ class LiveSource:
         self.label = self._follower.label
         return self._segments(self._follower)
 
-    def _segments(self, follower: "PlaylistFollower") -> Iterator[Part]:
+    def _segments(self, follower: PlaylistFollower) -> Iterator[Part]:
         for data, is_audio, starts_anew, missed, follows_restart in follower.segments():
             if not follower.is_live:
                 raise FinishedFile
             self.can_reconnect = True
             self.bytes_read += len(data)
-            yield Part(
+            part = Part(
                 MemorySource(data, self.label), is_audio, starts_anew, None if follows_restart else missed
             )
+            yield part._replace(start_seconds=tagged_time(data) or 0.0)
 
 
 def _rtsp_label(url: str) -> str:
