@@ -23,7 +23,7 @@ _AUDIO_SECONDS = 60.0
 _MAX_NOTES = 100
 
 
-class Picture(NamedTuple):
+class TimedPixels(NamedTuple):
     pixels: Pixels
     seconds: float
     number: int
@@ -41,7 +41,7 @@ class Backlog:
         self.is_ended = False
         self.error: BaseException | None = None
         self._source, self._closed = source, source.waiter.closed
-        self._pictures: deque[Picture] = deque()
+        self._pictures: deque[TimedPixels] = deque()
         # The time of the frame that waits for room.
         self._upcoming: float | None = None
         self._report, self._bytes_reported = Report(), 0
@@ -51,7 +51,7 @@ class Backlog:
         self._audio = LiveAudio(request.sound, request.limits, most_seconds) if request.sound.audio else None
         self._closed.on_cancel(self._wake)
 
-    def put(self, picture: Picture, due: float) -> None:
+    def put(self, picture: TimedPixels, due: float) -> None:
         """If there is no room once the frame is `due`, the oldest one goes."""
         size = self._options.batch_size
         with self._changed:

@@ -14,7 +14,7 @@ from framewire.decode.container.demuxer import OPTIONS, Demuxer, Packet, identif
 from framewire.errors import InvalidMedia, SourceUnavailable
 from framewire.limits import Deadline
 from framewire.sources.base import ByteSource
-from framewire.sources.live.opening import Part, RtspAddress
+from framewire.sources.live.opening import LivePart, RtspAddress
 from framewire.sources.live.streams import ByteStream
 from framewire.sources.signatures import DEMUXERS, demuxer_for, sniff
 
@@ -28,7 +28,7 @@ _HEAD_BYTES = 256
 _FRAMES_FOR_A_TIME = 4
 
 
-def open_part(part: Part, *, audio: bool) -> Demuxer:
+def open_part(part: LivePart, *, audio: bool) -> Demuxer:
     if isinstance(part.data, ByteSource):
         if part.starts_anew:
             identify(part.data)
@@ -36,7 +36,7 @@ def open_part(part: Part, *, audio: bool) -> Demuxer:
     return _RtspDemuxer(part.data, audio) if isinstance(part.data, RtspAddress) else _StreamDemuxer(part.data)
 
 
-def own_packets(part: Part, demuxer: Demuxer, streams: list[Any]) -> Iterator[Packet]:
+def own_packets(part: LivePart, demuxer: Demuxer, streams: list[Any]) -> Iterator[Packet]:
     """FFmpeg takes a fragment for a whole file. This undoes what it does to the start of one."""
     data, delay = part.data, None
     for packet in demuxer.packets(*streams):

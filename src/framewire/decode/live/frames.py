@@ -9,7 +9,7 @@ import numpy as np
 
 from framewire.changes.finder import scan_size
 from framewire.changes.regions import ChangeFilter
-from framewire.decode.live.backlog import Backlog, Picture
+from framewire.decode.live.backlog import Backlog, TimedPixels
 from framewire.decode.live.options import WatchRequest
 from framewire.decode.live.packets import Opening
 from framewire.decode.pixels.converter import FrameConverter
@@ -144,7 +144,7 @@ class FrameChooser:
         if self._finds_changes and not self._has_changed(shown.frame):
             return
         self._converter.convert(shown.frame, pixels := np.empty(self._shape, self._dtype))
-        self._backlog.put(Picture(pixels, shown.seconds, shown.number, shown.step), shown.due)
+        self._backlog.put(TimedPixels(pixels, shown.seconds, shown.number, shown.step), shown.due)
 
     def _has_changed(self, frame: av.VideoFrame) -> bool:
         width, height = self._scan_size

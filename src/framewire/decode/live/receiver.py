@@ -14,7 +14,7 @@ from framewire.decode.live.demuxing import open_part, own_packets
 from framewire.decode.live.options import WatchRequest
 from framewire.decode.live.packets import AudioPacket, Ending, Opening, PacketQueue, VideoPacket
 from framewire.errors import InvalidMedia, SourceUnavailable
-from framewire.sources.live.opening import LiveSource, Part
+from framewire.sources.live.opening import LivePart, LiveSource
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
 # Formats with no times, for which FFmpeg makes some up, and one that has only the order of its packets.
@@ -73,7 +73,7 @@ class Receiver:
             source.waiter.sleep(pause * random.uniform(0.75, 1.25))
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _read(self, part: Part) -> None:
+    def _read(self, part: LivePart) -> None:
         wants_audio = self._request.sound.audio
         with open_part(part, audio=wants_audio) as demuxer:
             audio = next((it for it in demuxer.ranked_audio() if it.codec_context), None)
@@ -97,7 +97,7 @@ class Receiver:
                         packet, None if stamp is None else stamp + part.start_seconds, self._audio_decoder
                     )
 
-    def _start(self, demuxer: Demuxer, video: Any, part: Part) -> None:
+    def _start(self, demuxer: Demuxer, video: Any, part: LivePart) -> None:
         missed = part.missed_seconds
         self._clock.restart(missed)
         if self._count and missed is None:

@@ -8,7 +8,7 @@ from framewire.errors import DeadlineExceeded, SourceUnavailable
 from framewire.sources.remote.http import WebOrigin
 
 
-class Body(NamedTuple):
+class StreamBody(NamedTuple):
     """A body with neither a size nor chunks ends only with its connection, which a break looks like too."""
 
     chunks: Iterator[bytes]
@@ -21,7 +21,7 @@ class StreamOrigin(WebOrigin):
     """Its waiter's deadline is for each chunk."""
 
     @contextmanager
-    def connect(self) -> Iterator[Body]:
+    def connect(self) -> Iterator[StreamBody]:
         self._waiter.deadline.restart()
         with self._noticing_silence():
             response = self._get(self._first, None)
@@ -29,7 +29,9 @@ class StreamOrigin(WebOrigin):
         with closing(self._reply(response)) as reply:
             has_size = "content-length" in response.headers and not is_chunked
             has_ranges = response.headers.get("accept-ranges") == "bytes"
-            yield Body(self._each_in_time(iter(reply.chunks)), has_size, has_ranges, has_size or is_chunked)
+            yield StreamBody(
+                self._each_in_time(iter(reply.chunks)), has_size, has_ranges, has_size or is_chunked
+            )
 
     def _each_in_time(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         with self._noticing_silence():

@@ -41,7 +41,7 @@ class RtspAddress:
     stall_seconds: float
 
 
-class Part(NamedTuple):
+class LivePart(NamedTuple):
     """What one demuxer reads. Unless it `starts_anew`, the decoder and the clock go on from the last.
 
     `missed_seconds` lie between the two, if that is known. Packets before `first_byte` are not its own.
@@ -111,13 +111,13 @@ class LiveSource:
     def is_playlist(self) -> bool:
         return self._follower is not None
 
-    def parts(self) -> Generator[Part, None, None]:
+    def parts(self) -> Generator[LivePart, None, None]:
         if self._follower:
             yield from self._segments(self._follower)
         elif self._scheme == "rtsp":
             self.label = _rtsp_label(url := "rtsp" + self.given.strip()[4:])
             self.can_reconnect, self.marks_its_end = True, False
-            yield Part(RtspAddress(url, self.label, self._stall_seconds))
+            yield LivePart(RtspAddress(url, self.label, self._stall_seconds))
         elif self._scheme in ("http", "https"):
             yield from self._of_response()
         elif not is_pipe(self.given, self._access):
@@ -133,7 +133,7 @@ class LiveSource:
             ):
                 yield from self._of_stream(self._stream(chunks_as_they_come(file, self.label, self.waiter)))
 
-    def _of_response(self) -> Iterator[Part]:
+    def _of_response(self) -> Iterator[LivePart]:
         from framewire.sources.live.http import StreamOrigin
 
         waiter = Waiter(Deadline(self._stall_seconds))
@@ -153,21 +153,21 @@ class LiveSource:
                 return
         yield from self._follow()
 
-    def _of_file(self) -> Iterator[Part]:
+    def _of_file(self) -> Iterator[LivePart]:
         if (path := _path_in(self.given, self._access)) is not None and Path(path).is_file():
             with opened_path(path, self._access) as descriptor:
                 if starts_playlist(os.read(descriptor, _HEAD_BYTES)):
                     return self._follow()
         raise FinishedFile
 
-    def _of_stream(self, stream: ByteStream) -> Iterator[Part]:
+    def _of_stream(self, stream: ByteStream) -> Iterator[LivePart]:
         if not (head := stream.peek(_HEAD_BYTES)):
             raise InvalidMedia(f"Cannot read {self.label}: it ended before its first byte.")
         if head[4:8] == b"ftyp" and is_fragmented(stream):
             for fragment in fragments_of(stream):
-                yield Part(fragment, starts_anew=fragment.is_first, first_byte=fragment.start)
+                yield LivePart(fragment, starts_anew=fragment.is_first, first_byte=fragment.start)
         else:
-            yield Part(stream)
+            yield LivePart(stream)
 
     def _stream(self, chunks: Iterable[bytes]) -> ByteStream:
         def counted() -> Iterator[bytes]:
@@ -177,7 +177,7 @@ class LiveSource:
 
         return ByteStream(counted(), self.label, self._limits)
 
-    def _follow(self) -> Iterator[Part]:
+    def _follow(self) -> Iterator[LivePart]:
         self._follower = PlaylistFollower(
             _path_in(self.given, self._access) or self.given.strip(),
             access=self._access,
@@ -190,13 +190,13 @@ class LiveSource:
         self.label = self._follower.label
         return self._segments(self._follower)
 
-    def _segments(self, follower: PlaylistFollower) -> Iterator[Part]:
+    def _segments(self, follower: PlaylistFollower) -> Iterator[LivePart]:
         for data, is_audio, starts_anew, missed, follows_restart in follower.segments():
             if not follower.is_live:
                 raise FinishedFile
             self.can_reconnect = True
             self.bytes_read += len(data)
-            part = Part(
+            part = LivePart(
                 MemorySource(data, self.label), is_audio, starts_anew, None if follows_restart else missed
             )
             yield part._replace(start_seconds=tagged_time(data) or 0.0)
