@@ -78,7 +78,7 @@ def play(fps, pipe, sent_at):
             out.mux(packet)
 
 
-def delays(kind, fps, reader, **options):
+def delays(kind, fps, reader, options):
     sent_at, found = [], []
     footage(fps)
     with ExitStack() as stack:
@@ -119,7 +119,7 @@ def delay():
         ]
         for kind, fps, name in runs:
             reader, options = readers[name]
-            found = delays(kind, fps, reader, **options)
+            found = delays(kind, fps, reader, options)
             row(
                 kind if kind == "RTSP" else f"Pipe, {kind}",
                 fps,
