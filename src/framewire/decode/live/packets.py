@@ -12,7 +12,7 @@ from framewire.decode.codec.track import Track
 from framewire.decode.container.demuxer import Packet
 
 # Some seconds of any stream, so that a segment fits. Each packet also costs its Python objects.
-MAX_HELD_BYTES, _PACKET_BYTES = 16 << 20, 1 << 12
+MAX_HELD_BYTES, _PACKET_BYTES, _DEMUXER_BYTES = 16 << 20, 1 << 12, 1 << 17
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +52,15 @@ class Ending:
     error: BaseException | None = None
 
 
-Received = Opening | VideoPacket | AudioPacket | Ending
+class NextPart:
+    """Stands in the queue for the memory of a fragment's demuxer, which its packets keep."""
+
+
+Received = Opening | VideoPacket | AudioPacket | NextPart | Ending
 
 
 def cost_of(item: Received) -> int:
-    return _PACKET_BYTES + (item.packet.size if isinstance(item, VideoPacket | AudioPacket) else 0)
+    return _PACKET_BYTES + item.packet.size if isinstance(item, VideoPacket | AudioPacket) else _DEMUXER_BYTES
 
 
 class PacketQueue:

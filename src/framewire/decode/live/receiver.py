@@ -12,7 +12,7 @@ from framewire.decode.live.backlog import Backlog
 from framewire.decode.live.clock import StreamClock
 from framewire.decode.live.demuxing import open_part, own_packets
 from framewire.decode.live.options import WatchRequest
-from framewire.decode.live.packets import AudioPacket, Ending, Opening, PacketQueue, VideoPacket
+from framewire.decode.live.packets import AudioPacket, Ending, NextPart, Opening, PacketQueue, VideoPacket
 from framewire.errors import InvalidMedia, SourceUnavailable
 from framewire.sources.live.opening import LivePart, LiveSource
 
@@ -75,6 +75,7 @@ class Receiver:
 
     def _read(self, part: LivePart) -> None:
         wants_audio = self._request.sound.audio
+        self._packets.put(NextPart())
         with open_part(part, audio=wants_audio) as demuxer:
             audio = next((it for it in demuxer.ranked_audio() if it.codec_context), None)
             video = None if part.is_audio else demuxer.choose_video(self._request.decoding.stream)
