@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -180,6 +181,11 @@ class MediaServer(AbstractContextManager):
 
     def publishers(self):
         return self._log.read_text().count("is publishing")
+
+    def freeze(self, seconds):
+        self._children[0].send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self._children[0].send_signal(signal.SIGCONT)
 
     def kill(self):
         while self._children:

@@ -54,6 +54,12 @@ def test_the_clips_audio_joins_into_the_sound_at_its_true_time(with_sound, forma
     assert not any(clip.report.notes() for clip in clips)
 
 
+def test_a_fragment_s_audio_is_in_time_for_its_frames(with_sound):
+    clips, parts = audio_of(with_sound("mp4"), end=2)
+    assert len(parts) == len(clips)
+    assert sum(it.duration for it in parts) == pytest.approx(2, abs=0.01)
+
+
 def test_missing_audio_is_silence_and_is_reported(with_sound):
     clips, parts = audio_of(with_sound("matroska", "-af", "aselect='not(between(t,1,1.5))'"), batch_size=90)
     (gap,) = clips[0].report.damage

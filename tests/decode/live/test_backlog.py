@@ -70,6 +70,15 @@ def test_the_frames_of_a_burst_are_due_one_by_one_until_the_next_is_expected():
     assert dues == [100, 101, 102, 103, 103, 103, 103, 103]
 
 
+def test_a_segment_that_comes_early_is_due_after_the_one_before():
+    clock, dues = StreamClock(), []
+    for seconds, now in enumerate([100, 100, 100, 101, 101, 101, 110]):
+        clock.place(seconds, now)
+        clock.arrived(now, waited=0, is_segment=True)
+        dues.append(clock.due)
+    assert dues == [100, 101, 102, 103, 104, 105, 110]
+
+
 @pytest.mark.parametrize("options", [{"timeout": 0.3}, {"limits": fw.Limits(deadline_seconds=0.3)}])
 def test_a_silent_source_meets_the_deadline(options):
     with piped(threading.Event()) as pipe, pytest.raises(fw.DeadlineExceeded, match=r"0\.3 s.*raise timeout"):

@@ -62,6 +62,15 @@ def test_a_variable_rate_gives_the_frame_on_screen_at_each_tick(tmp_path, uneven
     assert times == pytest.approx(uneven_times[on_screen])
 
 
+@pytest.mark.parametrize(
+    "times", [[0, 3000, *range(3533, 4500, 33), 9000], [*range(0, 4801, 1200), *range(4833, 7000, 33)]]
+)
+def test_a_still_screen_that_starts_to_move_is_not_expected_to_stay_still(tmp_path, times):
+    path = numbered_clip(tmp_path / "a.mkv", times=times, options={"bf": "0"})
+    on_screen = np.unique(np.searchsorted(times, range(0, times[-1] + 33, 1000), side="right") - 1)
+    assert joined(watched(path.read_bytes(), fps=1))[0] == on_screen.tolist()
+
+
 def test_the_last_frame_before_a_still_stretch_does_not_wait_for_the_next(tmp_path):
     path = numbered_clip(tmp_path / "a.webm", 8, codec="libvpx", mux={"live": "1"})
     with piped(path.read_bytes(), threading.Event()) as pipe, fw.watch(pipe, fps=3) as clips:
@@ -121,6 +130,13 @@ def test_time_runs_on_when_a_pipe_s_writer_starts_again(stream, name):
     assert any(clip.report.notes() for clip in clips)
 
 
+def test_the_silence_before_a_writer_starts_again_is_a_gap(stream):
+    clips = watched(stream("plain.ts"), 1.2, stream("plain.ts"))
+    (gap,) = gaps_in(clips)
+    assert (gap.reason, gap.end) == ("the source started again", clips[-90].timestamps[0])
+    assert gap.end > 3.5
+
+
 def test_a_broadcast_clock_may_wrap_or_leap(stream, tmp_path):
     (whole := tmp_path / "a.ts").write_bytes(stream("plain.ts"))
 
@@ -177,6 +193,8 @@ def test_real_recordings_through_a_pipe(name):
     whole = fw.load_video(media(name), stride=1, width=64, end=2)
     assert np.array_equal(np.concatenate([clip.frames for clip in clips]), whole.frames)
     assert joined(clips)[1] == pytest.approx(whole.timestamps, abs=1e-6)
+    ticks = watched(media(name).read_bytes(), width=64, fps=7, end=2)
+    assert joined(ticks)[2] == fw.load_video(media(name), fps=7, width=64, end=2).indices.tolist()
 
 
 def test_a_finished_file_loses_no_frame_to_a_slow_caller(clip):

@@ -72,6 +72,18 @@ def test_rtsp_with_a_password_through_a_restart_of_the_server(camera, tmp_path, 
     assert server.PASSWORD not in caplog.text + "".join(traceback.format_exception(refused.value))
 
 
+def test_after_an_rtsp_server_freezes_time_runs_on_by_the_wall_clock(camera, tmp_path):
+    with MediaServer(tmp_path) as server:
+        server.publish(camera)
+        with fw.watch(server.rtsp, drop=False, timeout=3) as clips:
+            first = next(clips)
+            server.freeze(1.7)
+            _, after = until_resumed(clips)
+    # The camera has gone on counting, though it takes the server a moment to catch up with it.
+    numbers, times, _ = joined([first, *after])
+    assert times[-1] == pytest.approx((numbers[-1] - numbers[0]) / 25, abs=0.7)
+
+
 @pytest.mark.parametrize("variant", ["mpegts", "lowLatency"])
 def test_live_hls_through_a_restart_of_the_camera(camera, tmp_path, variant):
     with MediaServer(tmp_path, variant) as server:

@@ -118,21 +118,42 @@ def test_a_first_connection_that_fails_is_not_tried_again():
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("states_length", [True, False])
-def test_multipart_jpeg_is_timed_by_arrival_and_a_closed_connection_is_a_break(states_length):
-    def part(number):
-        jpeg = fw.encode_image(paint(number), format="jpeg")
-        length = b"Content-Length: %d\r\n" % len(jpeg) * states_length
-        return b"--frame\r\nContent-Type: image/jpeg\r\n%b\r\n%b\r\n" % (length, jpeg)
+def jpeg(number):
+    return fw.encode_image(paint(number), format="jpeg")
 
-    # Without a length, a picture ends where the next part begins.
-    end = b"--frame\r\n" + bytes(2048 * (not states_length))
-    first, second = [part(0), part(1), 0.5, *map(part, (2, 3, 4)), end], [*map(part, (5, 6, 7))]
-    kind = {"Content-Type": "multipart/x-mixed-replace; boundary=frame"}
-    with (
-        StreamServer(first, second, chunked=False, headers=kind) as server,
-        fw.watch(server.url, drop=False) as clips,
-    ):
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        b"--a\r\nContent-Type: image/jpeg\r\n\r\n%b\r\n",
+        b"--a\nContent-type: image/jpg\n\n%b",
+        b"--aContent-Type: image/jpeg\r\n\r\n%b",
+        b"Content-Type: image/jpeg\r\n\r\n%b\0\0\r\n--a\r\n",
+        b"%b",
+    ],
+)
+def test_a_jpeg_comes_as_soon_as_it_is_whole_however_it_is_framed(form):
+    thumbnail = b"\xff\xe1" + (2 + len(jpeg(9))).to_bytes(2) + jpeg(9)
+    pictures = [jpeg(0), b"\xff\xd8" + thumbnail + jpeg(1)[2:], jpeg(2)[:-300], jpeg(3)]
+    data = b"".join(form % it for it in pictures)
+
+    class Trickle:
+        left, hold = io.BytesIO(data), threading.Event()
+
+        def read(self, size):
+            return self.left.read(min(size, 7)) or (size and self.hold.wait(10) and b"") or b""
+
+    with fw.watch(Trickle(), drop=False, timeout=5) as clips:
+        taken = [next(clips) for _ in range(3)]
+        Trickle.hold.set()
+    assert joined(taken)[0] == [0, 1, 3]
+    assert [gap.reason for gap in gaps_in(taken)] == ["the stream is damaged"]
+
+
+def test_multipart_jpeg_is_timed_by_arrival_and_a_closed_connection_is_a_break():
+    parts = [b"--a\r\nContent-Type: image/jpeg\r\n\r\n%b\r\n" % jpeg(number) for number in range(7)]
+    scripts = [*parts[:3], 0.7, *parts[3:5]], parts[5:]
+    with StreamServer(*scripts, chunked=False) as server, fw.watch(server.url, drop=False) as clips:
         taken = [next(clips) for _ in range(7)]
     numbers, times, _ = joined(taken)
     assert numbers == list(range(7))

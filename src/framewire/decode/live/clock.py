@@ -14,6 +14,8 @@ _RECENT = 17
 _BACKWARD_SECONDS = 1.0
 # After a longer wait, packets are of another burst.
 _PAUSE_SECONDS = 0.1
+# The most that a playlist's frames are put off, after its server has caught up on a delay.
+_MAX_LEAD_SECONDS = 20.0
 
 
 class StreamClock:
@@ -28,6 +30,8 @@ class StreamClock:
         self.offset: float | None = None
         self.step, self.due, self.played = _USUAL_STEP, -math.inf, -math.inf
         self._recent: deque[float] = deque(maxlen=_RECENT)
+        # For recent packets, the wall time at which this clock stood at 0.
+        self._zeros: deque[float] = deque(maxlen=_RECENT)
         self._decoding_stamp: float | None = None
         self._missed: float | None = 0.0
         self._burst_zero = self._burst_end = -math.inf
@@ -50,29 +54,31 @@ class StreamClock:
         ahead = stamp + self.offset - self.latest
         if decoding_stamp is not None and before is not None and decoding_stamp < before - _BACKWARD_SECONDS:
             return True
-        return (
-            ahead < 0
-            if is_key and ahead < 0
-            else may_leap and ahead > self._pause(now) + BROADCAST_JUMP_SECONDS
-        )
+        return (is_key and ahead < 0) or (may_leap and ahead > self.pause(now) + BROADCAST_JUMP_SECONDS)
 
     def place(self, stamp: float, now: float) -> float:
         if self.offset is None:
-            passed = self._pause(now) if self._missed is None else self._missed + self.step
+            passed = self.pause(now) if self._missed is None else self._missed + self.step
             self.offset = (self.latest + max(passed, self.step) if self._recent else 0.0) - stamp
         self._recent.append(seconds := stamp + self.offset)
         steps = (later - earlier for earlier, later in pairwise(sorted(self._recent)) if later > earlier)
         self.step = min(steps, default=self.step)
         return seconds
 
-    def arrived(self, now: float, waited: float) -> None:
+    def arrived(self, now: float, waited: float, *, is_segment: bool = False) -> None:
         """Note that the latest packet has come, after the source was `waited` for."""
         latest = self.latest
-        if waited > _PAUSE_SECONDS or self._burst_zero == -math.inf:
+        if is_segment:
+            # As in a player, where a segment that comes early waits for the last to end.
+            self._burst_zero = min(max(self._burst_zero, now - latest), now + _MAX_LEAD_SECONDS - latest)
+            self._burst_end = math.inf
+        elif waited > _PAUSE_SECONDS or not self._zeros:
             self._burst_zero, self._burst_end = now - latest, now + waited
         # When it is shown at the source's own speed.
         self.played = max(now, self._burst_zero + latest)
         self.due = max(now, min(self.played, self._burst_end))
+        self._zeros.append(self.due - latest)
 
-    def _pause(self, now: float) -> float:
-        return max(0.0, now - self.due)
+    def pause(self, now: float) -> float:
+        """Since the latest frame. A demuxer may have held the last few until the silence was over."""
+        return max(0.0, now - min(self._zeros, default=now) - self.latest)

@@ -24,7 +24,7 @@ from framewire.sources.live.opening import LiveSource
 # Further behind a live source than this, decoding goes on at the newest keyframe.
 _MAX_LAG_SECONDS = 1.0
 # A screen recorder sends nothing while the picture stands. So long after a tick, the latest frame is taken.
-_STILL_SECONDS = 0.5
+_STILL_SECONDS = 0.3
 # More than a decoder holds back, so that no frame is still to be shown before the earliest of these.
 _MAX_UNCOUNTED = 64
 _DAMAGED, _TOO_SLOW = "the stream is damaged", "decoding fell behind the source"
@@ -120,7 +120,7 @@ class LiveDecoder:
     def _take(self, item: VideoPacket) -> None:
         packet, self._last = item.packet, item
         if item.gap:
-            self._gap = self._gap[0] if self._gap else item.gap, item.seconds
+            self._gap = item.gap, item.seconds
         # Cut off anywhere else, a frame would be shown before those that precede it are counted.
         is_foremost, self._highest = item.seconds > self._highest, max(item.seconds, self._highest)
         if is_foremost and self._is_behind(item):
@@ -224,7 +224,11 @@ class LiveDecoder:
 
     def _show(self, frame: av.VideoFrame) -> None:
         last, ticks = self._last, frame.pts if self._opening.is_timed else frame.dts
-        seconds = max(self._shown_at + last.step if ticks is None else ticks / 1e9, self._shown_at)
+        seconds = self._shown_at + last.step if ticks is None else ticks / 1e9
+        if seconds < self._shown_at:
+            # As when an RTSP server's first report moves the video's clock to match the audio's.
+            self._backlog.note(repair="a frame was stamped earlier than the last, and was given its time")
+            seconds = self._shown_at
         if self._origin is None:
             self._origin = seconds = last.seconds if seconds == -math.inf else seconds
             self._backlog.start_audio(seconds)

@@ -1,5 +1,6 @@
 """FFmpeg's demuxers over what cannot seek: a stream of bytes, or RTSP."""
 
+import time
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -125,28 +126,41 @@ class _RtspDemuxer(_ForwardDemuxer):
         options["fflags"] += "+nofillin"
         options["allowed_media_types"] = "video+audio" if audio else "video"
         self._stall_seconds = seconds = address.stall_seconds
+        self._silence = f"it sent nothing for {seconds:g} s"
+        asked_at = time.monotonic()
         try:
             container = av.open(
                 address.url, "r", "rtsp", container_options=options, timeout=seconds, **pyav.LENIENT_TAGS
             )
         except (av.FFmpegError, ValueError) as exc:
-            reason = self._reason(exc)
+            reason = self._silence if time.monotonic() - asked_at >= seconds else self._reason(exc)
         else:
             self._adopt(container, address.label)
             return
         raise SourceUnavailable(f"Cannot open {address.label}: {reason}. Check the URL and its credentials.")
 
     def packets(self, *streams: Stream) -> Iterator[Packet]:
+        return _with_first_time(self._packets_in_time(streams))
+
+    def _packets_in_time(self, streams: tuple[Stream, ...]) -> Iterator[Packet]:
+        reason, asked_at = self._silence, time.monotonic()
         try:
-            yield from _with_first_time(packet for packet in self.container.demux(*streams) if packet.size)
-            return
+            for packet in self.container.demux(*streams):
+                # FFmpeg answers a timeout with the frame that it was still putting together.
+                if time.monotonic() - asked_at >= self._stall_seconds:
+                    break
+                if packet.size:
+                    yield packet
+                asked_at = time.monotonic()
+            else:
+                return
         except av.FFmpegError as exc:
             reason = self._reason(exc)
         raise SourceUnavailable(f"Cannot read {self.label}: {reason}.")
 
     def _reason(self, error: Exception) -> str:
         if isinstance(error, av.ExitError):
-            return f"it sent nothing for {self._stall_seconds:g} s"
+            return self._silence
         return str(error.strerror) if isinstance(error, av.FFmpegError) else "it is not a valid URL"
 
 

@@ -1,7 +1,9 @@
 """Which of a live source's frames are given, and as what pixels."""
 
 import math
+from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import av
@@ -20,10 +22,12 @@ from framewire.sampling.timeline import FLOAT_SLACK
 
 # Matroska and FLV round times to milliseconds.
 _MAX_SLACK = 0.001
+# So many frames in a row show a steady rate. A slower one may be a screen that is about to move.
+_STEADY_FRAMES, _MAX_STEADY_STEP = 3, 0.25
 
 
 class LiveFrame(NamedTuple):
-    """It is expected to stay on screen for `step` seconds."""
+    """`step` is the shortest time between recent frames."""
 
     frame: av.VideoFrame
     seconds: float
@@ -54,7 +58,7 @@ class Ticks:
 
 
 class FrameChooser:
-    """A frame is given at once if it is expected to last until a tick, and later if it turns out to."""
+    """A frame is given at once if a steady rate makes it last until a tick, or later if it turns out to."""
 
     def __init__(self, request: WatchRequest, backlog: Backlog) -> None:
         options = request.options
@@ -64,6 +68,8 @@ class FrameChooser:
         self.is_done = False
         self._window: Size | None = None
         self._latest: LiveFrame | None = None
+        # The time and number of the frames that were offered last.
+        self._recent: deque[tuple[float, int]] = deque(maxlen=_STEADY_FRAMES)
         self._changes = ChangeFilter()
 
     @property
@@ -114,7 +120,7 @@ class FrameChooser:
             self.take_latest()
         if shown.seconds >= (self._request.options.end or math.inf) - FLOAT_SLACK:
             self.is_done = True
-        elif self.ticks.takes(shown.seconds, shown.step):
+        elif self.ticks.takes(shown.seconds, self._expected_stay(shown)):
             self._latest = None
             self._give(shown)
         else:
@@ -133,12 +139,24 @@ class FrameChooser:
             self._backlog.count_dropped()
 
     def finish(self) -> None:
-        if self._finds_changes:
+        if self._latest and (
+            self._finds_changes or self.ticks.next < self._latest.seconds + self._latest.step
+        ):
             self.take_latest()
 
     def close(self) -> None:
         self._latest = None
         self._scalers.clear()
+
+    def _expected_stay(self, shown: LiveFrame) -> float:
+        """Where the rate varies, only long enough for a frame that is on a tick."""
+        self._recent.append((shown.seconds, shown.number))
+        slack = 2 * self.ticks.slack + FLOAT_SLACK
+        is_steady = len(self._recent) == _STEADY_FRAMES and all(
+            abs((later - earlier) / (number - before) - shown.step) <= slack + shown.step / 100
+            for (earlier, before), (later, number) in pairwise(self._recent)
+        )
+        return max(slack, shown.step) if is_steady and shown.step <= _MAX_STEADY_STEP else slack
 
     def _give(self, shown: LiveFrame) -> None:
         if self._finds_changes and not self._has_changed(shown.frame):

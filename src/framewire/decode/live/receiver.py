@@ -14,6 +14,7 @@ from framewire.decode.live.demuxing import open_part, own_packets
 from framewire.decode.live.options import WatchRequest
 from framewire.decode.live.packets import AudioPacket, Ending, NextPart, Opening, PacketQueue, VideoPacket
 from framewire.errors import InvalidMedia, SourceUnavailable
+from framewire.sources.base import ByteSource
 from framewire.sources.live.opening import LivePart, LiveSource
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
@@ -85,18 +86,25 @@ class Receiver:
                 self._is_broken = False
             if audio and wants_audio and (part.starts_anew or self._audio_decoder is None):
                 self._audio_decoder = audio.codec_context
-            if not (streams := [it for it in (video, audio if wants_audio else None) if it]):
-                return
-            for packet in own_packets(part, demuxer, streams):
-                self._source.waiter.check()
-                if packet.stream.type == "video":
-                    packet.is_keyframe |= self._is_intra_only
-                    self._pass_video(packet, demuxer.format)
-                else:
-                    stamp = _seconds(packet, packet.pts)
-                    self._pass_audio(
-                        packet, None if stamp is None else stamp + part.start_seconds, self._audio_decoder
-                    )
+            streams = [it for it in (video, audio if wants_audio else None) if it]
+            if len(streams) == 2 and isinstance(part.data, ByteSource):
+                # A fragment may hold its audio after all of its video, which is too late for the clips.
+                with open_part(part, audio=True) as again:
+                    self._pass(part, again, [again.container.streams[streams.pop().index]])
+            if streams:
+                self._pass(part, demuxer, streams)
+
+    def _pass(self, part: LivePart, demuxer: Demuxer, streams: list[Any]) -> None:
+        for packet in own_packets(part, demuxer, streams):
+            self._source.waiter.check()
+            if packet.stream.type == "video":
+                packet.is_keyframe |= self._is_intra_only
+                self._pass_video(packet, demuxer.format)
+            else:
+                stamp = _seconds(packet, packet.pts)
+                self._pass_audio(
+                    packet, None if stamp is None else stamp + part.start_seconds, self._audio_decoder
+                )
 
     def _start(self, demuxer: Demuxer, video: Any, part: LivePart) -> None:
         missed = part.missed_seconds
@@ -129,7 +137,7 @@ class Receiver:
             # It cannot begin a clock.
             return
         seconds = clock.latest if stamp is None else clock.place(stamp, now)
-        clock.arrived(now, now - self._idle_since)
+        clock.arrived(now, now - self._idle_since, is_segment=self._source.is_playlist)
         packet.pts, packet.dts = None if stamp is None else round(seconds * 1e9), None
         assert clock.offset is not None
         self._packets.put(
@@ -160,7 +168,7 @@ class Receiver:
             stamp, decoding_stamp, packet.is_keyframe, now, may_leap=format in (*BROADCAST, "rtsp")
         ):
             return
-        if not source.is_playlist and now - clock.due > _GAP_SECONDS:
+        if not source.is_playlist and clock.pause(now) > _GAP_SECONDS:
             self._gap = "the source started again"
             clock.restart(None)
         else:

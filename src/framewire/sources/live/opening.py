@@ -18,6 +18,7 @@ from framewire.sources.base import ByteSource, path_label, store_label
 from framewire.sources.hls.live import PlaylistFollower
 from framewire.sources.hls.segments import tagged_time
 from framewire.sources.live.fragments import fragments_of, is_fragmented
+from framewire.sources.live.jpegs import as_multipart, holds_jpegs
 from framewire.sources.live.streams import ByteStream, chunks_as_they_come
 from framewire.sources.local import MemorySource, inspect_file, opened_path
 from framewire.sources.opening import file_url_path, names_a_file, url_scheme
@@ -166,6 +167,8 @@ class LiveSource:
         if head[4:8] == b"ftyp" and is_fragmented(stream):
             for fragment in fragments_of(stream):
                 yield LivePart(fragment, starts_anew=fragment.is_first, first_byte=fragment.start)
+        elif holds_jpegs(stream):
+            yield LivePart(ByteStream(as_multipart(stream), self.label, self._limits))
         else:
             yield LivePart(stream)
 

@@ -43,10 +43,6 @@ class ByteStream:
         self.position += len(data)
         return data
 
-    def unread(self, data: bytes) -> None:
-        self._pending[:0] = data
-        self.position -= len(data)
-
     def end_unit(self) -> None:
         self._unit_start = self.position
 
