@@ -39,8 +39,9 @@ class LiveFrame(NamedTuple):
 class Ticks:
     """The moments whose frames are wanted. With no rate, all frames are."""
 
-    def __init__(self, fps: float | None) -> None:
+    def __init__(self, fps: float | None, end: float | None) -> None:
         self._fps, self._number, self.slack = fps, 0, FLOAT_SLACK
+        self.end = end or math.inf
 
     @property
     def next(self) -> float:
@@ -52,7 +53,7 @@ class Ticks:
         if self._fps is None:
             return True
         self._number = max(self._number, math.ceil((seconds - self.slack) * self._fps))
-        is_taken = self.next < seconds + step
+        is_taken = self.next < min(seconds + step, self.end)
         self._number += is_taken
         return is_taken
 
@@ -64,7 +65,7 @@ class FrameChooser:
         options = request.options
         self._request, self._backlog, self._scalers = request, backlog, ScalerPool()
         self._finds_changes = options.select == "changes"
-        self.ticks = Ticks(request.rate)
+        self.ticks = Ticks(request.rate, options.end)
         self.is_done = False
         self._window: Size | None = None
         self._latest: LiveFrame | None = None
@@ -118,7 +119,7 @@ class FrameChooser:
     def offer(self, shown: LiveFrame) -> None:
         if self.ticks.next < shown.seconds:
             self.take_latest()
-        if shown.seconds >= (self._request.options.end or math.inf) - FLOAT_SLACK:
+        if shown.seconds >= self.ticks.end - FLOAT_SLACK:
             self.is_done = True
         elif self.ticks.takes(shown.seconds, self._expected_stay(shown)):
             self._latest = None
@@ -128,8 +129,7 @@ class FrameChooser:
 
     def take_latest(self) -> None:
         latest, self._latest = self._latest, None
-        if latest and self.ticks.next < (self._request.options.end or math.inf):
-            self.ticks.takes(latest.seconds, math.inf)
+        if latest and self.ticks.takes(latest.seconds, math.inf):
             self._give(latest)
 
     def miss(self, seconds: float, step: float) -> None:
