@@ -13,8 +13,9 @@ from av.codec.hwaccel import HWAccel
 
 import framewire as fw
 from framewire._core import pyav
+from framewire.decode.codec.track import Track
 from tests.support.clips import numbered_clip, painted_numbers
-from tests.support.needs import missing, need_module, need_program
+from tests.support.needs import media, missing, need_module, need_program
 
 
 def has_gpu():
@@ -27,22 +28,165 @@ def has_gpu():
 with_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU and PyAV 18")
 
 
-def clip_of(folder, **options):
-    return numbered_clip(folder / "a.mp4", 90, size=(384, 256), **options)
+def clip_of(folder, name="a.mp4", **options):
+    return numbered_clip(folder / name, 90, size=(384, 256), **options)
+
+
+def assert_as_on_cpu(path, device="cuda", **keywords):
+    clip, on_cpu = (fw.load_video(path, device=it, **keywords) for it in (device, "cpu"))
+    assert clip.timestamps.tolist() == on_cpu.timestamps.tolist()
+    assert clip.report.damage == on_cpu.report.damage
+    assert np.array_equal(clip.frames, on_cpu.frames)
+    return clip
 
 
 @with_gpu
 @pytest.mark.parametrize(
-    ("codec", "pix_fmt"), [("libx264", "yuv420p"), ("libx265", "yuv420p"), ("libx265", "yuv420p10le")]
+    ("codec", "pix_fmt"),
+    [
+        *[(codec, "yuv420p") for codec in ("libx264", "libx265", "libvpx-vp9", "libsvtav1")],
+        *[("libx265", pix_fmt) for pix_fmt in ("yuv420p10le", "yuv444p", "yuv444p10le")],
+    ],
 )
 def test_nvdec_gives_the_cpus_frames(tmp_path, codec, pix_fmt):
     path = clip_of(tmp_path, codec=codec, pix_fmt=pix_fmt, options={"g": "25"})
-    on_gpu, on_cpu = (
-        fw.load_video(path, num_frames=7, width=192, device=device) for device in ("cuda", "cpu")
+    clip = assert_as_on_cpu(path, num_frames=7, width=192)
+    assert painted_numbers(clip.frames) == clip.indices.tolist()
+    assert clip.report.fallback is None
+    assert_as_on_cpu(path, stride=1, dtype="uint16", threads=1)
+    with fw.open_video(path, device="cuda") as video:
+        picks = [70, 3, *range(20, 60), 89, 0]
+        assert painted_numbers([video[pick] for pick in picks]) == picks
+
+
+@with_gpu
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bikes.mp4",
+        "sample_edit_list.mp4",
+        "hdr10-av1.mp4",
+        "hevc.ts",
+        "chrome57.webm",
+        "sar_2x1.mp4",
+        "pixel-motion-photo-2-hevc-tracks.mp4",
+    ],
+)
+def test_real_files_give_the_cpus_frames_and_shots(name):
+    assert_as_on_cpu(media(name), num_frames=5)
+    assert_as_on_cpu(media(name), num_frames=3, exact=False, width=200)
+    assert fw.find_shots(media(name), device="cuda") == fw.find_shots(media(name))
+
+
+class StandIn:
+    """A CPU's decoder with NVDEC's ways: it gives NV12, and takes only 8 bits of 4:2:0."""
+
+    is_hwaccel = True
+
+    def __init__(self, decoder):
+        vars(self)["_decoder"] = decoder
+
+    def __getattr__(self, name):
+        return getattr(self._decoder, name)
+
+    def __setattr__(self, name, value):
+        setattr(self._decoder, name, value)
+
+    def decode(self, packet):
+        frames = self._decoder.decode(packet)
+        if any(frame.format.name != "yuv420p" for frame in frames):
+            raise av.InvalidDataError(1, "no such profile")
+        return [frame.reformat(format="nv12", threads=1) for frame in frames]
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    if not pyav.CAN_USE_NVDEC:
+        pytest.skip("needs PyAV 18")
+    plain = Track.new_decoder
+
+    def new_decoder(track, threads, *, gpu=None):
+        return plain(track, threads) if gpu is None else StandIn(plain(track, threads))
+
+    monkeypatch.setattr(Track, "new_decoder", new_decoder)
+
+
+@pytest.fixture(params=["stand_in", pytest.param("real", marks=with_gpu)])
+def nvdec(request):
+    if request.param == "stand_in":
+        request.getfixturevalue("stand_in")
+
+
+def test_nv12_gives_the_pixels_that_planes_give(stand_in, clip):
+    assert assert_as_on_cpu(clip, num_frames=5).report.fallback is None
+
+
+def test_a_part_that_nvdec_lacks_is_not_called_damage(nvdec, tmp_path):
+    pieces = [
+        numbered_clip(tmp_path / f"{pix_fmt}.ts", 12, size=(192, 128), pix_fmt=pix_fmt).read_bytes()
+        for pix_fmt in ("yuv420p", "yuv444p10le")
+    ]
+    with pytest.raises(fw.InvalidRequest, match="a part of this h264"):
+        fw.load_video(b"".join(pieces), num_frames=6, device="cuda")
+    assert "on the CPU" in assert_as_on_cpu(b"".join(pieces), "auto", num_frames=6).report.fallback
+
+
+def test_a_size_that_changes_between_keyframes_is_left_to_the_cpu(nvdec, tmp_path):
+    options = {"svtav1-params": "resize-mode=2", "preset": "8"}
+    path = numbered_clip(tmp_path / "a.mp4", 6, size=(384, 256), codec="libsvtav1", options=options)
+    assert "on the CPU" in assert_as_on_cpu(path, "auto", stride=1).report.fallback
+
+
+def test_strict_is_left_to_the_cpu_which_tells_of_damage(nvdec, clip):
+    assert "strict" in assert_as_on_cpu(clip, last=1, strict=True).report.fallback
+
+
+def test_a_gpu_whose_first_picture_differs_is_not_used(stand_in, clip, monkeypatch):
+    decode = StandIn.decode
+
+    def without_colour(self, packet):
+        frames = decode(self, packet)
+        for frame in frames:
+            frame.planes[1].update(b"\x80" * frame.planes[1].buffer_size)
+        return frames
+
+    monkeypatch.setattr(StandIn, "decode", without_colour)
+    assert "another picture" in assert_as_on_cpu(clip, "auto", num_frames=3).report.fallback
+
+
+def test_a_reader_goes_on_when_its_gpu_gives_out(stand_in, clip, monkeypatch):
+    def fail(*_):
+        raise av.error.MemoryError(12, "out of memory")
+
+    with fw.open_video(clip, device="auto") as video:
+        frames, fallback = [video[5]], video.report.fallback
+        monkeypatch.setattr(StandIn, "decode", fail)
+        assert painted_numbers([*frames, video[6], video[40]]) == [5, 6, 40]
+        assert (fallback, video.report.damage) == (None, [])
+        assert "on the CPU" in video.report.fallback
+
+
+FORK = """
+import os, sys, framewire as fw
+video = fw.open_video(sys.argv[1], device="auto")
+frame = video[50]
+if not os.fork():
+    print((video[50] == frame).all(), video.report.fallback, flush=True)
+    try:
+        fw.load_video(sys.argv[1], device="cuda")
+    except fw.InvalidRequest as exc:
+        print(exc, flush=True)
+    sys.exit()
+print(os.wait()[1], (video[20] != frame).any(), video.report.fallback)
+"""
+
+
+@with_gpu
+def test_a_child_forked_after_cuda_uses_the_cpu_or_says_why_not(tmp_path):
+    said = subprocess.check_output([sys.executable, "-c", FORK, clip_of(tmp_path)], text=True, timeout=60)
+    assert re.fullmatch(
+        'True decoded on the CPU.*forked.*\ndevice="cuda" failed.*spawn.*\n0 True None\n', said
     )
-    assert painted_numbers(on_gpu.frames) == on_cpu.indices.tolist()
-    assert np.abs(on_gpu.frames.astype(int) - on_cpu.frames).mean() < 0.5
-    assert on_gpu.report.fallback is None
 
 
 @pytest.mark.parametrize("lack", ["gpu", "profile"])
@@ -118,8 +262,8 @@ def test_ffmpeg_opens_the_named_gpu_beside_a_busy_primary_context(tmp_path):
     )
     assert re.fullmatch(
         "primary refused\n"
-        '(context on 0\n)+device="cuda" failed: NVDEC cannot .*\n'
-        '(context on 1\n)+device="cuda:1" failed: NVDEC cannot .*\n'
-        'device="cuda:2" failed: no CUDA device of that number .*\n',
+        'context on 0\ndevice="cuda" failed: NVDEC cannot .*\n'
+        'context on 1\ndevice="cuda:1" failed: NVDEC cannot .*\n'
+        'device="cuda:2" failed: there is no CUDA device of that number.*\n',
         said,
     ), said

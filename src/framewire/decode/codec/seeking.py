@@ -27,6 +27,7 @@ from framewire.decode.context import ReadContext
 from framewire.decode.index.frame_index import FrameIndex
 from framewire.media import Indices
 
+NO_FAULT_FOUND = "it does not decode from its keyframes"
 # A pruned span decodes about one packet in so many.
 _PRUNING_GAIN = 6
 _LONG_STREAK = 16
@@ -93,6 +94,8 @@ class SeekingDecoder:
         """The frame, if it can be had as `short_spans` describes."""
         key_of, most = self.index.key_of, short_spans.MAX_PACKETS
         if not self._is_plain or frame - (first := key_of.item(frame)) >= most:
+            return None
+        if self.starter.gpu is not None:
             return None
         if not (self._pattern.is_lone_jump(frame, most) and (self.starter.warm or self._standing)):
             return None
@@ -167,8 +170,12 @@ class SeekingDecoder:
             return self._decode(span, threads, None, stop)
         return self._decode_or_seek(span, threads, standing, stop)
 
+    def decode_plainly(self, span: PacketSpan) -> DecodedFrames:
+        """On the CPU, with a new decoder, one thread and every packet."""
+        return self._decode(span, 1, None, None, thorough=True)
+
     def diagnose(self, span: PacketSpan) -> SeekFailure:
-        """Decode a failed span again, with one thread and every packet, and from a keyframe earlier.
+        """Decode a failed span again, plainly and from a keyframe earlier.
 
         What fails even so is damage. What now decodes shows that the index misleads.
         """
@@ -178,17 +185,14 @@ class SeekingDecoder:
         starts_afresh = self._track.codec in INTRA_ONLY or index.table.flags[span.first] & SPLICE
         first = earlier if is_intact and not starts_afresh else span.first
         try:
-            deque(
-                self._decode(PacketSpan(first, span.last, frozenset()), 1, None, None, thorough=True),
-                maxlen=0,
-            )
+            deque(self.decode_plainly(PacketSpan(first, span.last, frozenset())), maxlen=0)
         except SeekFailure as failure:
             # With no table of keyframes, an MP4 claims that every frame is one.
             if failure.packet == first and self._track.codec not in INTRA_ONLY and index.table.has(KEY).all():
                 return SeekFailure("a frame that is marked as a keyframe is not one")
             # Without its traceback, which would keep the decoders until the next garbage collection.
             return SeekFailure(failure.reason, failure.packet)
-        return SeekFailure("it does not decode from its keyframes")
+        return SeekFailure(NO_FAULT_FOUND)
 
     def use_index(self, index: FrameIndex) -> None:
         self.index, self._standing, self._ahead = index, None, {}

@@ -1,7 +1,7 @@
 """One decoder on its way from a keyframe: it is fed a span, and may later go on into the next."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import av
 from av.codec.context import Flags
@@ -11,6 +11,7 @@ from framewire._core import pyav
 from framewire._core.cancellation import Cancellation
 from framewire.decode.codec.checking import OutputChecker, SeekFailure
 from framewire.decode.codec.concealment import draining
+from framewire.decode.codec.cuda import Downloader
 from framewire.decode.codec.headers.bitstream import Bitstream, ParameterSets
 from framewire.decode.codec.headers.common import Trimmed
 from framewire.decode.codec.headers.nal import NalStream
@@ -36,6 +37,7 @@ class OpenCodec:
 
     def __init__(self, context: VideoCodecContext, threads: int, is_rough: bool = False) -> None:
         self.context, self.threads, self.is_reusable, self.is_rough = context, threads, True, is_rough
+        self.downloader = Downloader() if context.is_hwaccel else None
         # Never read, but needed: it lives as long as the decoder, in a traceback too.
         self._fork_guard = pyav.LeakedAfterFork(context)
 
@@ -98,7 +100,7 @@ class SpanDecoder:
         checker.want(span.wanted, keep_from)
         may_cross = span.goes_on or self.next > self.first
         if self.next > self.first:
-            yield from checker.release(at_end=self._is_drained)
+            yield from self._release(at_end=self._is_drained)
         if self._is_drained or (span.goes_on and checker.is_done):
             return
         for number, stored in packets:
@@ -122,7 +124,7 @@ class SpanDecoder:
             if self._send(
                 number, stored, frame, is_needed or (self._look_ahead and number - 1 in span.wanted)
             ):
-                yield from checker.release(at_end=False)
+                yield from self._release(at_end=False)
             if span.goes_on and checker.is_done and not self._must_drain:
                 return
         must_drain = self._must_drain or self._thorough or self.codec.threads > 1
@@ -131,7 +133,11 @@ class SpanDecoder:
             self._is_drained = True
             for packet in draining(self.codec.context, self._last):
                 self._feed(packet, self.next - 1)
-        yield from checker.release(at_end=True)
+        yield from self._release(at_end=True)
+
+    def _release(self, *, at_end: bool) -> Iterator[tuple[int, av.VideoFrame]]:
+        frames, gpu = self._checker.release(at_end=at_end), self.codec.downloader
+        return ((number, gpu.download(frame)) for number, frame in frames) if gpu else frames
 
     def _is_past_gop(self) -> bool:
         flags = self._index.table.flags
@@ -193,6 +199,8 @@ class SpanDecoder:
                 return
             raise SeekFailure("a frame does not decode", number) from exc
         for frame in frames:
+            if self.codec.downloader:
+                self.codec.downloader.check(frame)
             self._checker.received(frame, self.next - 1)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from framewire.decode.codec.checking import SeekFailure
 from framewire.decode.codec.concealment import output_delay
+from framewire.decode.codec.cuda import NoContext
 from framewire.decode.codec.headers import av1, hevc
 from framewire.decode.codec.headers.bitstream import ParameterSets
 from framewire.decode.codec.headers.common import Trimmed, Unsupported
@@ -132,7 +133,11 @@ class DecoderStarter:
             return held, {}
 
     def _new_codec(self, index: FrameIndex, threads: int, thorough: bool) -> OpenCodec:
-        decoder = self._track.new_decoder(threads, gpu=self.gpu)
+        try:
+            # Only the CPU tells damage from what NVDEC cannot do.
+            decoder = self._track.new_decoder(threads, gpu=None if thorough else self.gpu)
+        except NoContext as exc:
+            raise SeekFailure(str(exc)) from exc
         if self._track.codec in ("hevc", "mjpeg"):
             # These have no concealment to mark a frame as corrupt, and by default pass over errors.
             decoder.options["err_detect"] = "explode"

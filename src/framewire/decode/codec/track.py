@@ -14,6 +14,7 @@ from av.video.stream import VideoStream
 
 from framewire._core import pyav
 from framewire._core.frame_fields import FrameFields
+from framewire.decode.codec import cuda
 from framewire.decode.codec.headers.av1_stream import Av1Stream
 from framewire.decode.codec.headers.bitstream import (
     Bitstream,
@@ -114,12 +115,12 @@ class Track:
                 "cuda",
                 str(gpu),
                 allow_software_fallback=False,
-                # FFmpeg refuses the primary context once torch has started it, with flags of its own.
-                options={"primary_ctx": "0"},
+                options={"primary_ctx": "0", "current_ctx": "1"},
                 # Frames stay on the GPU, so that only the wanted ones are copied back.
                 is_hw_owned=True,
             )
-            decoder = av.CodecContext.create(_GPU_DECODERS.get(self.codec, name), "r", nvdec)
+            with cuda.current(gpu):
+                decoder = av.CodecContext.create(_GPU_DECODERS.get(self.codec, name), "r", nvdec)
         else:
             decoder = av.CodecContext.create(name, "r")
         for parameter, value in self._parameters.items():

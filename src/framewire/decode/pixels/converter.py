@@ -141,7 +141,7 @@ class FrameConverter:
         """For uint8, where nothing but the frame's pixel format has to change."""
         view, (primaries, transfer) = self._view, implied_color_tags(frame)
         # RGB would pass through as it is, and the frame may be kept and converted again.
-        if frame.format.name in ("cuda", "rgb24") or frame.interlaced_frame or has_alpha(frame):
+        if frame.format.name == "rgb24" or frame.interlaced_frame or has_alpha(frame):
             return None
         if self._region or any(view.orientation) or view.crop_of(frame) or self._is_wide(primaries, transfer):
             return None
@@ -158,8 +158,6 @@ class FrameConverter:
         """The picture, and its corner on the canvas."""
         view = self._view
         self._limits.check_frame_size(frame.width, frame.height)
-        if frame.format.name == "cuda" and frame.sw_format is not None:
-            frame = frame.reformat(format=frame.sw_format.name, threads=1)
         scalers, own_matrix = self._pool.take(), frame.colorspace
         try:
             aspect = scalers.fields.pixel_aspect(frame) if view.aspect_may_change else None

@@ -52,9 +52,8 @@ class PlainConverter:
         return picture
 
     def _kind_of(self, frame: av.VideoFrame) -> object:
-        name = frame.format.name
-        return name == "cuda" or (
-            name,
+        return (
+            frame.format.name,
             frame.width,
             frame.height,
             frame.interlaced_frame,

@@ -6,9 +6,9 @@ from dataclasses import replace
 import av
 import numpy as np
 
-from framewire.decode.codec.gpu import try_gpu
+from framewire.decode.codec.gpu import leave_gpu, try_gpu
 from framewire.decode.codec.planning import PacketSpan
-from framewire.decode.codec.seeking import SeekingDecoder
+from framewire.decode.codec.seeking import NO_FAULT_FOUND, SeekingDecoder
 from framewire.decode.codec.sequential import SequentialDecoder
 from framewire.decode.codec.threads import decode_in_order, decode_in_parallel, decode_one
 from framewire.decode.codec.track import DecodedFrames, OnFrame
@@ -172,6 +172,9 @@ class CodedVideo(OpenedVideo):
             ) and self._indexed.keyframes.see_all():
                 self._choose_decoder(self._indexed)
                 return Revised(renumbered=True)
+            if failure.reason == NO_FAULT_FOUND and seeker.starter.gpu is not None:
+                leave_gpu(self._context, self._indexed.track, seeker)
+                return Revised()
             # Damage that was known already does not explain this, and would be found again for ever.
             # Damage that another of these spans has just shown is new: the next try starts after it.
             if failure.packet is None or failure.packet in self.index.broken:
