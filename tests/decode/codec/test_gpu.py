@@ -223,30 +223,42 @@ def test_a_device_that_is_no_name_is_refused(device):
 # Two GPUs whose primary contexts are at work, as torch leaves them. It can decode nothing.
 DRIVER = """
 #include <stdio.h>
+static __thread void *stack[9];
+static __thread int depth;
 int cuDeviceGet(int *device, int number) { *device = number; return number < 2 ? 0 : 101; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
     *flags = 0; *active = 1; return 0;
 }
 int cuCtxCreate_v2(void **context, unsigned flags, int device) {
-    printf("context on %d\\n", device); fflush(stdout); *context = (void *)1; return 0;
+    printf("context on %d\\n", device); fflush(stdout); stack[++depth] = *context = (void *)1; return 0;
 }
+int cuCtxPushCurrent_v2(void *context) { stack[++depth] = context; return 0; }
+int cuCtxPopCurrent_v2(void **context) { *context = stack[depth--]; return 0; }
+int cuCtxGetCurrent(void **context) { return (*context = stack[depth]) ? 0 : 201; }
+int cuCtxDestroy_v2(void *context) { puts("destroyed"); fflush(stdout); return 0; }
+int contexts_in_force(void) { return depth; }
 """
 READ = """
-import av, sys, framewire as fw
+import av, ctypes, os, sys, framewire as fw
 try:
     av.CodecContext.create("h264", "r", av.codec.hwaccel.HWAccel("cuda", is_hw_owned=True))
 except av.FFmpegError:
     print("primary refused", flush=True)
-for device in "cuda", "cuda:1", "cuda:2":
+for device in "cuda", "cuda:1", "cuda:2", "cuda:0":
     try:
         fw.load_video(sys.argv[1], device=device)
     except fw.InvalidRequest as exc:
         print(exc, flush=True)
+print(ctypes.CDLL("libcuda.so.1").contexts_in_force(), flush=True)
+if not os.fork():
+    print(fw.load_video(sys.argv[1], last=1, device="auto").report.fallback, flush=True)
+    os._exit(0)
+os.wait()
 """
 
 
 @pytest.mark.skipif(not pyav.CAN_USE_NVDEC or has_gpu(), reason="needs PyAV 18, and no real driver")
-def test_ffmpeg_opens_the_named_gpu_beside_a_busy_primary_context(tmp_path):
+def test_ffmpeg_takes_one_context_for_each_gpu_beside_a_busy_primary_context(tmp_path):
     """The real FFmpeg, against a mock of NVIDIA's driver."""
     avutil = next(Path(av.__file__).parents[1].glob("av.libs/libavutil*"), None) or missing("no PyAV wheel")
     names = {name.decode() for name in re.findall(rb"\0(cu[A-Z]\w+)(?=\0)", avutil.read_bytes())}
@@ -264,6 +276,9 @@ def test_ffmpeg_opens_the_named_gpu_beside_a_busy_primary_context(tmp_path):
         "primary refused\n"
         'context on 0\ndevice="cuda" failed: NVDEC cannot .*\n'
         'context on 1\ndevice="cuda:1" failed: NVDEC cannot .*\n'
-        'device="cuda:2" failed: there is no CUDA device of that number.*\n',
+        'device="cuda:2" failed: there is no CUDA device of that number.*\n'
+        'device="cuda:0" failed: NVDEC cannot .*\n'
+        "0\n"
+        "decoded on the CPU, because this process was forked .*\n",
         said,
     ), said
