@@ -28,6 +28,13 @@ def need_module(name):
         return missing(f"{name} cannot be imported: {exc}")
 
 
+def need_gpu():
+    """Torch's name for one. Its absence skips in CI too."""
+    if not need_module("torch").cuda.is_available():
+        pytest.skip("torch sees no GPU")
+    return "cuda"
+
+
 def media(name):
     """A real test file. These are not part of the repository, so their absence always skips."""
     if not MEDIA.is_dir():

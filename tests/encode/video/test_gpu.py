@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from framewire import InvalidRequest
+from framewire import InvalidRequest, load_audio
 from framewire.encode.live.stream import StreamEncoder
 from framewire.encode.options import EncodeOptions
 from framewire.encode.tensors.pixels import iter_pixels
@@ -16,7 +16,8 @@ from framewire.encode.video.encoder import EncoderSetup
 from framewire.encode.video.files import encode_video, save_video
 from tests.encode import playback
 from tests.encode.playback import colour_bars, numbered, numbers, tone
-from tests.support.needs import need_module
+from tests.support.clips import plain_decode
+from tests.support.needs import need_gpu, need_module
 
 # NVENC refuses small pictures.
 SIZE = 320, 256
@@ -146,13 +147,28 @@ def test_nvenc_streams_without_holding_a_frame_back():
 @pytest.mark.extras
 @pytest.mark.parametrize("kind", ["float32", "float16", "bfloat16", "uint8"])
 def test_a_gpu_tensor_gives_the_cpus_pixels_in_little_memory(kind):
-    torch = need_module("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("torch sees no GPU")
-    video = torch.rand(3, 60, 720, 1280, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    torch, gpu = need_module("torch"), need_gpu()
+    video = torch.rand(3, 60, 720, 1280, device=gpu, generator=torch.Generator(gpu).manual_seed(0))
     video = (video * 255 if kind == "uint8" else video).to(getattr(torch, kind))
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     pixels = np.concatenate(list(iter_pixels(video)))
     assert torch.cuda.max_memory_allocated() - before < 150e6
     assert np.array_equal(pixels, np.concatenate(list(iter_pixels(video.cpu()))))
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("kind", ["float64", "bfloat16", "uint16", "int32"])
+def test_gpu_frames_and_sound_make_the_file_that_their_copies_make(kind, tmp_path):
+    torch, gpu = need_module("torch"), need_gpu()
+    video = torch.from_numpy(numbered(12, size=SIZE)).permute(3, 0, 1, 2)[None] / 255
+    span = {"uint16": (0, 65535), "int32": (0, 255)}.get(kind, (-1, 1))
+    video = (span[0] + video * (span[1] - span[0])).to(getattr(torch, kind))
+    sound = torch.as_tensor(tone(0.5, 48000))
+    settings = {"fps": 24, "sample_rate": 48000, "value_range": span}
+    save_video(video.to(gpu), tmp_path / "a.mp4", audio=sound.to(gpu), **settings)
+    save_video(video, tmp_path / "b.mp4", audio=sound, **settings)
+    ours, copied = (plain_decode(tmp_path / name)[0] for name in ("a.mp4", "b.mp4"))
+    assert numbers(ours) == list(range(12))
+    assert np.array_equal(ours, copied)
+    assert np.array_equal(*(load_audio(tmp_path / name).samples for name in ("a.mp4", "b.mp4")))
