@@ -73,7 +73,7 @@ class CutSound:
             copy
             and encoder == "aac"
             and not self._context.decoding.strict
-            and not self._source.separate_audio()
+            and not (self._source.separate_audio() or self._source.joins)
         ):
             with Demuxer(self._source, self._context.deadline) as demuxer:
                 stream = demuxer.ranked_audio()[0]

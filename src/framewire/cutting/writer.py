@@ -74,7 +74,7 @@ def _open(context: ReadContext, source: Any) -> tuple[IndexedTrack | None, Opene
 def _left_out(
     context: ReadContext, indexed: IndexedTrack, video: OpenedVideo, options: CutOptions
 ) -> list[str]:
-    with Demuxer(indexed.source, context.deadline) as demuxer:
+    with Demuxer(indexed.source.opening(), context.deadline) as demuxer:
         ranked = VideoBeside(context, indexed.source, video).ranked_audio(demuxer)
         audio = sorted(ranked, key=lambda it: not it.codec_context)
         wanted = {indexed.header.index, *(it.index for it in (audio[:1] if options.audio else audio))}

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from framewire.limits import Limits
@@ -50,6 +50,10 @@ class ByteSource(AbstractContextManager["ByteSource"]):
     def opening(self) -> "ByteSource":
         """Enough of the start to tell the format and the streams, where `size` would be costly."""
         return self
+
+    def recording_openings(self) -> Iterator["ByteSource"]:
+        """The start of each recording, where a playlist has several. Any may be the first with audio."""
+        return iter(())
 
     def separate_audio(self) -> "ByteSource | None":
         """The audio that a playlist keeps apart from this video."""

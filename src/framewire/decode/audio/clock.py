@@ -57,6 +57,10 @@ class VideoBeside:
         self._moved = 0.0
         self._known: dict[bool, VideoTimes | None] = {}
 
+    @property
+    def is_estimated(self) -> bool:
+        return self._opened is not None and self._opened.is_estimated
+
     def times(self, *, whole: bool) -> VideoTimes | None:
         """None where the video is unreadable."""
         if whole not in self._known:

@@ -11,7 +11,7 @@ from framewire.decode.audio.clock import VideoBeside
 from framewire.decode.audio.decoding import SeekFailed
 from framewire.decode.audio.joins import find_joins, seems_joined
 from framewire.decode.audio.output import SpanPart
-from framewire.decode.audio.playlists import ClockedAudio, recordings_of
+from framewire.decode.audio.playlists import ClockedAudio, has_audio, recordings_of
 from framewire.decode.audio.span import AudioSpan
 from framewire.decode.audio.track import TrackPass
 from framewire.decode.container.demuxer import Demuxer, identify
@@ -59,7 +59,9 @@ class AudioReader:
         if isinstance(source, PlaylistSource):
             with context.stage("open"):
                 self._recordings = recordings_of(context, source, options, picture)
-            self._source, self._joins = self._recordings[0].source, []
+                *others, last = [it.source for it in self._recordings] or [source]
+                self._source = next((it for it in others if has_audio(context, it)), last)
+            self._joins = [] if self._recordings else None
         self._begin_attempt()
 
     def read(self, until: float | None = None, beside_bytes: int = 0) -> Audio:

@@ -1,9 +1,11 @@
 """Opening a video track: its packets are listed, its first frame is decoded, and its facts are told."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
-from framewire.decode.codec.audio_format import audio_format, separate_audio_format
+from av.video.stream import VideoStream
+
+from framewire.decode.codec.audio_format import AudioFormat, audio_format, separate_audio_format
 from framewire.decode.codec.inspection import check_packets, clock_of, decode_first_frame
 from framewire.decode.codec.keyframes import Keyframes, KeyframeWatcher
 from framewire.decode.codec.track import SEEKABLE, FirstFrame, Track, bitstream_of
@@ -13,7 +15,7 @@ from framewire.decode.container.demuxer import BARE, BROADCAST, Demuxer
 from framewire.decode.container.packet_listing import StopCondition, list_packets
 from framewire.decode.container.packet_reader import PacketMismatch, PacketReader
 from framewire.decode.container.packet_table import JOINED, KEY, PacketTable
-from framewire.decode.container.pieces import pieces_of
+from framewire.decode.container.pieces import Excerpt, Part, pieces_of
 from framewire.decode.context import ReadContext
 from framewire.decode.pixels.converter import Orientation
 from framewire.errors import InvalidMedia
@@ -42,8 +44,7 @@ class IndexedTrack:
         self._told: tuple[Timeline, VideoInfo] | None = None
         with ExitStack() as stack:
             with context.stage("open"):
-                demuxer = stack.enter_context(Demuxer(source, context.deadline))
-                stream = demuxer.choose_video(context.decoding.stream)
+                demuxer, stream = _open_video(context, source, stack)
                 boxes = mp4.track_boxes(source, stream) if demuxer.format == "mov" else {}
                 crop = stated_crop(source, demuxer.format, stream, boxes)
                 self.track = track = Track(stream, context.limits, crop)
@@ -87,9 +88,11 @@ class IndexedTrack:
                 except PacketMismatch as exc:
                     raise InvalidMedia(f"Cannot read {source.label}: it changed while it was read.") from exc
                 self.keyframes = Keyframes(context, source, track.bitstream, table)
-                self._audio = audio_format(source, demuxer, is_unread=table.in_place)
-        if (apart := separate_audio_format(source, context.deadline)) is not None:
-            self._has_audio, self._audio = True, apart
+                self._audio = AudioFormat()
+                if not source.joins:
+                    self._audio = audio_format(source, demuxer, is_unread=table.in_place)
+        if found := separate_audio_format(source, context.deadline) or _first_audio(context, source):
+            self._has_audio, self._audio = True, found
         colorspace, color_range, primaries, transfer = self.first_frame.colors
         self.header = replace(
             track.stream,
@@ -157,6 +160,25 @@ class IndexedTrack:
             return header.container_seconds
         listed_bytes = max(int((table.pos + table.size).max()), int(table.size.sum()))
         return listed_seconds * self.source.size / listed_bytes
+
+
+def _open_video(context: ReadContext, source: ByteSource, stack: ExitStack) -> tuple[Demuxer, VideoStream]:
+    """One demuxer for all recordings keeps the fast path, but their streams may contradict each other."""
+    try:
+        demuxer = stack.enter_context(Demuxer(source, context.deadline))
+        return demuxer, demuxer.choose_video(context.decoding.stream)
+    except InvalidMedia:
+        if not source.joins:
+            raise
+    return _open_video(context, Excerpt(source, [Part(0, source.joins[0])]), stack)
+
+
+def _first_audio(context: ReadContext, source: ByteSource) -> AudioFormat | None:
+    for opening in source.recording_openings():
+        with suppress(InvalidMedia), Demuxer(opening, context.deadline) as demuxer:
+            if demuxer.container.streams.audio:
+                return audio_format(opening, demuxer, is_unread=True)
+    return None
 
 
 def info_of(track: Track, first: FirstFrame, format: str) -> VideoInfo:

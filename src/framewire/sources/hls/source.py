@@ -8,8 +8,8 @@ import bisect
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +50,9 @@ class SegmentRun(Extents):
         self.restarts = [at for at, it in zip(joins, playlist.changes_in(numbers), strict=True) if it]
         self.tagged_time = store.tagged_times.get(playlist.segments[numbers.start].resource)
 
+    def recording_openings(self) -> Iterator[ByteSource]:
+        return self._playlist.recording_openings()
+
     def separate_audio(self) -> ByteSource | None:
         return self._playlist.separate_audio()
 
@@ -59,9 +62,11 @@ class PlaylistSource(ByteSource):
 
     `changes` tells, for each segment that starts another recording, whether its clock starts anew.
     `portable` is a string by which any process can open the playlist again.
+    `slack` is how many seconds a segment's own time may be from `starts`, once the video's clock has passed.
     """
 
     portable = note = ""
+    slack: float | None = None
 
     def __init__(self, store: SegmentStore, media: MediaPlaylist, audio: str | None, label: str) -> None:
         if not media.is_complete:
@@ -117,6 +122,12 @@ class PlaylistSource(ByteSource):
     def opening(self) -> SegmentRun:
         return self.excerpt(0, 1)
 
+    def recording_openings(self) -> Iterator[ByteSource]:
+        for number in (0, *self.changes) if self.changes else ():
+            # That is an error only for a read that needs the segment.
+            with suppress(InvalidMedia, SourceUnavailable):
+                yield self.excerpt(number, number + 1)
+
     def excerpt(self, first: int, stop: int) -> SegmentRun:
         numbers = range(len(self.segments))[first:stop]
         self.fetch(numbers)
@@ -128,9 +139,10 @@ class PlaylistSource(ByteSource):
             segment = self.segments[number]
             if segment.is_gap:
                 start, end = self.starts[number : number + 2]
+                beside = "" if self.changes else ", and exact=False may read a span beside it"
                 raise SourceUnavailable(
-                    f"{self.label} has no segment from {start:g} to {end:g} s (EXT-X-GAP). "
-                    "Read a span beside it, with exact=False."
+                    f"{self.label} has no segment from {start:g} to {end:g} s (EXT-X-GAP), which this read "
+                    f"needs. With first=, the frames before it can be read{beside}."
                 )
             resources += filter(None, (segment.header, segment.resource))
         self._store.fetch(resources)

@@ -40,7 +40,10 @@ class CheckedScan:
         self._source, self._stream, self.new_watcher = source, stream, new_watcher
         self._format, self._deadline = demuxer.format, demuxer.deadline
         found = scan(source, demuxer, stream, enough, new_watcher)
-        self.table, self.joins = found.table, [*found.joins, *source.joins]
+        self.table, self.joins = found.table, list(source.joins or found.joins)
+        if source.joins:
+            # Each recording is checked by itself. A search would put these joins a few bytes off.
+            return
         table = found.table
         first = (max(0, int(table.pos[0])), int(table.size[0])) if len(table) else ()
         layout = layout_of(source, self._format, *first) if first or self._format == "mov" else None

@@ -60,6 +60,7 @@ class Segments(SeekIndex):
         self._slack = 1 / tick + last * max(_LEAST_ROUNDING / tick, 2 * min(error, 1 / tick))
         if length <= 0 or abs(length - stated[last]) > self._slack:
             raise UnusableIndex(_STRAYS)
+        playlist.slack = self._slack * tick
         # Lengths are often rounded, and the same way each time.
         self._times = origin + np.rint(stated[:-1] * (length / stated[last]))
         seconds = playlist.starts[len(opening.numbers)]
