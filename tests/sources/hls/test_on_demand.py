@@ -265,6 +265,27 @@ def test_a_missing_segment_is_an_error_only_where_it_is_needed(server, ts, conte
     assert painted_numbers(fw.load_video(url, timestamps=[15], exact=False).frames) == [375]
 
 
+def test_a_gap_beside_a_discontinuity_gets_advice_that_works(server, ts):
+    publish(server, ts)
+    lines = ["a0.ts", "a1.ts", "#EXT-X-GAP", "a2.ts", "#EXT-X-DISCONTINUITY", "a3.ts"]
+    url = server.serve("/gap.m3u8", listing(*lines))
+    with pytest.raises(fw.SourceUnavailable, match=r"With first=, the frames before it can be read\.$"):
+        fw.load_video(url, end=1, exact=False)
+    assert_true_frames(fw.load_video(url, first=2))
+
+
+def test_of_a_single_file_only_the_ranges_count_against_the_limit(server, movie, tmp_path):
+    playlist = package(movie, tmp_path, "-hls_flags", "single_file")
+    limits = fw.Limits(max_source_bytes=playlist.with_name("a.ts").stat().st_size // 2)
+    part = {"num_frames": 2, "exact": False, "limits": limits, "cache": fw.Cache()}
+    for source in (playlist, publish(server, playlist)):
+        assert_true_frames(fw.load_video(source, **part))
+        with pytest.raises(fw.LimitExceeded):
+            fw.load_video(source, limits=limits)
+    with pytest.raises(fw.LimitExceeded):
+        fw.load_video(publish(server, playlist, "/whole", ranges=False), **part)
+
+
 def test_a_broken_download_is_tried_again(server, ts):
     url = publish(server, ts)
     server.resources["/a2.ts"].faults, server.resources["/a4.ts"].faults = ["cut"], [503]

@@ -54,6 +54,15 @@ def test_an_open_video_keeps_the_variant_of_its_own_keywords(master):
         assert video.read(width=400, strict=True).info.width == video.info.width == 160
 
 
+@pytest.mark.parametrize(("options", "width"), [({}, 1280), ({"width": 160}, 160), ({"width": 161}, 1280)])
+def test_the_best_variant_need_not_state_its_size_nor_unused_numbers_be_plain(master, options, width):
+    master.with_name("loose.m3u8").write_text(
+        "#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=900.5,AVERAGE-BANDWIDTH=800.5,FRAME-RATE=30000/1001\n"
+        "1280/a.m3u8\n#EXT-X-STREAM-INF:PROGRAM-ID=a, BANDWIDTH=100, RESOLUTION=160x90\n160/a.m3u8\n"
+    )
+    assert fw.plan(master.with_name("loose.m3u8"), **options).info.width == width
+
+
 def test_a_stream_with_no_codec_that_we_know_is_refused(master):
     master.with_name("others.m3u8").write_text(OTHERS)
     with pytest.raises(fw.InvalidMedia, match="cannot be decoded: xyz1"):

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Generator, Mapping
 from contextlib import closing
+from dataclasses import replace
 
 from framewire.errors import InvalidMedia, LimitExceeded, SourceUnavailable
 from framewire.limits import Limits
@@ -75,6 +76,12 @@ class Fetcher:
         """One attempt, for `waiter.retry`."""
         return self._chunks(resource, self._origin(resource.address))
 
+    def serves_ranges(self, address: str) -> bool:
+        if (origin := self._origin(address)) is None:
+            return True
+        with closing(origin.open(None)) as reply:
+            return reply.version.ranged
+
     def headers_for(self, address: str) -> Mapping[str, str] | None:
         from framewire.sources.remote.http import WebOrigin, shares_headers
 
@@ -126,7 +133,9 @@ class Fetcher:
             raise ended_early(label_of(resource.address))
 
     def _from_disk(self, resource: Resource) -> Generator[bytes, None, None]:
-        with open_path(resource.address, self.access, self.limits, self.waiter.deadline, None) as file:
+        # Of a range, only its own bytes count.
+        limits = replace(self.limits, max_source_bytes=None) if resource.span else self.limits
+        with open_path(resource.address, self.access, limits, self.waiter.deadline, None) as file:
             span = resource.span or range(file.size)
             for at in range(span.start, min(span.stop, file.size), CHUNK_BYTES):
                 yield file.read_at(at, min(CHUNK_BYTES, span.stop - at))

@@ -1,7 +1,7 @@
 """The text of a playlist (RFC 8216), as checked values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from framewire.errors import FramewireError, InvalidMedia, LimitExceeded
@@ -17,6 +17,9 @@ _USED_TAGS = re.compile(
     r"#EXTINF:|#EXT-X-((BYTERANGE|MAP|MEDIA|MEDIA-SEQUENCE|STREAM-INF):"
     r"|(DISCONTINUITY|ENDLIST|GAP|I-FRAMES-ONLY)$)"
 )
+# Nor does it know these attributes once they are renamed, which it would take for numbers.
+_UNUSED_NUMBERS = re.compile(r"(?<=[:,\s])(?=(AVERAGE-BANDWIDTH|FRAME-RATE|PROGRAM-ID)\s*=)")
+_VARIANT_TAG = re.compile(r"#EXT-X-STREAM-INF:.*")
 _KEY = re.compile(r"#EXT-X-(SESSION-)?KEY:(?!\s*METHOD=NONE\s*(,|$))")
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, OverflowError)
 
@@ -66,16 +69,26 @@ def parse_playlist(
     if not text.lstrip().startswith("#EXTM3U"):
         raise InvalidMedia(f"Cannot read {label} as an HLS playlist: it does not start with #EXTM3U.")
 
+    # The parser does not count blank lines at the start.
+    place, blank = "", text.count("\n", 0, text.index("#"))
+
     def is_unused(line: str, number: int, found: dict[str, Any], state: object) -> bool:
+        nonlocal place
         deadline.check()
         if _KEY.match(line):
             raise InvalidMedia(f"{label} is an encrypted HLS stream, which is not read. Send a clear one.")
         if len(found["segments"]) + len(found["playlists"]) + len(found["media"]) > MAX_SEGMENTS:
             raise LimitExceeded(f"{label} has over {MAX_SEGMENTS:,} entries. Send a shorter playlist.")
-        return not _USED_TAGS.match(line)
+        if tag := _USED_TAGS.match(line):
+            place = f"{tag[0].rstrip(':')} on line {blank + number}"
+        return not tag
 
+    segments: list[Segment] = []
     try:
-        found = m3u8.parse(text, custom_tags_parser=is_unused)
+        found = m3u8.parse(
+            _VARIANT_TAG.sub(lambda it: _UNUSED_NUMBERS.sub("X-", it[0]), text), False, is_unused
+        )
+        place = "a tag"
         entries = [it for it in found["segments"] if "uri" in it]
         # The parser passes over an entry that has no tag, and its frames would be missing unseen.
         named = sum(line.strip()[:1] not in ("", "#") for line in text.splitlines())
@@ -86,13 +99,16 @@ def parse_playlist(
             return [_variant(it, audio, resolve) for it in found["playlists"]]
         if found["is_i_frames_only"]:
             raise InvalidMedia(f"{label} lists only keyframes, for previews. Give the master playlist.")
-        segments = _segments(entries, found["media_sequence"] or 0, resolve, deadline)
+        place = "#EXTINF, #EXT-X-BYTERANGE or #EXT-X-MAP of entry {}"
+        for segment in _segments(entries, found["media_sequence"] or 0, resolve, deadline):
+            segments.append(segment)
         return MediaPlaylist(address, segments, found["is_endlist"])
     except FramewireError:
         raise
     except _MALFORMED:
         # The parser's message quotes the line.
-        raise InvalidMedia(f"Cannot read {label}: a tag of the HLS playlist is malformed.") from None
+        place = place.format(len(segments) + 1)
+        raise InvalidMedia(f"Cannot read {label}: in the HLS playlist, {place} is malformed.") from None
 
 
 def _audio_groups(renditions: list[dict[str, str]]) -> dict[str | None, str | None]:
@@ -119,8 +135,8 @@ def _variant(
 
 def _segments(
     entries: list[dict[str, Any]], first: int, resolve: Callable[[str], str], deadline: Deadline
-) -> list[Segment]:
-    segments, after, section, header = [], 0, None, None
+) -> Iterator[Segment]:
+    after, section, header = 0, None, None
     for number, entry in enumerate(entries, first):
         deadline.check()
         if not 0 <= entry["duration"] <= _MAX_SEGMENT_SECONDS:
@@ -130,12 +146,9 @@ def _segments(
             header = Resource(resolve(section["uri"]), _span(section.get("byterange"), 0))
         resource = Resource(resolve(entry["uri"]), _span(entry.get("byterange"), after))
         after = resource.span.stop if resource.span else 0
-        segments.append(
-            Segment(
-                number, resource, entry["duration"], header, entry["discontinuity"], bool(entry["gap_tag"])
-            )
+        yield Segment(
+            number, resource, entry["duration"], header, entry["discontinuity"], bool(entry["gap_tag"])
         )
-    return segments
 
 
 def _span(text: str | None, after: int) -> range | None:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 
-from framewire.errors import InvalidMedia, SourceUnavailable
+from framewire.errors import InvalidMedia, LimitExceeded, SourceUnavailable
 from framewire.sources.base import ByteSource
 from framewire.sources.cache.cache import Cache
 from framewire.sources.hls.addresses import is_local, label_of
@@ -65,6 +65,8 @@ class SegmentStore:
         self.fetched: dict[Resource, list[range]] = {}
         self.tagged_times: dict[Resource, float] = {}
         self._files: dict[str, ByteSource] = {}
+        # Files beyond the limit, whose ranges may be within it. Those are asked for one by one.
+        self._too_large: set[str] = set()
         self._opening = threading.Lock()
 
     @property
@@ -151,7 +153,7 @@ class SegmentStore:
         address, span = resource
         if span and not is_local(address) and (file := self._shared(address)):
             yield from _chunks_of(file, span)
-        elif self._cache is None or is_local(address):
+        elif self._cache is None or is_local(address) or address in self._too_large:
             yield from self.fetcher.chunks(resource)
         else:
             with self._open(address) as file:
@@ -160,8 +162,14 @@ class SegmentStore:
 
     def _shared(self, address: str) -> ByteSource | None:
         with self._opening:
-            if address not in self._files and len(self._files) < _MAX_OPEN_FILES:
-                self._files[address] = self._open(address)
+            is_new = address not in self._files and address not in self._too_large
+            if is_new and len(self._files) < _MAX_OPEN_FILES:
+                try:
+                    self._files[address] = self._open(address)
+                except LimitExceeded:
+                    if not self.fetcher.serves_ranges(address):
+                        raise
+                    self._too_large.add(address)
             return self._files.get(address)
 
     def _open(self, address: str) -> ByteSource:

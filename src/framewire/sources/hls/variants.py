@@ -14,6 +14,8 @@ from framewire.sources.hls.playlist import MediaPlaylist, Variant
 Needs = Callable[[Size, Callable[[], float]], Size]
 
 _MAX_NESTING = 3
+# The variant with the most bits, if it states no size, is taken to be so much larger than any that does.
+_UNSTATED_SCALE = 4
 # Dolby Vision's own names are left out, since only its decoders show those streams in the right colours.
 _VIDEO = {"avc1", "avc3", "hvc1", "hev1", "av01", "vp08", "vp09", "vp8", "vp9", "mp4v", "vvc1", "vvi1"}
 _AUDIO = {"mp4a", "mp3", "ac-3", "ec-3", "ac-4", "opus", "flac", "alac", "dtsc", "dtse", "dtsx", "mhm1"}
@@ -85,6 +87,11 @@ def _smallest_sufficient(
     ranked = sorted(variants, key=lambda it: (-area(it), it.is_hdr, -it.bandwidth))
     if (largest := ranked[0].size) is None:
         return ranked[0]
-    width, height = needs(largest, lambda: length(ranked[0]))
+    best = max(variants, key=lambda it: (it.bandwidth, area(it)))
+    if best.size:
+        best = ranked[0]
+    else:
+        largest = Size(largest.width * _UNSTATED_SCALE, largest.height * _UNSTATED_SCALE)
+    width, height = needs(largest, lambda: length(best))
     enough = (it for it in ranked if it.size and it.size.width >= width and it.size.height >= height)
-    return min(enough, key=area, default=ranked[0])
+    return min(enough, key=area, default=best)
