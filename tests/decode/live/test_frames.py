@@ -131,7 +131,11 @@ def test_time_runs_on_when_a_pipe_s_writer_starts_again(stream, name):
 
 
 def test_the_silence_before_a_writer_starts_again_is_a_gap(stream):
-    clips = watched(stream("plain.ts"), 1.2, stream("plain.ts"))
+    data, all_read = stream("plain.ts"), threading.Event()
+    with piped(data, all_read, 1.2, data) as pipe, fw.watch(pipe, drop=False) as watch:
+        clips = list(itertools.islice(watch, 88))
+        all_read.set()
+        clips += watch
     (gap,) = gaps_in(clips)
     assert (gap.reason, gap.end) == ("the source started again", clips[-90].timestamps[0])
     assert gap.end > 3.5

@@ -140,6 +140,9 @@ class Receiver:
         clock.arrived(now, now - self._idle_since, is_segment=self._source.is_playlist)
         packet.pts, packet.dts = None if stamp is None else round(seconds * 1e9), None
         assert clock.offset is not None
+        early, self._early = self._early, []
+        for waiting in early:
+            self._pass_audio(*waiting)
         self._packets.put(
             VideoPacket(
                 packet=packet,
@@ -151,10 +154,7 @@ class Receiver:
                 gap=self._gap,
             )
         )
-        self._count, self._gap, early, self._early = self._count + 1, "", self._early, []
-        for waiting in early:
-            self._pass_audio(*waiting)
-        self._idle_since = time.monotonic()
+        self._count, self._gap, self._idle_since = self._count + 1, "", time.monotonic()
 
     def _stamp_of(self, packet: Packet, format: str, now: float) -> float | None:
         if format in _TIMELESS:
