@@ -173,6 +173,25 @@ def test_separate_audio_is_in_step_with_the_frames(server, movie, tmp_path, kind
     assert fw.load(f"{server.base}/s1.m3u8").duration == pytest.approx(24, abs=0.1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fmp4", "packed"])
+def test_separate_audio_is_in_step_while_the_playlist_grows(movie, tmp_path, kind):
+    master = with_packed_audio(movie, tmp_path) if kind == "packed" else package_apart(movie, tmp_path, kind)
+    texts = {path: path.read_text() for path in tmp_path.glob("s?.m3u8")}
+    for path, text in texts.items():
+        path.write_text("#EXTINF".join(text.split("#EXTINF")[:2]))
+    with fw.watch(master, audio=True, fps=1, end=8, drop=False) as watch:
+        clips = [next(watch)]
+        for path, text in texts.items():
+            (draft := tmp_path / "draft").write_text(text)
+            draft.replace(path)
+        clips += watch
+    assert [painted_numbers(clip.frames) for clip in clips] == [[25 * at] for at in range(8)]
+    samples = np.concatenate([clip.audio.samples for clip in clips], axis=1)
+    early, difference = lag(samples[:, 6 * RATE :], heard_by_ffmpeg(movie), 6)
+    assert abs(early) <= 45 and difference < 1e-4
+
+
 def with_advert(main, advert):
     """The advert's first four seconds, put in after six."""
     lines = [
