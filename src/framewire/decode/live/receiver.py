@@ -95,16 +95,16 @@ class Receiver:
                 self._pass(part, demuxer, streams)
 
     def _pass(self, part: LivePart, demuxer: Demuxer, streams: list[Any]) -> None:
+        tagged = part.start_seconds
         for packet in own_packets(part, demuxer, streams):
             self._source.waiter.check()
             if packet.stream.type == "video":
                 packet.is_keyframe |= self._is_intra_only
                 self._pass_video(packet, demuxer.format)
             else:
-                stamp = _seconds(packet, packet.pts)
-                self._pass_audio(
-                    packet, None if stamp is None else stamp + part.start_seconds, self._audio_decoder
-                )
+                stamp = _seconds(packet, packet.pts) if part.start_seconds is None else tagged
+                self._pass_audio(packet, stamp, self._audio_decoder)
+                tagged = None
 
     def _start(self, demuxer: Demuxer, video: Any, part: LivePart) -> None:
         missed = part.missed_seconds

@@ -53,8 +53,8 @@ class LivePart(NamedTuple):
     starts_anew: bool = True
     missed_seconds: float | None = None
     first_byte: int = 0
-    # What to add to its times, if it is audio with no container.
-    start_seconds: float = 0.0
+    # When it begins, if it is audio with no container, and so with no times.
+    start_seconds: float | None = None
 
 
 def is_pipe(source: Any, access: Access) -> bool:
@@ -202,7 +202,7 @@ class LiveSource:
             part = LivePart(
                 MemorySource(data, self.label), is_audio, starts_anew, None if follows_restart else missed
             )
-            yield part._replace(start_seconds=tagged_time(data) or 0.0)
+            yield part._replace(start_seconds=tagged_time(data))
 
 
 def _rtsp_label(url: str) -> str:
