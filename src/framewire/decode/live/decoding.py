@@ -24,7 +24,9 @@ from framewire.sources.live.opening import LiveSource
 # Further behind a live source than this, decoding goes on at the newest keyframe.
 _MAX_LAG_SECONDS = 1.0
 # A screen recorder sends nothing while the picture stands. So long after a tick, the latest frame is taken.
-_STILL_SECONDS = 0.3
+_STILL_SECONDS = 0.2
+# It may be this process that stood still, as for the garbage collector, so the reader gets time to catch up.
+_SECOND_LOOK_SECONDS = 0.1
 # More than a decoder holds back, so that no frame is still to be shown before the earliest of these.
 _MAX_UNCOUNTED = 64
 _DAMAGED, _TOO_SLOW = "the stream is damaged", "decoding fell behind the source"
@@ -65,7 +67,7 @@ class LiveDecoder:
 
     def _decode_all(self) -> BaseException | None:
         while not self._chooser.is_done:
-            match item := self._packets.get(self._patience()):
+            match item := self._packets.get(self._patience()) or self._packets.get(_SECOND_LOOK_SECONDS):
                 case VideoPacket():
                     self._take(item)
                 case AudioPacket():
