@@ -96,6 +96,7 @@ def test_what_was_taken_for_a_video_names_nothing(server, ts, tmp_path):
     assert server.seen == []
 
 
+@pytest.mark.extras
 def test_a_playlist_from_a_store_names_only_its_own_bucket(ts, request):
     store = need_module("fsspec").filesystem("memory")
     request.addfinalizer(lambda: store.rm(["/hls", "/other"], recursive=True))
