@@ -1,5 +1,7 @@
 """What the decoder needs from a source of bytes, wherever they live, and how it is named in errors."""
 
+import bisect
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -104,6 +106,26 @@ class ByteSource(AbstractContextManager["ByteSource"]):
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+class EndToEnd(ByteSource):
+    """Runs as one file. Each is a range of what `read_at` reads, or bytes of its own."""
+
+    def __init__(
+        self, read_at: Callable[[int, int], bytes], runs: Sequence[range | bytes], label: str
+    ) -> None:
+        self._read_at, self._runs, self.label = read_at, runs, label
+        self._starts = [0, *itertools.accumulate(map(len, runs))]
+        self.size = self._starts[-1]
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        chunks, stop = [], min(offset + size, self.size)
+        while offset < stop:
+            number = bisect.bisect_right(self._starts, offset) - 1
+            run = self._runs[number][offset - self._starts[number] : stop - self._starts[number]]
+            chunks.append(self._read_at(run.start, len(run)) if isinstance(run, range) else run)
+            offset += len(run)
+        return b"".join(chunks)
 
 
 def store_label(url: str) -> str:

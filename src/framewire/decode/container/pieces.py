@@ -1,13 +1,11 @@
 """What a demuxer is shown in place of a whole file: one of its joined recordings, or all but its holes."""
 
-import bisect
-import itertools
 import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from framewire.decode.container.packet_table import PacketTable
-from framewire.sources.base import ByteSource
+from framewire.sources.base import ByteSource, EndToEnd
 
 
 class Part(NamedTuple):
@@ -39,20 +37,11 @@ def to_text(pieces: Iterable[Piece]) -> str:
     return json.dumps(list(pieces))
 
 
-class Excerpt(ByteSource):
+class Excerpt(EndToEnd):
     """Parts of a source, end to end."""
 
     def __init__(self, source: ByteSource, parts: Iterable[Part]) -> None:
-        self._source, self.label = source, source.label
-        self._runs = [run for at, stop, filler in parts for run in (range(at, stop), bytes.fromhex(filler))]
-        self._starts = [0, *itertools.accumulate(map(len, self._runs))]
-        self.size = self._starts[-1]
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        chunks, stop = [], min(offset + size, self.size)
-        while offset < stop:
-            number = bisect.bisect_right(self._starts, offset) - 1
-            run = self._runs[number][offset - self._starts[number] : stop - self._starts[number]]
-            chunks.append(self._source.read_at(run.start, len(run)) if isinstance(run, range) else bytes(run))
-            offset += len(run)
-        return b"".join(chunks)
+        runs: list[range | bytes] = []
+        for at, stop, filler in parts:
+            runs += range(at, stop), bytes.fromhex(filler)
+        super().__init__(source.read_at, runs, source.label)

@@ -1,7 +1,5 @@
 """The segments of a complete playlist, fetched once each into one spool, and runs of them as one file."""
 
-import bisect
-import itertools
 import re
 import threading
 from collections import deque
@@ -9,7 +7,7 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 
 from framewire.errors import InvalidMedia, LimitExceeded, SourceUnavailable
-from framewire.sources.base import ByteSource
+from framewire.sources.base import ByteSource, EndToEnd
 from framewire.sources.cache.cache import Cache
 from framewire.sources.hls.addresses import is_local, label_of
 from framewire.sources.hls.fetcher import Fetcher
@@ -38,22 +36,12 @@ def tagged_time(head: bytes) -> float | None:
     return int.from_bytes(found[1]) % (1 << 33) / _TICKS_A_SECOND if found else None
 
 
-class Extents(ByteSource):
+class Extents(EndToEnd):
     """Ranges of a spool, end to end."""
 
     def __init__(self, spool: Spool, ranges: Sequence[range], label: str) -> None:
-        self._spool, self.ranges, self.label = spool, ranges, label
-        self._starts = [0, *itertools.accumulate(map(len, ranges))]
-        self.size = self._starts[-1]
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        parts, stop = [], min(offset + size, self.size)
-        while offset < stop:
-            number = bisect.bisect_right(self._starts, offset) - 1
-            part = self.ranges[number][offset - self._starts[number] : stop - self._starts[number]]
-            parts.append(self._spool.read_at(part.start, len(part)))
-            offset += len(part)
-        return b"".join(parts)
+        super().__init__(spool.read_at, ranges, label)
+        self.ranges = ranges
 
 
 class SegmentStore:
